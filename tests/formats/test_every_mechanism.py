@@ -1,0 +1,79 @@
+"""A whole project of the first release, with a metric for each mechanism and kind of tally.
+
+Days 1 and 2 are published and day 2 is revised. Day 3 is charged, but its run died before it could
+decode. `reports` and the collector's `incoming` hold day 4. `state` was written in /srv/app.
+"""
+
+import csv
+import json
+import time
+
+import pytest
+
+from hushtally import Sender, load_config
+from hushtally.ledger import Ledger
+from hushtally.pipelines.batch import run
+from hushtally.run_plan import Request
+from hushtally.wire import ReportBatch
+from tests.cli.invoking import invoke
+from tests.pipelines.batch_site import files_in
+from tests.support import day, no_noise
+from tests.test_sender import server  # noqa: F401 (a fixture)
+
+
+@pytest.fixture
+def project(old):
+    return old / "every_mechanism"
+
+
+@pytest.fixture
+def config(project):
+    return load_config(project / "hushtally.toml")
+
+
+def test_every_result_is_published_again_byte_for_byte_and_free(project):
+    invoke("run", project / "hushtally.toml", project / "reports", "--to", "2026-01-04")
+    before, after = files_in(project / "published"), files_in(project / "releases")
+    assert len(before) == 12 + 12 * 2 * 2
+    assert {name: after[name] for name in before} == before
+    assert len(after) == len(before) + 12 * 2
+    (now,) = json.loads(invoke("budget", project / "hushtally.toml", "--format", "json").stdout)
+    (then,) = json.loads((project / "budget.json").read_text())
+    assert {key: now[key] for key in then} == then
+
+
+def test_every_noisy_tally_decodes_to_the_same_unbiased_estimates(project, config):
+    def estimates(text):
+        rows = csv.DictReader(text.splitlines())
+        return {
+            (row["segment"], row.get("value")): float(row.get("raw_count") or row["raw_mean"])
+            for row in rows
+        }
+
+    for name in config.metrics:
+        flags = ("--metric", name, "--rollup", "3d", "--format", "csv")
+        now = estimates(invoke("query", project / "hushtally.toml", *flags).stdout)
+        then = estimates((project / f"rollups/{name}.csv").read_text())
+        assert then
+        assert now == pytest.approx(then, abs=1e-3)
+
+
+def test_report_files_and_a_collectors_folder_release_one_more_window(project, config):
+    kept = files_in(project / "rejected")
+    inputs = [str(project / "reports"), str(project / "incoming")]
+    run(config, Request(inputs=inputs, until=day(4)), sampler=no_noise)
+    with Ledger(config) as ledger:
+        assert ledger.release(("response", day(3), 0)).cells.sum() == 200 + 5
+        assert ledger.release(("unary", day(3), 0)).cells[0, 0, -1] == 200
+        assert all(day(3) in ledger.current_revisions(name) for name in config.metrics)
+    assert kept.items() <= files_in(project / "rejected").items()
+
+
+def test_a_senders_queue_delivers_a_report_of_every_mechanism(project, config, server, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(time, "time", lambda: day(4))
+    Sender(config, server.url, project / "queue.db").flush()
+    reports = [each for body in server.bodies for each in ReportBatch.FromString(body).reports]
+    assert {each.metric: each.fingerprint for each in reports} == {
+        name: metric.mechanism.fingerprint for name, metric in config.metrics.items()
+    }
+    assert len(reports) == 12

@@ -1,0 +1,9 @@
+
+
+response€•ÜÊ :linux
+
+response€•ÜÊ :linux
+
+response€•ÜÊ :linux
+
+response€•ÜÊ :linuxßë,¥¯œ¹îj¾ı±Ú%
