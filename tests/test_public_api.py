@@ -1,13 +1,17 @@
 """The promised Python names. A change that fails here breaks users' programs."""
 
+import importlib
 import inspect
+import pkgutil
 import re
+from importlib import metadata
 
 import pytest
 
 import hushtally
 from hushtally import errors, transforms, wire
-from tests.support import ROOT
+from tests.support import ROOT, write_config
+from tests.support import hushtally as run_command
 
 PAGE = ROOT / "docs/python-api.md"
 ERRORS = {
@@ -30,6 +34,23 @@ NAMES = {
     "UnbiasRandomizedResponse DecodeRappor PublishResults Reports Tally Release Result "
     "new_pipeline run_to_end",
 }
+OTHER_PATHS = [
+    "hushtally.ledger:Ledger",
+    "hushtally.mechanism:Mechanism",
+    "hushtally.mechanisms.randomized_response:RandomizedResponse",
+    "hushtally.mechanisms.unary_encoding:UnaryEncoding",
+    "hushtally.mechanisms.local_hashing:LocalHashing",
+    "hushtally.mechanisms.rappor:Rappor",
+    "hushtally.mechanisms.count_mean_sketch:CountMeanSketch",
+    "hushtally.mechanisms.hadamard_sketch:HadamardSketch",
+    "hushtally.mechanisms.heavy_hitters:HeavyHitters",
+    "hushtally.mechanisms.one_bit_mean:OneBitMean",
+    "hushtally.mechanisms.d_bit_flip:DBitFlip",
+    "hushtally.cli",
+    "hushtally.pipelines.stream",
+    "hushtally.pipelines.sources",
+    "hushtally.wire.report_pb2",
+]
 PARAMETERS = {
     hushtally.load_config: "path * candidates",
     hushtally.Client: "config state",
@@ -105,3 +126,31 @@ def test_examples_import_only_promised_names():
     promised = {(name_of(module), name) for module in NAMES for name in NAMES[module].split()}
     assert used
     assert used - promised == set()
+
+
+@pytest.mark.parametrize("path", OTHER_PATHS)
+def test_other_promised_paths_still_lead_somewhere(path):
+    module, _, name = path.partition(":")
+    found = importlib.import_module(module)
+    assert (getattr(found, name) if name else found).__name__ == (name or module)
+
+
+def test_every_mechanism_is_a_mechanism():
+    from hushtally.mechanism import Mechanism
+
+    kinds = [pkgutil.resolve_name(path) for path in OTHER_PATHS if ".mechanisms." in path]
+    assert [issubclass(kind, Mechanism) for kind in kinds] == [True] * 9
+
+
+def test_the_command_starts_from_its_entry_point_and_as_a_module():
+    (script,) = metadata.entry_points(group="console_scripts", name="hushtally")
+    assert script.value == "hushtally.cli:main"
+    assert "Commands:" in run_command("--help").stdout
+
+
+def test_a_sender_logs_under_its_documented_name(tmp_path, caplog):
+    url, queue = "http://127.0.0.1:9/v1/reports", tmp_path / "queue.db"
+    before = hushtally.load_config(write_config(tmp_path, more='segments = ["old"]'))
+    hushtally.Sender(before, url, queue).record("crashed", "no", segment="old")
+    assert hushtally.Sender(hushtally.load_config(write_config(tmp_path)), url, queue).flush() == 0
+    assert [record.name for record in caplog.records] == ["hushtally.sender"]
