@@ -15,9 +15,9 @@ from msgspec.structs import replace as replace_row
 
 from benchmarks.measuring import HOUR, START, deploy, hushtally
 from hushtally.decoding.decode import decode, guarantee_of
+from hushtally.json_text import to_json
 from hushtally.ledger import Ledger
 from hushtally.release import draft
-from hushtally.results import to_json
 from hushtally.tally import Tally
 from hushtally.times import format_time
 from tests.dashboard.browsing import chromium

@@ -16,9 +16,10 @@ from hushtally.config import Metric
 from hushtally.decoding.estimate import Noise
 from hushtally.hashing import buckets_of, keys_of
 from hushtally.lists import read_population
-from hushtally.mechanism import Mechanism, mechanism_class
+from hushtally.mechanism import Mechanism
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
+from hushtally.mechanisms.registry import mechanism_class
 from hushtally.noise import add_laplace_noise
 from hushtally.randomness import SimulatedCoins
 from hushtally.render import table

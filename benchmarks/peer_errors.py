@@ -21,7 +21,7 @@ from benchmarks.mechanism_errors import commonest, tally_of
 from hushtally.arrays import Floats
 from hushtally.decoding.decode import fill
 from hushtally.decoding.estimate import Noise
-from hushtally.mechanism import mechanism_class
+from hushtally.mechanisms.registry import mechanism_class
 from hushtally.results import Result
 
 CLIENTS, EPSILON, COLUMNS, ROWS, D = 3000, 2.0, 128, 256, 4

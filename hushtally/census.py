@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-WindowKey = tuple[str, int]  # a metric and the start of a window
+from hushtally.windows import WindowKey
 
 
 @dataclass

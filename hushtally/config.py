@@ -1,7 +1,6 @@
 """The configuration, as values that carry all that a worker needs."""
 
 import math
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from hushtally.epsilon import check_epsilon
 from hushtally.errors import UsageError, require
 from hushtally.limits import MAX_TALLY_CELLS
 from hushtally.mechanism import Mechanism, check_listed, check_range
+from hushtally.paths import is_inside, is_url
 from hushtally.times import format_time
 from hushtally.windows import Windows
 
@@ -169,14 +169,3 @@ class Config:
         if name not in self.metrics:
             raise UsageError(f"no metric is named {name!r}; there are: {', '.join(self.metrics)}")
         return self.metrics[name]
-
-
-def is_url(path: str) -> bool:
-    return "://" in path
-
-
-def is_inside(path: str, folder: str) -> bool:
-    path, folder = (each if is_url(each) else os.path.realpath(each) for each in (path, folder))
-    return (path.replace(os.sep, "/") + "/").startswith(
-        folder.replace(os.sep, "/").rstrip("/") + "/"
-    )

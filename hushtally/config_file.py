@@ -14,10 +14,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from hushtally.config import Budget, Config, Metric, is_url
+from hushtally.config import Budget, Config, Metric
 from hushtally.errors import ConfigError, HushtallyError, require
 from hushtally.lists import read_text, read_values
-from hushtally.mechanism import Mechanism, mechanism_class
+from hushtally.mechanism import Mechanism
+from hushtally.mechanisms.registry import mechanism_class
+from hushtally.paths import is_url
 from hushtally.times import LATEST, parse_span, parse_time
 from hushtally.windows import Windows
 

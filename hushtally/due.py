@@ -1,20 +1,15 @@
 """Which windows a run releases. It depends on the clock and the ledger, never on reports."""
 
-import time
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from hushtally import storage
-from hushtally.census import WindowKey
 from hushtally.config import Config, Metric
-from hushtally.errors import EmptyWindowError, InputError, UsageError
+from hushtally.errors import EmptyWindowError, UsageError
 from hushtally.ledger.ledger import Entry
 from hushtally.limits import MAX_WINDOWS_PER_RUN
-from hushtally.times import LATEST, format_time, parse_time
-
-COLLECTOR_FOLDER = ".collector"
-COMPLETE_FILE = "COMPLETE"
+from hushtally.times import LATEST, format_time
+from hushtally.windows import WindowKey
 
 
 @dataclass(frozen=True)
@@ -41,40 +36,6 @@ class Due:
                 "so it was not charged. Check the input and `rejected`, or narrow the range. If "
                 "there really were no reports, pass --allow-empty"
             )
-
-
-def closing_time(config: Config) -> int:
-    """The time by which a window must have closed. Read it before listing the input."""
-    now = int(time.time())
-    if config.complete_through is None:
-        return now
-    text = storage.read(config.complete_through).decode("utf-8-sig", "replace").strip()
-    try:
-        if text.upper() != "NOW":
-            through = int(text) if text.isdecimal() else parse_time(text)
-            if through <= LATEST:  # milliseconds would vouch for everything
-                return min(now, through)
-    except UsageError:
-        pass
-    raise InputError(
-        f"{config.complete_through} must hold a time such as 2026-01-31T06:00:00Z, "
-        f"not {text[:40]!r}"
-    )
-
-
-def collectors_among(folders: Iterable[str]) -> list[str]:
-    return [each for each in folders if storage.is_folder(storage.join(each, COLLECTOR_FOLDER))]
-
-
-def with_collectors(config: Config, inputs: Sequence[str]) -> Config:
-    """Without `complete_through`, heeds the slowest collector that owns an input folder."""
-    if config.complete_through:
-        return config
-    owned = [
-        replace(config, complete_through=storage.join(folder, COMPLETE_FILE))
-        for folder in collectors_among(inputs)
-    ]
-    return min(owned, key=closing_time, default=config)
 
 
 def closed_windows(metric: Metric, since: int, until: int, closed_by: int) -> range:

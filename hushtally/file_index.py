@@ -13,10 +13,12 @@ from functools import cached_property
 import msgspec
 
 from hushtally import storage
-from hushtally.census import Census, WindowKey
-from hushtally.config import Config, is_inside
+from hushtally.census import Census
+from hushtally.config import Config
 from hushtally.errors import InputError
+from hushtally.paths import is_inside
 from hushtally.storage import FileInfo
+from hushtally.windows import WindowKey
 from hushtally.wire.batches import Origin
 
 

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable, Sequence
 import msgspec
 
 from hushtally import storage
-from hushtally.census import WindowKey
-from hushtally.config import Config, is_inside
+from hushtally.config import Config
 from hushtally.errors import InputError, LedgerError, UsageError
 from hushtally.ledger import Ledger
+from hushtally.paths import is_inside
 from hushtally.times import compact_time, format_time
+from hushtally.windows import WindowKey
 
 
 class _Published(msgspec.Struct):

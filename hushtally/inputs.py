@@ -10,7 +10,7 @@ import numpy as np
 
 from hushtally import storage
 from hushtally.arrays import Ints
-from hushtally.config import is_url
+from hushtally.paths import is_url
 from hushtally.storage import FileInfo
 from hushtally.wire import files
 from hushtally.wire.batches import Batches, Origin, id_of, identify, is_batch

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hushtally import storage
-from hushtally.config import Config, is_inside, is_url
-from hushtally.due import closing_time, collectors_among, with_collectors
+from hushtally.completeness import closing_time, collectors_among, with_collectors
+from hushtally.config import Config
 from hushtally.errors import InputError
+from hushtally.paths import is_inside, is_url
 from hushtally.storage import FileInfo
 from hushtally.wire import files
 

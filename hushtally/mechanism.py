@@ -1,8 +1,6 @@
 """What every mechanism provides. Each lives in mechanisms/, in a file with its name."""
 
-import importlib
 import math
-import pkgutil
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -12,7 +10,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from hushtally import mechanisms
 from hushtally.arrays import Floats, Ints
 from hushtally.decoding.estimate import Estimate, Noise, Traits
 from hushtally.errors import UsageError, require
@@ -147,17 +144,6 @@ class LocallyPrivate(Mechanism):
     @property
     def epsilon(self) -> float:
         return self.local_epsilon
-
-
-def mechanism_names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(mechanisms.__path__)]
-
-
-def mechanism_class(name: str) -> type[Mechanism]:
-    check_choice(name, "mechanism", mechanism_names())
-    module = importlib.import_module(f"{mechanisms.__name__}.{name}")
-    found: type[Mechanism] = getattr(module, name.title().replace("_", ""))
-    return found
 
 
 def check_maximum(maximum: float) -> None:

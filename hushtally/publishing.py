@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 
 from hushtally import storage
 from hushtally.config import Config
+from hushtally.json_text import to_json
 from hushtally.ledger.ledger import Entry, Ledger, ReleaseKey
 from hushtally.render import results_csv
-from hushtally.results import Result, result_from_json, to_json
+from hushtally.results import Result, result_from_json
 from hushtally.times import compact_time, parse_time
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hushtally import storage
-from hushtally.results import to_json
+from hushtally.json_text import to_json
 from hushtally.wire.files import to_record
 
 LATE = "late"

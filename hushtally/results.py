@@ -6,6 +6,8 @@ from typing import Literal
 
 import msgspec
 
+from hushtally.decoding.estimate import Fit
+
 
 class Row(msgspec.Struct, frozen=True, gc=False):
     """One value in one segment. An empty segment is the total."""
@@ -48,18 +50,6 @@ class Unlisted:
     share: float
     low: float
     high: float
-
-
-@dataclass(frozen=True)
-class Fit:
-    """How well the candidates explain the tally. A ratio near 1 is what noise alone leaves."""
-
-    chi_square: float
-    degrees_of_freedom: int
-
-    @property
-    def ratio(self) -> float:
-        return self.chi_square / self.degrees_of_freedom
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,11 +112,6 @@ class RolledUp(Result):
     """The result of a span of windows. It is never stored."""
 
     rollup: Rollup
-
-
-def to_json(document: object) -> bytes:
-    compact = msgspec.json.Encoder(decimal_format="number").encode(document)
-    return msgspec.json.format(compact, indent=1) + b"\n"
 
 
 def result_from_json(document: bytes) -> Result:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hushtally import storage
-from hushtally.config import is_url
 from hushtally.errors import InputError
 from hushtally.file_index import FileIndex
 from hushtally.ledger import Ledger
+from hushtally.paths import is_url
 from hushtally.rejected import is_rejected_file
 from hushtally.storage import FileInfo
 from hushtally.times import format_time

@@ -9,7 +9,6 @@ import numpy as np
 
 from hushtally import guards, storage
 from hushtally.arrays import Floats, Ints
-from hushtally.census import WindowKey
 from hushtally.config import Config
 from hushtally.due import Due, closed_windows, still_due, vouch
 from hushtally.errors import UsageError
@@ -20,6 +19,7 @@ from hushtally.listing import Listing, list_delivered
 from hushtally.publishing import published_names, unpublished_releases
 from hushtally.screening import Deadlines
 from hushtally.times import LATEST, format_time
+from hushtally.windows import WindowKey
 from hushtally.wire.batches import Origin
 
 _log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from hushtally.advice import noise_warning
-from hushtally.census import Census, WindowKey
+from hushtally.census import Census
 from hushtally.epsilon import from_units, to_units
 from hushtally.ledger import Ledger
 from hushtally.listing import Listing
@@ -15,6 +15,7 @@ from hushtally.release import Withheld
 from hushtally.render import printable, table
 from hushtally.run_plan import RunPlan
 from hushtally.times import format_time
+from hushtally.windows import WindowKey
 
 _log = logging.getLogger(__name__)
 

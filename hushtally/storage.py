@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from hushtally.config import is_url
 from hushtally.errors import InputError, OutputError
+from hushtally.paths import is_url
 
 if TYPE_CHECKING:
     from hushtally.pipelines.remote_files import RemoteFiles

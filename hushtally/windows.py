@@ -7,6 +7,7 @@ from hushtally.arrays import Ints
 from hushtally.times import LATEST
 
 Time = TypeVar("Time", int, Ints)
+WindowKey = tuple[str, int]  # a metric and the start of a window
 
 
 @dataclass(frozen=True, kw_only=True)

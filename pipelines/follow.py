@@ -7,10 +7,12 @@ from collections.abc import Callable
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from hushtally import storage
-from hushtally.config import Config, is_url
-from hushtally.due import closed_windows, closing_time, with_collectors
+from hushtally.completeness import closing_time, with_collectors
+from hushtally.config import Config
+from hushtally.due import closed_windows
 from hushtally.errors import EmptyWindowError, HushtallyError, InputError, UsageError
 from hushtally.ledger import Ledger
+from hushtally.paths import is_url
 from hushtally.pipelines import batch
 from hushtally.pipelines.runners import check_reachable, runner_of
 from hushtally.run_plan import Request

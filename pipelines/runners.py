@@ -25,9 +25,10 @@ from apache_beam.runners.portability.fn_api_runner import worker_handlers
 from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 
 from hushtally import errors
-from hushtally.config import Config, is_url
+from hushtally.config import Config
 from hushtally.errors import ConfigError, HushtallyError, UsageError, require
 from hushtally.extras import needs_extra
+from hushtally.paths import is_url
 
 _LOCAL = re.compile(r"(.*\.)?((test|switching|bundlebased)?direct|fnapi)(runner)?", re.IGNORECASE)
 _OUR_ERROR = re.compile(

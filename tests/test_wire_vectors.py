@@ -12,7 +12,7 @@ import pytest
 from hushtally.advice import ASSUMED_REPORTS, noise_warning
 from hushtally.config_file import load_config
 from hushtally.hashing import buckets_of, keys_of
-from hushtally.mechanism import mechanism_class, mechanism_names
+from hushtally.mechanisms.registry import mechanism_class, mechanism_names
 from hushtally.randomness import SimulatedCoins
 from tests.support import ROOT
 

@@ -18,7 +18,6 @@ from apache_beam.transforms.userstate import (
     on_timer,
 )
 
-from hushtally.census import WindowKey
 from hushtally.config import Config, Metric
 from hushtally.due import Due
 from hushtally.rejected import keep_rejected
@@ -27,6 +26,7 @@ from hushtally.tally import PartialTally, Reports, Tallier, Tally, add_up
 from hushtally.times import DAY, LATEST
 from hushtally.transforms.bundling import count
 from hushtally.transforms.in_order import InOrder
+from hushtally.windows import WindowKey
 
 _SHARDS = 4  # for each metric, so that one busy metric can use several workers
 _PARTS_BEFORE_MERGING = 64

@@ -14,10 +14,11 @@ from sqlalchemy import Row
 
 from hushtally import storage
 from hushtally.audit.findings import Finding, verdict_of
-from hushtally.config import Config, is_url
+from hushtally.config import Config
 from hushtally.epsilon import from_units
 from hushtally.ledger.ledger import Books, Ledger
 from hushtally.ledger.terms import describe_per
+from hushtally.paths import is_url
 from hushtally.publishing import output_files
 from hushtally.times import format_time
 

@@ -29,10 +29,10 @@ def query(
     form: str,
 ) -> None:
     """Print estimates from the ledger, at no cost in budget."""
+    from hushtally.json_text import to_json
     from hushtally.ledger import Ledger
     from hushtally.query import has_candidates, selected_results
     from hushtally.render import notes_on, results_csv, results_table, unlisted_table
-    from hushtally.results import to_json
 
     if form == "parquet" and sys.stdout.isatty():
         raise UsageError("Parquet is binary; send it to a file, as in `> results.parquet`")
@@ -73,9 +73,9 @@ def query(
 def budget(config_path: str, apply: bool, form: str) -> None:
     """Show what is spent and left, and when each budget runs out."""
     from hushtally.budget_status import BudgetStatus, budget_statuses
+    from hushtally.json_text import to_json
     from hushtally.ledger import Ledger
     from hushtally.render import table
-    from hushtally.results import to_json
 
     with Ledger(load(config_path)) as ledger:
         changes = ledger.loosenings

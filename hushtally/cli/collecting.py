@@ -43,8 +43,8 @@ def collect(
     import asyncio
 
     from hushtally.collect.server import Sink, serve
-    from hushtally.config import is_inside, is_url
     from hushtally.config_file import load_config
+    from hushtally.paths import is_inside, is_url
 
     load = partial(load_config, config_path, candidates=False)
     if is_inside(target, load().output):

@@ -45,8 +45,8 @@ def decode(
     if map_path and hash_name:
         raise UsageError("a map already holds each string's bits; remove --hash")
 
+    from hushtally.json_text import to_json
     from hushtally.render import printable, results_csv, results_table
-    from hushtally.results import to_json
     from hushtally.upstream.decoding import decode_files, upstream_csv
 
     result = decode_files(

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from hushtally import storage
 from hushtally.collect.inbox import Arrival, Inbox, hold_lock
-from hushtally.config import Config, is_url
-from hushtally.due import COMPLETE_FILE, closing_time
+from hushtally.completeness import COMPLETE_FILE, closing_time
+from hushtally.config import Config
 from hushtally.errors import HushtallyError, OutputError
 from hushtally.ledger import Ledger
 from hushtally.ledger.terms import ChangedMetricError
+from hushtally.paths import is_url
 from hushtally.times import format_time
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import digest_of

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from hushtally.completeness import COLLECTOR_FOLDER
 from hushtally.config import Config
-from hushtally.due import COLLECTOR_FOLDER
 from hushtally.errors import HushtallyError, OutputError
 from hushtally.rejected import keep_rejected
 from hushtally.screening import screen

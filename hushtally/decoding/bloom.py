@@ -10,9 +10,8 @@ from hushtally.arrays import Floats, Ints
 from hushtally.decoding.bit_rates import BitRates
 from hushtally.decoding.empirical_bayes import empirical_bayes
 from hushtally.decoding.equations import Equations
-from hushtally.decoding.estimate import Estimate, Noise
+from hushtally.decoding.estimate import Estimate, Fit, Noise
 from hushtally.decoding.least_squares import least_squares
-from hushtally.results import Fit
 
 _NAMES_SHOWN = 10
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from hushtally.arrays import Floats
 from hushtally.decoding.equations import Equations, Evidence, Solution
+from hushtally.decoding.estimate import Fit
 from hushtally.decoding.least_squares import dispersion_of, fit_of, least_squares, spread_of_counts
 from hushtally.decoding.mixture import Mixture
-from hushtally.results import Fit
 
 _DAMPING = 0.7  # how far each round moves
 _SETTLED = 0.02  # standard errors

@@ -8,7 +8,18 @@ from typing import Any
 import numpy as np
 
 from hushtally.arrays import Floats
-from hushtally.results import Fit
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How well the candidates explain the tally. A ratio near 1 is what noise alone leaves."""
+
+    chi_square: float
+    degrees_of_freedom: int
+
+    @property
+    def ratio(self) -> float:
+        return self.chi_square / self.degrees_of_freedom
 
 
 @dataclass(frozen=True)

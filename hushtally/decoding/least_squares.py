@@ -7,7 +7,7 @@ from scipy import sparse
 
 from hushtally.arrays import Floats
 from hushtally.decoding.equations import Equations, Evidence, Solution
-from hushtally.results import Fit
+from hushtally.decoding.estimate import Fit
 
 _ROUNDS = 3
 _STANDS_OUT = 3.5  # standard errors

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from sqlalchemy import Connection, Engine, NullPool, create_engine, exc, make_url
 
-from hushtally.config import Config, is_url
+from hushtally.config import Config
 from hushtally.errors import ConfigError, LedgerError, LedgerUnavailableError
 from hushtally.extras import needs_extra
 from hushtally.ledger.password import resolve_password
+from hushtally.paths import is_url
 
 LOCK_TIMEOUT_SECONDS = 60
 _DAMAGE = (

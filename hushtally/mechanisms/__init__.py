@@ -1,1 +1,1 @@
-"""One file for each mechanism. `foo_bar.py` defines `FooBar`, found by that name."""
+"""What a device does to a value, and how its reports are summed. `foo_bar.py` defines `FooBar`."""

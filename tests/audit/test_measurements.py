@@ -11,9 +11,9 @@ from hushtally.audit.bounds import epsilon_lower_bound, laplace_scale, rate_inte
 from hushtally.audit.local import audit_local
 from hushtally.audit.release import audit_release
 from hushtally.config_file import load_config
-from hushtally.mechanism import mechanism_names
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.registry import mechanism_names
 from tests.support import ROOT, write_config
 
 RISK = 1e-9

@@ -5,9 +5,9 @@ import json
 import numpy as np
 
 from hushtally.decoding.decode import decode
+from hushtally.json_text import to_json
 from hushtally.ledger import Ledger
 from hushtally.release import draft
-from hushtally.results import to_json
 from hushtally.tally import Tally
 from tests.support import day, no_noise
 

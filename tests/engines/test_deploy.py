@@ -14,8 +14,8 @@ import pytest
 import yaml
 
 from hushtally.cli import main
+from hushtally.completeness import COMPLETE_FILE
 from hushtally.config_file import load_config
-from hushtally.due import COMPLETE_FILE
 from hushtally.pipelines.runners import check_reachable, split_arguments
 from tests.engines.servers import ENGINES
 from tests.support import ROOT

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hushtally.advice import expected_errors
 from hushtally.decoding import tails
 from hushtally.decoding.decode import decode
-from hushtally.mechanism import mechanism_names
+from hushtally.mechanisms.registry import mechanism_names
 from hushtally.randomness import SimulatedCoins
 from hushtally.screening import screen
 from hushtally.tally import Tally

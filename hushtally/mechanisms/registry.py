@@ -1,0 +1,34 @@
+"""The mechanisms that a configuration may name."""
+
+from hushtally.mechanism import Mechanism, check_choice
+from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
+from hushtally.mechanisms.d_bit_flip import DBitFlip
+from hushtally.mechanisms.hadamard_sketch import HadamardSketch
+from hushtally.mechanisms.heavy_hitters import HeavyHitters
+from hushtally.mechanisms.local_hashing import LocalHashing
+from hushtally.mechanisms.one_bit_mean import OneBitMean
+from hushtally.mechanisms.randomized_response import RandomizedResponse
+from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.unary_encoding import UnaryEncoding
+
+_KINDS: tuple[type[Mechanism], ...] = (
+    CountMeanSketch,
+    DBitFlip,
+    HadamardSketch,
+    HeavyHitters,
+    LocalHashing,
+    OneBitMean,
+    RandomizedResponse,
+    Rappor,
+    UnaryEncoding,
+)
+MECHANISMS = {kind.name: kind for kind in _KINDS}
+
+
+def mechanism_names() -> list[str]:
+    return list(MECHANISMS)
+
+
+def mechanism_class(name: str) -> type[Mechanism]:
+    check_choice(name, "mechanism", mechanism_names())
+    return MECHANISMS[name]
