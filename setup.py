@@ -1,22 +1,11 @@
 """Installs the top-level `transforms` and `pipelines` folders inside the one package."""
 
-from setuptools import setup
+from setuptools import find_packages, setup
 
 setup(
-    packages=[
-        "hushtally",
-        "hushtally.audit",
-        "hushtally.cli",
-        "hushtally.collect",
-        "hushtally.dashboard",
-        "hushtally.decoding",
-        "hushtally.ledger",
-        "hushtally.mechanisms",
-        "hushtally.pipelines",
-        "hushtally.transforms",
-        "hushtally.upstream",
-        "hushtally.wire",
-    ],
+    packages=sorted(
+        {*find_packages(include=["hushtally*"]), "hushtally.pipelines", "hushtally.transforms"}
+    ),
     package_dir={
         "hushtally": "hushtally",
         "hushtally.pipelines": "pipelines",

@@ -14,8 +14,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from benchmarks.measuring import START, YES_NO, deploy
+from hushtally.ingest.report_files import read_batches
 from hushtally.wire import Report, ReportBatch
-from hushtally.wire.files import read_batches
 
 TARGET = 2000
 CONNECTIONS = 64

@@ -14,12 +14,12 @@ import numpy as np
 from msgspec.structs import replace as replace_row
 
 from benchmarks.measuring import HOUR, START, deploy, hushtally
-from hushtally.decoding.decode import decode, guarantee_of
-from hushtally.json_text import to_json
-from hushtally.ledger import Ledger
-from hushtally.release import draft
-from hushtally.tally import Tally
-from hushtally.times import format_time
+from hushtally.base.json_text import to_json
+from hushtally.base.times import format_time
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.release import draft
+from hushtally.privacy.tally import Tally
+from hushtally.results.decode import decode, guarantee_of
 from tests.dashboard.browsing import chromium
 
 METRICS = 20

@@ -10,12 +10,12 @@ import time
 from pathlib import Path
 
 from benchmarks.measuring import START, deploy, run
-from hushtally.advice import expected_errors, noise_warning
-from hushtally.config import Config
-from hushtally.decoding.decode import decode
-from hushtally.ledger import Ledger
+from hushtally.config.model import Config
+from hushtally.ingest.report_files import write_batches
+from hushtally.planning.advice import expected_errors, noise_warning
+from hushtally.privacy.ledger import Ledger
+from hushtally.results.decode import decode
 from hushtally.simulation import Simulation
-from hushtally.wire.files import write_batches
 
 REPORTS = 1_000_000
 _LISTED, _CANDIDATES = {"values": "values.txt"}, {"candidates": "values.txt"}

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hushtally.config import Config
-from hushtally.config_file import load_config
-from hushtally.ledger import Ledger
-from hushtally.times import format_time, parse_time
+from hushtally.base.times import format_time, parse_time
+from hushtally.config.load import load_config
+from hushtally.config.model import Config
+from hushtally.privacy.ledger import Ledger
 
 START = parse_time("2024-01-01")
 HOUR = 3600

@@ -10,21 +10,21 @@ from pathlib import Path
 
 import numpy as np
 
-from hushtally.advice import expected_errors
-from hushtally.arrays import Floats, Ints
-from hushtally.config import Metric
-from hushtally.decoding.estimate import Noise
-from hushtally.hashing import buckets_of, keys_of
-from hushtally.lists import read_population
-from hushtally.mechanism import Mechanism
+from hushtally.base.arrays import Floats, Ints
+from hushtally.base.hashing import buckets_of, keys_of
+from hushtally.base.text_files import read_population
+from hushtally.base.windows import Windows
+from hushtally.config.model import Metric
+from hushtally.estimators.estimate import Noise
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
+from hushtally.mechanisms.interface import Mechanism
+from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.registry import mechanism_class
-from hushtally.noise import add_laplace_noise
-from hushtally.randomness import SimulatedCoins
-from hushtally.render import table
-from hushtally.sketch import Sketch
-from hushtally.windows import Windows
+from hushtally.mechanisms.sketch import Sketch
+from hushtally.planning.advice import expected_errors
+from hushtally.privacy.noise import add_laplace_noise
+from hushtally.results.render import table
 
 POPULATIONS = Path(__file__).resolve().parents[2] / "shared/populations"
 CLIENTS, SEEDS, STEP = 100_000, 5, 20_000

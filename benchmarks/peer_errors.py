@@ -18,11 +18,11 @@ from multi_freq_ldpy.pure_frequency_oracles import GRR, LH, UE
 from pure_ldp import frequency_oracles as pure
 
 from benchmarks.mechanism_errors import commonest, tally_of
-from hushtally.arrays import Floats
-from hushtally.decoding.decode import fill
-from hushtally.decoding.estimate import Noise
+from hushtally.base.arrays import Floats
+from hushtally.estimators.estimate import Noise
 from hushtally.mechanisms.registry import mechanism_class
-from hushtally.results import Result
+from hushtally.results.decode import fill
+from hushtally.results.model import Result
 
 CLIENTS, EPSILON, COLUMNS, ROWS, D = 3000, 2.0, 128, 256, 4
 POPULATIONS = (("census-education", None), ("census-country", None), ("english-words", 100))

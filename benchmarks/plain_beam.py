@@ -11,7 +11,7 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.transforms.window import FixedWindows, TimestampedValue
 
-from hushtally.pipelines.runners import new_pipeline
+from hushtally.runners.launch import new_pipeline
 from hushtally.wire import Report
 
 

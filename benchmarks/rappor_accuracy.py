@@ -14,13 +14,13 @@ from pathlib import Path
 
 import numpy as np
 
-from hushtally.arrays import Ints
-from hushtally.decoding.decode import fill
-from hushtally.decoding.estimate import Noise
-from hushtally.lists import read_population, read_values
+from hushtally.base.arrays import Ints
+from hushtally.base.text_files import read_population, read_values
+from hushtally.estimators.estimate import Noise
 from hushtally.mechanisms.rappor import DECODERS, Rappor
-from hushtally.render import table
-from hushtally.results import Result
+from hushtally.results.decode import fill
+from hushtally.results.model import Result
+from hushtally.results.render import table
 
 CASES = Path(__file__).resolve().parents[2] / "shared/rappor/cases"
 

@@ -18,14 +18,14 @@ import numpy as np
 
 from benchmarks.deployed_sizes import SETTINGS, prepare
 from benchmarks.measuring import HOUR, START, YES_NO, Cost, deploy, hushtally, measure, run
-from hushtally.config import Config
-from hushtally.inputs import Piece, read_piece, scan
-from hushtally.screening import screen
+from hushtally.config.model import Config
+from hushtally.ingest.report_files import write_batches
+from hushtally.ingest.scanning import Piece, read_piece, scan
+from hushtally.ingest.screening import screen
+from hushtally.privacy.tally import Tallier
 from hushtally.simulation import Simulation
-from hushtally.tally import Tallier
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Origin
-from hushtally.wire.files import write_batches
 
 MILLION = 1_000_000
 REPEATS = 2  # the cheapest counts, since other work on the machine only ever adds time

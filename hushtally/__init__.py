@@ -4,22 +4,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hushtally.client import Client, make_batch
-    from hushtally.config_file import load_config
+    from hushtally.client.client import Client, make_batch
+    from hushtally.client.sender import Sender
+    from hushtally.config.load import load_config
     from hushtally.errors import HushtallyError
-    from hushtally.sender import Sender
-    from hushtally.tables import read_results
+    from hushtally.results.tables import read_results
 
 __all__ = ["Client", "HushtallyError", "Sender", "load_config", "make_batch", "read_results"]
 
 # Loaded on first use, so that a device never imports the server's libraries.
 _HOMES = {
-    "Client": "client",
+    "Client": "client.client",
     "HushtallyError": "errors",
-    "Sender": "sender",
-    "load_config": "config_file",
-    "make_batch": "client",
-    "read_results": "tables",
+    "Sender": "client.sender",
+    "load_config": "config.load",
+    "make_batch": "client.client",
+    "read_results": "results.tables",
 }
 
 

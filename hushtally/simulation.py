@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from hushtally.config import Metric
-from hushtally.randomness import SimulatedCoins
-from hushtally.tally import Reports
-from hushtally.wire.columns import to_arrow, to_batch
+from hushtally.config.model import Metric
+from hushtally.ingest.columns import to_arrow, to_batch
+from hushtally.mechanisms.parts.randomness import SimulatedCoins
+from hushtally.privacy.tally import Reports
 
 _BITS_PER_STEP = 1 << 22
 _REPORTS_PER_BATCH = 1000

@@ -7,11 +7,12 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from hushtally import storage
-from hushtally.census import Census
-from hushtally.config import Config
-from hushtally.ledger import Ledger
-from hushtally.noise import Sampler, add_laplace_noise
-from hushtally.pipelines.runners import (
+from hushtally.config.model import Config
+from hushtally.ingest.read_counts import Census
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.noise import Sampler, add_laplace_noise
+from hushtally.results.publishing import republish
+from hushtally.runners.launch import (
     check_inputs_are_reachable,
     check_reachable,
     is_local,
@@ -19,10 +20,9 @@ from hushtally.pipelines.runners import (
     only_builds,
     run_to_end,
 )
-from hushtally.publishing import republish
-from hushtally.retention import apply_retention
-from hushtally.run_plan import Request, RunPlan, plan_run
-from hushtally.run_summary import RunOutcome, log_census, log_outcome, outcome_of
+from hushtally.runs.prepare import Request, RunPlan, plan_run
+from hushtally.runs.retention import apply_retention
+from hushtally.runs.summary import RunOutcome, log_census, log_outcome, outcome_of
 from hushtally.transforms import (
     DecodeTallies,
     LaplaceRelease,

@@ -7,16 +7,16 @@ from collections.abc import Callable
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from hushtally import storage
-from hushtally.completeness import closing_time, with_collectors
-from hushtally.config import Config
-from hushtally.due import closed_windows
+from hushtally.base.paths import is_url
+from hushtally.base.times import LATEST
+from hushtally.config.model import Config
 from hushtally.errors import EmptyWindowError, HushtallyError, InputError, UsageError
-from hushtally.ledger import Ledger
-from hushtally.paths import is_url
+from hushtally.ingest.completeness import closing_time, with_collectors
 from hushtally.pipelines import batch
-from hushtally.pipelines.runners import check_reachable, runner_of
-from hushtally.run_plan import Request
-from hushtally.times import LATEST
+from hushtally.privacy.due import closed_windows
+from hushtally.privacy.ledger import Ledger
+from hushtally.runners.launch import check_reachable, runner_of
+from hushtally.runs.prepare import Request
 
 _POLL_SECONDS = 0.25
 _RETRY_SECONDS = 5

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 
 import apache_beam as beam
 
+from hushtally.base.extras import needs_extra
 from hushtally.errors import InputError, UsageError
-from hushtally.extras import needs_extra
-from hushtally.kafka import Topic, history_lost
+from hushtally.storage.kafka import Topic, history_lost
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import id_of, is_batch
 

@@ -12,16 +12,16 @@ from apache_beam.options.pipeline_options import (
     TestOptions,
 )
 
-from hushtally.config import Config
-from hushtally.due import Due
+from hushtally.base.times import format_time
+from hushtally.config.model import Config
 from hushtally.errors import UsageError
-from hushtally.guards import check_ledger_is_not_behind
-from hushtally.ledger import Ledger
-from hushtally.noise import Sampler, add_laplace_noise
-from hushtally.pipelines import runners
 from hushtally.pipelines.sources import PubSubSource, Source
-from hushtally.publishing import published_names, republish, unpublished_releases
-from hushtally.times import format_time
+from hushtally.privacy.due import Due
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.noise import Sampler, add_laplace_noise
+from hushtally.results.publishing import published_names, republish, unpublished_releases
+from hushtally.runners import launch
+from hushtally.runs.guards import check_ledger_is_not_behind
 from hushtally.transforms import (
     ArchiveBatches,
     DecodeTallies,
@@ -51,8 +51,8 @@ def stream(
     sampler: Sampler = add_laplace_noise,
 ) -> None:
     options = _streaming(options, source)
-    pipeline = runners.new_pipeline(options)
-    runners.check_reachable(config, pipeline.runner)
+    pipeline = launch.new_pipeline(options)
+    launch.check_reachable(config, pipeline.runner)
     with Ledger(config) as ledger:
         ledger.enroll()
         config, firsts = ledger.config, _resume(ledger, since)
@@ -79,17 +79,17 @@ def stream(
         | PublishResults(config)
     )
     _log.info("streaming the windows from %s on", format_time(min(starts)))
-    runners.run_to_end(pipeline, wait=not detach)
+    launch.run_to_end(pipeline, wait=not detach)
 
 
 def _streaming(options: PipelineOptions, source: Source) -> PipelineOptions:
-    runner = runners.runner_of(options)
-    if runners.is_local(runner):
+    runner = launch.runner_of(options)
+    if launch.is_local(runner):
         raise UsageError(
             "Beam's local engines cannot close windows live; pass --runner=PortableRunner or "
             "FlinkRunner for Kafka, or DataflowRunner for Pub/Sub"
         )
-    if not runners.is_dataflow(runner):
+    if not launch.is_dataflow(runner):
         if isinstance(source, PubSubSource):
             raise UsageError(
                 "Pub/Sub needs --runner=DataflowRunner; elsewhere Beam can lose reports"

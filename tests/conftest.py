@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from tests.engines.servers import Postgres
+from tests.support.servers import Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -13,9 +13,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from hushtally.config_file import load_config
+from hushtally.config.load import load_config
 from hushtally.wire import ReportBatch
-from tests.support import ROOT
+from tests.support.deployment import ROOT
 
 DEVICES = ROOT / "examples/devices"
 needs_node = pytest.mark.skipif(

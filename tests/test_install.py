@@ -8,7 +8,7 @@ import sysconfig
 
 import pytest
 
-from tests.support import ROOT
+from tests.support.deployment import ROOT
 
 pytestmark = pytest.mark.install
 TWO_WORKERS = ["--direct_num_workers=2", "--direct_running_mode=multi_processing"]

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import ROOT
+from tests.support.deployment import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -10,8 +10,8 @@ import pytest
 
 import hushtally
 from hushtally import errors, transforms, wire
-from tests.support import ROOT, write_config
-from tests.support import hushtally as run_command
+from tests.support.deployment import ROOT, write_config
+from tests.support.deployment import hushtally as run_command
 
 PAGE = ROOT / "docs/python-api.md"
 ERRORS = {

@@ -6,10 +6,10 @@ All take bounded and unbounded input. Windows are the metrics' own, not Beam's: 
 PCollection stays in the global window. Only what comes after LaplaceRelease is safe to publish.
 """
 
-from hushtally.pipelines.runners import new_pipeline, run_to_end
-from hushtally.release import Release
-from hushtally.results import Result
-from hushtally.tally import Reports, Tally
+from hushtally.privacy.release import Release
+from hushtally.privacy.tally import Reports, Tally
+from hushtally.results.model import Result
+from hushtally.runners.launch import new_pipeline, run_to_end
 from hushtally.transforms.archive import ArchiveBatches
 from hushtally.transforms.decode import DecodeRappor, DecodeTallies, UnbiasRandomizedResponse
 from hushtally.transforms.parse import ParseReports

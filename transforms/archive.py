@@ -9,10 +9,10 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
 from hushtally import storage
-from hushtally.times import compact_time
+from hushtally.base.times import compact_time
+from hushtally.ingest.report_files import write_batches
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import is_batch
-from hushtally.wire.files import write_batches
 
 _SHARDS = 2
 _BATCHES_PER_FILE = 5000

@@ -18,15 +18,15 @@ from apache_beam.transforms.userstate import (
     on_timer,
 )
 
-from hushtally.config import Config, Metric
-from hushtally.due import Due
-from hushtally.rejected import keep_rejected
-from hushtally.screening import late_rejection
-from hushtally.tally import PartialTally, Reports, Tallier, Tally, add_up
-from hushtally.times import DAY, LATEST
+from hushtally.base.times import DAY, LATEST
+from hushtally.base.windows import WindowKey
+from hushtally.config.model import Config, Metric
+from hushtally.ingest.rejected import keep_rejected
+from hushtally.ingest.screening import late_rejection
+from hushtally.privacy.due import Due
+from hushtally.privacy.tally import PartialTally, Reports, Tallier, Tally, add_up
 from hushtally.transforms.bundling import count
 from hushtally.transforms.in_order import InOrder
-from hushtally.windows import WindowKey
 
 _SHARDS = 4  # for each metric, so that one busy metric can use several workers
 _PARTS_BEFORE_MERGING = 64

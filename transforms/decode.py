@@ -6,11 +6,11 @@ from typing import ClassVar
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from hushtally.config import Config
+from hushtally.config.model import Config
 from hushtally.errors import UsageError
-from hushtally.release import Release
-from hushtally.results import Result
-from hushtally.tally import Tally
+from hushtally.privacy.release import Release
+from hushtally.privacy.tally import Tally
+from hushtally.results.model import Result
 
 
 class DecodeTallies(beam.PTransform[PCollection[Tally | Release], PCollection[Result]]):
@@ -47,7 +47,7 @@ class DecodeRappor(DecodeTallies):
 
 
 def _decode(tally: Tally | Release, config: Config, mechanism: str | None) -> Iterator[Result]:
-    from hushtally.decoding.decode import decode  # a run with nothing due never loads SciPy
+    from hushtally.results.decode import decode  # a run with nothing due never loads SciPy
 
     metric = config.metric(tally.metric)
     if mechanism in (None, metric.mechanism.name):

@@ -13,13 +13,13 @@ from apache_beam.pvalue import PCollection
 from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.userstate import ReadModifyWriteStateSpec, TimerSpec, on_timer
 
-from hushtally import checks
-from hushtally.config import Config
-from hushtally.screening import arrival_times
-from hushtally.tally import group_rows
+from hushtally.config.model import Config
+from hushtally.ingest.columns import to_columns
+from hushtally.ingest.screening import arrival_times
+from hushtally.privacy import validation
+from hushtally.privacy.tally import group_rows
 from hushtally.transforms.bundling import Gathering
 from hushtally.wire.batches import Batches, Origin, identify
-from hushtally.wire.columns import to_columns
 
 _SHARD_BITS = 18
 # A digest, or b"" for a batch that always counts; when to forget it; the batch; its origin.
@@ -86,7 +86,7 @@ def _last_closes(config: Config, batches: Batches) -> list[int]:
     # A report from further ahead is rejected, so a wrong clock cannot keep an id for long.
     times = times.clip(0, arrival[columns.batch] + config.max_clock_skew)
     closes = np.zeros(len(batches.payloads), np.int64)
-    known = checks.positions(columns.reports.field("metric"), tuple(config.metrics))
+    known = validation.positions(columns.reports.field("metric"), tuple(config.metrics))
     for position, rows in group_rows(known):
         if position >= 0:
             windows = metrics[position].windows

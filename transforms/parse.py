@@ -9,10 +9,10 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection, TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
-from hushtally.config import Config
-from hushtally.rejected import LATE, keep_rejected
-from hushtally.screening import Deadlines, screen
-from hushtally.tally import Reports
+from hushtally.config.model import Config
+from hushtally.ingest.rejected import LATE, keep_rejected
+from hushtally.ingest.screening import Deadlines, screen
+from hushtally.privacy.tally import Reports
 from hushtally.transforms.bundling import Gathering, count
 from hushtally.transforms.deduplicate import deduplicate_bounded, deduplicate_unbounded
 from hushtally.wire.batches import Batches

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from hushtally.config import Config
+from hushtally.config.model import Config
 from hushtally.errors import UsageError
-from hushtally.ledger import Ledger
-from hushtally.publishing import publish
-from hushtally.results import Result
+from hushtally.privacy.ledger import Ledger
+from hushtally.results.model import Result
+from hushtally.results.publishing import publish
 from hushtally.transforms.bundling import Gathering
 from hushtally.transforms.patience import BATCH_PATIENCE, STREAM_PATIENCE, patiently
 

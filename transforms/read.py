@@ -8,13 +8,13 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.pvalue import AsDict, AsList, PCollection, TaggedOutput
 
-from hushtally.census import Census
 from hushtally.errors import InputError
-from hushtally.inputs import Piece, identify_batches, read_piece, scan, split
-from hushtally.listing import list_inputs
-from hushtally.tally import group_rows
+from hushtally.ingest.listing import list_inputs
+from hushtally.ingest.read_counts import Census
+from hushtally.ingest.report_files import DamagedFileError
+from hushtally.ingest.scanning import Piece, identify_batches, read_piece, scan, split
+from hushtally.privacy.tally import group_rows
 from hushtally.wire.batches import Batches, Origin
-from hushtally.wire.files import DamagedFileError
 
 _ID_SHARDS = 16
 _PARTS_PER_TASK = 64

@@ -9,13 +9,13 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
-from hushtally.config import Config
+from hushtally.config.model import Config
 from hushtally.errors import UsageError
-from hushtally.ledger import Ledger
-from hushtally.noise import Sampler, add_laplace_noise
-from hushtally.pipelines.runners import check_reachable
-from hushtally.release import Draft, Release, draft
-from hushtally.tally import Tally
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.noise import Sampler, add_laplace_noise
+from hushtally.privacy.release import Draft, Release, draft
+from hushtally.privacy.tally import Tally
+from hushtally.runners.launch import check_reachable
 from hushtally.transforms.bundling import count
 from hushtally.transforms.in_order import InOrder
 from hushtally.transforms.patience import BATCH_PATIENCE, STREAM_PATIENCE, patiently

@@ -7,15 +7,15 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsIter, AsList, PCollection, TaggedOutput
 
-from hushtally.completeness import closing_time
-from hushtally.config import Config
-from hushtally.due import Due, check_count, closed_windows, vouch
+from hushtally.base.times import LATEST, parse_time
+from hushtally.base.windows import WindowKey
+from hushtally.config.model import Config
 from hushtally.errors import UsageError
-from hushtally.tally import PartialTally, Reports, Tallier, Tally, add_up
-from hushtally.times import LATEST, parse_time
+from hushtally.ingest.completeness import closing_time
+from hushtally.privacy.due import Due, check_count, closed_windows, vouch
+from hushtally.privacy.tally import PartialTally, Reports, Tallier, Tally, add_up
 from hushtally.transforms.bundling import Gathering
 from hushtally.transforms.close_windows import close_windows
-from hushtally.windows import WindowKey
 
 _CELLS_HELD = 1 << 23
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betaincinv
 
-from hushtally.arrays import Ints
+from hushtally.base.arrays import Ints
 
 _MOST_THRESHOLDS = 200
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from hushtally.audit.bounds import epsilon_lower_bound, epsilon_reach, rate_interval
 from hushtally.audit.findings import Finding, verdict_of
-from hushtally.client import Client
-from hushtally.config import Config, Metric
-from hushtally.evidence import Evidence
-from hushtally.payloads import Payloads
-from hushtally.randomness import SimulatedCoins
+from hushtally.client.client import Client
+from hushtally.config.model import Config, Metric
+from hushtally.mechanisms.parts.evidence import Evidence
+from hushtally.mechanisms.parts.payloads import Payloads
+from hushtally.mechanisms.parts.randomness import SimulatedCoins
 
 STATISTICAL_CHECKS = 4
 _COINS_PER_STEP = 1 << 20

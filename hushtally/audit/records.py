@@ -14,13 +14,13 @@ from sqlalchemy import Row
 
 from hushtally import storage
 from hushtally.audit.findings import Finding, verdict_of
-from hushtally.config import Config
-from hushtally.epsilon import from_units
-from hushtally.ledger.ledger import Books, Ledger
-from hushtally.ledger.terms import describe_per
-from hushtally.paths import is_url
-from hushtally.publishing import output_files
-from hushtally.times import format_time
+from hushtally.base.paths import is_url
+from hushtally.base.times import format_time
+from hushtally.config.epsilon import from_units
+from hushtally.config.model import Config
+from hushtally.privacy.ledger.ledger import Books, Ledger
+from hushtally.privacy.ledger.terms import describe_per
+from hushtally.results.publishing import output_files
 
 Rows = Sequence[Row[Any]]
 _MOST_NAMED = 10

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hushtally import release
-from hushtally.arrays import Ints
 from hushtally.audit.bounds import epsilon_lower_bound, epsilon_reach, laplace_scale
 from hushtally.audit.findings import Finding, verdict_of
-from hushtally.config import Budget, Config, Metric
+from hushtally.base.arrays import Ints
+from hushtally.base.windows import Windows
+from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import LedgerError
-from hushtally.ledger import Ledger
+from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.randomized_response import RandomizedResponse
-from hushtally.payloads import Payloads
-from hushtally.tally import Tally
-from hushtally.windows import Windows
+from hushtally.privacy import release
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.tally import Tally
 
 STATISTICAL_CHECKS = 3
 # The sampler and the ledger are far slower than an encoder, so these bound the work.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from hushtally.audit import local, release
 from hushtally.audit.findings import Finding
 from hushtally.audit.records import audit_records
-from hushtally.config import Config
-from hushtally.render import printable, table
+from hushtally.config.model import Config
+from hushtally.results.render import printable, table
 
 FALSE_ALARM_RATE = 5e-7  # of a whole audit
 LIMITS = (

@@ -6,9 +6,9 @@ from decimal import Decimal
 
 import click
 
+from hushtally.base.times import LATEST, format_time
 from hushtally.cli.options import SPAN, TIME, config_argument, format_option, load, say
 from hushtally.errors import UsageError
-from hushtally.times import LATEST, format_time
 
 
 @click.command()
@@ -29,10 +29,10 @@ def query(
     form: str,
 ) -> None:
     """Print estimates from the ledger, at no cost in budget."""
-    from hushtally.json_text import to_json
-    from hushtally.ledger import Ledger
-    from hushtally.query import has_candidates, selected_results
-    from hushtally.render import notes_on, results_csv, results_table, unlisted_table
+    from hushtally.base.json_text import to_json
+    from hushtally.privacy.ledger import Ledger
+    from hushtally.results.query import has_candidates, selected_results
+    from hushtally.results.render import notes_on, results_csv, results_table, unlisted_table
 
     if form == "parquet" and sys.stdout.isatty():
         raise UsageError("Parquet is binary; send it to a file, as in `> results.parquet`")
@@ -42,7 +42,7 @@ def query(
         withheld = {each.window for each in ledger.withheld(metric, since, until)}
         withheld -= ledger.current_revisions(metric, since, until).keys()
     if span is not None:
-        from hushtally.rollup import spans_of
+        from hushtally.results.rollup import spans_of
 
         # A roll-up names its own gaps, which leaves those of spans without a result.
         spans, shown = spans_of(settings.windows, span), {each.window_start for each in results}
@@ -59,7 +59,7 @@ def query(
         if results and has_candidates(settings):
             click.echo(f"\n{unlisted_table(results)}")
     elif form == "parquet":
-        from hushtally.tables import to_parquet
+        from hushtally.results.tables import to_parquet
 
         click.echo(to_parquet(results), nl=False)
     else:
@@ -72,10 +72,10 @@ def query(
 @format_option("table", "json")
 def budget(config_path: str, apply: bool, form: str) -> None:
     """Show what is spent and left, and when each budget runs out."""
-    from hushtally.budget_status import BudgetStatus, budget_statuses
-    from hushtally.json_text import to_json
-    from hushtally.ledger import Ledger
-    from hushtally.render import table
+    from hushtally.base.json_text import to_json
+    from hushtally.privacy.ledger import Ledger
+    from hushtally.results.budget_status import BudgetStatus, budget_statuses
+    from hushtally.results.render import table
 
     with Ledger(load(config_path)) as ledger:
         changes = ledger.loosenings

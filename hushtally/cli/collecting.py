@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
+from hushtally.base.limits import MAX_BATCH_BYTES
 from hushtally.cli.options import config_argument, say, settings_option
 from hushtally.errors import UsageError
-from hushtally.limits import MAX_BATCH_BYTES
 
 
 @click.command()
@@ -42,16 +42,16 @@ def collect(
     """Take batches from devices over HTTP."""
     import asyncio
 
+    from hushtally.base.paths import is_inside, is_url
     from hushtally.collect.server import Sink, serve
-    from hushtally.config_file import load_config
-    from hushtally.paths import is_inside, is_url
+    from hushtally.config.load import load_config
 
     load = partial(load_config, config_path, candidates=False)
     if is_inside(target, load().output):
         raise UsageError(f"{target} is inside `output`, which is for publishing")
     sink: Sink
     if is_url(target):
-        from hushtally.kafka import Topic
+        from hushtally.storage.kafka import Topic
 
         topic = Topic.parse(target, kafka_option)
         from hushtally.collect.kafka import KafkaSink

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
+from hushtally.base.times import DAY, format_time, parse_time
 from hushtally.cli.options import PASS_TO_BEAM, load, say
 from hushtally.errors import UsageError
-from hushtally.times import DAY, format_time, parse_time
 
 CONFIG = """\
 start = {start}
@@ -60,14 +60,14 @@ def demo(arguments: tuple[str, ...]) -> None:
     """
     from hushtally import storage
     from hushtally.dashboard.page import render_page
-    from hushtally.ledger import Ledger
+    from hushtally.ingest.report_files import write_batches
     from hushtally.pipelines import batch
-    from hushtally.pipelines.runners import split_arguments
-    from hushtally.query import stored_results
-    from hushtally.render import table
-    from hushtally.run_plan import Request
+    from hushtally.privacy.ledger import Ledger
+    from hushtally.results.query import stored_results
+    from hushtally.results.render import table
+    from hushtally.runners.launch import split_arguments
+    from hushtally.runs.prepare import Request
     from hushtally.simulation import Simulation
-    from hushtally.wire.files import write_batches
 
     folders, options = split_arguments(arguments)
     if len(folders) > 1 or any(map(storage.names_in, folders)):

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from hushtally.base.times import parse_span, parse_time
 from hushtally.errors import UsageError
-from hushtally.times import parse_span, parse_time
 
 if TYPE_CHECKING:
-    from hushtally.config import Config
+    from hushtally.config.model import Config
 
 Command = TypeVar("Command", bound=Callable[..., None])
 PASS_TO_BEAM = {"ignore_unknown_options": True}
@@ -47,7 +47,7 @@ def settings_option(flag: str, help: str) -> Callable[[Command], Command]:
 
 
 def load(path: str) -> "Config":
-    from hushtally.config_file import load_config
+    from hushtally.config.load import load_config
 
     return load_config(path)
 

@@ -47,10 +47,10 @@ def plan(
     form: str,
 ) -> None:
     """Predict errors and privacy, from numbers or from a configuration. Changes nothing."""
-    from hushtally.advice import ASSUMED_REPORTS
-    from hushtally.json_text import to_json
-    from hushtally.plan_text import plan_text
-    from hushtally.planning import plan_from_config, plan_from_numbers
+    from hushtally.base.json_text import to_json
+    from hushtally.planning.advice import ASSUMED_REPORTS
+    from hushtally.planning.plan import plan_from_config, plan_from_numbers
+    from hushtally.planning.text import plan_text
 
     if config_path is None:
         if metric is not None:

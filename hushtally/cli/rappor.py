@@ -45,9 +45,9 @@ def decode(
     if map_path and hash_name:
         raise UsageError("a map already holds each string's bits; remove --hash")
 
-    from hushtally.json_text import to_json
-    from hushtally.render import printable, results_csv, results_table
-    from hushtally.upstream.decoding import decode_files, upstream_csv
+    from hushtally.base.json_text import to_json
+    from hushtally.google_rappor.decoding import decode_files, upstream_csv
+    from hushtally.results.render import printable, results_csv, results_table
 
     result = decode_files(
         params, counts, listed, is_map=bool(map_path), hash=hash_name or "python", decoder=decoder
@@ -79,8 +79,8 @@ def import_reports(
     config_path: str, reports_path: str, metric: str, at: int, out: str, segment: str
 ) -> None:
     """Turn a reports file into batches, reading only its cohort and irr columns."""
-    from hushtally.upstream.reports import ReportImport
-    from hushtally.wire.files import write_batches
+    from hushtally.google_rappor.reports import ReportImport
+    from hushtally.ingest.report_files import write_batches
 
     reports = ReportImport(load(config_path).metric(metric), at, segment)
     write_batches(out, reports.batches(reports_path))

@@ -6,9 +6,9 @@ from functools import partial
 
 import click
 
+from hushtally.base.times import LATEST
 from hushtally.cli.options import PASS_TO_BEAM, TIME, config_argument, load, settings_option
 from hushtally.errors import UsageError
-from hushtally.times import LATEST
 
 EXIT_WITHHELD = 3
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -55,8 +55,8 @@ def run(
     config = load(config_path)
 
     from hushtally.pipelines import batch
-    from hushtally.pipelines.runners import split_arguments
-    from hushtally.run_plan import Request
+    from hushtally.runners.launch import split_arguments
+    from hushtally.runs.prepare import Request
 
     inputs, options = split_arguments(arguments)
     request = Request(
@@ -108,12 +108,12 @@ def stream(
         number: signal.signal(number, lambda *_: stopping.set()) for number in _STOP_SIGNALS
     }
 
-    from hushtally.kafka import Topic
     from hushtally.pipelines import sources
     from hushtally.pipelines.follow import follow
-    from hushtally.pipelines.runners import split_arguments
     from hushtally.pipelines.stream import stream
-    from hushtally.run_plan import Request
+    from hushtally.runners.launch import split_arguments
+    from hushtally.runs.prepare import Request
+    from hushtally.storage.kafka import Topic
 
     names, options = split_arguments(arguments)
     is_broker = any(name.startswith(("kafka:", "pubsub:")) for name in names)
@@ -155,7 +155,7 @@ def prune(config_path: str, inputs: tuple[str, ...]) -> None:
     `run` and `stream` do this for their own folders.
     """
     from hushtally.pipelines import batch
-    from hushtally.run_plan import Request
+    from hushtally.runs.prepare import Request
 
     config = load(config_path)
     if config.retention is None:

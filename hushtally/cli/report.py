@@ -2,9 +2,9 @@
 
 import click
 
+from hushtally.base.times import LATEST
 from hushtally.cli.options import TIME, config_argument, load, say
 from hushtally.errors import UsageError
-from hushtally.times import LATEST
 
 
 @click.command()
@@ -16,7 +16,7 @@ def report(config_path: str, out: str, since: int, until: int) -> None:
     """Write a dashboard as one HTML file, at no cost in budget."""
     from hushtally import storage
     from hushtally.dashboard.page import render_page
-    from hushtally.ledger import Ledger
+    from hushtally.privacy.ledger import Ledger
 
     # A slip in --out must not replace the ledger or the configuration.
     if not out.lower().endswith((".html", ".htm")):

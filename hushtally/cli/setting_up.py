@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hushtally.base.times import DAY, format_time
 from hushtally.cli.options import TIME, config_argument, load, say
 from hushtally.errors import LedgerError
-from hushtally.times import DAY, format_time
 
 if TYPE_CHECKING:
-    from hushtally.config import Config
+    from hushtally.config.model import Config
 
 STARTER = """\
 # A hushtally configuration. Paths are relative to this file, and times are UTC.
@@ -62,9 +62,9 @@ release_epsilon = 0.2           # for each window; protects it from whoever read
 def init(config_path: str, reports: int | None) -> None:
     """Create the ledger, or write a starter if CONFIG does not exist."""
     from hushtally import storage
-    from hushtally.advice import ASSUMED_REPORTS, expected_errors, noise_warning
-    from hushtally.ledger import Ledger
-    from hushtally.render import table
+    from hushtally.planning.advice import ASSUMED_REPORTS, expected_errors, noise_warning
+    from hushtally.privacy.ledger import Ledger
+    from hushtally.results.render import table
 
     if not storage.exists(config_path):
         # The last window that has closed, so that there is one to try at once.
@@ -94,7 +94,7 @@ def init(config_path: str, reports: int | None) -> None:
 
 def _refuse_to_replace_a_lost_ledger(config: "Config") -> None:
     from hushtally import storage
-    from hushtally.ledger import Ledger
+    from hushtally.privacy.ledger import Ledger
 
     if Ledger.exists(config):
         return
@@ -130,10 +130,10 @@ def simulate(
 ) -> None:
     """Write the reports of clients drawn from a population."""
     from hushtally import storage
-    from hushtally.lists import read_population
-    from hushtally.render import to_csv
+    from hushtally.base.text_files import read_population
+    from hushtally.ingest.report_files import write_batches
+    from hushtally.results.render import to_csv
     from hushtally.simulation import Simulation
-    from hushtally.wire.files import write_batches
 
     simulation = Simulation(load(config_path).metric(metric), read_population(population), seed)
     write_batches(out, simulation.batches(clients, at, segment))

@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from hushtally import storage
+from hushtally.base.paths import is_url
+from hushtally.base.times import format_time
 from hushtally.collect.inbox import Arrival, Inbox, hold_lock
-from hushtally.completeness import COMPLETE_FILE, closing_time
-from hushtally.config import Config
+from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, OutputError
-from hushtally.ledger import Ledger
-from hushtally.ledger.terms import ChangedMetricError
-from hushtally.paths import is_url
-from hushtally.times import format_time
+from hushtally.ingest.completeness import COMPLETE_FILE, closing_time
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.ledger.terms import ChangedMetricError
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import digest_of
 

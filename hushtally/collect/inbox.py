@@ -9,15 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from hushtally.completeness import COLLECTOR_FOLDER
-from hushtally.config import Config
+from hushtally.base.times import compact_time
+from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, OutputError
-from hushtally.rejected import keep_rejected
-from hushtally.screening import screen
-from hushtally.times import compact_time
+from hushtally.ingest.columns import to_arrow, to_batch
+from hushtally.ingest.completeness import COLLECTOR_FOLDER
+from hushtally.ingest.rejected import keep_rejected
+from hushtally.ingest.report_files import write_batches
+from hushtally.ingest.screening import screen
 from hushtally.wire.batches import Batches, Origin
-from hushtally.wire.columns import to_arrow, to_batch
-from hushtally.wire.files import write_batches
 
 _FORMAT_VERSION = 1
 _SCHEMA = f"""

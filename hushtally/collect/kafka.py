@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from hushtally.collect.server import TooLargeError
 from hushtally.errors import OutputError
-from hushtally.kafka import Topic
+from hushtally.storage.kafka import Topic
 from hushtally.wire import ReportBatch
 
 _REPEAT_SECONDS = 60

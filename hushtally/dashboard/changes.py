@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hushtally.arrays import Floats
+from hushtally.base.arrays import Floats
+from hushtally.base.times import DAY
 from hushtally.dashboard.history import History
-from hushtally.times import DAY
 
 FALSE_ALARM_RATE = 0.05  # of any false change in the whole page
 MOST_LISTED = 8

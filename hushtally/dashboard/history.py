@@ -6,13 +6,13 @@ from operator import attrgetter
 
 import numpy as np
 
-from hushtally.arrays import Bools, Floats, Ints
-from hushtally.config import Metric
-from hushtally.decoding.estimate import Noise
-from hushtally.ledger import Ledger
-from hushtally.query import stored_results
-from hushtally.results import Result
-from hushtally.times import parse_time
+from hushtally.base.arrays import Bools, Floats, Ints
+from hushtally.base.times import parse_time
+from hushtally.config.model import Metric
+from hushtally.estimators.estimate import Noise
+from hushtally.privacy.ledger import Ledger
+from hushtally.results.model import Result
+from hushtally.results.query import stored_results
 
 Key = tuple[str, str]  # segment and value; a mean has an empty value
 _ESTIMATE = attrgetter("count", "share", "raw_count", "std_error", "low", "high")

@@ -9,13 +9,13 @@ from importlib.resources import files
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from hushtally.budget_status import budget_statuses
+from hushtally.base.times import DAY, LATEST, format_span, format_time, parse_time
 from hushtally.dashboard import section
 from hushtally.dashboard.changes import FALSE_ALARM_RATE
 from hushtally.dashboard.history import read_history
-from hushtally.ledger import Ledger
-from hushtally.render import printable
-from hushtally.times import DAY, LATEST, format_span, format_time, parse_time
+from hushtally.privacy.ledger import Ledger
+from hushtally.results.budget_status import budget_statuses
+from hushtally.results.render import printable
 
 
 def render_page(ledger: Ledger, since: int = 0, until: int = LATEST) -> str:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hushtally.arrays import Bools, Floats
-from hushtally.config import Metric
+from hushtally.base.arrays import Bools, Floats
+from hushtally.config.model import Metric
 from hushtally.dashboard.changes import Changes, find_changes
 from hushtally.dashboard.history import History, Key
-from hushtally.render import printable
-from hushtally.results import Result
+from hushtally.results.model import Result
+from hushtally.results.render import printable
 
 TOP_VALUES = 10
 MOST_SEGMENTS = 12

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hushtally.arrays import Floats, Ints
-from hushtally.evidence import ANY_TWO, Evidence, clues_at, own_buckets, truth_rate
-from hushtally.payloads import Layout, Payloads
-from hushtally.randomness import Coins
-from hushtally.sketch import Sketch, Support
+from hushtally.base.arrays import Floats, Ints
+from hushtally.mechanisms.parts.evidence import ANY_TWO, Evidence, clues_at, own_buckets, truth_rate
+from hushtally.mechanisms.parts.payloads import Layout, Payloads
+from hushtally.mechanisms.parts.randomness import Coins
+from hushtally.mechanisms.sketch import Sketch, Support
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,12 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hushtally.arrays import Bools, Floats, Ints
+from hushtally.base.arrays import Bools, Floats, Ints
 from hushtally.errors import require
-from hushtally.evidence import ANY_TWO, Evidence, clues_from, own_buckets, truth_rate
-from hushtally.payloads import Layout, Payloads
-from hushtally.randomness import Coins, pick
-from hushtally.sketch import Sketch, Support
+from hushtally.mechanisms.parts.evidence import (
+    ANY_TWO,
+    Evidence,
+    clues_from,
+    own_buckets,
+    truth_rate,
+)
+from hushtally.mechanisms.parts.payloads import Layout, Payloads
+from hushtally.mechanisms.parts.randomness import Coins, pick
+from hushtally.mechanisms.sketch import Sketch, Support
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,15 +12,15 @@ from functools import cache
 
 import numpy as np
 
-from hushtally.arrays import Floats, Ints
-from hushtally.decoding.estimate import Estimate, Noise, Traits
+from hushtally.base.arrays import Floats, Ints
+from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.errors import require
-from hushtally.evidence import ANY_TWO, Evidence, clues_from, truth_rate
-from hushtally.hashed_response import HashedResponse
-from hushtally.hashing import buckets_of, keys_of
-from hushtally.mechanism import LocallyPrivate, check_range, halvings
-from hushtally.payloads import Layout, Payloads
-from hushtally.randomness import Coins, pick
+from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.mechanisms.interface import LocallyPrivate, check_range, halvings
+from hushtally.mechanisms.parts.evidence import ANY_TWO, Evidence, clues_from, truth_rate
+from hushtally.mechanisms.parts.hashed_response import HashedResponse
+from hushtally.mechanisms.parts.payloads import Layout, Payloads
+from hushtally.mechanisms.parts.randomness import Coins, pick
 
 # It makes a cut string longer than `max_length`, so that no whole one can look the same.
 CUT_MARK = "…[cut]"
@@ -79,7 +79,7 @@ class HeavyHitters(LocallyPrivate):
         np.add.at(cells, (*np.divmod(payloads.cohort, self.cohorts), payloads.index), 1)
 
     def estimate(self, cells: Floats, noise: Noise) -> Estimate:
-        from hushtally.decoding.tails import p_values  # keeps SciPy off devices
+        from hushtally.estimators.tails import p_values  # keeps SciPy off devices
 
         found = self._count(cells, noise, self._search(cells, noise))
         error = np.sqrt(found.local_variance + np.asarray(found.release_variance))

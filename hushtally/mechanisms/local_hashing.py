@@ -5,14 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hushtally.arrays import Floats, Ints
-from hushtally.decoding.estimate import Estimate, Noise, Traits
-from hushtally.evidence import ANY_TWO, Evidence, clues_from, own_buckets, truth_rate
-from hushtally.hashed_response import HashedResponse
-from hushtally.hashing import keys_of
-from hushtally.mechanism import LocallyPrivate, check_listed, check_range, halvings
-from hushtally.payloads import Layout, Payloads
-from hushtally.randomness import Coins, pick
+from hushtally.base.arrays import Floats, Ints
+from hushtally.base.hashing import keys_of
+from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.mechanisms.interface import LocallyPrivate, check_listed, check_range, halvings
+from hushtally.mechanisms.parts.evidence import (
+    ANY_TWO,
+    Evidence,
+    clues_from,
+    own_buckets,
+    truth_rate,
+)
+from hushtally.mechanisms.parts.hashed_response import HashedResponse
+from hushtally.mechanisms.parts.payloads import Layout, Payloads
+from hushtally.mechanisms.parts.randomness import Coins, pick
 
 
 @dataclass(frozen=True, kw_only=True)

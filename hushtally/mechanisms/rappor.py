@@ -8,13 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from hushtally.arrays import Floats, Ints
-from hushtally.decoding.bit_rates import BitRates
-from hushtally.decoding.estimate import Estimate, Noise, Traits
+from hushtally.base.arrays import Floats, Ints
+from hushtally.base.limits import MAX_BLOOM_ENTRIES, MAX_FIT_SIZE
 from hushtally.errors import require
-from hushtally.evidence import ANY_TWO, Evidence, clues_at
-from hushtally.limits import MAX_BLOOM_ENTRIES, MAX_FIT_SIZE
-from hushtally.mechanism import (
+from hushtally.estimators.bit_rates import BitRates
+from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.mechanisms.interface import (
     Mechanism,
     Parameter,
     check_choice,
@@ -22,8 +21,9 @@ from hushtally.mechanism import (
     check_range,
     positions_in,
 )
-from hushtally.payloads import Layout, Payloads
-from hushtally.randomness import Coins, lasting_choice
+from hushtally.mechanisms.parts.evidence import ANY_TWO, Evidence, clues_at
+from hushtally.mechanisms.parts.payloads import Layout, Payloads
+from hushtally.mechanisms.parts.randomness import Coins, lasting_choice
 
 DECODERS = ("empirical_bayes", "least_squares")
 
@@ -166,7 +166,7 @@ class Rappor(Mechanism):
     def estimate(self, cells: Floats, noise: Noise) -> Estimate:
         if self.values:
             return self.rates.estimate_each_bit(self.values, cells[0], noise)
-        from hushtally.decoding.bloom import fit_candidates  # keeps SciPy off devices
+        from hushtally.estimators.bloom import fit_candidates  # keeps SciPy off devices
 
         return fit_candidates(
             self.candidates, self._candidate_bits, self.rates, cells, noise, self.decoder

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hushtally.arrays import Floats, Ints
-from hushtally.decoding.bit_rates import BitRates
-from hushtally.decoding.estimate import Estimate, Noise, Traits
-from hushtally.evidence import Evidence, clues_at
-from hushtally.mechanism import LocallyPrivate, check_listed, positions_in
-from hushtally.payloads import Layout, Payloads
-from hushtally.randomness import Coins
+from hushtally.base.arrays import Floats, Ints
+from hushtally.estimators.bit_rates import BitRates
+from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.mechanisms.interface import LocallyPrivate, check_listed, positions_in
+from hushtally.mechanisms.parts.evidence import Evidence, clues_at
+from hushtally.mechanisms.parts.payloads import Layout, Payloads
+from hushtally.mechanisms.parts.randomness import Coins
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from hushtally.limits import MAX_BATCH_BYTES, MAX_BATCH_REPORTS, MAX_REPORT_TAGS
+from hushtally.base.limits import MAX_BATCH_BYTES, MAX_BATCH_REPORTS, MAX_REPORT_TAGS
 from hushtally.wire import ReportBatch
 
 

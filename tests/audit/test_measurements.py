@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, dlaplace
 
-from hushtally import noise, randomness
 from hushtally.audit.bounds import epsilon_lower_bound, laplace_scale, rate_interval
 from hushtally.audit.local import audit_local
 from hushtally.audit.release import audit_release
-from hushtally.config_file import load_config
+from hushtally.config.load import load_config
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
+from hushtally.mechanisms.parts import randomness
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.registry import mechanism_names
-from tests.support import ROOT, write_config
+from hushtally.privacy import noise
+from tests.support.deployment import ROOT, write_config
 
 RISK = 1e-9
 RAPPOR = Rappor(bits=128, hashes=2, cohorts=16, f=0.5, p=0.5, q=0.75, candidates=("a",))

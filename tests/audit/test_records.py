@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from hushtally.audit.records import audit_records
-from hushtally.config_file import load_config
-from hushtally.ledger import Ledger
-from hushtally.ledger.account import Account
-from hushtally.publishing import republish
-from hushtally.release import draft
-from hushtally.tally import Tally
-from tests.cli.invoking import invoke
-from tests.support import day, deploy, write_config
+from hushtally.config.load import load_config
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.ledger.account import Account
+from hushtally.privacy.release import draft
+from hushtally.privacy.tally import Tally
+from hushtally.results.publishing import republish
+from tests.support.deployment import day, deploy, write_config
+from tests.support.invoking import invoke
 
 
 def release_days(config, days, revision=0, publish=True):

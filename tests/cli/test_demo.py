@@ -1,6 +1,6 @@
 import re
 
-from tests.cli.invoking import invoke
+from tests.support.invoking import invoke
 
 
 def test_the_demo_estimates_the_truth_and_withholds_a_window(tmp_path):

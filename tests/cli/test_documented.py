@@ -8,9 +8,9 @@ import zlib
 
 import pytest
 
-from hushtally.config_file import load_config
-from tests.cli.invoking import invoke
-from tests.support import ROOT, write_config
+from hushtally.config.load import load_config
+from tests.support.deployment import ROOT, write_config
+from tests.support.invoking import invoke
 
 
 def blocks(page, language):

@@ -1,6 +1,6 @@
-from hushtally.lists import read_population
-from tests.cli.invoking import invoke
-from tests.support import write_config
+from hushtally.base.text_files import read_population
+from tests.support.deployment import write_config
+from tests.support.invoking import invoke
 
 
 def test_the_starter_is_a_working_configuration(tmp_path):

@@ -2,15 +2,15 @@ import time
 
 import pytest
 
-from hushtally.client import Client, make_batch
+from hushtally.client.client import Client, make_batch
 from hushtally.collect import inbox as inbox_module
 from hushtally.collect.folder import FolderSink
 from hushtally.collect.inbox import Arrival, Inbox
-from hushtally.config_file import load_config
+from hushtally.config.load import load_config
 from hushtally.errors import ConfigError, OutputError
 from hushtally.wire.batches import identify
-from tests.collect.running import METRIC, Site, batches_in, wait_for
-from tests.support import answers, day, deploy, write_config
+from tests.support.deployment import answers, day, deploy, write_config
+from tests.support.running import METRIC, Site, batches_in, wait_for
 
 
 def arrival(*indexes):

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from hushtally.collect import server
-from tests.collect.running import Site
-from tests.support import answers
+from tests.support.deployment import answers
+from tests.support.running import Site
 
 POST = b"POST /v1/reports HTTP/1.1\r\nHost: x\r\nUser-Agent: telltale\r\n"
 CHUNKED = POST + b"Transfer-Encoding: chunked\r\n\r\n"

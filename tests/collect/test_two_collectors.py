@@ -4,7 +4,7 @@ import pytest
 
 from hushtally.collect.folder import FolderSink
 from hushtally.errors import HushtallyError
-from tests.support import deploy
+from tests.support.deployment import deploy
 
 
 def test_two_folders_cannot_share_one_complete_through(tmp_path):

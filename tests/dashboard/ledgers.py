@@ -4,12 +4,12 @@ import json
 
 import numpy as np
 
-from hushtally.decoding.decode import decode
-from hushtally.json_text import to_json
-from hushtally.ledger import Ledger
-from hushtally.release import draft
-from hushtally.tally import Tally
-from tests.support import day, no_noise
+from hushtally.base.json_text import to_json
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.release import draft
+from hushtally.privacy.tally import Tally
+from hushtally.results.decode import decode
+from tests.support.deployment import day, no_noise
 
 
 def answers_metric(name, values, segments=(), local_epsilon=20, release_epsilon=0.1):

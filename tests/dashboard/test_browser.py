@@ -2,10 +2,10 @@ import os
 
 import pytest
 
-from tests.cli.invoking import invoke
 from tests.dashboard.browsing import CHROMIUM, chromium
 from tests.dashboard.ledgers import answers_metric, release
-from tests.support import deploy
+from tests.support.deployment import deploy
+from tests.support.invoking import invoke
 
 pytestmark = pytest.mark.skipif(
     not CHROMIUM and not os.environ.get("CI"), reason="chromium is not on PATH"

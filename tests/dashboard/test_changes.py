@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from hushtally.base.times import DAY, LATEST
 from hushtally.dashboard.changes import find_changes, log_chance
 from hushtally.dashboard.history import read_history
-from hushtally.ledger import Ledger
-from hushtally.times import DAY, LATEST
+from hushtally.privacy.ledger import Ledger
 from tests.dashboard.ledgers import answers_metric, release
-from tests.support import day, deploy
+from tests.support.deployment import day, deploy
 
 
 def history_of(folder, days, segments=(), values=("a", "b"), **options):

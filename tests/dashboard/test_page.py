@@ -3,15 +3,15 @@ import shutil
 import numpy as np
 import pytest
 
-from hushtally.config_file import load_config
+from hushtally.base.times import LATEST
+from hushtally.config.load import load_config
 from hushtally.dashboard.history import read_history
 from hushtally.dashboard.page import render_page
-from hushtally.ledger import Ledger
-from hushtally.randomness import SimulatedCoins
-from hushtally.times import LATEST
-from tests.cli.invoking import invoke
+from hushtally.mechanisms.parts.randomness import SimulatedCoins
+from hushtally.privacy.ledger import Ledger
 from tests.dashboard.ledgers import release
-from tests.support import ROOT, deploy
+from tests.support.deployment import ROOT, deploy
+from tests.support.invoking import invoke
 
 
 def report(folder, *options, out="report.html", exit_code=0):

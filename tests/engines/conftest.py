@@ -1,6 +1,6 @@
 import pytest
 
-from tests.engines.servers import Flink, Kafka
+from tests.support.servers import Flink, Kafka
 
 
 @pytest.fixture(scope="session")

@@ -6,8 +6,8 @@ import pytest
 
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import identify
-from tests.collect.running import Site, wait_for
-from tests.support import answers
+from tests.support.deployment import answers
+from tests.support.running import Site, wait_for
 
 pytestmark = pytest.mark.engines
 

@@ -11,14 +11,14 @@ from types import SimpleNamespace
 import pytest
 from apache_beam.portability.api import beam_runner_api_pb2
 
+from hushtally.base.times import DAY
 from hushtally.errors import InputError, UsageError
-from hushtally.pipelines.remote_files import RemoteFiles
-from hushtally.pipelines.runners import check_inputs_are_reachable, split_arguments
+from hushtally.ingest.report_files import write_batches
 from hushtally.pipelines.sources import check_replayable
-from hushtally.times import DAY
-from hushtally.wire.files import write_batches
-from tests.cli.invoking import invoke
-from tests.support import ROOT, answers, day, write_config
+from hushtally.runners.launch import check_inputs_are_reachable, split_arguments
+from hushtally.storage.remote import RemoteFiles
+from tests.support.deployment import ROOT, answers, day, write_config
+from tests.support.invoking import invoke
 
 pytestmark = pytest.mark.engines
 

@@ -14,11 +14,11 @@ import pytest
 import yaml
 
 from hushtally.cli import main
-from hushtally.completeness import COMPLETE_FILE
-from hushtally.config_file import load_config
-from hushtally.pipelines.runners import check_reachable, split_arguments
-from tests.engines.servers import ENGINES
-from tests.support import ROOT
+from hushtally.config.load import load_config
+from hushtally.ingest.completeness import COMPLETE_FILE
+from hushtally.runners.launch import check_reachable, split_arguments
+from tests.support.deployment import ROOT
+from tests.support.servers import ENGINES
 
 pytestmark = pytest.mark.engines
 

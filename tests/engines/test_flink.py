@@ -6,13 +6,13 @@ import time
 import pytest
 from confluent_kafka import Producer
 
-from hushtally.config_file import load_config
-from hushtally.ledger import Ledger
+from hushtally.base.times import compact_time, format_time
+from hushtally.config.load import load_config
+from hushtally.ingest.report_files import write_batches
+from hushtally.privacy.ledger import Ledger
 from hushtally.simulation import Simulation
-from hushtally.times import compact_time, format_time
-from hushtally.wire.files import write_batches
-from tests.engines.servers import free_port, wait_for
-from tests.support import answers, hushtally
+from tests.support.deployment import answers, hushtally
+from tests.support.servers import free_port, wait_for
 
 pytestmark = pytest.mark.engines
 

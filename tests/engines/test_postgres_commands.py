@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.cli.invoking import invoke
-from tests.pipelines.batch_site import Site
-from tests.support import day
+from tests.support.batch_site import Site
+from tests.support.deployment import day
+from tests.support.invoking import invoke
 
 pytestmark = pytest.mark.engines
 

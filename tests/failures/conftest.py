@@ -1,6 +1,6 @@
 import pytest
 
-from tests.pipelines.batch_site import Site
+from tests.support.batch_site import Site
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hushtally.ledger import Ledger
-from hushtally.publishing import output_files
-from tests.cli.invoking import invoke
-from tests.support import day
+from hushtally.privacy.ledger import Ledger
+from hushtally.results.publishing import output_files
+from tests.support.deployment import day
+from tests.support.invoking import invoke
 
 
 def run_arguments(site):

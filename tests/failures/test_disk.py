@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.invoking import invoke
 from tests.failures.outcomes import (
     assert_failed_cleanly,
     assert_rerun_releases_once,
     run_arguments,
     run_in_child,
 )
+from tests.support.invoking import invoke
 
 # From the first file opened with this text in its name, no file may grow past 100 bytes.
 FILL_AT = """

@@ -3,13 +3,13 @@ import signal
 
 import pytest
 
-from tests.cli.invoking import invoke
 from tests.failures.outcomes import (
     assert_failed_cleanly,
     assert_rerun_releases_once,
     run_arguments,
     run_in_child,
 )
+from tests.support.invoking import invoke
 
 # As a terminal does, it signals the whole process group. The write then takes a moment more.
 PRESS_IN_MID_WRITE = """

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from hushtally.ledger import Ledger, database
-from hushtally.publishing import republish
-from tests.cli.invoking import invoke
+from hushtally.privacy.ledger import Ledger, database
+from hushtally.results.publishing import republish
 from tests.failures.outcomes import assert_failed_cleanly, assert_rerun_releases_once, run_arguments
-from tests.support import day
+from tests.support.deployment import day
+from tests.support.invoking import invoke
 
 
 @pytest.mark.parametrize("lock", ["IMMEDIATE", "EXCLUSIVE"])

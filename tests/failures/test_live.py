@@ -7,11 +7,11 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from hushtally.base.times import parse_time
+from hushtally.client.sender import Sender
 from hushtally.errors import DeliveryError
-from hushtally.sender import Sender
-from hushtally.times import parse_time
-from tests.collect.running import Site, wait_for
-from tests.support import answers
+from tests.support.deployment import answers
+from tests.support.running import Site, wait_for
 
 WINDOW, LATENESS = 2, 4
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hushtally.config_file import load_config
+from hushtally.config.load import load_config
 
 
 @pytest.fixture

@@ -11,14 +11,14 @@ import time
 import pytest
 
 from hushtally import Sender, load_config
-from hushtally.ledger import Ledger
 from hushtally.pipelines.batch import run
-from hushtally.run_plan import Request
+from hushtally.privacy.ledger import Ledger
+from hushtally.runs.prepare import Request
 from hushtally.wire import ReportBatch
-from tests.cli.invoking import invoke
-from tests.pipelines.batch_site import files_in
-from tests.support import day, no_noise
-from tests.test_sender import server  # noqa: F401 (a fixture)
+from tests.client.test_sender import server  # noqa: F401 (a fixture)
+from tests.support.batch_site import files_in
+from tests.support.deployment import day, no_noise
+from tests.support.invoking import invoke
 
 
 @pytest.fixture

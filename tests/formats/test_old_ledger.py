@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from hushtally.ledger import Ledger
 from hushtally.pipelines.batch import run
-from hushtally.run_plan import Request
-from tests.cli.invoking import invoke
-from tests.pipelines.batch_site import files_in
-from tests.support import day, no_noise
+from hushtally.privacy.ledger import Ledger
+from hushtally.runs.prepare import Request
+from tests.support.batch_site import files_in
+from tests.support.deployment import day, no_noise
+from tests.support.invoking import invoke
 
 
 def query(old, metric, *flags):

@@ -6,15 +6,15 @@ from contextlib import closing
 
 import pytest
 
-from hushtally.client import Client
+from hushtally.client.client import Client
+from hushtally.client.sender import Sender
 from hushtally.collect.inbox import Arrival, Inbox
 from hushtally.errors import CapReachedError
-from hushtally.sender import Sender
+from hushtally.ingest.report_files import read_batches
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import digest_of
-from hushtally.wire.files import read_batches
-from tests.support import day
-from tests.test_sender import server  # noqa: F401 (a fixture)
+from tests.client.test_sender import server  # noqa: F401 (a fixture)
+from tests.support.deployment import day
 
 
 def test_a_client_keeps_its_noise_and_its_cap(old, config):

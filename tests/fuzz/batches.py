@@ -10,8 +10,8 @@ from random import Random
 import atheris
 
 with atheris.instrument_imports(include=["hushtally", "tests"]):
+    from hushtally.ingest.report_files import SUFFIXES, DamagedFileError, read_batches, to_record
     from hushtally.wire.batches import Outline
-    from hushtally.wire.files import SUFFIXES, DamagedFileError, read_batches, to_record
     from tests.hostile.reference import assert_agreement
 
 from tests.hostile.odd_batches import batch, report

@@ -10,15 +10,15 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from hushtally.cli import main
-from hushtally.config_file import load_config
+from hushtally.config.load import load_config
 from hushtally.errors import HushtallyError
 
 
 def count(config_path, path):
-    from hushtally.inputs import Piece, read_piece, scan
-    from hushtally.rejected import keep_rejected
-    from hushtally.screening import screen
-    from hushtally.tally import Tallier
+    from hushtally.ingest.rejected import keep_rejected
+    from hushtally.ingest.scanning import Piece, read_piece, scan
+    from hushtally.ingest.screening import screen
+    from hushtally.privacy.tally import Tallier
     from hushtally.wire.batches import Origin
 
     config, counts = load_config(config_path), Counter()

@@ -1,7 +1,7 @@
 """Batches as no ordinary encoder writes them. `random` is a `random.Random`."""
 
 from tests.hostile.reference import CONFIG
-from tests.support import day
+from tests.support.deployment import day
 
 VARINT, FIXED64, SIZED, GROUP, GROUP_END, FIXED32 = range(6)
 EDGES = [0, 1, 2, 3, 4, 5, 127, 128, 2**31, 2**32 - 1, 2**32 + 1, 2**63 - 1, 2**63, 2**64 - 1]

@@ -8,14 +8,16 @@ from unittest.mock import patch
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from hushtally.config_file import load_config
-from hushtally.screening import screen
-from hushtally.tally import Tallier, add_up
-from hushtally.times import LATEST
-from hushtally.wire import ReportBatch, columns, shapes
+from hushtally.base.times import LATEST
+from hushtally.config.load import load_config
+from hushtally.ingest import columns
+from hushtally.ingest import fast_parse as shapes
+from hushtally.ingest.columns import to_columns
+from hushtally.ingest.screening import screen
+from hushtally.privacy.tally import Tallier, add_up
+from hushtally.wire import ReportBatch
 from hushtally.wire.batches import Batches, Origin, id_of
-from hushtally.wire.columns import to_columns
-from tests.support import day
+from tests.support.deployment import day
 
 CONFIG = load_config(Path(__file__).with_name("metrics.toml"))
 APPENDED = day(3)

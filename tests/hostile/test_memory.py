@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from hushtally.limits import MAX_BATCH_BYTES, MAX_BATCH_REPORTS
+from hushtally.base.limits import MAX_BATCH_BYTES, MAX_BATCH_REPORTS
+from hushtally.ingest.report_files import _checksum, to_record
 from hushtally.wire import Report, ReportBatch
-from hushtally.wire.files import _checksum, to_record
-from tests.support import ROOT, answers, day, deploy, write_config
+from tests.support.deployment import ROOT, answers, day, deploy, write_config
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 EMPTY_REPORT = b"\x0a\x00"

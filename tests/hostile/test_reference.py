@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushtally.wire.columns import _to_table
+from hushtally.ingest.columns import _to_table
 from tests.hostile.odd_batches import batch
 from tests.hostile.reference import CONFIG, actual, assert_agreement, expected
 

@@ -5,16 +5,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hushtally.config_file import load_config
-from hushtally.rejected import keep_rejected
-from hushtally.screening import Deadlines, screen
+from hushtally.config.load import load_config
+from hushtally.ingest.rejected import keep_rejected
+from hushtally.ingest.report_files import read_batches, to_record, write_batches
+from hushtally.ingest.screening import Deadlines, screen
 from hushtally.simulation import Simulation
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Batches, Origin, is_batch
-from hushtally.wire.files import read_batches, to_record, write_batches
 from tests.hostile.reference import CONFIG
 from tests.hostile.test_memory import RAPPOR
-from tests.support import day, write_config
+from tests.support.deployment import day, write_config
 
 
 def screened(config, payloads):

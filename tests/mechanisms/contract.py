@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from hushtally.config import Budget, Config, Metric
-from hushtally.decoding.decode import decode
-from hushtally.decoding.estimate import Noise
-from hushtally.decoding.tails import detect
-from hushtally.mechanism import Mechanism
-from hushtally.randomness import SimulatedCoins
-from hushtally.release import Release, draft
-from hushtally.tally import Tally
-from hushtally.times import DAY
-from hushtally.windows import Windows
-from tests.support import START
+from hushtally.base.times import DAY
+from hushtally.base.windows import Windows
+from hushtally.config.model import Budget, Config, Metric
+from hushtally.estimators.estimate import Noise
+from hushtally.estimators.tails import detect
+from hushtally.mechanisms.interface import Mechanism
+from hushtally.mechanisms.parts.randomness import SimulatedCoins
+from hushtally.privacy.release import Release, draft
+from hushtally.privacy.tally import Tally
+from hushtally.results.decode import decode
+from tests.support.deployment import START
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hushtally.advice import expected_errors
-from hushtally.decoding import tails
-from hushtally.decoding.decode import decode
+from hushtally.estimators import tails
+from hushtally.ingest.screening import screen
+from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.registry import mechanism_names
-from hushtally.randomness import SimulatedCoins
-from hushtally.screening import screen
-from hushtally.tally import Tally
+from hushtally.planning.advice import expected_errors
+from hushtally.privacy.tally import Tally
+from hushtally.results.decode import decode
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Batches, Origin
 from tests.mechanisms.contract import (
@@ -27,7 +27,7 @@ from tests.mechanisms.contract import (
     raw_and_detected,
     tally_of,
 )
-from tests.support import START
+from tests.support.deployment import START
 
 CASES = cases_by_mechanism()
 

@@ -5,21 +5,21 @@ import io
 
 import pytest
 
-from hushtally.advice import noise_warning
-from hushtally.client import Client
-from hushtally.config_file import load_config
+from hushtally.client.client import Client
+from hushtally.config.load import load_config
 from hushtally.errors import ConfigError
-from hushtally.ledger import Ledger
+from hushtally.ingest.screening import screen
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.one_bit_mean import OneBitMean
-from hushtally.screening import screen
+from hushtally.planning.advice import noise_warning
+from hushtally.privacy.ledger import Ledger
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Batches, Origin
-from tests.cli.invoking import invoke
 from tests.mechanisms.contract import config_of, metric_of
-from tests.support import START, deploy, write_config
+from tests.support.deployment import START, deploy, write_config
+from tests.support.invoking import invoke
 
 METRIC = '[metrics.m]\nbudget = "app"\nrelease_epsilon = 1\nlocal_epsilon = 2\n'
 LISTED = 'candidates = "list.txt"\n'

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from hushtally.lists import read_population
+from hushtally.base.text_files import read_population
+from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.mechanisms.heavy_hitters import CUT_MARK, HeavyHitters
+from hushtally.privacy.tally import Tallier, add_up
 from hushtally.simulation import Simulation
-from hushtally.tally import Tallier, add_up
-from hushtally.wire.columns import to_arrow, to_batch
 from tests.mechanisms.contract import config_of, metric_of, publish
-from tests.support import SHARED, START, needs_shared
+from tests.support.deployment import SHARED, START, needs_shared
 
 HITTERS = HeavyHitters(local_epsilon=4, max_length=16, threshold=0.01)
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from hushtally.audit.local import audit_local
-from hushtally.decoding.estimate import Noise
-from hushtally.mechanism import Mechanism
+from hushtally.estimators.estimate import Noise
+from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.randomized_response import RandomizedResponse
-from hushtally.planning import plan_from_config
+from hushtally.planning.plan import plan_from_config
 from tests.mechanisms.contract import cases_by_mechanism, config_of, metric_of
 
 CASES = [case for cases in cases_by_mechanism().values() for case in cases]

@@ -7,11 +7,11 @@ import pytest
 from hushtally.errors import ConfigError
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
+from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
-from hushtally.randomness import SimulatedCoins
-from tests.support import SHARED, needs_shared
+from tests.support.deployment import SHARED, needs_shared
 
 PAPER = {"bits": 128, "hashes": 2, "cohorts": 16, "f": 0.5, "p": 0.5, "q": 0.75}
 

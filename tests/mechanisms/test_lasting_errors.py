@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from hushtally.decoding.decode import fill
-from hushtally.decoding.estimate import Noise
+from hushtally.estimators.estimate import Noise
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
-from hushtally.results import Result
+from hushtally.results.decode import fill
+from hushtally.results.model import Result
 from tests.mechanisms.contract import seeded_laplace, tally_of
 
 BLANK = Result(metric="m", mechanism="", window_start="", window_end="")

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from hushtally.noise import add_laplace_noise
-from tests.pipelines.batch_site import Site
-from tests.support import answers, day
+from hushtally.privacy.noise import add_laplace_noise
+from tests.support.batch_site import Site
+from tests.support.deployment import answers, day
 
 # A run whose noise is always 7, and which is killed as soon as the named function first returns.
 DOOMED = """
@@ -64,8 +64,8 @@ def test_repeated_bundles(tmp_path, undisturbed):
 @pytest.mark.parametrize(
     ("owner", "name", "spent", "noise"),
     [
-        ("hushtally.release", "narrowed", 0, 0),
-        ("hushtally.ledger.account:Account", "save", 0, 0),
+        ("hushtally.privacy.release", "narrowed", 0, 0),
+        ("hushtally.privacy.ledger.account:Account", "save", 0, 0),
         ("hushtally.ledger:Ledger", "charge", 0.2, 7),
         ("hushtally.storage", "write", 0.2, 7),
     ],

@@ -7,14 +7,14 @@ import pytest
 from apache_beam.runners.portability.prism_runner import PrismRunner
 from apache_beam.utils.subprocess_server import SubprocessServer
 
-from hushtally import inputs
+from hushtally.base.times import DAY
 from hushtally.errors import InputError, UsageError
-from hushtally.ledger import Ledger
-from hushtally.times import DAY
+from hushtally.ingest import scanning as inputs
+from hushtally.ingest.report_files import to_record
+from hushtally.privacy.ledger import Ledger
 from hushtally.wire.batches import Origin
-from hushtally.wire.files import to_record
-from tests.pipelines.batch_site import Site, files_in
-from tests.support import START, answers, day, write_config
+from tests.support.batch_site import Site, files_in
+from tests.support.deployment import START, answers, day, write_config
 
 VOUCHED = 'complete_through = "incoming/COMPLETE"'
 

@@ -6,17 +6,17 @@ from dataclasses import replace
 import pytest
 
 from hushtally import storage
-from hushtally.config_file import load_config
-from hushtally.decoding.decode import decode
+from hushtally.config.load import load_config
 from hushtally.errors import InputError, LedgerError, OutputError
-from hushtally.ledger import Ledger
-from hushtally.listing import list_inputs
+from hushtally.ingest.listing import list_inputs
 from hushtally.pipelines import batch
-from hushtally.publishing import publish
-from hushtally.run_plan import Request
-from tests.ledger.drafts import charge
-from tests.pipelines.batch_site import Site
-from tests.support import answers, day, deploy, hushtally, write_config
+from hushtally.privacy.ledger import Ledger
+from hushtally.results.decode import decode
+from hushtally.results.publishing import publish
+from hushtally.runs.prepare import Request
+from tests.support.batch_site import Site
+from tests.support.deployment import answers, day, deploy, hushtally, write_config
+from tests.support.drafts import charge
 
 
 def test_a_link_counts_by_its_own_ending(tmp_path):

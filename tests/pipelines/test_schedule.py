@@ -15,18 +15,18 @@ from functools import partial
 import pytest
 
 from hushtally import storage
-from hushtally.config_file import load_config
+from hushtally.base.times import DAY, LATEST, compact_time, format_time
+from hushtally.config.load import load_config
 from hushtally.errors import InputError
-from hushtally.ledger import Ledger
+from hushtally.ingest.report_files import to_record
 from hushtally.pipelines import batch
 from hushtally.pipelines.follow import follow
-from hushtally.pipelines.runners import split_arguments
-from hushtally.run_plan import Request
-from hushtally.times import DAY, LATEST, compact_time, format_time
-from hushtally.wire.files import to_record
-from tests.engines.servers import wait_for
-from tests.pipelines.batch_site import Site
-from tests.support import answers, day, deploy, hushtally, no_noise, write_config
+from hushtally.privacy.ledger import Ledger
+from hushtally.runners.launch import split_arguments
+from hushtally.runs.prepare import Request
+from tests.support.batch_site import Site
+from tests.support.deployment import answers, day, deploy, hushtally, no_noise, write_config
+from tests.support.servers import wait_for
 
 
 def put(folder, name, payload):

@@ -8,9 +8,9 @@ import pytest
 from apache_beam.testing.util import assert_that, equal_to
 
 from hushtally.errors import InputError, UsageError
-from hushtally.pipelines.runners import new_pipeline, run_to_end
-from hushtally.screening import Deadlines
-from hushtally.tally import Tally
+from hushtally.ingest.screening import Deadlines
+from hushtally.privacy.tally import Tally
+from hushtally.runners.launch import new_pipeline, run_to_end
 from hushtally.transforms import (
     DecodeRappor,
     DecodeTallies,
@@ -21,7 +21,7 @@ from hushtally.transforms import (
     UnbiasRandomizedResponse,
 )
 from hushtally.wire.batches import Batches, Origin
-from tests.support import answers, day, deploy, no_noise
+from tests.support.deployment import answers, day, deploy, no_noise
 
 BASIC_RAPPOR = """
 [metrics.colour]

@@ -9,8 +9,8 @@ from apache_beam.testing import test_stream
 from apache_beam.transforms.window import TimestampedValue
 
 from hushtally.errors import InputError
-from hushtally.ledger import Ledger
-from hushtally.pipelines.runners import new_pipeline, run_to_end
+from hushtally.privacy.ledger import Ledger
+from hushtally.runners.launch import new_pipeline, run_to_end
 from hushtally.transforms import (
     DecodeTallies,
     LaplaceRelease,
@@ -18,7 +18,7 @@ from hushtally.transforms import (
     PublishResults,
     TallyReports,
 )
-from tests.support import answers, day, deploy, no_noise
+from tests.support.deployment import answers, day, deploy, no_noise
 
 HOUR = 3600
 

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from hushtally.pipelines.batch import run
-from hushtally.run_plan import Request
-from tests.support import ROOT, day, deploy, no_noise
+from hushtally.runs.prepare import Request
+from tests.support.deployment import ROOT, day, deploy, no_noise
 
 OUTSIDE_CLIENT = """
 import math, random, sys

@@ -1,0 +1,35 @@
+"""A metric's windows. Everywhere, a window is named by its start in Unix seconds."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from hushtally.base.arrays import Ints
+from hushtally.base.times import LATEST
+
+Time = TypeVar("Time", int, Ints)
+WindowKey = tuple[str, int]  # a metric and the start of a window
+
+
+@dataclass(frozen=True, kw_only=True)
+class Windows:
+    start: int
+    length: int
+    lateness: int
+    end: int = LATEST
+
+    def containing(self, time: Time) -> Time:
+        return time - (time - self.start) % self.length
+
+    def first_from(self, time: int) -> int:
+        """The earliest window that starts at this time or later."""
+        return max(self.start, self.containing(time + self.length - 1))
+
+    def closes(self, window: Time) -> Time:
+        return window + self.length + self.lateness
+
+    def within(self, since: int, until: int) -> range:
+        """The windows that lie wholly between the two times."""
+        return range(self.first_from(since), min(until - self.length + 1, self.end), self.length)
+
+    def __contains__(self, window: int) -> bool:
+        return self.start <= window < self.end and self.containing(window) == window

@@ -1,0 +1,1 @@
+"""The device's side. It imports no server library."""

@@ -1,0 +1,238 @@
+"""Sends a device's reports to a collector, from a queue that survives a restart."""
+
+import http.client
+import logging
+import sqlite3
+import ssl
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from http import HTTPStatus
+from os import PathLike
+from pathlib import Path
+from urllib.parse import SplitResult, urlsplit
+
+from google.protobuf.message import DecodeError
+
+from hushtally.base.times import format_time
+from hushtally.client.client import Client, check_settings, make_batch
+from hushtally.config.model import Config, Metric
+from hushtally.errors import CapReachedError, DeliveryError, OutputError, UsageError
+from hushtally.wire import Report, ReportBatch
+
+_BATCH_BYTES = 256 << 10
+_BATCH_FRAMING = 18  # bytes, for the id
+_REPORT_FRAMING = 11  # bytes at most, for the time, the tag and the length
+_SHRINK = 8  # steep, since each batch that is still too large strands its reports
+_SCHEMA = """
+    PRAGMA secure_delete = ON;
+    CREATE TABLE IF NOT EXISTS client (
+        only INTEGER PRIMARY KEY CHECK (only = 1), state TEXT NOT NULL
+    );
+    CREATE TABLE IF NOT EXISTS waiting (
+        number INTEGER PRIMARY KEY, metric TEXT NOT NULL, report BLOB NOT NULL
+    );
+    CREATE TABLE IF NOT EXISTS stamped (number INTEGER PRIMARY KEY, batch BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS too_large (size INTEGER PRIMARY KEY);
+"""
+_log = logging.getLogger("hushtally.sender")
+
+
+def _parse_url(url: str) -> SplitResult:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if "@" in parts.netloc:
+            raise UsageError("a collector's URL cannot hold a user or a password")
+        # Or http.client fails after the stamping.
+        is_plain = url.isascii() and url.isprintable() and " " not in url
+        host = (parts.hostname or "").encode("idna")
+        if parts.scheme in ("http", "https") and host and parts.port != 0 and is_plain:
+            return parts
+    raise UsageError(f"{url!r} is not a collector's URL; write https://HOST/v1/reports")
+
+
+def _check_not_ended(metric: Metric, now: int) -> None:
+    if metric.windows.containing(now) >= metric.windows.end:
+        raise CapReachedError(f"{metric.name} ended at {format_time(metric.windows.end)}")
+
+
+def _waiting(db: sqlite3.Connection) -> list[tuple[int, Report]]:
+    rows = db.execute("SELECT number, report FROM waiting ORDER BY number").fetchall()
+    return [(number, Report.FromString(report)) for number, report in rows]
+
+
+class Sender:
+    """Keeps the client's state and its queue in one SQLite file, which processes may share.
+
+    A value is randomized at once, so it never reaches the disk.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        url: str,
+        path: str | PathLike[str],
+        *,
+        timeout: float = 30,
+        max_waiting: int = 1000,
+    ) -> None:
+        self._config, self._url, self._path = config, _parse_url(url), Path(path)
+        self._timeout, self._max_waiting = timeout, max_waiting
+
+    def record(self, metric: str, value: str | float, *, segment: str = "") -> None:
+        """Queues a report. Raises CapReachedError if `max_waiting` wait, or the metric ended."""
+        _check_not_ended(self._config.metric(metric), int(time.time()))
+        with self._transaction() as (db, client):
+            if self._is_full(db, metric):
+                self._discard_outdated(db)
+            if not (is_full := self._is_full(db, metric)):
+                report = client.randomize(metric, value, segment=segment).SerializeToString()
+                db.execute("INSERT INTO waiting (metric, report) VALUES (?, ?)", (metric, report))
+        if is_full:
+            raise CapReachedError(f"{self._max_waiting} reports of {metric} are already waiting")
+
+    def flush(self) -> int:
+        """Sends what the caps allow, and says how many batches were delivered.
+
+        After a DeliveryError nothing is lost: call it again later.
+        """
+        with self._transaction() as (db, _):
+            self._discard_outdated(db)
+        delivered = 0
+        refused: set[bytes] = set()
+        while self._next_batch(refused, stamp=False):
+            with closing(self._connect()) as connection:
+                # Only now may a report leave, so only now does it get its time and count.
+                if not (batch := self._next_batch(refused, stamp=True)):
+                    continue
+                if self._post(connection, batch):
+                    self._note_delivery(batch)
+                    delivered += 1
+                elif self._keeps_refused(batch):
+                    refused.add(batch)
+        if refused:
+            raise DeliveryError(
+                f"{self._url.netloc} answered 413 to {len(refused)} batch(es) of up to "
+                f"{max(map(len, refused))} bytes, which stay queued until their windows close; "
+                f"raise its limit on a body. {delivered} other batch(es) were delivered"
+            )
+        return delivered
+
+    def _is_full(self, db: sqlite3.Connection, metric: str) -> bool:
+        (count,) = db.execute("SELECT count(*) FROM waiting WHERE metric = ?", [metric]).fetchone()
+        return bool(count >= self._max_waiting)
+
+    def _discard_outdated(self, db: sqlite3.Connection) -> None:
+        """An unknown metric's reports stay, since another program may share the queue."""
+        causes: Counter[str] = Counter()
+        now = int(time.time())
+        for number, report in _waiting(db):
+            if metric := self._config.metrics.get(report.metric):
+                try:
+                    _check_not_ended(metric, now)
+                    check_settings(metric, report)
+                except (CapReachedError, UsageError) as error:
+                    causes[str(error)] += 1
+                    db.execute("DELETE FROM waiting WHERE number = ?", [number])
+        for cause, count in causes.items():
+            _log.warning("discarded %d waiting report(s): %s", count, cause)
+
+    def _next_batch(self, refused: set[bytes], stamp: bool) -> bytes | None:
+        """A batch to retry, or else a new one. Without `stamp` it is only a trial."""
+        with self._transaction(commit=stamp) as (db, client):
+            for (retry,) in db.execute("SELECT batch FROM stamped ORDER BY number").fetchall():
+                if retry not in refused:
+                    ReportBatch.FromString(retry)  # or damage would pass for a cut-off body
+                    return bytes(retry)
+            (too_large,) = db.execute("SELECT min(size) FROM too_large").fetchone()
+            room = min(too_large // _SHRINK, _BATCH_BYTES) if too_large else _BATCH_BYTES
+            hopeless = min(map(len, refused), default=None)
+            reports: list[Report] = []
+            size, now = _BATCH_FRAMING, int(time.time())
+            for number, report in _waiting(db):
+                grown = size + report.ByteSize() + _REPORT_FRAMING
+                if (reports and grown > room) or (hopeless and grown >= hopeless):
+                    continue
+                with suppress(CapReachedError, UsageError):
+                    self._config.metric(report.metric).window_at(now)  # the clock may be unset
+                    reports.append(client.stamp(report, now=now))
+                    size = grown
+                    db.execute("DELETE FROM waiting WHERE number = ?", [number])
+            if not reports:
+                return None
+            batch = make_batch(reports)
+            db.execute("INSERT INTO stamped (batch) VALUES (?)", [batch])
+            return batch
+
+    def _note_delivery(self, batch: bytes) -> None:
+        with self._transaction() as (db, _):
+            db.execute("DELETE FROM stamped WHERE batch = ?", [batch])
+            db.execute("DELETE FROM too_large WHERE size <= ?", [len(batch)])
+
+    def _keeps_refused(self, batch: bytes) -> bool:
+        """It cannot be split: an earlier try may have been stored, and would count again."""
+        reports, now = ReportBatch.FromString(batch).reports, time.time()
+        metrics = self._config.metrics
+        is_in_time = any(
+            each.metric in metrics and now < metrics[each.metric].windows.closes(each.time)
+            for each in reports
+        )
+        with self._transaction() as (db, _):
+            db.execute("INSERT OR IGNORE INTO too_large VALUES (?)", [len(batch)])
+            if not is_in_time:
+                db.execute("DELETE FROM stamped WHERE batch = ?", [batch])
+                _log.warning(
+                    "discarded %d report(s): their windows have closed, and %s still answers 413 "
+                    "to their batch of %d bytes",
+                    *(len(reports), self._url.netloc, len(batch)),
+                )
+        return is_in_time
+
+    def _connect(self) -> http.client.HTTPConnection:
+        # http.client, since it lets connecting be told apart from sending.
+        secure = self._url.scheme == "https"
+        kind = http.client.HTTPSConnection if secure else http.client.HTTPConnection
+        port = self._url.port or kind.default_port  # or it takes one from an IPv6 address
+        connection = kind(self._url.hostname or "", port, timeout=self._timeout)
+        try:
+            connection.connect()
+        except OSError as error:
+            raise DeliveryError(f"cannot connect to {self._url.netloc}: {error}") from None
+        return connection
+
+    def _post(self, connection: http.client.HTTPConnection, batch: bytes) -> bool:
+        """False if the batch is too large. Any other refusal would meet the next batch too."""
+        target = self._url._replace(scheme="", netloc="", fragment="").geturl() or "/"
+        headers = {"Content-Type": "application/x-protobuf"}
+        try:
+            # A server may answer and hang up before the body's end.
+            with suppress(ConnectionError, ssl.SSLEOFError):
+                connection.request("POST", target, batch, headers)
+            with connection.getresponse() as answer:
+                if answer.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+                    return False
+                text = answer.read(200).decode(errors="replace").strip()
+        except (OSError, http.client.HTTPException) as error:
+            raise DeliveryError(f"no answer from {self._url.netloc}: {error}") from None
+        if not 200 <= answer.status < 300:
+            raise DeliveryError(f"{self._url.netloc} answered {answer.status}: {text}")
+        if text and answer.headers.get_content_type() == "text/html":
+            raise DeliveryError(f"{self._url.netloc} answered with a web page, not as a collector")
+        return True
+
+    @contextmanager
+    def _transaction(self, commit: bool = True) -> Iterator[tuple[sqlite3.Connection, Client]]:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._path.touch(0o600)  # it holds the secret
+            with closing(sqlite3.connect(self._path, self._timeout, isolation_level=None)) as db:
+                db.executescript(_SCHEMA + "BEGIN IMMEDIATE;")
+                saved = db.execute("SELECT state FROM client").fetchone()
+                client = Client(self._config, saved and saved[0])
+                yield db, client
+                if commit:
+                    db.execute("INSERT OR REPLACE INTO client VALUES (1, ?)", [client.state])
+                    db.commit()
+        except (OSError, sqlite3.Error, DecodeError) as error:
+            raise OutputError(f"cannot use the queue in {self._path}: {error}") from None

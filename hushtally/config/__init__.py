@@ -1,0 +1,1 @@
+"""The configuration file, and the values that it is read into."""

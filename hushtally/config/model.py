@@ -1,0 +1,171 @@
+"""The configuration, as values that carry all that a worker needs."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+
+from hushtally.base.limits import MAX_TALLY_CELLS
+from hushtally.base.paths import is_inside, is_url
+from hushtally.base.times import format_time
+from hushtally.base.windows import Windows
+from hushtally.config.epsilon import check_epsilon
+from hushtally.errors import UsageError, require
+from hushtally.mechanisms.interface import Mechanism, check_listed, check_range
+
+_SAFE_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,98}[A-Za-z0-9_])?")
+_PASSWORD_IN_URL = re.compile(r"^\w+://[^/@:]*:.*@|[?&]\w*password=", re.IGNORECASE)
+_PASSWORD_PLACE = re.compile(r"env:\w+|file:/.+|secret:projects/.+/secrets/.+/versions/.+")
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    epsilon: Decimal
+    per: int | None = None  # seconds; None is the lifetime
+    reserve: Decimal = Decimal(0)
+
+    def __post_init__(self) -> None:
+        check_epsilon(self.epsilon, "epsilon")
+        check_epsilon(self.reserve, "reserve", allow_zero=True)
+        require(self.reserve < self.epsilon, "reserve", f"must be below epsilon, {self.epsilon}")
+        require(self.per != 0, "per", 'is zero; write a span such as "30d", or "lifetime"')
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    name: str
+    mechanism: Mechanism
+    windows: Windows
+    budget: str
+    release_epsilon: Decimal
+    segments: tuple[str, ...] = ()
+    max_reports_per_client: int = 1
+    expected_reports: int | None = None
+    has_own_start: bool = False
+
+    def __post_init__(self) -> None:
+        require(
+            bool(_SAFE_NAME.fullmatch(self.name)) and not _WINDOWS_DEVICE.fullmatch(self.name),
+            "name",
+            f"{self.name!r} is not safe as a folder's name; use up to 100 letters, digits, "
+            "'_', '-' and '.', and start with a letter or a digit",
+        )
+        check_epsilon(self.release_epsilon, "release_epsilon")
+        check_range(self.max_reports_per_client, "max_reports_per_client", 1, 10_000)
+        if self.expected_reports is not None:
+            check_range(self.expected_reports, "expected_reports", 1, 10**12)
+        check_listed(self.segments, "segments", at_least=0)
+        require("" not in self.segments, "segments", 'lists "", which names the total; remove it')
+        require(self.windows.length > 0, "window", 'is zero; write a span such as "1d"')
+        require(self.windows.start >= 0, "start", "is before 1970; choose a later time")
+        require(self.windows.end > self.windows.start, "end", "must come after start")
+        require(
+            math.prod(self.shape) <= MAX_TALLY_CELLS,
+            "mechanism",
+            f"needs a tally of {math.prod(self.shape):,} cells, and the limit is "
+            f"{MAX_TALLY_CELLS:,}; choose smaller sizes or fewer segments",
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the tally. A metric without segments has one."""
+        return (len(self.segments) or 1, *self.mechanism.shape)
+
+    @property
+    def sensitivity(self) -> int:
+        return self.mechanism.sensitivity * self.max_reports_per_client
+
+    def window_at(self, time: int) -> int:
+        window = self.windows.containing(time)
+        if window not in self.windows:
+            raise UsageError(
+                f"{format_time(time)} is in no window of {self.name}, which starts at "
+                f"{format_time(self.windows.start)}"
+            )
+        return window
+
+    def segment_position(self, segment: str) -> int:
+        listed = self.segments or ("",)
+        if segment not in listed:
+            wanted = f"one of the segments {', '.join(listed)}" if self.segments else "no segment"
+            raise UsageError(f"metric {self.name} takes {wanted}, not {segment!r}")
+        return listed.index(segment)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """Paths are absolute, or URLs."""
+
+    metrics: Mapping[str, Metric]
+    budgets: Mapping[str, Budget]
+    ledger: str
+    output: str
+    rejected: str
+    state: str
+    complete_through: str | None = None
+    retention: int | None = None
+    archive: str | None = None
+    ledger_password: str | None = None  # where to find it; never the password itself
+    max_clock_skew: int = 3600
+
+    def __post_init__(self) -> None:
+        require(bool(self.metrics), "metrics", "is empty; add a [metrics.NAME] table")
+        folders: set[str] = set()
+        for name, metric in self.metrics.items():
+            require(
+                metric.budget in self.budgets,
+                f"metrics.{name}.budget",
+                f"is {metric.budget!r}; add a [budgets.{metric.budget}] table, or name one of: "
+                + ", ".join(self.budgets),
+            )
+            require(
+                name.lower() not in folders,
+                f"metrics.{name}",
+                "differs from another metric only in letter case, so some systems would give "
+                "both one folder; rename it",
+            )
+            folders.add(name.lower())
+        self._check_ledger()
+        private = {"rejected": self.rejected, "state": self.state, "archive": self.archive}
+        for key, folder in private.items():
+            require(
+                not (folder and is_inside(folder, self.output)),
+                key,
+                "is for the operator only; choose a folder outside `output`",
+            )
+        require(
+            not is_inside(self.ledger, self.output),
+            "ledger",
+            "must outlive the published files; choose a path outside `output`",
+        )
+        require(
+            not is_inside(self.output, self.rejected),
+            "output",
+            "is for publishing; choose a folder outside `rejected`",
+        )
+
+    def _check_ledger(self) -> None:
+        # These messages quote nothing, in case a password was written by mistake.
+        require(
+            not is_url(self.ledger) or self.ledger.startswith("postgresql://"),
+            "ledger",
+            "must be the path of a SQLite file or a postgresql:// URL",
+        )
+        require(
+            not (is_url(self.ledger) and _PASSWORD_IN_URL.search(self.ledger)),
+            "ledger",
+            "holds a password, which would travel in the job graph; use ledger_password",
+        )
+        require(
+            self.ledger_password is None or bool(_PASSWORD_PLACE.fullmatch(self.ledger_password)),
+            "ledger_password",
+            'says where the password is: write "env:NAME", "file:/absolute/path" or '
+            '"secret:projects/PROJECT/secrets/NAME/versions/latest"',
+        )
+
+    def metric(self, name: str) -> Metric:
+        if name not in self.metrics:
+            raise UsageError(f"no metric is named {name!r}; there are: {', '.join(self.metrics)}")
+        return self.metrics[name]

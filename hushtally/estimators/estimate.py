@@ -1,0 +1,84 @@
+"""What a mechanism's estimator is told, and what it gives back."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hushtally.base.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How well the candidates explain the tally. A ratio near 1 is what noise alone leaves."""
+
+    chi_square: float
+    degrees_of_freedom: int
+
+    @property
+    def ratio(self) -> float:
+        return self.chi_square / self.degrees_of_freedom
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What a tally carries beside the clients' fresh noise."""
+
+    variance: float = 0  # of each cell's release noise, which may be a sum of several draws
+    largest_draw: float = 0  # the variance of the widest of those draws
+    repeats: int = 1  # the most reports that may share one client's remembered noise
+
+    @classmethod
+    def of_scale(cls, scale: float, repeats: int = 1) -> "Noise":
+        """One draw of the discrete Laplace distribution."""
+        variance = 2 * math.exp(-1 / scale) / math.expm1(-1 / scale) ** 2 if scale else 0.0
+        return cls(variance, variance, repeats)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a forecast needs to know of an estimator, beyond `Mechanism.variances`."""
+
+    holder_variance: float = 0  # more, for each report of the value
+    largest_weight: float = 1  # as in Estimate
+    skew: float = 0  # as in Estimate
+    repetition: float = 1  # how much remembered noise multiplies the local variance
+    hash_freedom: int = 0  # the independent cells that values collide in; 0 if they do not
+    fits_collisions: bool = True
+    assumption: str = ""  # a sentence for the reader, if the error depends on what clients hold
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """Unconstrained counts. A variance or a weight may be one number for all values."""
+
+    values: Sequence[str]
+    total: float
+    raw: Floats
+    local_variance: Floats | float
+    absent_variance: Floats | float  # the local variance, were nobody to hold the value
+    release_variance: Floats | float
+    largest_weight: Floats | float  # of any one cell in the estimate; it sets the tail's weight
+    skew: float = 0  # the local noise's third cumulant over its variance, for an absent value
+    complete: bool = False  # every report holds one of the values
+    best: Floats | None = None  # better than `raw` as a point estimate, though biased
+    unlisted: tuple[float, float] | None = None  # the count of other values, and its variance
+    fit: Fit | None = None
+    warnings: tuple[str, ...] = ()
+    mean_up_to: float | None = None  # the one count is a sum of numbers, in units of this
+
+    def with_the_rest_unlisted(self, more_variance: float) -> "Estimate":
+        """For counts with independent errors. `more_variance` is of the total, and any shared."""
+        variance = np.zeros_like(self.raw) + self.local_variance + self.release_variance
+        rest = self.total - float(self.raw.sum()), float(variance.sum()) + more_variance
+        return replace(self, unlisted=rest)
+
+    def only(self, kept: list[int]) -> "Estimate":
+        columns: dict[str, Any] = {
+            name: column[kept]
+            for name, column in vars(self).items()
+            if isinstance(column, np.ndarray)
+        }
+        return replace(self, values=[self.values[each] for each in kept], **columns)

@@ -1,0 +1,63 @@
+"""The plain fit: weighted least squares, or debiased ridge where the equations are too few."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from hushtally.base.arrays import Floats
+from hushtally.estimators.equations import Equations, Evidence, Solution
+from hushtally.estimators.estimate import Fit
+
+_ROUNDS = 3
+_STANDS_OUT = 3.5  # standard errors
+
+
+def least_squares(equations: Equations) -> tuple[Solution, Fit | None]:
+    unknowns = equations.design.shape[1]
+    mean = np.full(unknowns, equations.total / unknowns)
+    if not equations.is_determined:
+        return _ridge(equations, mean), None
+    # A prior this wide matters only to counts that the equations cannot tell apart.
+    evidence = Evidence(equations, mean, np.full(unknowns, 10 * equations.scale**2))
+    fit = fit_of(equations, evidence)
+    return evidence.solution(dispersion_of(fit)), fit
+
+
+def fit_of(equations: Equations, evidence: Evidence) -> Fit:
+    freedom = max(round(equations.informative_rows - evidence.parameters), 1)
+    return Fit(round(equations.chi_square(evidence.posterior_mean), 3), freedom)
+
+
+def dispersion_of(fit: Fit) -> float:
+    """Unlisted values act as more noise. Chance alone moves the ratio by about the margin."""
+    return max(fit.ratio - math.sqrt(2 / fit.degrees_of_freedom), 1)
+
+
+def _ridge(equations: Equations, mean: Floats) -> Solution:
+    """Counts that stand out get a wide prior of their own in the next round.
+
+    Under one prior for all, a common value leaks into those that share its bits, and they are
+    falsely detected.
+    """
+    large = np.zeros(len(mean), np.bool_)
+    for _ in range(_ROUNDS):
+        prior = spread_of_counts(equations, mean) + np.where(large, mean**2, 0)
+        evidence = Evidence(equations, mean, prior)
+        large = evidence.raw > _STANDS_OUT * np.sqrt(evidence.variance)
+        if not large.any():
+            break
+        rest = max(equations.total - evidence.raw[large].sum(), 0) / max((~large).sum(), 1)
+        mean = np.where(large, evidence.raw, rest)
+    return evidence.solution()
+
+
+def spread_of_counts(equations: Equations, mean: Floats) -> float:
+    """The variance round `mean` that would explain how much bits vary within a block."""
+    size, residual = equations.block_size, equations.observed - equations.design @ mean
+    spread = residual.reshape(-1, size).var(axis=1).sum() * size
+    noise = equations.own_variance.sum() * (size - 1)
+    block_sums = sparse.kron(sparse.eye_array(len(equations.own_variance)), np.ones((1, size)))
+    reach = (equations.design**2).sum() - ((block_sums @ equations.design) ** 2).sum() / size
+    variance = max(spread - noise, noise / math.sqrt(len(residual))) / max(reach, 1e-12)
+    return float(min(max(variance, 1e-6), equations.scale**2))

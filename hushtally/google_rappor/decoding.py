@@ -1,0 +1,87 @@
+"""Decodes upstream's counts, and writes its results file."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from hushtally.base.arrays import Ints
+from hushtally.base.text_files import FilePath, read_values
+from hushtally.errors import ConfigError, UsageError
+from hushtally.estimators.estimate import Noise
+from hushtally.google_rappor.inputs import read_counts, read_map, read_params
+from hushtally.mechanisms.interface import positions_in
+from hushtally.mechanisms.rappor import Rappor
+from hushtally.results.decode import fill
+from hushtally.results.model import Result
+from hushtally.results.render import to_csv
+
+_RESULT_COLUMNS = (
+    "string",
+    "estimate",
+    "std_error",
+    "proportion",
+    "prop_std_error",
+    "prop_low_95",
+    "prop_high_95",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _MappedRappor(Rappor):
+    """Looks its candidates' bits up, since a map may come from any hash."""
+
+    set_bits: Ints = field(compare=False, repr=False)
+
+    def bloom_bits(self, values: Sequence[str], cohorts: Sequence[int]) -> Ints:
+        bits: Ints = self.set_bits[positions_in(self.candidates, values), np.asarray(cohorts)]
+        return bits
+
+
+def decode_files(
+    params_path: FilePath,
+    counts_path: FilePath,
+    list_path: FilePath,
+    *,
+    is_map: bool = False,
+    hash: str = "python",
+    decoder: str = Rappor.decoder,
+) -> Result:
+    """`list_path` holds the candidates or a map. The result has no release noise."""
+    params = read_params(params_path)
+    if is_map:  # no hash is used, so take the one whose limits fit
+        hash = "java" if params.bits > 256 else "python"
+    settings: dict[str, Any] = asdict(params) | {"hash": hash, "decoder": decoder}
+    try:
+        mechanism = Rappor(**settings)
+    except ConfigError as error:
+        raise UsageError(
+            f"{params_path} (k is bits, h is hashes, m is cohorts), with the {hash} hash: {error}"
+        ) from None
+    counts = read_counts(counts_path, params)
+    if is_map:
+        candidates, set_bits = read_map(list_path, params)
+        mechanism = _MappedRappor(**settings, candidates=candidates, set_bits=set_bits)
+    else:
+        mechanism = replace(mechanism, candidates=read_values(list_path))
+    blank = Result(metric="", mechanism=mechanism.name, window_start="", window_end="")
+    return fill(blank, mechanism, to_cells(counts)[None], (), [Noise()])
+
+
+def to_cells(counts: Ints) -> Ints:
+    """A tally sums bits as +1 and -1, and has the number of reports last."""
+    reports = counts[:, :1]
+    return np.hstack([2 * counts[:, 1:] - reports, reports])
+
+
+def upstream_csv(result: Result) -> bytes:
+    """The detected strings, largest first."""
+    total = result.noisy_total
+    rows = []
+    for row in sorted(result.estimates, key=lambda row: -row.count):
+        if row.detected:
+            counts = (row.count, row.std_error, min(row.low, total), min(row.high, total))
+            shares = (round(count / total, 9) for count in counts)
+            rows.append((row.value, round(row.count), round(row.std_error), *shares))
+    return to_csv(_RESULT_COLUMNS, rows)

@@ -1,0 +1,130 @@
+"""Converts between serialized batches and Arrow columns, with no Python work per report."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from ptars import HandlerPool
+
+from hushtally.base.arrays import Ints
+from hushtally.config.model import Metric
+from hushtally.ingest.fast_parse import read_by_shape
+from hushtally.privacy.tally import Reports
+from hushtally.wire import ReportBatch
+from hushtally.wire.batches import Outline, has_outline, is_batch, parse_batch
+
+_WORTH_COMPARING = 64 << 10  # bytes
+
+
+@dataclass(frozen=True)
+class Columns:
+    reports: pa.StructArray
+    batch: Ints  # for each report, the position of its batch
+    received: Ints  # for each batch
+    unparsable: list[int]  # positions of batches
+
+
+@cache
+def _handler(message: Any = ReportBatch) -> Any:
+    return HandlerPool([message.DESCRIPTOR.file]).get_for_message(message.DESCRIPTOR)
+
+
+def _to_table(payloads: list[bytes], message: Any = ReportBatch) -> pa.RecordBatch:
+    try:
+        return _handler(message).list_to_record_batch(payloads)
+    except BaseException as error:
+        # A Rust panic is no Exception, and its class cannot be imported.
+        if type(error).__name__ == "PanicException":
+            raise ValueError(f"ptars cannot read a batch: {error}") from None
+        raise
+
+
+def to_columns(payloads: Sequence[bytes]) -> Columns:
+    """The reports come in no particular order."""
+    return _read_alike(payloads) or _read_any(payloads)
+
+
+def _read_alike(payloads: Sequence[bytes]) -> Columns | None:
+    if sum(map(len, payloads)) < _WORTH_COMPARING:
+        return None
+    accepted, unparsable = _keep_only(has_outline, payloads)
+    try:
+        table = _to_table(accepted, Outline)
+    except ValueError:
+        return None
+    if (found := read_by_shape(table["reports"].flatten(), _report_type())) is None:
+        return None
+    reports, positions = found
+    return Columns(
+        reports, _batch_of_each(table)[positions], table["received"].to_numpy(), unparsable
+    )
+
+
+def _read_any(payloads: Sequence[bytes]) -> Columns:
+    accepted, unparsable = _keep_only(is_batch, payloads)
+    try:
+        table = _to_table(accepted)
+    except ValueError:  # an unknown field of a kind that ptars cannot step over
+        plain = [(parse_batch(each) or ReportBatch()).SerializeToString() for each in accepted]
+        table = _to_table(plain)
+    reports, received = table["reports"].flatten(), table["received"].to_numpy()
+    return Columns(reports, _batch_of_each(table), received, unparsable)
+
+
+def _keep_only(
+    parses: Callable[[bytes], bool], payloads: Sequence[bytes]
+) -> tuple[list[bytes], list[int]]:
+    """ptars can panic on malformed bytes, so it reads only what protobuf's parser accepts."""
+    unparsable = [position for position, payload in enumerate(payloads) if not parses(payload)]
+    accepted = list(payloads)
+    for position in unparsable:
+        accepted[position] = b""
+    return accepted, unparsable
+
+
+def _batch_of_each(table: pa.RecordBatch) -> Ints:
+    return np.repeat(np.arange(len(table)), np.diff(table["reports"].offsets.to_numpy()))
+
+
+def to_batch(reports: pa.StructArray, batch_id: bytes = b"", received: int = 0) -> bytes:
+    schema = _schema()
+    listed = pa.ListArray.from_arrays([0, len(reports)], reports, schema.field("reports").type)
+    table = pa.record_batch([listed, [batch_id], [received]], schema=schema)
+    payload: bytes = _handler().record_batch_to_array(table)[0].as_py()
+    return payload
+
+
+def to_arrow(metric: Metric, reports: Reports) -> pa.StructArray:
+    count, payloads = len(reports), reports.payloads
+    row_numbers = np.arange(count + 1, dtype=np.int32)
+    bits = [None, row_numbers * payloads.bits.shape[1], np.ascontiguousarray(payloads.bits)]
+    report_type = _report_type()
+    columns = [
+        pa.repeat(metric.name, count),
+        np.full(count, reports.window, np.int64),
+        payloads.cohort.astype(np.uint32),
+        payloads.index.astype(np.uint32),
+        pa.Array.from_buffers(
+            pa.binary(), count, [None if each is None else pa.py_buffer(each) for each in bits]
+        ),
+        np.full(count, metric.mechanism.fingerprint, np.uint32),
+        pa.array(metric.segments or ("",)).take(reports.segment),
+        pa.ListArray.from_arrays(
+            row_numbers * payloads.indexes.shape[1],
+            payloads.indexes.astype(np.uint32).ravel(),
+            report_type.field("indexes").type,
+        ),
+    ]
+    return pa.StructArray.from_arrays(columns, fields=list(report_type))
+
+
+@cache
+def _schema() -> pa.Schema:
+    return _handler().list_to_record_batch([]).schema
+
+
+def _report_type() -> pa.StructType:
+    return _schema().field("reports").type.value_type

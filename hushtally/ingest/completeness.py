@@ -1,0 +1,47 @@
+"""The time up to which a run's input is known to be complete."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from hushtally import storage
+from hushtally.base.times import LATEST, parse_time
+from hushtally.config.model import Config
+from hushtally.errors import InputError, UsageError
+
+COLLECTOR_FOLDER = ".collector"
+COMPLETE_FILE = "COMPLETE"
+
+
+def closing_time(config: Config) -> int:
+    """The time by which a window must have closed. Read it before listing the input."""
+    now = int(time.time())
+    if config.complete_through is None:
+        return now
+    text = storage.read(config.complete_through).decode("utf-8-sig", "replace").strip()
+    try:
+        if text.upper() != "NOW":
+            through = int(text) if text.isdecimal() else parse_time(text)
+            if through <= LATEST:  # milliseconds would vouch for everything
+                return min(now, through)
+    except UsageError:
+        pass
+    raise InputError(
+        f"{config.complete_through} must hold a time such as 2026-01-31T06:00:00Z, "
+        f"not {text[:40]!r}"
+    )
+
+
+def collectors_among(folders: Iterable[str]) -> list[str]:
+    return [each for each in folders if storage.is_folder(storage.join(each, COLLECTOR_FOLDER))]
+
+
+def with_collectors(config: Config, inputs: Sequence[str]) -> Config:
+    """Without `complete_through`, heeds the slowest collector that owns an input folder."""
+    if config.complete_through:
+        return config
+    owned = [
+        replace(config, complete_through=storage.join(folder, COMPLETE_FILE))
+        for folder in collectors_among(inputs)
+    ]
+    return min(owned, key=closing_time, default=config)

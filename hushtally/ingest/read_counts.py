@@ -1,0 +1,54 @@
+"""Exact counts of what a run read. They reach the operator only."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from hushtally.base.windows import WindowKey
+
+
+@dataclass
+class Census:
+    accepted: Counter[WindowKey] = field(default_factory=Counter)
+    rejected: Counter[str] = field(default_factory=Counter)  # by reason
+    examples: dict[str, str] = field(default_factory=dict)  # a message for each reason
+    duplicate_batches: int = 0
+    windows_in_file: dict[str, set[WindowKey]] = field(default_factory=dict)
+    # Files with reports ahead of the clock, which a later run may accept.
+    unsettled_files: set[str] = field(default_factory=set)
+    skipped_files: dict[str, str] = field(default_factory=dict)  # damaged, and how
+
+    @classmethod
+    def merged(cls, parts: Iterable["Census"]) -> "Census":
+        whole = cls()
+        for part in parts:
+            whole.add(part)
+        return whole
+
+    @classmethod
+    def from_bytes(cls, packed: bytes) -> "Census":
+        parts = msgspec.msgpack.decode(packed)
+        return cls(
+            Counter(parts["accepted"]),
+            Counter(parts["rejected"]),
+            parts["examples"],
+            parts["duplicate_batches"],
+            {path: set(map(tuple, keys)) for path, keys in parts["windows_in_file"].items()},
+            set(parts["unsettled_files"]),
+            parts["skipped_files"],
+        )
+
+    def to_bytes(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+    def add(self, other: "Census") -> None:
+        self.accepted.update(other.accepted)
+        self.rejected.update(other.rejected)
+        self.examples.update(other.examples)
+        self.duplicate_batches += other.duplicate_batches
+        for path, windows in other.windows_in_file.items():
+            self.windows_in_file.setdefault(path, set()).update(windows)
+        self.unsettled_files |= other.unsettled_files
+        self.skipped_files |= other.skipped_files

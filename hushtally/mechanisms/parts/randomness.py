@@ -1,0 +1,69 @@
+"""Where an encoder gets its coins, so that a device and a simulation run the same code."""
+
+import hashlib
+import hmac
+import math
+import secrets
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from hushtally.base.arrays import Floats, Ints
+
+
+class Coins(Protocol):
+    """Uniform numbers in [0, 1). The first axis runs over clients."""
+
+    def fresh(self, *shape: int) -> Floats:
+        """New for each report."""
+
+    def remembered(self, purpose: str, keys: Sequence[object], width: int) -> Floats:
+        """A row for each key: the same whenever one client asks with that purpose and key."""
+
+
+def pick(uniform: Floats, choices: int) -> Ints:
+    """Turns coins into whole numbers below `choices`."""
+    return (uniform * choices).astype(np.int64)
+
+
+def lasting_choice(coins: Coins, purpose: str, clients: int, choices: int) -> Ints:
+    """A choice that each client makes once, whatever its value, such as its cohort."""
+    return pick(coins.remembered(purpose, [""] * clients, 1)[:, 0], choices)
+
+
+class DeviceCoins:
+    """One client's coins, from the operating system and from its secret."""
+
+    def __init__(self, secret: bytes, scope: str) -> None:
+        self._key = hmac.digest(secret, scope.encode(), "sha256")
+
+    def fresh(self, *shape: int) -> Floats:
+        return _uniform(secrets.token_bytes(8 * math.prod(shape))).reshape(shape)
+
+    def remembered(self, purpose: str, keys: Sequence[object], width: int) -> Floats:
+        # Saved state depends on this derivation: a change would redraw every device's noise.
+        seeds = (hmac.digest(self._key, f"{purpose}\0{key}".encode(), "sha256") for key in keys)
+        stream = b"".join(hashlib.shake_256(seed).digest(8 * width) for seed in seeds)
+        return _uniform(stream).reshape(len(keys), width)
+
+
+class SimulatedCoins:
+    """Many new clients' coins. Reusing a `memory` seed brings the same clients back."""
+
+    def __init__(
+        self, generator: "np.random.Generator", memory: "np.random.Generator | None" = None
+    ) -> None:
+        self._generator = generator
+        self._memory = memory or generator
+
+    def fresh(self, *shape: int) -> Floats:
+        return self._generator.random(shape)
+
+    def remembered(self, purpose: str, keys: Sequence[object], width: int) -> Floats:
+        return self._memory.random((len(keys), width))
+
+
+def _uniform(random_bytes: bytes) -> Floats:
+    top_bits = np.frombuffer(random_bytes, "<u8") >> np.uint64(11)
+    return np.asarray(top_bits * 2.0**-53, np.float64)

@@ -1,0 +1,1 @@
+"""Predicts errors and privacy before any report is collected."""

@@ -1,0 +1,119 @@
+"""The error to expect of a metric, and what its `detected` rule will find, before any report."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from hushtally.config.model import Metric
+from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.hashed import MOST_PASSES, STANDS_OUT, room_to_fit
+from hushtally.estimators.tails import FALSE_DISCOVERY_RATE, p_values
+from hushtally.planning.advice import Errors, expected_errors
+
+POWER = 0.8
+MOST_CLIENTS = 10**12
+# How many standard errors below its mean an estimate stays above, with that probability.
+_NORMAL_MARGIN = float(special.ndtri(POWER))
+_LAPLACE_MARGIN = -math.log(2 * (1 - POWER)) / math.sqrt(2)
+_UNLISTED_VALUES = 10_000  # taken to collide where there is no list
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """For one window's total, in which every client sends as many reports as it may."""
+
+    metric: Metric
+    values: int
+
+    @cached_property
+    def _traits(self) -> Traits:
+        return self.metric.mechanism.traits(self.metric.max_reports_per_client)
+
+    def errors(self, clients: int, share: float, *, as_fitted: bool = False) -> Errors:
+        """In the count of a value that this share of the clients holds."""
+        reports, traits = clients * self.metric.max_reports_per_client, self._traits
+        rare, count = expected_errors(self.metric, reports), share * reports
+        absent = rare.local**2 * traits.repetition
+        collisions, used, least_fitted = self._collisions(reports, absent + rare.release**2)
+        local = absent + collisions + count * traits.holder_variance * traits.repetition
+        # The fit costs its own values precision. From the others it takes some noise, and as
+        # much of their counts.
+        fitted = as_fitted or count >= least_fitted
+        gain, bias = (1 / (1 - used), 0.0) if fitted else (1 - used, used * count)
+        local = max(local, 0) * gain + bias**2
+        return Errors(reports, math.sqrt(local), rare.release * math.sqrt(gain))
+
+    def assumption(self) -> str | None:
+        """What the error depends on that no configuration tells."""
+        sentences = [self._traits.assumption] if self._traits.assumption else []
+        if self._traits.hash_freedom:
+            sentences.append(
+                f"Hash collisions are predicted for {self._colliding:,} values whose counts fall "
+                "as 1/rank (Zipf's law), and for typical hashes. Other counts, or common values "
+                "that are not listed, change the error, the more so with few cohorts or rows."
+            )
+        return " ".join(sentences) or None
+
+    @property
+    def _colliding(self) -> int:
+        return self.values or _UNLISTED_VALUES
+
+    def _collisions(self, reports: float, noise: float) -> tuple[float, float, float]:
+        """What fixed hashes add to the variance, if the values follow Zipf's law.
+
+        Then the share of the table's freedom that the fit uses, and the least count in the fit.
+        """
+        freedom, values = self._traits.hash_freedom, self._colliding
+        if not freedom or values < 2:
+            return 0, 0, 0
+        top = reports / (special.digamma(values + 1) + np.euler_gamma)
+        room = min(values, room_to_fit(freedom)) if self._traits.fits_collisions else 0
+        fitted = 0
+        # As in the decoder, taking out the values that stand out lets the next ones stand out.
+        for _ in range(MOST_PASSES + 1):
+            squares = top**2 * (special.zeta(2, fitted + 1) - special.zeta(2, values + 1))
+            least = STANDS_OUT * math.sqrt(noise + squares / freedom)
+            fitted = min(int(top / least), room)
+        return float(squares / freedom), fitted / freedom, max(least, top / (room + 1))
+
+    def detects(self, clients: int, share: float) -> bool:
+        """Whether `detected` is true in at least POWER of windows.
+
+        The other clients are taken to hold one common value. More such values only help, since
+        each discovery lowers the bar for the next.
+        """
+        # The decoder tests every value as though it were in the fit.
+        held, absent = (self.errors(clients, each, as_fitted=True) for each in (share, 0))
+        noise = Noise.of_scale(self.metric.sensitivity / float(self.metric.release_epsilon))
+        weight = self._traits.largest_weight
+        laplace = min(weight**2 * noise.variance * held.release**2 / max(held.total**4, 1e-300), 1)
+        margin = _NORMAL_MARGIN + (_LAPLACE_MARGIN - _NORMAL_MARGIN) * laplace
+        unlucky = Estimate(
+            values=("",),
+            total=held.reports,
+            raw=np.array([share * held.reports - margin * held.total]),
+            local_variance=held.local**2,
+            absent_variance=absent.local**2,
+            release_variance=held.release**2,
+            largest_weight=weight,
+            skew=self._traits.skew,
+        )
+        return bool(p_values(unlucky, noise)[0] <= FALSE_DISCOVERY_RATE * min(2 / self.values, 1))
+
+    def smallest_share(self, clients: int) -> float | None:
+        """None if not even a value that everyone holds is detected."""
+        holders = bisect_left(
+            range(clients + 1), True, lo=1, key=lambda each: self.detects(clients, each / clients)
+        )
+        return holders / clients if holders <= clients else None
+
+    def clients_needed(self, share: float) -> int | None:
+        """None if it takes more than MOST_CLIENTS."""
+        clients = bisect_left(
+            range(MOST_CLIENTS + 1), True, lo=1, key=lambda each: self.detects(each, share)
+        )
+        return clients if clients <= MOST_CLIENTS else None

@@ -1,0 +1,96 @@
+"""A plan in words and tables, for a terminal."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
+
+from hushtally.estimators.tails import FALSE_DISCOVERY_RATE
+from hushtally.planning.exposure import Exposure
+from hushtally.planning.forecast import MOST_CLIENTS, POWER
+from hushtally.planning.plan import Detection, MetricPlan, Plan
+from hushtally.results.render import table
+
+_WORTH_A_CHANGE = 0.95  # of the present error
+
+
+def plan_text(plan: Plan, *, is_new: bool) -> str:
+    """A metric that exists gets a block to paste only if that would be clearly better."""
+    parts = [part for each in plan.metrics for part in _metric(each, plan.group, is_new)]
+    if len(plan.metrics) > 1:
+        parts += ["== All metrics together", _privacy(plan.privacy, plan.group)]
+    rows = (
+        [
+            each.budget,
+            f"{each.epsilon:f}",
+            each.per,
+            each.runs_out or "never",
+            "the ledger" if each.from_ledger else "nothing spent",
+        ]
+        for each in plan.budgets
+    )
+    parts += ["== Budgets", table(("budget", "epsilon", "per", "runs out", "starting from"), rows)]
+    return "\n\n".join(parts)
+
+
+def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
+    yield (
+        f"== {plan.metric}: {plan.mechanism}, local epsilon {plan.local_epsilon:.4g}, "
+        f"release epsilon {plan.release_epsilon:f}\n"
+        f"Clients: {plan.clients:,}. Window: {plan.window}. "
+        f"Reports from each client in a window: {plan.max_reports_per_client:,}."
+    )
+    if plan.detection:
+        yield _wrap(_verdict(plan.detection))
+    if plan.mean_up_to is None:
+        subject, errors = "a share", list(map(_percent, astuple(plan.std_error)))
+    else:
+        subject = f"the mean (0 to {plan.mean_up_to:,.10g}), at most"
+        errors = [f"{each:,.4g}" for each in astuple(plan.std_error)]
+    yield table(("standard error", "local", "release", "total"), [[f"of {subject}", *errors]])
+    if plan.assumption:
+        yield _wrap(plan.assumption)
+    if best := plan.best:
+        if is_new or best.std_errors[best.mechanism] < _WORTH_A_CHANGE * plan.std_error.total:
+            rows = ([name, _percent(error)] for name, error in best.std_errors.items())
+            yield table(("mechanism", "standard error"), rows)
+            use = "" if is_new else f", in place of {plan.metric}"
+            caveat = " It has no lifetime bound." if plan.lifetime_epsilon else ""
+            yield f"The best is {best.mechanism}.{caveat} Paste this{use}:"
+            yield best.block.rstrip()
+        else:
+            yield "No other mechanism is clearly better."
+    yield _privacy(plan.privacy, group)
+    yield _wrap(plan.lifetime_note)
+
+
+def _verdict(detection: Detection) -> str:
+    share, smallest, needed = detection.share, detection.smallest_share, detection.clients_needed
+    clients = f"more than {MOST_CLIENTS:,}" if needed is None else f"{needed:,}"
+    return (
+        f"A {_percent(share)} share {'can' if detection.detectable else 'cannot'} be seen. "
+        + (
+            "No share can be detected. "
+            if smallest is None
+            else f"The smallest share that can be detected is {_percent(smallest)}. "
+        )
+        + f"Detecting {_percent(share)} takes {clients} clients. To detect is to be marked "
+        f"`detected` in {POWER:.0%} of windows, at a {FALSE_DISCOVERY_RATE:.0%} false discovery "
+        f"rate over {detection.values:,} values."
+    )
+
+
+def _privacy(exposures: Sequence[Exposure], group: int) -> str:
+    header = ("epsilon", "local", "release", f"local, group of {group:,}", "release, group")
+    rows = (
+        [f"a {each.span}", *(f"{float(number):,.8g}" for number in astuple(each)[1:])]
+        for each in exposures
+    )
+    return table(header, rows)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:,.0f}%" if share >= 1 else f"{100 * share:.3g}%"
+
+
+def _wrap(text: str) -> str:
+    return textwrap.fill(text, 88)

@@ -1,0 +1,131 @@
+"""The step that turns drafts into releases. It runs inside one write transaction."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, insert, select
+
+from hushtally.base.times import format_time
+from hushtally.config.epsilon import from_units, to_units
+from hushtally.config.model import Config
+from hushtally.errors import LedgerError, LedgerUnavailableError
+from hushtally.privacy.ledger.account import Account
+from hushtally.privacy.ledger.schema import metrics, pack_cells, releases, unpack_cells
+from hushtally.privacy.release import Draft, Release, Withheld
+
+BY_KEY = (
+    (releases.c.metric == bindparam("key_metric"))
+    & (releases.c.window_start == bindparam("key_window"))
+    & (releases.c.revision == bindparam("key_revision"))
+)
+WITHOUT_RESULT = select(*(column for column in releases.c if column.name != "result"))
+_FIND, _REMOVE, _ADD = (
+    WITHOUT_RESULT.where(BY_KEY),
+    delete(releases).where(BY_KEY),
+    insert(releases),
+)
+
+
+def key_of(metric: str, window: int, revision: int) -> dict[str, object]:
+    return {"key_metric": metric, "key_window": window, "key_revision": revision}
+
+
+def charge(
+    connection: Connection,
+    config: Config,
+    drafts: Sequence[Draft],
+    read_at: float,
+    retry_withheld: bool,
+) -> list[Release | Withheld]:
+    dates = [draft.window for draft in drafts]
+    accounts = {
+        name: Account.load(connection, name, min(dates), max(dates))
+        for name in {draft.budget for draft in drafts}
+    }
+    known = select(metrics.c.name, metrics.c.budget, metrics.c.pruned_before)
+    terms = {row.name: row for row in connection.execute(known)}
+    outcomes = []
+    for draft in drafts:
+        key = key_of(draft.metric, draft.window, draft.revision)
+        stored = connection.execute(_FIND, key).mappings().first()
+        if stored and not (stored["withheld"] and retry_withheld):
+            outcomes.append(to_outcome(stored))
+            continue
+        _check(config, draft, terms[draft.metric].budget, terms[draft.metric].pruned_before)
+        if stored:
+            connection.execute(_REMOVE, key)
+        row = _decide(accounts[draft.budget], draft) | {"read_at": read_at}
+        connection.execute(_ADD, row)
+        outcomes.append(to_outcome(row))
+    for account in accounts.values():
+        account.save(connection)
+    return outcomes
+
+
+def _check(config: Config, draft: Draft, budget: str, pruned_before: int) -> None:
+    windows = config.metrics[draft.metric].windows
+    subject = f"{draft.metric} {format_time(draft.window)}"
+    if draft.window not in windows:
+        raise LedgerError(f"{subject} is not the start of one of the metric's windows")
+    if draft.budget != budget:
+        raise LedgerError(f"{subject}: the metric has moved to budget {budget}; restart the job")
+    if draft.window < pruned_before:
+        raise LedgerError(f"{subject} has lost reports to retention, so it cannot be released")
+    if (early := windows.closes(draft.window) - time.time()) > 0:
+        # A broker's clock may be a little ahead of a worker's, which waiting mends.
+        error = LedgerUnavailableError if early < 60 else LedgerError
+        raise error(f"{subject} is open until {format_time(windows.closes(draft.window))}")
+
+
+def _decide(account: Account, draft: Draft) -> dict[str, object]:
+    epsilon = to_units(draft.epsilon)
+    paid = account.try_charge(draft.window, draft.revision, epsilon)
+    return {
+        "metric": draft.metric,
+        "window_start": draft.window,
+        "revision": draft.revision,
+        "withheld": not paid,
+        "published": False,
+        "budget": draft.budget,
+        "epsilon": epsilon,
+        "budget_left": (
+            account.left(draft.window) if paid else account.available(draft.window, draft.revision)
+        ),
+        "lifetime_spend": str(account.everything.lifetime),
+        "sensitivity": draft.sensitivity,
+        "noise_scale": draft.noise_scale,
+        "segments": json.dumps(draft.segments),
+        "cells": pack_cells(draft.cells) if paid else None,
+    }
+
+
+def to_outcome(row: Mapping[Any, Any]) -> Release | Withheld:
+    return to_withheld(row) if row["withheld"] else to_release(row)
+
+
+def to_withheld(row: Mapping[Any, Any]) -> Withheld:
+    return Withheld(**_common(row))
+
+
+def to_release(row: Mapping[Any, Any]) -> Release:
+    return Release(
+        **_common(row),
+        sensitivity=row["sensitivity"],
+        noise_scale=row["noise_scale"],
+        segments=tuple(json.loads(row["segments"])),
+        cells=unpack_cells(row["cells"]),
+        lifetime_spend=from_units(int(row["lifetime_spend"])),
+    )
+
+
+def _common(row: Mapping[Any, Any]) -> dict[str, Any]:
+    return {
+        "metric": row["metric"],
+        "window": row["window_start"],
+        "revision": row["revision"],
+        "budget": row["budget"],
+        "epsilon": from_units(row["epsilon"]),
+        "budget_left": from_units(row["budget_left"]),
+    }

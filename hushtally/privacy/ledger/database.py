@@ -1,0 +1,123 @@
+"""Connections to the ledger, and the one lock that every writer takes."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import Connection, Engine, NullPool, create_engine, exc, make_url
+
+from hushtally.base.extras import needs_extra
+from hushtally.base.paths import is_url
+from hushtally.config.model import Config
+from hushtally.errors import ConfigError, LedgerError, LedgerUnavailableError
+from hushtally.privacy.ledger.password import resolve_password
+
+LOCK_TIMEOUT_SECONDS = 60
+_DAMAGE = (
+    exc.DBAPIError,
+    exc.NoResultFound,
+    exc.MultipleResultsFound,
+    zlib.error,
+    json.JSONDecodeError,
+)
+# How a reader and a writer begin.
+_SQLITE = {False: "BEGIN", True: "BEGIN IMMEDIATE"}
+_POSTGRESQL = {
+    False: "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+    # Under a stricter level the snapshot would date from before the wait for the lock. The
+    # idle limit frees the lock of a worker that vanished.
+    True: f"""
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        SET LOCAL lock_timeout = '{LOCK_TIMEOUT_SECONDS}s';
+        SET LOCAL idle_in_transaction_session_timeout = '5min';
+        SELECT set_config('synchronous_commit', 'on', true)
+            WHERE current_setting('synchronous_commit') = 'off';
+        SELECT pg_advisory_xact_lock({int.from_bytes(b"hushtal")})
+    """,
+}
+
+
+class Database:
+    def __init__(self, config: Config) -> None:
+        self.location = config.ledger
+        self._is_file = not is_url(config.ledger)
+        if self._is_file:
+            self._engine = create_engine("sqlite://", creator=self._open_file, poolclass=NullPool)
+        else:
+            self._engine = _postgresql(config)
+
+    def _open_file(self) -> sqlite3.Connection:
+        path = Path(self.location)
+        if not path.exists():
+            raise self.missing()
+        # mode=rw never creates the file. Transactions are begun by hand, to choose the lock.
+        uri = f"{path.absolute().as_uri()}?mode=rw"
+        connection = sqlite3.connect(uri, LOCK_TIMEOUT_SECONDS, isolation_level=None, uri=True)
+        connection.execute("PRAGMA synchronous = EXTRA")  # a charge must survive a power cut
+        return connection
+
+    def missing(self) -> LedgerError:
+        return LedgerError(
+            f"there is no ledger at {self.location}. For a new deployment run `hushtally init`; "
+            "otherwise find the old ledger, since a new one would spend the budget again"
+        )
+
+    def is_prepared(self) -> bool:
+        return not self._is_file or Path(self.location).exists()
+
+    def prepare(self) -> None:
+        """Makes room for a ledger, without harming one that is there."""
+        if self.is_prepared():
+            return
+        try:
+            Path(self.location).parent.mkdir(parents=True, exist_ok=True)
+            Path(self.location).touch()
+        except OSError as error:
+            raise LedgerError(f"cannot create {self.location}: {error.strerror}") from None
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[Connection]:
+        """Writers run one at a time, and each sees all that the last one did."""
+        try:
+            with self._engine.begin() as connection:
+                connection.exec_driver_sql((_SQLITE if self._is_file else _POSTGRESQL)[write])
+                yield connection
+        except (exc.OperationalError, exc.InterfaceError, exc.InternalError) as error:
+            raise LedgerUnavailableError(
+                f"cannot use the ledger at {self.location}: {_one_line(error.orig)}. "
+                "Run again once that is mended; nothing is charged twice"
+            ) from None
+        except exc.ProgrammingError as error:
+            raise LedgerError(
+                f"the ledger at {self.location} refused a request: {_one_line(error.orig)}"
+            ) from None
+        except _DAMAGE as error:
+            raise LedgerError(
+                f"the ledger at {self.location} is damaged: {getattr(error, 'orig', error)}. "
+                "Read docs/operations.md before you restore a copy"
+            ) from None
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def _postgresql(config: Config) -> Engine:
+    needs_extra("psycopg", "postgres")
+    try:
+        url = make_url(config.ledger).set(drivername="postgresql+psycopg")
+    except (exc.ArgumentError, ValueError):
+        raise ConfigError("ledger: write it as postgresql://USER@HOST:PORT/DATABASE") from None
+    settings = {
+        "password": resolve_password(config.ledger_password),
+        "connect_timeout": 10,
+        "keepalives_idle": 30,
+        "prepare_threshold": None,  # a statement with several commands cannot be prepared
+    }
+    return create_engine(url, connect_args=settings, pool_size=1, pool_pre_ping=True)
+
+
+def _one_line(error: object) -> str:
+    return " ".join(str(error).split())

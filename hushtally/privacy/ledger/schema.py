@@ -1,0 +1,116 @@
+"""The ledger's tables. A change here needs a new format version and a migration."""
+
+import io
+import zlib
+
+import numpy as np
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    select,
+)
+
+from hushtally.base.arrays import Ints
+
+FORMAT_VERSION = 1
+
+metadata = MetaData()
+
+about = Table(
+    "ledger",
+    metadata,
+    Column("format_version", Integer, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("created", BigInteger, nullable=False),
+)
+
+# Every epsilon is a whole number of billionths.
+budgets = Table(
+    "budgets",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("epsilon", BigInteger, nullable=False),
+    Column("per", BigInteger),
+    Column("reserve", BigInteger, nullable=False),
+    # As text, since the sums of a renewing budget have no bound.
+    Column("spent_on_firsts", Text, nullable=False),
+    Column("spent_on_revisions", Text, nullable=False),
+)
+
+metrics = Table(
+    "metrics",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("parameters", Text, nullable=False),  # JSON: all that may never change
+    Column("segments", Text, nullable=False),  # JSON
+    Column("budget", Text, nullable=False),
+    Column("first_window", BigInteger, nullable=False),
+    # Windows before this time may have lost reports to retention.
+    Column("pruned_before", BigInteger, nullable=False),
+)
+
+# The releases' epsilons summed by budget and date, so that a check reads few rows.
+charges = Table(
+    "charges",
+    metadata,
+    Column("budget", Text, primary_key=True),
+    Column("window_start", BigInteger, primary_key=True),
+    Column("firsts", BigInteger, nullable=False),
+    Column("revisions", BigInteger, nullable=False),
+)
+
+releases = Table(
+    "releases",
+    metadata,
+    Column("metric", Text, primary_key=True),
+    Column("window_start", BigInteger, primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("withheld", Boolean, nullable=False),
+    Column("published", Boolean, nullable=False),
+    Column("read_at", Double, nullable=False),  # when the run listed its input
+    Column("budget", Text, nullable=False),
+    Column("epsilon", BigInteger, nullable=False),
+    Column("budget_left", BigInteger, nullable=False),
+    Column("lifetime_spend", Text, nullable=False),
+    Column("sensitivity", BigInteger, nullable=False),
+    Column("noise_scale", Double, nullable=False),
+    Column("segments", Text, nullable=False),  # JSON
+    Column("cells", LargeBinary),  # the noisy tally: .npy under zlib
+    Column("result", LargeBinary),  # the published JSON under zlib
+)
+# Answers "what is still due" without reading the tallies.
+Index(
+    "release_states",
+    *releases.c["metric", "window_start", "revision", "withheld", "published", "read_at"],
+)
+
+_newer = releases.alias("newer")
+is_current = ~releases.c.withheld & ~(
+    select(_newer.c.revision)
+    .where(
+        _newer.c.metric == releases.c.metric,
+        _newer.c.window_start == releases.c.window_start,
+        _newer.c.revision > releases.c.revision,
+        ~_newer.c.withheld,
+    )
+    .exists()
+)
+
+
+def pack_cells(cells: Ints) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, cells, allow_pickle=False)
+    return zlib.compress(buffer.getbuffer(), 1)
+
+
+def unpack_cells(packed: bytes) -> Ints:
+    cells: Ints = np.load(io.BytesIO(zlib.decompress(packed)), allow_pickle=False)
+    return cells

@@ -1,0 +1,86 @@
+"""A tally on its way from exact to published."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from hushtally.base.arrays import Ints
+from hushtally.base.times import format_time
+from hushtally.config.model import Metric
+from hushtally.errors import UsageError
+from hushtally.privacy.noise import Sampler, add_laplace_noise, noise_scale
+from hushtally.privacy.tally import Tally, narrowed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """A noisy tally that nobody has paid for yet. It must never be published."""
+
+    metric: str
+    window: int
+    revision: int
+    budget: str
+    epsilon: Decimal
+    sensitivity: int
+    noise_scale: float
+    segments: tuple[str, ...]
+    cells: Ints
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release:
+    """A noisy tally as the ledger holds it: charged, and safe to publish."""
+
+    metric: str
+    window: int
+    revision: int
+    budget: str
+    epsilon: Decimal
+    sensitivity: int
+    noise_scale: float
+    segments: tuple[str, ...]
+    cells: Ints
+    budget_left: Decimal
+    lifetime_spend: Decimal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Withheld:
+    """A window that did not fit its budget."""
+
+    metric: str
+    window: int
+    revision: int
+    budget: str
+    epsilon: Decimal
+    budget_left: Decimal  # what this release could have spent
+
+    def __str__(self) -> str:
+        start = format_time(self.window)
+        return (
+            f"withheld {self.metric} {start}: it needs epsilon {self.epsilon:f}, and budget "
+            f"{self.budget} has {self.budget_left:f} left for it. To try again, raise the budget, "
+            f"run `hushtally budget CONFIG --apply`, then `run` with --from {start}"
+        )
+
+
+def draft(
+    metric: Metric, tally: Tally, revision: int = 0, sampler: Sampler = add_laplace_noise
+) -> Draft:
+    """Puts noise on every cell."""
+    if tally.cells.shape != metric.shape or tally.cells.dtype.kind != "i":
+        raise UsageError(
+            f"a tally of {metric.name} must be signed integers of shape {metric.shape}, "
+            f"not {tally.cells.dtype} of shape {tally.cells.shape}"
+        )
+    scale = noise_scale(metric.sensitivity, metric.release_epsilon)
+    return Draft(
+        metric=metric.name,
+        window=tally.window,
+        revision=revision,
+        budget=metric.budget,
+        epsilon=metric.release_epsilon,
+        sensitivity=metric.sensitivity,
+        noise_scale=scale,
+        segments=metric.segments,
+        cells=narrowed(sampler(tally.cells, scale)),
+    )

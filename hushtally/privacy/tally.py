@@ -1,0 +1,108 @@
+"""Valid reports, and their exact sums. Both are for the operator only."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hushtally.base.arrays import Ints
+from hushtally.config.model import Config, Metric
+from hushtally.mechanisms.parts.payloads import Payloads
+
+
+@dataclass(frozen=True)
+class Reports:
+    """Valid reports of one metric and window, as columns."""
+
+    metric: str
+    window: int
+    segment: Ints  # positions in the metric's `segments`
+    payloads: Payloads
+
+    def __len__(self) -> int:
+        return len(self.segment)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The exact sums of one metric and window. The cells' first axis runs over segments."""
+
+    metric: str
+    window: int
+    cells: Ints
+    follows: int | None = None  # in a stream, the metric's window that closed just before
+
+
+@dataclass(frozen=True)
+class PartialTally:
+    """Part of a tally, packed for a shuffle."""
+
+    metric: str
+    window: int
+    positions: Ints | slice  # in the flattened cells
+    amounts: Ints
+
+    @classmethod
+    def empty(cls, metric: str, window: int) -> "PartialTally":
+        return cls(metric, window, slice(0), np.zeros(0, np.int8))
+
+    @classmethod
+    def of(cls, tally: Tally) -> "PartialTally":
+        flat = tally.cells.ravel()
+        positions: Ints | slice = slice(None)
+        if np.count_nonzero(flat) < len(flat) / 5:
+            positions = np.flatnonzero(flat).astype(np.int32)
+        return cls(tally.metric, tally.window, positions, narrowed(flat[positions]))
+
+
+def narrowed(numbers: Ints) -> Ints:
+    """The same numbers in the smallest signed type that holds them."""
+    largest = max(int(numbers.max(initial=0)), -int(numbers.min(initial=0)))
+    return numbers.astype(np.min_scalar_type(-largest - 1))
+
+
+def add_up(metric: Metric, window: int, parts: Iterable[PartialTally]) -> Tally:
+    cells = np.zeros(metric.shape, np.int64)
+    for part in parts:
+        cells.reshape(-1)[part.positions] += part.amounts
+    return Tally(metric.name, window, cells)
+
+
+def group_rows(keys: Ints) -> Iterator[tuple[int, Ints | slice]]:
+    """Each distinct key, with the rows that have it."""
+    if not len(keys):
+        return
+    if keys.min() == keys.max():
+        yield int(keys[0]), slice(None)
+        return
+    order = np.argsort(keys, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        yield int(keys[rows[0]]), rows
+
+
+class Tallier:
+    """Sums reports by metric and window."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._tallies: dict[tuple[str, int], Ints] = {}
+        self.cells_held = 0
+
+    def add(self, reports: Reports) -> None:
+        metric = self._config.metrics[reports.metric]
+        key = (reports.metric, reports.window)
+        if key not in self._tallies:
+            self._tallies[key] = np.zeros(metric.shape, np.int64)
+            self.cells_held += self._tallies[key].size
+        for segment, rows in group_rows(reports.segment):
+            metric.mechanism.tally(reports.payloads.take(rows), self._tallies[key][segment])
+
+    @property
+    def windows_held(self) -> int:
+        return len(self._tallies)
+
+    def drain(self) -> Iterator[PartialTally]:
+        self.cells_held = 0
+        while self._tallies:
+            key, cells = self._tallies.popitem()
+            yield PartialTally.of(Tally(*key, cells))

@@ -1,0 +1,85 @@
+"""What each budget has spent and has left, and when it runs out at the configured rate."""
+
+import heapq
+import time
+from bisect import bisect_right
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+
+from hushtally.base.times import LATEST, format_time
+from hushtally.config.epsilon import from_units, to_units
+from hushtally.config.model import Metric
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.ledger.account import Account
+from hushtally.privacy.ledger.terms import describe_per
+
+_FORECAST_WINDOWS = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class BudgetStatus:
+    budget: str
+    epsilon: Decimal
+    per: str
+    reserve: Decimal
+    spent_in_span: Decimal  # in the span that ends with the next window to be released
+    lifetime_spend: Decimal
+    left: Decimal
+    runs_out: str | None  # the start of the first window that will not fit
+
+
+def budget_statuses(ledger: Ledger) -> list[BudgetStatus]:
+    statuses = []
+    for name in ledger.budget_names():
+        metrics = [each for each in ledger.config.metrics.values() if each.budget == name]
+        upcoming = [(ledger.next_window(metric.name), metric) for metric in metrics]
+        date = min((window for window, _ in upcoming), default=int(time.time()))
+        account = ledger.account(name, date, LATEST)
+        statuses.append(
+            BudgetStatus(
+                budget=name,
+                epsilon=from_units(account.epsilon),
+                per=describe_per(account.per),
+                reserve=from_units(account.reserve),
+                spent_in_span=from_units(account.everything.worst_span(date, account.per)),
+                lifetime_spend=from_units(account.everything.lifetime),
+                left=from_units(account.left(date)),
+                runs_out=runs_out(account, upcoming),
+            )
+        )
+    return statuses
+
+
+def runs_out(account: Account, upcoming: list[tuple[int, Metric]]) -> str | None:
+    """Given each metric's next window. It uses the account up."""
+    schedules = [
+        (range(first, metric.windows.end, metric.windows.length), to_units(metric.release_epsilon))
+        for first, metric in upcoming
+    ]
+    if not schedules:
+        return None
+    if account.per is None:
+        return _lifetime_runs_out(account.available(0, 0), schedules)
+    # Once every metric has run for a whole span, later spans only repeat it.
+    horizon = max([*account.everything.dates, *(first for first, _ in upcoming)]) + 2 * account.per
+    rates: dict[range, int] = {}
+    for windows, amount in schedules:
+        rates[windows] = rates.get(windows, 0) + amount
+    dates = heapq.merge(*(range(each.start, min(each.stop, horizon), each.step) for each in rates))
+    for date in dict.fromkeys(islice(dates, _FORECAST_WINDOWS)):
+        amount = sum(amount for windows, amount in rates.items() if date in windows)
+        if not account.try_charge(date, 0, amount):
+            return format_time(date)
+    return None
+
+
+def _lifetime_runs_out(available: int, schedules: list[tuple[range, int]]) -> str | None:
+    def spent_through(date: int) -> int:
+        return sum(
+            amount * len(range(each.start, min(each.stop, date + 1), each.step))
+            for each, amount in schedules
+        )
+
+    date = bisect_right(range(LATEST), available, key=spent_through)
+    return format_time(date) if date < LATEST else None

@@ -1,0 +1,163 @@
+"""From one window's cells to its published result."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hushtally.base.arrays import Floats, Ints
+from hushtally.base.times import format_time
+from hushtally.config.model import Metric
+from hushtally.estimators import tails
+from hushtally.estimators.consistency import at_most, norm_sub, split_by_segment
+from hushtally.estimators.estimate import Estimate, Noise
+from hushtally.estimators.mixture import Mixture
+from hushtally.mechanisms.interface import Mechanism
+from hushtally.privacy.release import Release
+from hushtally.privacy.tally import Tally
+from hushtally.results.model import Guarantee, MeanRow, Result, Row, Unlisted
+
+_PLACES = 6
+_ENOUGH_TO_LEARN_FROM = 20  # values
+
+
+def decode(metric: Metric, tally: Tally | Release) -> Result:
+    """Estimates for one window. Only those of a Release are safe to publish."""
+    blank = Result(
+        metric=metric.name,
+        mechanism=metric.mechanism.name,
+        window_start=format_time(tally.window),
+        window_end=format_time(tally.window + metric.windows.length),
+    )
+    scale, segments = 0.0, metric.segments
+    if isinstance(tally, Release):
+        scale, segments = tally.noise_scale, tally.segments
+        blank = replace(blank, revision=tally.revision, guarantee=guarantee_of(metric, tally))
+    noise = Noise.of_scale(scale, metric.max_reports_per_client)
+    return fill(blank, metric.mechanism, tally.cells, segments, [noise] * len(tally.cells))
+
+
+def fill(
+    blank: Result,
+    mechanism: Mechanism,
+    cells: Ints,
+    segments: Sequence[str],
+    noises: Sequence[Noise],
+) -> Result:
+    """Completes a result from cells whose first axis, like `noises`, runs over segments."""
+    noise = replace(noises[0], variance=sum(each.variance for each in noises))
+    whole = mechanism.estimate(cells.sum(axis=0, dtype=np.float64), noise)
+    parts = [
+        mechanism.estimate_part(part.astype(np.float64), each, whole.values)
+        for part, each in zip(cells, noises, strict=True)
+        if segments
+    ]
+    if whole.mean_up_to is not None:
+        sources = zip(("", *segments), (whole, *parts), (noise, *noises), strict=False)
+        means = tuple(_mean_row(blank, whole.mean_up_to, *each) for each in sources)
+        return replace(blank, noisy_total=round(whole.total), means=means)
+    total = max(min(whole.total, round(whole.total)), 0)
+    counts = _consistent(whole, total)
+    segment_rows: list[Row] = []
+    if segments:
+        sizes = norm_sub(np.array([part.total for part in parts]), total)
+        guesses = np.stack([_consistent(*pair) for pair in zip(parts, sizes, strict=True)])
+        table = _round_down(split_by_segment(counts, guesses, sizes))
+        counts = table.sum(axis=0).round(_PLACES)
+        for segment in zip(segments, parts, noises, table, sizes, strict=True):
+            segment_rows.extend(_rows(blank, *segment))
+    return replace(
+        blank,
+        noisy_total=round(whole.total),
+        unlisted=_unlisted(whole),
+        fit=whole.fit,
+        warnings=blank.warnings + whole.warnings,
+        estimates=(*_rows(blank, "", whole, noise, counts, total), *segment_rows),
+    )
+
+
+def _consistent(estimate: Estimate, total: float) -> Floats:
+    best = _shrunk(estimate, total) if estimate.best is None else estimate.best
+    return _round_down(norm_sub(best, total) if estimate.complete else at_most(best, total))
+
+
+def _shrunk(estimate: Estimate, total: float) -> Floats:
+    """Posterior means. Where the counts are small, Norm-Sub alone keeps too much of the noise."""
+    if len(estimate.raw) < _ENOUGH_TO_LEARN_FROM or total < 1:
+        return estimate.raw
+    variance = (
+        np.full_like(estimate.raw, 1e-9) + estimate.local_variance + estimate.release_variance
+    )
+    typical = float(np.sqrt(np.median(variance)))
+    mixture = Mixture(min(max(typical / 4, 0.25), total / len(variance)), total + typical)
+    mixture.learn(estimate.raw, variance, steps=50)
+    return mixture.moments(estimate.raw, variance)[0]
+
+
+def _round_down(counts: Floats) -> Floats:
+    """Rounding up could take a sum past its total."""
+    rounded: Floats = np.floor(counts * 10**_PLACES) / 10**_PLACES
+    return rounded
+
+
+def _rows(
+    blank: Result, segment: str, estimate: Estimate, noise: Noise, counts: Floats, total: float
+) -> Iterator[Row]:
+    raw = estimate.raw
+    std_error = np.sqrt(np.zeros_like(raw) + estimate.local_variance + estimate.release_variance)
+    reach = tails.half_width(estimate, noise, std_error)
+    columns = (
+        counts,
+        np.floor(counts / max(total, 1) * 1e9) / 1e9,
+        raw.round(_PLACES),
+        std_error.round(_PLACES),
+        np.minimum((raw - reach).round(_PLACES).clip(0), counts),
+        np.maximum((raw + reach).round(_PLACES), counts),
+        tails.detect(estimate, noise),
+    )
+    key = _key(blank, segment)
+    for cells in zip(estimate.values, *(column.tolist() for column in columns), strict=True):
+        yield Row(*key, *cells)
+
+
+def _mean_row(
+    blank: Result, maximum: float, segment: str, estimate: Estimate, noise: Noise
+) -> MeanRow:
+    error = np.sqrt(np.zeros(1) + estimate.local_variance + estimate.release_variance)
+    sums = (estimate.raw[0], error[0], tails.half_width(estimate, noise, error)[0])
+    raw, std_error, reach = (float(each) * maximum / max(estimate.total, 1) for each in sums)
+    if estimate.total < max(4 * math.sqrt(noise.variance), 1):
+        # A total that noise alone could make is nothing to divide by.
+        raw, std_error, reach = maximum / 2, maximum / 2, maximum
+    mean, low, high = (min(max(each, 0.0), maximum) for each in (raw, raw - reach, raw + reach))
+    numbers = (round(each, _PLACES) for each in (mean, raw, std_error, low, high))
+    return MeanRow(*_key(blank, segment), max(round(estimate.total), 0), *numbers)
+
+
+def _key(blank: Result, segment: str) -> tuple[str, str, str, int, str]:
+    return blank.metric, blank.window_start, blank.window_end, blank.revision, segment
+
+
+def _unlisted(estimate: Estimate) -> Unlisted:
+    if estimate.unlisted is None:
+        return Unlisted(0, 0, 0)
+    if estimate.total <= 0:
+        return Unlisted(0, 0, 1)
+    count, variance = estimate.unlisted
+    reach = tails.NORMAL_95 * np.sqrt(variance)
+    shares = np.array([count, count - reach, count + reach]) / estimate.total
+    return Unlisted(*shares.clip(0, 1).round(_PLACES).tolist())
+
+
+def guarantee_of(metric: Metric, release: Release) -> Guarantee:
+    return Guarantee(
+        local_epsilon=round(metric.mechanism.epsilon, _PLACES),
+        release_epsilon=release.epsilon,
+        max_reports_per_client=metric.max_reports_per_client,
+        sensitivity=release.sensitivity,
+        noise_scale=release.noise_scale,
+        budget=release.budget,
+        budget_left=release.budget_left,
+        lifetime_spend=release.lifetime_spend,
+    )

@@ -1,0 +1,118 @@
+"""What is published for a window. The JSON files are these classes, field for field."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+import msgspec
+
+from hushtally.estimators.estimate import Fit
+
+
+class Row(msgspec.Struct, frozen=True, gc=False):
+    """One value in one segment. An empty segment is the total."""
+
+    metric: str
+    window_start: str
+    window_end: str
+    revision: int
+    segment: str
+    value: str
+    count: float
+    share: float
+    raw_count: float
+    std_error: float
+    low: float
+    high: float
+    detected: bool
+
+
+class MeanRow(msgspec.Struct, frozen=True, gc=False):
+    """The mean of a number in one segment, in that number's own unit."""
+
+    metric: str
+    window_start: str
+    window_end: str
+    revision: int
+    segment: str
+    reports: int  # noisy
+    mean: float  # within the metric's range
+    raw_mean: float
+    std_error: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Unlisted:
+    """The share of reports whose value is not a candidate, with its 95% interval."""
+
+    share: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guarantee:
+    local_epsilon: float
+    release_epsilon: Decimal
+    max_reports_per_client: int
+    sensitivity: int
+    noise_scale: float
+    budget: str
+    budget_left: Decimal
+    lifetime_spend: Decimal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """Without a guarantee it was decoded from an exact tally, and is for the operator only."""
+
+    format_version: int = 1
+    metric: str
+    mechanism: str
+    window_start: str
+    window_end: str
+    revision: int = 0
+    noisy_total: int = 0
+    unlisted: Unlisted = Unlisted(0, 0, 0)
+    fit: Fit | None = None
+    guarantee: Guarantee | None = None
+    warnings: tuple[str, ...] = ()
+    estimates: tuple[Row, ...] = ()
+    means: tuple[MeanRow, ...] = ()  # in place of estimates, for a mechanism that measures a mean
+
+    @property
+    def rows(self) -> tuple[Row, ...] | tuple[MeanRow, ...]:
+        return self.means or self.estimates
+
+
+GapReason = Literal["withheld", "not_released", "outside_range", "outside_metric"]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Consecutive windows that a roll-up lacks for one reason."""
+
+    start: str
+    end: str
+    windows: int
+    reason: GapReason
+
+
+@dataclass(frozen=True)
+class Rollup:
+    windows_summed: int
+    windows_in_span: int
+    missing: tuple[Gap, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RolledUp(Result):
+    """The result of a span of windows. It is never stored."""
+
+    rollup: Rollup
+
+
+def result_from_json(document: bytes) -> Result:
+    return msgspec.json.decode(document, type=Result)

@@ -1,0 +1,75 @@
+"""Reads results from the ledger, at no cost in budget."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from hushtally.base.text_files import FilePath, read_values
+from hushtally.base.times import LATEST
+from hushtally.config.model import Metric
+from hushtally.errors import UsageError
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.ledger.ledger import ReleaseKey
+from hushtally.results.model import Result, result_from_json
+from hushtally.results.publishing import stored_documents
+
+
+def selected_results(
+    ledger: Ledger,
+    metric: str,
+    since: int,
+    until: int,
+    span: int | None,
+    candidates: FilePath | None,
+) -> list[Result]:
+    settings = ledger.config.metric(metric)
+    if candidates is not None:
+        settings = with_candidates(settings, candidates)
+    if span is not None:
+        from hushtally.results.rollup import rolled_up
+
+        return list(rolled_up(ledger, settings, span, since, until))
+    if candidates is not None:
+        return list(decoded_again(ledger, settings, since, until))
+    return list(stored_results(ledger, metric, since, until))
+
+
+def stored_results(
+    ledger: Ledger, metric: str, since: int = 0, until: int = LATEST
+) -> Iterator[Result]:
+    """The highest revision of each released window that lies wholly in the range."""
+    keys = _current_keys(ledger, ledger.config.metric(metric), since, until)
+    return map(result_from_json, stored_documents(ledger, keys))
+
+
+def decoded_again(
+    ledger: Ledger, metric: Metric, since: int = 0, until: int = LATEST
+) -> Iterator[Result]:
+    """The same windows, from their noisy tallies and with this metric's candidates."""
+    from hushtally.results.decode import decode  # a plain query does without SciPy
+
+    for key in _current_keys(ledger, metric, since, until):
+        yield decode(metric, ledger.release(key))
+
+
+def has_candidates(metric: Metric) -> bool:
+    return bool(getattr(metric.mechanism, "candidates", ()))
+
+
+def with_candidates(metric: Metric, path: FilePath) -> Metric:
+    if not has_candidates(metric):
+        raise UsageError(
+            f"--candidates does not apply to {metric.name}, whose clients choose from fixed "
+            "values; it is for a metric with `candidates`"
+        )
+    mechanism = replace(metric.mechanism, candidates=read_values(path))  # type: ignore[call-arg]
+    if mechanism.tally_parameters() != metric.mechanism.tally_parameters():
+        raise UsageError(
+            f"--candidates does not apply to {metric.name}, whose stored tallies depend on its "
+            "candidates; count another list under a new metric name"
+        )
+    return replace(metric, mechanism=mechanism)
+
+
+def _current_keys(ledger: Ledger, metric: Metric, since: int, until: int) -> list[ReleaseKey]:
+    revisions = ledger.current_revisions(metric.name, since, until - metric.windows.length + 1)
+    return [(metric.name, window, revision) for window, revision in revisions.items()]

@@ -1,0 +1,94 @@
+"""Results as CSV and as tables for a terminal."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
+
+import msgspec
+
+from hushtally.results.model import GapReason, Result, RolledUp, Row
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_GAP_REASONS: dict[GapReason, str] = {
+    "withheld": "withheld for lack of budget",
+    "not_released": "not yet released",
+    "outside_range": "outside --from and --to",
+    "outside_metric": "before the metric's start or after its end",
+}
+
+
+def results_csv(results: Iterable[Result]) -> bytes:
+    return to_csv(*header_and_rows(results))
+
+
+def header_and_rows(results: Iterable[Result]) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
+    rows = [row for result in results for row in result.rows]
+    return (rows[0] if rows else Row).__struct_fields__, list(map(msgspec.structs.astuple, rows))
+
+
+def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(header)
+    writer.writerows(map(_csv_cell, row) for row in rows)
+    return text.getvalue().encode()
+
+
+def _csv_cell(cell: object) -> object:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS):
+        return "'" + cell  # or a spreadsheet would run it
+    return cell
+
+
+def results_table(results: Iterable[Result]) -> str:
+    header, rows = header_and_rows(results)
+    left = 6 if "value" in header else 5
+    return table(header, ([*map(_readable, header, row)] for row in rows), left)
+
+
+def unlisted_table(results: Iterable[Result]) -> str:
+    rows = (
+        [each.window_start, *(f"{share:.2%}" for share in astuple(each.unlisted))]
+        for each in results
+    )
+    return table(("window_start", "unlisted share", "low", "high"), rows)
+
+
+def notes_on(result: Result) -> Iterator[str]:
+    """What a reader of its rows must also know."""
+    if isinstance(result, RolledUp):
+        yield from _gap_messages(result)
+    for warning in result.warnings:
+        yield f"warning: {result.window_start}: {printable(warning)}"
+
+
+def _gap_messages(result: RolledUp) -> Iterator[str]:
+    for gap in result.rollup.missing:
+        yield (
+            f"{result.metric} {result.window_start} lacks {gap.windows:,} of its "
+            f"{result.rollup.windows_in_span:,} windows, from {gap.start} to {gap.end}: "
+            f"{_GAP_REASONS[gap.reason]}"
+        )
+
+
+def _readable(column: str, cell: object) -> object:
+    if isinstance(cell, float):
+        return format(cell, ".2%" if column == "share" else ",.1f" if abs(cell) >= 100 else ".3g")
+    return str(cell).lower() if isinstance(cell, bool) else cell
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> str:
+    """The first `left` columns are text, and the rest align to the right."""
+    from tabulate import tabulate
+
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    align = ["left"] * left + ["right"] * (len(header) - left)
+    return tabulate(cells, header, disable_numparse=True, colalign=align if cells else None)
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, which a terminal would obey."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

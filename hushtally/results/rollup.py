@@ -1,0 +1,127 @@
+"""Sums the noisy tallies of several windows and decodes the sum, at no cost in budget."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from decimal import Decimal
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from hushtally.base.arrays import Ints
+from hushtally.base.times import DAY, LATEST, format_span, format_time
+from hushtally.base.windows import Windows
+from hushtally.config.model import Metric
+from hushtally.errors import UsageError
+from hushtally.estimators.estimate import Noise
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.release import Release
+from hushtally.results.decode import fill, guarantee_of
+from hushtally.results.model import Gap, GapReason, RolledUp, Rollup
+
+_WEEK = 7 * DAY
+_A_MONDAY = 4 * DAY  # 1970-01-05
+
+
+def rolled_up(
+    ledger: Ledger, metric: Metric, span: int, since: int = 0, until: int = LATEST
+) -> Iterator[RolledUp]:
+    """One result for each span that has a released window wholly in the range."""
+    windows = metric.windows
+    spans = spans_of(windows, span)
+    revisions = ledger.current_revisions(metric.name, since, until - windows.length + 1)
+    for start, group in groupby(revisions, spans.containing):
+        summed = list(group)
+        withheld = [each.window for each in ledger.withheld(metric.name, start, start + span)]
+        known: dict[int, GapReason | None] = dict.fromkeys(withheld, "withheld")
+        known |= dict.fromkeys(summed)
+        gaps = tuple(_gaps(windows, start, start + span, since, until, known))
+        blank = RolledUp(
+            metric=metric.name,
+            mechanism=metric.mechanism.name,
+            window_start=format_time(start),
+            window_end=format_time(start + span),
+            revision=max(revisions[window] for window in summed),
+            rollup=Rollup(len(summed), span // windows.length, gaps),
+        )
+        keys = ((metric.name, window, revisions[window]) for window in summed)
+        yield _decode_sum(blank, metric, map(ledger.release, keys))
+
+
+def spans_of(windows: Windows, span: int) -> Windows:
+    """Spans start on Monday or at midnight where a window can, else at the metric's start."""
+    if span <= 0 or span % windows.length:
+        length = format_span(windows.length)
+        raise UsageError(
+            f"--rollup must be a whole number of the metric's windows, which last {length}; "
+            f"try {format_span(windows.length * (span // windows.length + 1))}"
+        )
+    start = windows.start
+    if span % _WEEK == 0:
+        start -= (start - _A_MONDAY) % _WEEK
+    elif span % DAY == 0 or DAY % span == 0:
+        start -= start % DAY
+    if start < 0 or windows.containing(start) != start:
+        start = windows.start
+    return Windows(start=start, length=span, lateness=windows.lateness)
+
+
+def _decode_sum(blank: RolledUp, metric: Metric, releases: Iterable[Release]) -> RolledUp:
+    cap = metric.max_reports_per_client
+    cells: dict[str, Ints] = defaultdict(lambda: np.zeros(metric.mechanism.shape, np.int64))
+    noises: dict[str, Noise] = defaultdict(lambda: Noise(repeats=0))
+    epsilon, sensitivity, widest = Decimal(0), 0, 0.0
+    for release in releases:
+        draw = Noise.of_scale(release.noise_scale).variance
+        for segment, part in zip(release.segments or ("",), release.cells, strict=True):
+            cells[segment] += part
+            so_far = noises[segment]
+            noises[segment] = Noise(
+                so_far.variance + draw, max(so_far.largest_draw, draw), so_far.repeats + cap
+            )
+        epsilon += release.epsilon
+        sensitivity += release.sensitivity
+        widest = max(widest, release.noise_scale)
+    guarantee = replace(
+        guarantee_of(metric, release),
+        release_epsilon=epsilon,
+        max_reports_per_client=cap * blank.rollup.windows_summed,
+        sensitivity=sensitivity,
+        noise_scale=widest,
+    )
+    filled = fill(
+        replace(blank, guarantee=guarantee),
+        metric.mechanism,
+        np.stack(list(cells.values())),
+        list(filter(None, cells)),
+        list(noises.values()),
+    )
+    assert isinstance(filled, RolledUp)
+    return filled
+
+
+def _gaps(
+    windows: Windows,
+    start: int,
+    end: int,
+    since: int,
+    until: int,
+    known: Mapping[int, GapReason | None],
+) -> Iterator[Gap]:
+    """Goes from one change to the next, since a span may hold millions of windows."""
+    asked = windows.within(since, until)
+
+    def reason_at(window: int) -> GapReason | None:
+        if window not in windows:
+            return "outside_metric"
+        return known.get(window, "not_released") if window in asked else "outside_range"
+
+    changes = {windows.start, asked.start, *map(windows.first_from, (asked.stop, windows.end))}
+    changes.update(known, (window + windows.length for window in known))
+    edges = [start, *sorted(each for each in changes if start < each < end), end]
+    for reason, group in groupby(pairwise(edges), lambda stretch: reason_at(stretch[0])):
+        if reason:
+            stretches = list(group)
+            first, last = stretches[0][0], stretches[-1][1]
+            count = (last - first) // windows.length
+            yield Gap(format_time(first), format_time(last), count, reason)

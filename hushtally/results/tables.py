@@ -1,0 +1,61 @@
+"""Published results as Arrow tables, for pandas, Polars and Parquet."""
+
+import warnings
+from collections.abc import Iterable
+from datetime import date
+
+import pyarrow as pa
+
+from hushtally.base.text_files import FilePath
+from hushtally.base.times import LATEST, parse_span, parse_time
+from hushtally.config.load import load_config
+from hushtally.config.model import Config
+from hushtally.privacy.ledger import Ledger
+from hushtally.results.model import Result, Row
+from hushtally.results.query import selected_results
+from hushtally.results.render import notes_on
+
+_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+_TIME = pa.timestamp("ms", "UTC")  # Parquet has no unit of seconds
+
+
+def read_results(
+    config: Config | FilePath,
+    metric: str,
+    *,
+    since: str | date | None = None,
+    until: str | date | None = None,
+    rollup: str | None = None,
+    candidates: FilePath | None = None,
+) -> pa.Table:
+    """What `hushtally query` prints, with typed columns. It costs no budget."""
+    with Ledger(config if isinstance(config, Config) else load_config(config)) as ledger:
+        results = selected_results(
+            ledger,
+            metric,
+            0 if since is None else parse_time(since),
+            LATEST if until is None else parse_time(until),
+            None if rollup is None else parse_span(rollup),
+            candidates,
+        )
+    for result in results:
+        for note in notes_on(result):
+            warnings.warn(note, stacklevel=2)  # a table has no place for them
+    return to_table(results)
+
+
+def to_table(results: Iterable[Result]) -> pa.Table:
+    rows = [row for result in results for row in result.rows]
+    columns = {}
+    for name, kind in (type(rows[0]) if rows else Row).__annotations__.items():
+        column = pa.array([getattr(row, name) for row in rows], _TYPES[kind])
+        columns[name] = column.cast(_TIME) if name.startswith("window_") else column
+    return pa.table(columns)
+
+
+def to_parquet(results: Iterable[Result]) -> bytes:
+    import pyarrow.parquet
+
+    sink = pa.BufferOutputStream()
+    pyarrow.parquet.write_table(to_table(results), sink)
+    return bytes(sink.getvalue())

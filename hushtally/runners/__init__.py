@@ -1,0 +1,1 @@
+"""Starts Beam's engines."""

@@ -1,0 +1,75 @@
+"""Removes raw reports whose windows are settled and old enough."""
+
+import logging
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from hushtally import storage
+from hushtally.base.paths import is_url
+from hushtally.base.times import format_time
+from hushtally.errors import InputError
+from hushtally.ingest.file_index import FileIndex
+from hushtally.ingest.rejected import is_rejected_file
+from hushtally.privacy.ledger import Ledger
+from hushtally.storage import FileInfo
+
+_log = logging.getLogger(__name__)
+
+
+def apply_retention(
+    ledger: Ledger, index: FileIndex, files: Sequence[FileInfo], roots: Sequence[str]
+) -> None:
+    config = ledger.config
+    if config.retention is None:
+        return
+    old = int(time.time()) - config.retention
+    # A metric that the configuration has dropped has no valid reports, so its files go by age.
+    horizons = dict.fromkeys(ledger.metric_names(), old + 1 + config.max_clock_skew)
+    for name, metric in config.metrics.items():
+        expiry, unsettled = metric.windows.containing(old), ledger.first_unsettled(name)
+        horizons[name] = min(expiry, unsettled)
+        if unsettled < min(expiry, ledger.next_window(name)):
+            _log.warning(
+                "retention is held up: %s %s was passed over; release it with `run`",
+                *(name, format_time(unsettled)),
+            )
+    # First, so that a crash cannot leave a window that looks whole and is not. The horizon
+    # follows the clock and not the files, so the ledger learns nothing of the reports.
+    ledger.mark_pruned(horizons)
+
+    may_hold_dropped = not horizons.keys() <= config.metrics.keys()
+
+    def is_expired(file: FileInfo) -> bool:
+        windows = index.windows_in(file)
+        if windows is None or (file.modified >= old and (may_hold_dropped or not windows)):
+            return False
+        return all(window < horizons[name] for name, window in windows)
+
+    # What a link leads to outside the input is somebody else's to remove.
+    owned = [root for root in roots if storage.is_folder(root) or not Path(root).is_symlink()]
+    inside = tuple(storage.join(storage.canonical(root), "") for root in owned)
+    expired = [
+        file
+        for file in files
+        if is_expired(file) and f"{file.path}/".startswith(inside) and _is_unchanged(file)
+    ]
+    # A link that led nowhere would stop every later run.
+    for link in storage.links_to({file.path for file in expired}, roots):
+        storage.delete(link)
+    if is_url(config.rejected) or storage.exists(config.rejected):
+        # An invalid report has no window to go by, so it ages from when it was set aside.
+        kept = storage.walk(config.rejected)
+        expired += [file for file in kept if is_rejected_file(file.path) and file.modified < old]
+    for file in expired:
+        storage.delete(file.path)
+    if expired:
+        _log.info("retention removed %d file(s)", len(expired))
+
+
+def _is_unchanged(listed: FileInfo) -> bool:
+    """A writer that reuses names may have put new reports there since the run listed it."""
+    try:
+        return listed in storage.walk(listed.path)
+    except InputError:  # a rival run has removed it
+        return False

@@ -1,0 +1,114 @@
+"""Tells the operator what a run did, or what it would do."""
+
+import logging
+import statistics
+from collections import Counter
+from dataclasses import dataclass, field
+
+from hushtally.base.times import format_time
+from hushtally.base.windows import WindowKey
+from hushtally.config.epsilon import from_units, to_units
+from hushtally.ingest.listing import Listing
+from hushtally.ingest.read_counts import Census
+from hushtally.ingest.rejected import UNPARSABLE
+from hushtally.planning.advice import noise_warning
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.release import Withheld
+from hushtally.results.render import printable, table
+from hushtally.runs.prepare import RunPlan
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    census: Census
+    listing: Listing
+    released: list[WindowKey] = field(default_factory=list)
+    withheld: list[Withheld] = field(default_factory=list)
+    preview: str = ""  # of a dry run
+    overtaken: list[WindowKey] = field(default_factory=list)  # released by a rival meanwhile
+
+
+def outcome_of(ledger: Ledger, plan: RunPlan, census: Census) -> RunOutcome:
+    if plan.request.dry_run:
+        return RunOutcome(census, plan.listing, preview=_preview(ledger, plan, census))
+    due, revision = set(plan.due.windows), plan.request.revision
+    since = min((window for _, window in due), default=0)
+    released: list[WindowKey] = []
+    overtaken: list[WindowKey] = []
+    withheld = []
+    for name in dict.fromkeys(name for name, _ in plan.due.windows):
+        for entry in ledger.history(name, since):
+            if (name, entry.window) in due and entry.revision == revision and not entry.withheld:
+                is_ours = entry.read_at == plan.read_at
+                (released if is_ours else overtaken).append((name, entry.window))
+        withheld += [
+            each
+            for each in ledger.withheld(name, since)
+            if (name, each.window) in due and each.revision == revision
+        ]
+    return RunOutcome(census, plan.listing, released, withheld, overtaken=overtaken)
+
+
+def log_census(plan: RunPlan, census: Census) -> None:
+    for problem in census.skipped_files.values():
+        _log.warning("skipped: %s", printable(problem))
+    _log.info(
+        "read %s file(s): %s valid reports, %s rejected, %s duplicate batches",
+        *map("{:,}".format, (len(census.windows_in_file), census.accepted.total())),
+        *map("{:,}".format, (census.rejected.total(), census.duplicate_batches)),
+    )
+    for reason, amount in census.rejected.most_common():
+        unit = "batch(es)" if reason == UNPARSABLE else "report(s)"
+        _log.warning("  %s: %s %s; %s", reason, f"{amount:,}", unit, census.examples[reason])
+    if census.rejected and not plan.request.dry_run:
+        _log.info("rejected reports are kept in %s", plan.config.rejected)
+
+
+def log_outcome(plan: RunPlan, outcome: RunOutcome) -> None:
+    for each in outcome.withheld:
+        _log.warning("%s", each)
+    if plan.unpublished:
+        _log.info("wrote the files of %d earlier release(s) again", len(plan.unpublished))
+    for name, windows in Counter(name for name, _ in outcome.released).items():
+        _log.info("released %d window(s) of %s to %s", windows, name, plan.config.output)
+    if outcome.overtaken:
+        _log.info("another run released %d window(s) first", len(outcome.overtaken))
+    if plan.request.until and not plan.due.windows:
+        limit = format_time(plan.listing.closed_by)
+        _log.info("nothing is due: no window in the range that closed by %s is waiting", limit)
+
+
+def _preview(ledger: Ledger, plan: RunPlan, census: Census) -> str:
+    config, due = plan.config, plan.due.windows
+    if not due:
+        return "Nothing is due."
+    rank = {name: position for position, name in enumerate(config.metrics)}
+    ordered = sorted(due, key=lambda key: (key[1], rank[key[0]]))
+    accounts = {
+        name: ledger.account(name, ordered[0][1], ordered[-1][1]) for name in config.budgets
+    }
+    unvouched = plan.due.given_reports_in(config, census.accepted).unvouched
+    stops, costs, rows = set(unvouched), Counter[str](), []
+    for name, window in ordered:
+        metric = config.metrics[name]
+        cost = to_units(metric.release_epsilon)
+        fits = accounts[metric.budget].try_charge(window, plan.request.revision, cost)
+        costs[metric.budget] += cost if fits else 0
+        action = "stop: empty" if (name, window) in stops else "release" if fits else "withhold"
+        reports = f"{census.accepted[name, window]:,}"
+        rows.append((name, format_time(window), action, reports, f"{metric.release_epsilon:f}"))
+    if stops:
+        _log.warning(
+            "the run would stop at an empty window; check the input, or pass --allow-empty"
+        )
+    for name, metric in config.metrics.items():
+        counts = [census.accepted[key] for key in due if key[0] == name and census.accepted[key]]
+        if counts and (warning := noise_warning(metric, statistics.median_low(counts))):
+            _log.warning("%s", warning)
+    totals = (
+        f"Would charge {from_units(cost):f} to budget {name}." for name, cost in costs.items()
+    )
+    header = ("metric", "window_start", "action", "reports", "epsilon")
+    return "\n".join([table(header, rows, left=3), "", *totals, "Nothing was charged."])

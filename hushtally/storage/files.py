@@ -1,0 +1,177 @@
+"""Files on the local disk or, for a URL, on one of Beam's file systems."""
+
+import atexit
+import os
+import secrets
+import threading
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from hushtally.base.paths import is_url
+from hushtally.errors import InputError, OutputError
+
+if TYPE_CHECKING:
+    from hushtally.storage.remote import RemoteFiles
+
+_unfinished: set[Path] = set()
+_starting_a_file = threading.RLock()
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    path: str
+    size: int
+    modified: float
+
+
+def _remote() -> "RemoteFiles":
+    from hushtally.storage.remote import RemoteFiles
+
+    return RemoteFiles()
+
+
+def join(folder: str, *names: str) -> str:
+    return "/".join([folder.rstrip("/"), *names])
+
+
+def exists(path: str) -> bool:
+    return _remote().exists(path) if is_url(path) else os.path.lexists(path)
+
+
+def is_folder(path: str) -> bool:
+    return not is_url(path) and Path(path).is_dir()
+
+
+@contextmanager
+def reading(path: str) -> Iterator[IO[bytes]]:
+    try:
+        with _remote().open(path) if is_url(path) else Path(path).open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def read(path: str) -> bytes:
+    with reading(path) as file:
+        return file.read()
+
+
+def write(path: str, content: bytes | Iterable[bytes]) -> None:
+    """The file appears whole and durable, or not at all."""
+    pieces = [content] if isinstance(content, bytes) else content
+    try:
+        if is_url(path):
+            _remote().write(path, pieces)
+        else:
+            _write_local(Path(path), pieces)
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _write_local(path: Path, pieces: Iterable[bytes]) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise NotADirectoryError("a file stands where its folder should be") from None
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(6)}.tmp")
+    try:
+        with _starting_a_file:
+            _unfinished.add(temporary)
+            file = temporary.open("xb")
+        with file:
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+        _unfinished.discard(temporary)
+    if os.name == "posix":  # the new name is durable only once its folder is
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@atexit.register
+def _remove_unfinished() -> None:
+    """After Ctrl-C, Python drops Beam's worker threads without running their `finally`."""
+    _starting_a_file.acquire()  # for good, so that none of them starts another
+    for temporary in _unfinished.copy():
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def delete(path: str) -> None:
+    try:
+        if is_url(path):
+            _remote().delete(path)
+        else:
+            Path(path).unlink(missing_ok=True)
+    except OSError as error:
+        raise OutputError(f"cannot remove {path}: {error.strerror or error}") from None
+
+
+def names_in(folder: str) -> set[str]:
+    """Empty for a folder that does not exist."""
+    if is_url(folder):
+        return {file.path.rsplit("/", 1)[-1] for file in walk(folder)}
+    with suppress(OSError):
+        return set(os.listdir(folder))  # noqa: PTH208 (several times faster)
+    return set()
+
+
+def walk(path: str) -> list[FileInfo]:
+    """The file itself, or every file below a folder except hidden ones."""
+    try:
+        if is_url(path):
+            return _remote().walk(path)
+        return list(_walk_local(canonical(path), set()))
+    except OSError as error:
+        raise InputError(
+            f"cannot read {error.filename or path}: {error.strerror or error}"
+        ) from None
+
+
+def links_to(targets: Collection[str], roots: Iterable[str]) -> list[str]:
+    """The symbolic links, among these paths and below them, that lead to one of these files."""
+    local = [Path(root) for root in roots if targets and not is_url(root)]
+    paths = (path for root in local for path in (root, *root.rglob("*")))
+    return [str(path) for path in paths if path.is_symlink() and os.path.realpath(path) in targets]
+
+
+def canonical(path: str) -> str:
+    """One name for a file however it is reached, unless only the link's ending tells its kind."""
+    if is_url(path):
+        return path
+    link, real = Path(path).absolute(), Path(os.path.realpath(path))
+    return str(
+        real if real.is_dir() or (real.exists() and _ending(real) == _ending(link)) else link
+    )
+
+
+def _ending(path: Path) -> list[str]:
+    suffixes = [each.lower() for each in path.suffixes]
+    return suffixes[-2:] if suffixes[-1:] == [".gz"] else suffixes[-1:]
+
+
+def _walk_local(path: str, visited: set[str]) -> Iterator[FileInfo]:
+    if not Path(path).is_dir():
+        status = Path(path).stat()
+        yield FileInfo(path, status.st_size, status.st_mtime)
+    elif path not in visited:
+        visited.add(path)
+        with os.scandir(path) as entries:
+            for entry in entries:
+                if entry.name.startswith("."):
+                    continue
+                if entry.is_symlink() or entry.is_dir():
+                    yield from _walk_local(canonical(entry.path), visited)
+                    continue
+                with suppress(FileNotFoundError):  # a writer's temporary file, just renamed
+                    status = entry.stat()
+                    yield FileInfo(entry.path, status.st_size, status.st_mtime)

@@ -1,0 +1,80 @@
+import pytest
+from apache_beam.io.tfrecordio import _TFRecordUtil
+
+from hushtally.ingest import scanning as inputs
+from hushtally.ingest.listing import list_inputs
+from hushtally.ingest.report_files import SUFFIXES, DamagedFileError, read_batches, write_batches
+from hushtally.wire import ReportBatch
+from hushtally.wire.batches import Origin, identify
+from tests.support.deployment import START, answers
+
+BATCH = answers(START, 0, 1, 1, batch_id=b"0123456789abcdef")
+
+
+@pytest.mark.parametrize("suffix", [*SUFFIXES, ".PB.GZ"])
+def test_what_is_written_is_read(tmp_path, suffix):
+    path = str(tmp_path / f"reports{suffix}")
+    write_batches(path, [BATCH])
+    assert list(read_batches(path)) == [BATCH]
+
+
+def test_records_are_the_same_as_beams(tmp_path):
+    with (tmp_path / "beam.tfrecord").open("wb") as file:
+        for payload in (BATCH, b"", BATCH):
+            _TFRecordUtil.write_record(file, payload)
+    assert list(read_batches(str(tmp_path / "beam.tfrecord"))) == [BATCH, b"", BATCH]
+
+
+@pytest.mark.parametrize("suffix", [".tfrecord", ".tfrecord.gz", ".pb.gz"])
+def test_every_cut_is_noticed(tmp_path, suffix):
+    path = tmp_path / f"reports{suffix}"
+    write_batches(str(path), [BATCH])
+    whole = path.read_bytes()
+    for length in range(1, len(whole)):
+        path.write_bytes(whole[:length])
+        with pytest.raises(DamagedFileError, match=path.name):
+            inputs.scan(inputs.Piece(Origin(str(path))))
+
+
+def test_every_changed_byte_of_a_record_is_noticed(tmp_path):
+    path = tmp_path / "reports.tfrecord"
+    write_batches(str(path), [BATCH])
+    whole = path.read_bytes()
+    for position, byte in enumerate(whole):
+        path.write_bytes(whole[:position] + bytes([byte ^ 1]) + whole[position + 1 :])
+        with pytest.raises(DamagedFileError):
+            inputs.scan(inputs.Piece(Origin(str(path))))
+
+
+def test_the_pieces_of_a_file_hold_each_batch_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(inputs, "_PIECE_BYTES", 100)
+    path, batches = str(tmp_path / "a.tfrecord"), [answers(START, 1) for _ in range(9)]
+    write_batches(path, batches)
+    pieces = inputs.scan(inputs.Piece(Origin(path))).pieces
+    read = [
+        (payload, origin.duplicate)
+        for piece in pieces
+        for part in inputs.read_piece(piece, {7})
+        for payload, origin in zip(part.payloads, part.origins, strict=True)
+        if payload
+    ]
+    assert len(pieces) > 2
+    assert read == [(batch, number == 7) for number, batch in enumerate(batches)]
+
+
+def test_a_batchs_identity_is_its_id_and_its_reports():
+    def digest(*indexes, batch_id=b"id", **options):
+        return identify(answers(START, *indexes, batch_id=batch_id, **options))[0]
+
+    assert digest(1) == digest(1, received=START)
+    assert len({digest(1), digest(0), digest(1, 1), digest(1, batch_id=b"other")}) == 4
+    assert identify(ReportBatch(received=START).SerializeToString()) is None
+
+
+@pytest.mark.parametrize("name", ["b.tfrecord-00000-of-00002", "b.tfrecords", "b.pb.zst"])
+def test_a_file_that_looks_like_reports_is_not_passed_over_in_silence(tmp_path, caplog, name):
+    for each in ("a.pb", "COMPLETE", "c.pb.tmp", name):
+        (tmp_path / each).write_bytes(BATCH)
+    assert len(list_inputs([str(tmp_path)])) == 1
+    assert "1 file(s)" in caplog.text
+    assert name in caplog.text

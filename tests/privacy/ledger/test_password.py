@@ -1,0 +1,49 @@
+import pytest
+
+from hushtally.config.load import load_config
+from hushtally.errors import ConfigError
+from hushtally.privacy.ledger.password import resolve_password
+from tests.support.deployment import write_config
+from tests.support.invoking import invoke
+
+URL = "postgresql://hushtally@127.0.0.1:1/ledger"
+
+
+def test_a_variable_is_read_when_it_is_needed(tmp_path, monkeypatch):
+    monkeypatch.setenv("THE_PASSWORD", "hunter2")
+    top = f'ledger = "{URL}"\nledger_password = "env:THE_PASSWORD"'
+    config = load_config(write_config(tmp_path, top=top))
+    assert "hunter2" not in repr(config)
+    monkeypatch.setenv("THE_PASSWORD", "changed")
+    assert resolve_password(config.ledger_password) == "changed"
+
+
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n"])
+def test_a_file_loses_only_its_line_ending(tmp_path, ending):
+    (tmp_path / "password").write_bytes(f" a:b@c {ending}".encode())
+    assert resolve_password(f"file:{tmp_path}/password") == " a:b@c "
+
+
+def test_a_reference_to_nothing_is_named(tmp_path, monkeypatch):
+    monkeypatch.delenv("THE_PASSWORD", raising=False)
+    with pytest.raises(ConfigError, match="no variable THE_PASSWORD"):
+        resolve_password("env:THE_PASSWORD")
+    with pytest.raises(ConfigError, match=r"no readable file .*absent"):
+        resolve_password(f"file:{tmp_path}/absent")
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        'ledger = "postgresql://hushtally:hunter2@127.0.0.1:1/ledger"',
+        'ledger = "postgresql://hushtally:a/b@hunter2@127.0.0.1:1/ledger"',
+        'ledger = "postgres://hushtally:hunter2@127.0.0.1:1/ledger"',
+        f'ledger = "{URL}?password=hunter2"',
+        f'ledger = "{URL}?sslmode=require&sslpassword=hunter2"',
+        f'ledger = "{URL}"\nledger_password = "hunter2"',
+    ],
+)
+def test_a_written_password_is_refused_and_not_echoed(tmp_path, top):
+    said = invoke("budget", write_config(tmp_path, top=top), exit_code=2).output
+    assert "ledger" in said
+    assert "hunter2" not in said

@@ -1,0 +1,74 @@
+"""The real sampler cannot be seeded, so each margin here is over five standard errors."""
+
+import math
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from hushtally.mechanisms.randomized_response import RandomizedResponse
+from hushtally.mechanisms.rappor import Rappor
+from hushtally.privacy import noise
+from hushtally.privacy.noise import add_laplace_noise, noise_scale
+from hushtally.privacy.release import draft
+from hushtally.privacy.tally import Tally
+from tests.mechanisms.contract import metric_of
+from tests.support.deployment import START
+
+ANSWERS = RandomizedResponse(values=tuple(map(str, range(4000))), local_epsilon=1)
+BLOOM = Rappor(bits=15, cohorts=250, f=0.5, p=0.5, q=0.75)
+
+
+def drawn_noise(metric, **options):
+    tally = Tally("m", START, np.full(metric.shape, 100))
+    drafted = draft(metric, tally, **options)
+    assert (tally.cells == 100).all()
+    return drafted.cells.astype(np.int64) - 100, drafted.noise_scale
+
+
+def has_scale(draws, scale):
+    mean_size = 1 / math.sinh(1 / scale)
+    return abs(abs(draws).mean() / mean_size - 1) < 0.1 and abs(draws.mean()) < 0.14 * scale
+
+
+@pytest.mark.parametrize(
+    ("mechanism", "cap", "scale"), [(ANSWERS, 1, 10), (ANSWERS, 3, 30), (BLOOM, 1, 160)]
+)
+def test_released_noise_has_the_stated_scale(mechanism, cap, scale):
+    draws, stated = drawn_noise(metric_of(mechanism, "0.1", max_reports_per_client=cap))
+    assert stated == scale
+    assert has_scale(draws, scale)
+
+
+@pytest.mark.parametrize("factor", [0.7, 1.3])
+def test_the_check_rejects_a_scale_30_percent_off(factor):
+    draws, stated = drawn_noise(
+        metric_of(ANSWERS, "0.1"),
+        sampler=lambda cells, scale: add_laplace_noise(cells, scale * factor),
+    )
+    assert not has_scale(draws, stated)
+
+
+def test_every_cell_gets_noise_of_its_own(monkeypatch):
+    monkeypatch.setattr(noise, "_CELLS_PER_CALL", 7)
+    mechanism = Rappor(bits=8, cohorts=3, f=0.5, p=0.5, q=0.75)
+    metric = metric_of(mechanism, "0.000001", segments=("x", "y"))
+    empty = Tally("m", START, np.zeros(metric.shape, np.int64, order="F"))
+    draws = np.array([draft(metric, empty).cells.ravel() for _ in range(3)])
+    assert draws.any(axis=0).all()
+    assert len(np.unique(draws, axis=1).T) == empty.cells.size
+    assert len(np.unique(draws, axis=0)) == 3
+
+
+@pytest.mark.parametrize("epsilon", ["0.3", "0.7", "3", "0.000007", "0.9"])
+def test_the_scale_is_never_rounded_down(epsilon):
+    scale = noise_scale(129, Decimal(epsilon))
+    assert math.nextafter(scale, 0) < 129 / Fraction(epsilon) <= scale
+
+
+def test_every_piece_of_a_large_tally_gets_noise_of_its_own(monkeypatch):
+    monkeypatch.setattr("hushtally.privacy.noise._CELLS_PER_CALL", 1000)
+    pieces = add_laplace_noise(np.zeros(4500, np.int64), 50.0).reshape(9, 500)
+    assert len({piece.tobytes() for piece in pieces}) == 9
+    assert ((pieces.std(axis=1) > 40) & (pieces.std(axis=1) < 120)).all()
