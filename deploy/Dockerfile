@@ -1,9 +1,9 @@
-# The Python worker, for Flink and Dataflow. Build it from the repository's root.
+# The Python worker image for Flink and Dataflow. Build it from the repository's root.
 FROM apache/beam_python3.11_sdk:2.77.0
 
 COPY . /opt/hushtally
 COPY deploy/flink/submit.sh /usr/local/bin/hushtally-on-flink
-# 9999 is Flink's user, with whom the workers share /data.
+# Use Flink's user id, 9999, because Flink and the workers share /data.
 RUN pip install --no-cache-dir "/opt/hushtally[gcp,kafka,postgres]" \
     && useradd --no-log-init --create-home --uid 9999 hushtally \
     && install -d -o 9999 -g 9999 /data

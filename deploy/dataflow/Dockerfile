@@ -1,7 +1,7 @@
-# The Flex Template's launcher, with this folder's configuration and lists.
+# The Flex Template's launcher image. It includes this folder's configuration and list files.
 FROM gcr.io/dataflow-templates-base/python311-template-launcher-base:20230622_RC00 AS google
 
-# The image that deploy/Dockerfile builds, so that the launcher and the workers match.
+# Start from the worker image (deploy/Dockerfile), so that the launcher and workers run the same code.
 # hadolint ignore=DL3006
 FROM hushtally-worker
 COPY --from=google /opt/google/dataflow/python_template_launcher /opt/google/dataflow/

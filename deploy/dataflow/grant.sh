@@ -1,5 +1,5 @@
 #!/bin/sh
-# Creates the account under which the launcher and the workers run, with the roles that they need.
+# Creates the service account for the launcher and the workers, and grants the roles that they need.
 set -eu
 : "${PROJECT:?}" "${REGION:?}" "${REPOSITORY:?}" "${SUBSCRIPTION:?}" "${SECRET:?}"
 : "${OUTPUT_BUCKET:?}" "${PRIVATE_BUCKET:?}"
@@ -13,7 +13,7 @@ grant projects add-iam-policy-binding "$PROJECT" --role=roles/dataflow.worker
 grant artifacts repositories add-iam-policy-binding "$REPOSITORY" --location="$REGION" \
   --role=roles/artifactregistry.reader
 grant secrets add-iam-policy-binding "$SECRET" --role=roles/secretmanager.secretAccessor
-# To read and rewind it, and to see its retention.
+# These roles let the job read the subscription, rewind it and check its retention setting.
 for role in subscriber viewer; do
   grant pubsub subscriptions add-iam-policy-binding "$SUBSCRIPTION" --role="roles/pubsub.$role"
 done

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Starts one of Beam's two services, in the job manager's network.
+# Starts Beam's job server or expansion service. Run it in the job manager's network namespace.
 set -eu
 case "${1:-}" in
 job-server)
@@ -8,8 +8,8 @@ job-server)
     --job-host=127.0.0.1 --job-port=8099 --artifact-port=0 --expansion-port=0
   ;;
 expansion)
-  # EMBEDDED runs Kafka's reader inside the task manager. Every jar is on its class path already,
-  # so a small one stands for them.
+  # EMBEDDED runs Kafka's reader inside the task manager. All the jars are already on its class
+  # path, so one small placeholder jar is staged instead of them.
   set -- org.apache.beam.sdk.expansion.service.ExpansionService 8097 \
     --defaultEnvironmentType=EMBEDDED --experiments=use_deprecated_read \
     --filesToStage=/opt/staged.jar

@@ -1,4 +1,4 @@
-# One machine: Flink, Kafka and PostgreSQL. See docs/deployment.md.
+# Runs Flink, Kafka and PostgreSQL on one machine. See docs/deployment.md.
 name: hushtally
 
 x-flink: &flink

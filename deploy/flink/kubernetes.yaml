@@ -1,8 +1,8 @@
-# Flink, Kafka and PostgreSQL, one of each, for a namespace of their own. It needs the Secret `ledger`
-# and the ConfigMap `hushtally`. See docs/deployment.md.
+# One instance each of Flink, Kafka and PostgreSQL. Apply this file in a dedicated namespace, after
+# you create the Secret `ledger` and the ConfigMap `hushtally`. See docs/deployment.md.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: this-namespace-only}  # Flink, Beam's services and this Kafka ask for no password
+metadata: {name: this-namespace-only}  # Flink, Beam's services and Kafka have no authentication here
 spec:
   podSelector: {}
   ingress:
@@ -74,7 +74,7 @@ spec:
   template:
     metadata: {labels: {app: kafka}}
     spec:
-      enableServiceLinks: false  # the image would take KAFKA_PORT for a setting
+      enableServiceLinks: false  # or the image would mistake Kubernetes' KAFKA_PORT variable for a setting
       securityContext: {fsGroup: 1000}
       containers:
         - name: kafka
@@ -129,7 +129,7 @@ spec:
     spec:
       securityContext: {runAsUser: 9999, runAsGroup: 9999, fsGroup: 9999}
       containers:
-        - name: launcher  # first, so that `kubectl exec` chooses it
+        - name: launcher  # listed first, so that `kubectl exec` uses it by default
           image: hushtally-worker
           command: [sleep, infinity]
           envFrom: [{secretRef: {name: ledger}}]
@@ -167,7 +167,7 @@ spec:
           envFrom: [{configMapRef: {name: flink}}]
           resources: {requests: {memory: 3Gi}}
           volumeMounts: [{name: data, mountPath: /data}]
-        - name: workers  # in this pod, since the two call each other on loopback
+        - name: workers  # in the task manager's pod, because they call each other on loopback
           image: hushtally-worker
           command: [python, -m, apache_beam.runners.worker.worker_pool_main, --service_port=50000]
           envFrom: [{secretRef: {name: ledger}}]

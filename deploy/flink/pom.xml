@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars that go beside Flink's own in its lib folder: Beam's job server, its Java worker and
+<!-- The jars to add to Flink's lib folder: Beam's job server, its Java worker and
      KafkaIO. Beam's version must equal the one in pyproject.toml. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
@@ -9,7 +9,7 @@
   <packaging>pom</packaging>
   <properties>
     <beam.version>2.77.0</beam.version>
-    <!-- Flink's distribution has these. -->
+    <!-- Flink's distribution already includes these. -->
     <excludeGroupIds>org.apache.flink,org.slf4j</excludeGroupIds>
   </properties>
   <dependencies>
@@ -33,14 +33,14 @@
       <artifactId>beam-sdks-java-io-kafka</artifactId>
       <version>${beam.version}</version>
       <exclusions>
-        <!-- Only for Avro, and not on Maven Central. -->
+        <!-- Excluded because only Avro needs it, and it is not on Maven Central. -->
         <exclusion>
           <groupId>io.confluent</groupId>
           <artifactId>*</artifactId>
         </exclusion>
       </exclusions>
     </dependency>
-    <!-- The Java worker needs this and does not declare it. -->
+    <!-- Beam's Java worker needs this dependency but does not declare it. -->
     <dependency>
       <groupId>com.github.jbellis</groupId>
       <artifactId>jamm</artifactId>

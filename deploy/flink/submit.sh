@@ -1,5 +1,6 @@
 #!/bin/sh
-# `hushtally run` or `hushtally stream`, with the options for this cluster. Yours come later, and win.
+# Calls `hushtally run` or `hushtally stream` with this cluster's options. Options that you pass
+# override them.
 set -eu
 command=${1:?usage: hushtally-on-flink run|stream CONFIG ...}
 config=${2:?name the configuration}

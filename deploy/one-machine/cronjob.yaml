@@ -1,5 +1,6 @@
-# The claim `hushtally` holds the ledger and the collector's folder. SQLite needs a block volume,
-# not NFS, so the job runs on the node of the collector's pod, labelled app=hushtally-collect.
+# The volume claim `hushtally` holds the ledger and the collector's folder. Use a block volume,
+# because SQLite is not safe on NFS. The job therefore runs on the same node as the collector's pod,
+# which must have the label app=hushtally-collect.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -9,7 +10,7 @@ spec:
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
-      backoffLimit: 0 # the next run catches up, and a retry would hide exit code 3
+      backoffLimit: 0 # a retry would hide exit code 3 (a withheld window); the next run catches up
       activeDeadlineSeconds: 21600
       template:
         spec:
@@ -24,7 +25,7 @@ spec:
                     matchLabels: { app: hushtally-collect }
           containers:
             - name: run
-              image: hushtally-worker # from deploy/Dockerfile
+              image: hushtally-worker # built from deploy/Dockerfile
               command:
                 - hushtally
                 - run

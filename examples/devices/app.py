@@ -12,7 +12,7 @@ config = load_config(Path(__file__).with_name("hushtally.toml"), candidates=Fals
 sender = Sender(config, url, queue_file, max_waiting=1)
 
 # Call this on a schedule that does not depend on the value, such as once a day.
-with suppress(CapReachedError):  # an earlier report still waits
+with suppress(CapReachedError):  # an earlier report is still queued
     sender.record("theme", theme)
 try:
     print(f"sent {sender.flush()} batch(es)")

@@ -1,12 +1,13 @@
 // Reports an app's theme: node client.mjs URL STATE_FILE THEME
-// It follows protos/report.proto and docs/wire-format.md. Run one at a time for each STATE_FILE.
+// It follows protos/report.proto and docs/wire-format.md.
+// Run only one process at a time for each STATE_FILE.
 import { randomBytes, randomInt } from "node:crypto";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
 import https from "node:https";
 
-// As in hushtally.toml.
+// These settings must match hushtally.toml.
 const METRIC = "theme";
 const VALUES = ["light", "dark", "system", "high contrast"];
 const LOCAL_EPSILON = 2;
@@ -59,7 +60,7 @@ async function send() {
   const now = Math.floor(Date.now() / 1000);
   const window = now - ((now - START) % WINDOW);
   const count = window > state.window ? 0 : state.count;
-  // Only the latest window's count is kept, so an earlier window counts as full.
+  // Only the latest window's count is saved, so treat any earlier window as having reached the cap.
   if (!state.unsent && (now < START || window < state.window || count >= CAP)) return 0;
 
   const secure = url.startsWith("https:");
@@ -71,7 +72,7 @@ async function send() {
   });
   request.once("socket", (socket) =>
     socket.once(secure ? "secureConnect" : "connect", () => {
-      // Only now may a report leave, so only now is it counted.
+      // Count the report against the cap only once connected, because it cannot leave before then.
       if (!state.unsent) {
         const unsent = makeBatch(window, randomize(VALUES.indexOf(theme))).toString("base64");
         state = { window, count: count + 1, unsent };
