@@ -8,7 +8,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from hushtally import storage
 from hushtally.config.model import Config
-from hushtally.ingest.read_counts import Census
+from hushtally.ingest.read_counts import ReadCounts
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler, add_laplace_noise
 from hushtally.results.publishing import republish
@@ -22,7 +22,7 @@ from hushtally.runners.launch import (
 )
 from hushtally.runs.prepare import Request, RunPlan, plan_run
 from hushtally.runs.retention import apply_retention
-from hushtally.runs.summary import RunOutcome, log_census, log_outcome, outcome_of
+from hushtally.runs.summary import RunOutcome, log_outcome, log_read_counts, outcome_of
 from hushtally.transforms import (
     DecodeTallies,
     LaplaceRelease,
@@ -53,30 +53,30 @@ def run(
         if request.detach or only_builds(pipeline.options):
             build(pipeline, plan, storage.join(config.rejected, ".census-detached"), sampler)
             run_to_end(pipeline, wait=False)
-            return RunOutcome(Census(), plan.listing)
-        census = Census()
+            return RunOutcome(ReadCounts(), plan.listing)
+        read_counts = ReadCounts()
         if plan.to_read or plan.due.windows:
-            census = _execute(pipeline, plan, sampler)
-        outcome = outcome_of(ledger, plan, census)
+            read_counts = _execute(pipeline, plan, sampler)
+        outcome = outcome_of(ledger, plan, read_counts)
         if not request.dry_run:
             # The rival's record must stand, or what only this run read would never count as late.
             if not outcome.overtaken:
-                plan.index.save(plan.listing.files, census)
+                plan.index.save(plan.listing.files, read_counts)
             log_outcome(plan, outcome)
             apply_retention(ledger, plan.index, plan.listing.files, plan.listing.roots)
         return outcome
 
 
-def build(pipeline: beam.Pipeline, plan: RunPlan, census_path: str, sampler: Sampler) -> None:
+def build(pipeline: beam.Pipeline, plan: RunPlan, read_counts_path: str, sampler: Sampler) -> None:
     config, request = plan.config, plan.request
     read = ReadBatches(plan.to_read, skip_corrupt=request.skip_corrupt)
     parse = ParseReports(config, keep_rejected=not request.dry_run, deadlines=plan.deadlines)
     reports = pipeline | read | parse
     counted = (
-        (read.census, parse.census)
+        (read.read_counts, parse.read_counts)
         | "AllCounts" >> beam.Flatten()
-        | beam.CombineGlobally(Census.merged)
-        | beam.Map(_save_census, census_path)
+        | beam.CombineGlobally(ReadCounts.merged)
+        | beam.Map(_save_read_counts, read_counts_path)
     )
     if request.dry_run:
         return
@@ -96,7 +96,7 @@ def build(pipeline: beam.Pipeline, plan: RunPlan, census_path: str, sampler: Sam
     )
 
 
-def _execute(pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler) -> Census:
+def _execute(pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler) -> ReadCounts:
     if plan.request.dry_run and is_local(pipeline.runner):
         with tempfile.TemporaryDirectory() as folder:
             return _execute_through(folder, pipeline, plan, sampler)
@@ -105,20 +105,20 @@ def _execute(pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler) -> Census
 
 def _execute_through(
     folder: str, pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler
-) -> Census:
+) -> ReadCounts:
     # Workers and the launcher share no memory, but both reach this folder.
     path = storage.join(folder, f".census-{secrets.token_hex(8)}")
     build(pipeline, plan, path, sampler)
-    census = Census()
+    read_counts = ReadCounts()
     try:
         run_to_end(pipeline)
     finally:
         if storage.exists(path):
-            census = Census.from_bytes(storage.read(path))
+            read_counts = ReadCounts.from_bytes(storage.read(path))
             storage.delete(path)
-            log_census(plan, census)
-    return census
+            log_read_counts(plan, read_counts)
+    return read_counts
 
 
-def _save_census(census: Census, path: str) -> None:
-    storage.write(path, census.to_bytes())
+def _save_read_counts(read_counts: ReadCounts, path: str) -> None:
+    storage.write(path, read_counts.to_bytes())

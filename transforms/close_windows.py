@@ -25,7 +25,7 @@ from hushtally.ingest.rejected import keep_rejected
 from hushtally.ingest.screening import late_rejection
 from hushtally.privacy.due import Due
 from hushtally.privacy.tally import PartialTally, Reports, Tallier, Tally, add_up
-from hushtally.transforms.bundling import count
+from hushtally.transforms.buffering import count
 from hushtally.transforms.in_order import InOrder
 
 _SHARDS = 4  # for each metric, so that one busy metric can use several workers
@@ -160,9 +160,9 @@ class _JoinShards(InOrder):
     def __init__(self, config: Config, ranges: Mapping[str, range], vouched_after: int) -> None:
         self._config, self._ranges, self._vouched_after = config, ranges, vouched_after
 
-    def handle(self, items: list[PartialTally], notes: dict[str, Any]) -> Iterator[Tally]:
-        parts, joined = notes.setdefault("parts", {}), notes.setdefault("joined", Counter())
-        filled = notes.setdefault("filled", set())
+    def handle(self, items: list[PartialTally], state: dict[str, Any]) -> Iterator[Tally]:
+        parts, joined = state.setdefault("parts", {}), state.setdefault("joined", Counter())
+        filled = state.setdefault("filled", set())
         for part in items:
             parts.setdefault((part.metric, part.window), []).append(part)
             if part.window < self._vouched_after and part.amounts.any():

@@ -18,7 +18,7 @@ from hushtally.ingest.columns import to_columns
 from hushtally.ingest.screening import arrival_times
 from hushtally.privacy import validation
 from hushtally.privacy.tally import group_rows
-from hushtally.transforms.bundling import Gathering
+from hushtally.transforms.buffering import BufferingDoFn
 from hushtally.wire.batches import Batches, Origin, identify
 
 _SHARD_BITS = 18
@@ -58,14 +58,14 @@ def _with_arrival(payload: bytes, timestamp: Any = beam.DoFn.TimestampParam) -> 
     return payload, Origin(appended=max(arrival, 0), available=arrival)
 
 
-class _Identify(Gathering):
+class _Identify(BufferingDoFn):
     def __init__(self, config: Config) -> None:
         self._config = config
 
     def reset(self) -> None:
         self._batches = Batches()
 
-    def gather(self, element: tuple[bytes, Origin]) -> bool:
+    def buffer(self, element: tuple[bytes, Origin]) -> bool:
         self._batches.add(*element)
         return self._batches.is_full
 

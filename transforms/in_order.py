@@ -20,11 +20,11 @@ class InOrder(beam.DoFn):
 
     WAITING = BagStateSpec("waiting", PickleCoder())
     EARLIEST = ReadModifyWriteStateSpec("earliest", PickleCoder())
-    NOTES = ReadModifyWriteStateSpec("notes", PickleCoder())
-    RIPE = TimerSpec("ripe", TimeDomain.WATERMARK)
+    STATE = ReadModifyWriteStateSpec("state", PickleCoder())
+    NEXT_DUE = TimerSpec("next_due", TimeDomain.WATERMARK)
 
-    def handle(self, items: list[Any], notes: dict[str, Any]) -> Iterable[Any]:
-        """Gets the items of one time. `notes` lasts from call to call."""
+    def handle(self, items: list[Any], state: dict[str, Any]) -> Iterable[Any]:
+        """Gets the items of one time. `state` lasts from call to call."""
         raise NotImplementedError
 
     def process(
@@ -32,28 +32,28 @@ class InOrder(beam.DoFn):
         element: tuple[str, Any],
         waiting: Any = beam.DoFn.StateParam(WAITING),
         earliest: Any = beam.DoFn.StateParam(EARLIEST),
-        notes: Any = beam.DoFn.StateParam(NOTES),
-        ripe: Any = beam.DoFn.TimerParam(RIPE),
+        state: Any = beam.DoFn.StateParam(STATE),
+        next_due: Any = beam.DoFn.TimerParam(NEXT_DUE),
     ) -> None:
         time, item = element[1]
         if time is None:
-            notes.write({"ended": True})
+            state.write({"ended": True})
             return
         waiting.add((time, item))
         if (known := earliest.read()) is None or time < known:
             earliest.write(time)
-            ripe.set(time)
+            next_due.set(time)
 
-    @on_timer(RIPE)
+    @on_timer(NEXT_DUE)
     def hand_over(
         self,
         timestamp: Any = beam.DoFn.TimestampParam,
         waiting: Any = beam.DoFn.StateParam(WAITING),
         earliest: Any = beam.DoFn.StateParam(EARLIEST),
-        notes: Any = beam.DoFn.StateParam(NOTES),
-        ripe: Any = beam.DoFn.TimerParam(RIPE),
+        state: Any = beam.DoFn.StateParam(STATE),
+        next_due: Any = beam.DoFn.TimerParam(NEXT_DUE),
     ) -> Iterator[Any]:
-        kept = copy.deepcopy(notes.read() or {})  # a failed bundle must not change cached state
+        kept = copy.deepcopy(state.read() or {})  # a failed bundle must not change cached state
         pending, now = list(waiting.read()), timestamp.micros / 1e6
         waiting.clear()
         earliest.clear()
@@ -64,7 +64,7 @@ class InOrder(beam.DoFn):
             waiting.add(each)
         if later:
             earliest.write(min(time for time, _ in later))
-            ripe.set(earliest.read())
-        for ripe_time in sorted({time for time, _ in pending if time <= now}):
-            yield from self.handle([item for time, item in pending if time == ripe_time], kept)
-        notes.write(kept)
+            next_due.set(earliest.read())
+        for due_time in sorted({time for time, _ in pending if time <= now}):
+            yield from self.handle([item for time, item in pending if time == due_time], kept)
+        state.write(kept)

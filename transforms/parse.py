@@ -13,7 +13,7 @@ from hushtally.config.model import Config
 from hushtally.ingest.rejected import LATE, keep_rejected
 from hushtally.ingest.screening import Deadlines, screen
 from hushtally.privacy.tally import Reports
-from hushtally.transforms.bundling import Gathering, count
+from hushtally.transforms.buffering import BufferingDoFn, count
 from hushtally.transforms.deduplicate import deduplicate_bounded, deduplicate_unbounded
 from hushtally.wire.batches import Batches
 
@@ -36,7 +36,7 @@ class ParseReports(beam.PTransform[PCollection[Any], PCollection[Reports]]):
         self._config = config
         self._keep_rejected = keep_rejected
         self._deadlines = deadlines
-        self.census: Any = None  # once applied, exact counts as a PCollection of Census
+        self.read_counts: Any = None  # once applied, exact counts as a PCollection of ReadCounts
 
     def expand(self, batches: PCollection[Any]) -> PCollection[Reports]:
         deadlines = self._deadlines or Deadlines(at_close=not batches.is_bounded)
@@ -48,15 +48,15 @@ class ParseReports(beam.PTransform[PCollection[Any], PCollection[Reports]]):
             else:
                 batches = deduplicate_unbounded(batches, self._config)
         screening = _Screen(self._config, deadlines, self._keep_rejected)
-        outputs = batches | beam.ParDo(screening).with_outputs("census", main="reports")
-        self.census = outputs.census
+        outputs = batches | beam.ParDo(screening).with_outputs("read_counts", main="reports")
+        self.read_counts = outputs.read_counts
         reports: PCollection[Reports] = outputs.reports
         reports.element_type = Reports
         reports.is_bounded = batches.is_bounded
         return reports
 
 
-class _Screen(Gathering):
+class _Screen(BufferingDoFn):
     def __init__(self, config: Config, deadlines: Deadlines, keep: bool) -> None:
         self._config, self._deadlines, self._keep = config, deadlines, keep
 
@@ -66,22 +66,22 @@ class _Screen(Gathering):
     def reset(self) -> None:
         self._batches = Batches()
 
-    def gather(self, element: Batches) -> bool:
+    def buffer(self, element: Batches) -> bool:
         self._batches.extend(element)
         return self._batches.is_full
 
     def flush(self) -> Iterator[Any]:
         screened = screen(self._config, self._batches, self._deadlines)
-        census = screened.census
+        read_counts = screened.read_counts
         if self._keep:
             keep_rejected(self._config.rejected, screened.rejections)
-        count("reports_accepted", census.accepted.total())
-        count("batches_duplicate", census.duplicate_batches)
-        for reason, amount in census.rejected.items():
+        count("reports_accepted", read_counts.accepted.total())
+        count("batches_duplicate", read_counts.duplicate_batches)
+        for reason, amount in read_counts.rejected.items():
             count("reports_late" if reason == LATE else f"rejected_{reason}", amount)
-        self._read += census.accepted.total() + census.rejected.total()
+        self._read += read_counts.accepted.total() + read_counts.rejected.total()
         if time.monotonic() > self._last_progress + _PROGRESS_SECONDS:
             self._last_progress = time.monotonic()
             _log.info("%s reports read by this worker", f"{self._read:,}")
-        yield TaggedOutput("census", census)
+        yield TaggedOutput("read_counts", read_counts)
         yield from screened.accepted

@@ -10,8 +10,12 @@ from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.model import Result
 from hushtally.results.publishing import publish
-from hushtally.transforms.bundling import Gathering
-from hushtally.transforms.patience import BATCH_PATIENCE, STREAM_PATIENCE, patiently
+from hushtally.transforms.buffering import BufferingDoFn
+from hushtally.transforms.ledger_retry import (
+    BATCH_RETRY_SECONDS,
+    STREAM_RETRY_SECONDS,
+    retry_if_unavailable,
+)
 
 
 class PublishResults(beam.PTransform[PCollection[Result], PCollection[Result]]):
@@ -25,21 +29,23 @@ class PublishResults(beam.PTransform[PCollection[Result], PCollection[Result]]):
         self._config = config
 
     def expand(self, results: PCollection[Result]) -> PCollection[Result]:
-        patience = BATCH_PATIENCE if results.is_bounded else STREAM_PATIENCE
+        retry_seconds = BATCH_RETRY_SECONDS if results.is_bounded else STREAM_RETRY_SECONDS
         published: PCollection[Result]
-        published = results | beam.ParDo(_Publish(self._config, patience)).with_output_types(Result)
+        published = results | beam.ParDo(_Publish(self._config, retry_seconds)).with_output_types(
+            Result
+        )
         return published
 
 
-class _Publish(Gathering):
-    def __init__(self, config: Config, patience: float) -> None:
-        self._config, self._patience = config, patience
+class _Publish(BufferingDoFn):
+    def __init__(self, config: Config, retry_seconds: float) -> None:
+        self._config, self._retry_seconds = config, retry_seconds
 
     def reset(self) -> None:
         self._results: list[Result] = []
         self._rows = 0
 
-    def gather(self, element: Result) -> bool:
+    def buffer(self, element: Result) -> bool:
         if element.guarantee is None:
             raise UsageError("a result of an exact tally cannot be published; use LaplaceRelease")
         self._results.append(element)
@@ -47,7 +53,7 @@ class _Publish(Gathering):
         return len(self._results) >= 200 or self._rows >= 50_000
 
     def flush(self) -> Iterator[Result]:
-        patiently(self._patience, self._publish, self._results)
+        retry_if_unavailable(self._retry_seconds, self._publish, self._results)
         yield from self._results
 
     def _publish(self, results: list[Result]) -> None:

@@ -10,7 +10,7 @@ from apache_beam.pvalue import AsDict, AsList, PCollection, TaggedOutput
 
 from hushtally.errors import InputError
 from hushtally.ingest.listing import list_inputs
-from hushtally.ingest.read_counts import Census
+from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.report_files import DamagedFileError
 from hushtally.ingest.scanning import Piece, identify_batches, read_piece, scan, split
 from hushtally.privacy.tally import group_rows
@@ -34,7 +34,9 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
         self._origins = [each for each in inputs if isinstance(each, Origin)]
         self._origins += [Origin(file.path) for file in list_inputs(paths)]
         self._skip_corrupt = skip_corrupt
-        self.census: Any = None  # once applied, the skipped files as a PCollection of Census
+        self.read_counts: Any = (
+            None  # once applied, the skipped files as a PCollection of ReadCounts
+        )
 
     def expand(self, begin: Any) -> PCollection[Batches]:
         parts = [
@@ -47,7 +49,7 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
             | beam.Create(tasks).with_output_types(Any)
             | "Scan" >> beam.FlatMap(_scan).with_outputs("ids", "damaged", main="pieces")
         )
-        self.census = scanned.damaged
+        self.read_counts = scanned.damaged
         damaged = AsList(scanned.damaged)
         duplicates = (
             scanned.ids
@@ -75,7 +77,7 @@ def _scan(parts: Iterable[Part]) -> Iterator[Any]:
         try:
             found = scan(part)
         except DamagedFileError as error:
-            yield TaggedOutput("damaged", Census(skipped_files={part.origin.name: str(error)}))
+            yield TaggedOutput("damaged", ReadCounts(skipped_files={part.origin.name: str(error)}))
             continue
         yield from found.pieces
         tables.append(np.column_stack([found.ids, np.full(len(found.ids), number)]))
@@ -95,7 +97,7 @@ def _sharing_an_id(shard: int, tables: Iterable[Any]) -> Iterator[tuple[int, Any
 
 
 def _digests(
-    element: tuple[int, Iterable[Any]], paths: Sequence[str], damaged: Sequence[Census]
+    element: tuple[int, Iterable[Any]], paths: Sequence[str], damaged: Sequence[ReadCounts]
 ) -> Iterator[tuple[int, Any]]:
     file, suspects = element
     if _is_among(paths[file], damaged):
@@ -122,10 +124,10 @@ def _as_set(path: str, lists: Iterable[Any]) -> tuple[str, Any]:
 
 
 def _read(
-    piece: Piece | None, duplicates: Mapping[str, Any], damaged: Sequence[Census], skip: bool
+    piece: Piece | None, duplicates: Mapping[str, Any], damaged: Sequence[ReadCounts], skip: bool
 ) -> Iterator[Batches]:
     if damaged and not skip:
-        problems = sorted(Census.merged(damaged).skipped_files.values())
+        problems = sorted(ReadCounts.merged(damaged).skipped_files.values())
         raise InputError(
             f"{'; '.join(problems[:10])}. Nothing was charged. Mend or remove what is damaged, "
             "or pass --skip-corrupt to release without it"
@@ -134,6 +136,6 @@ def _read(
         yield from read_piece(piece, duplicates.get(piece.origin.name, ()))
 
 
-def _is_among(path: str, damaged: Sequence[Census]) -> bool:
+def _is_among(path: str, damaged: Sequence[ReadCounts]) -> bool:
     """A file is left out whole, although other parts of it were found sound."""
     return any(path in each.skipped_files for each in damaged)

@@ -16,9 +16,13 @@ from hushtally.privacy.noise import Sampler, add_laplace_noise
 from hushtally.privacy.release import Draft, Release, draft
 from hushtally.privacy.tally import Tally
 from hushtally.runners.launch import check_reachable
-from hushtally.transforms.bundling import count
+from hushtally.transforms.buffering import count
 from hushtally.transforms.in_order import InOrder
-from hushtally.transforms.patience import BATCH_PATIENCE, STREAM_PATIENCE, patiently
+from hushtally.transforms.ledger_retry import (
+    BATCH_RETRY_SECONDS,
+    STREAM_RETRY_SECONDS,
+    retry_if_unavailable,
+)
 
 _DRAFTS_PER_TRANSACTION = 200
 _log = logging.getLogger(__name__)
@@ -56,10 +60,12 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
         drafts = tallies | beam.FlatMap(_draw_noise, self._config, self._revision, self._sampler)
         releases: PCollection[Release]
         if tallies.is_bounded:
-            cashier = _Cashier(self._config, self._retry_withheld, self._read_at, BATCH_PATIENCE)
+            cashier = _Cashier(
+                self._config, self._retry_withheld, self._read_at, BATCH_RETRY_SECONDS
+            )
             releases = drafts | beam.GroupByKey() | beam.FlatMap(_charge_all, cashier)
         else:
-            cashier = _Cashier(self._config, self._retry_withheld, None, STREAM_PATIENCE)
+            cashier = _Cashier(self._config, self._retry_withheld, None, STREAM_RETRY_SECONDS)
             releases = drafts | beam.ParDo(_ChargeInOrder(cashier)).with_output_types(Release)
         return releases
 
@@ -80,14 +86,14 @@ class _Cashier:
     config: Config
     retry_withheld: bool
     read_at: float | None
-    patience: float
+    retry_seconds: float
 
     def charge(self, drafts: Iterable[Draft]) -> Iterator[Release]:
         rank = {name: position for position, name in enumerate(self.config.metrics)}
         ordered = sorted(drafts, key=lambda each: (each.window, rank[each.metric]))
         for first in range(0, len(ordered), _DRAFTS_PER_TRANSACTION):
             some = ordered[first : first + _DRAFTS_PER_TRANSACTION]
-            for outcome in patiently(self.patience, self._charge_together, some):
+            for outcome in retry_if_unavailable(self.retry_seconds, self._charge_together, some):
                 if isinstance(outcome, Release):
                     count("windows_released")
                     yield outcome
@@ -109,16 +115,16 @@ class _ChargeInOrder(InOrder):
     def __init__(self, cashier: _Cashier) -> None:
         self._cashier = cashier
 
-    def handle(self, items: list[Any], notes: dict[str, Any]) -> Iterator[Release]:
+    def handle(self, items: list[Any], state: dict[str, Any]) -> Iterator[Release]:
         # Beam's bundle engine lets a later window overtake, so each waits for the one before it.
-        last, ready, held = notes.setdefault("last", {}), [], []
+        last, ready, held = state.setdefault("last", {}), [], []
         for follows, noisy in sorted(
-            items + notes.get("held", []), key=lambda each: each[1].window
+            items + state.get("held", []), key=lambda each: each[1].window
         ):
             if follows is None or follows <= last.get(noisy.metric, -1):
                 last[noisy.metric] = max(noisy.window, last.get(noisy.metric, -1))
                 ready.append(noisy)
             else:
                 held.append((follows, noisy))
-        notes["held"] = held
+        state["held"] = held
         return self._cashier.charge(ready)

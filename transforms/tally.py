@@ -14,7 +14,7 @@ from hushtally.errors import UsageError
 from hushtally.ingest.completeness import closing_time
 from hushtally.privacy.due import Due, check_count, closed_windows, vouch
 from hushtally.privacy.tally import PartialTally, Reports, Tallier, Tally, add_up
-from hushtally.transforms.bundling import Gathering
+from hushtally.transforms.buffering import BufferingDoFn
 from hushtally.transforms.close_windows import close_windows
 
 _CELLS_HELD = 1 << 23
@@ -87,7 +87,7 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
         return vouch(self._config, windows, self._allow_empty)
 
 
-class _Sum(Gathering):
+class _Sum(BufferingDoFn):
     def __init__(self, config: Config, due: Due) -> None:
         self._config, self._due = config, frozenset(due.windows)
 
@@ -95,7 +95,7 @@ class _Sum(Gathering):
         self._tallier = Tallier(self._config)
         self._windows: set[WindowKey] = set()
 
-    def gather(self, element: Reports) -> bool:
+    def buffer(self, element: Reports) -> bool:
         key = (element.metric, element.window)
         self._windows.add(key)
         if key in self._due:

@@ -116,7 +116,7 @@ class Inbox:
             batches.add(payload, origin)
         screened = screen(config, batches)
         keep_rejected(config.rejected, screened.rejections)
-        for reason, amount in screened.census.rejected.items():
+        for reason, amount in screened.read_counts.rejected.items():
             _log.warning("rejected %s as %s; see %s", f"{amount:,}", reason, config.rejected)
         latest = max(received for received, _ in rows)
         for reports in screened.accepted:

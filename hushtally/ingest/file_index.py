@@ -17,7 +17,7 @@ from hushtally.base.paths import is_inside
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
 from hushtally.errors import InputError
-from hushtally.ingest.read_counts import Census
+from hushtally.ingest.read_counts import ReadCounts
 from hushtally.storage import FileInfo
 from hushtally.wire.batches import Origin
 
@@ -83,15 +83,15 @@ class FileIndex:
         # A file that the last run did not see came after it, whatever its own date says.
         return Origin(file.path, available=max(file.modified, self._saved.saved_at or -math.inf))
 
-    def save(self, listed: Iterable[FileInfo], census: Census) -> None:
+    def save(self, listed: Iterable[FileInfo], read_counts: ReadCounts) -> None:
         files = dict(self._saved.files)
         present = {file.path: file for file in listed}
         for path in files.keys() - present.keys():
             if not storage.exists(path):
                 del files[path]
-        for path, windows in census.windows_in_file.items():
+        for path, windows in read_counts.windows_in_file.items():
             file = present[path]
-            unsettled = path in census.unsettled_files
+            unsettled = path in read_counts.unsettled_files
             files[path] = Indexed(
                 file.size, file.modified, sorted(windows), unsettled, self._validation
             )

@@ -10,7 +10,7 @@ from hushtally.base.windows import WindowKey
 
 
 @dataclass
-class Census:
+class ReadCounts:
     accepted: Counter[WindowKey] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)  # by reason
     examples: dict[str, str] = field(default_factory=dict)  # a message for each reason
@@ -21,14 +21,14 @@ class Census:
     skipped_files: dict[str, str] = field(default_factory=dict)  # damaged, and how
 
     @classmethod
-    def merged(cls, parts: Iterable["Census"]) -> "Census":
+    def merged(cls, parts: Iterable["ReadCounts"]) -> "ReadCounts":
         whole = cls()
         for part in parts:
             whole.add(part)
         return whole
 
     @classmethod
-    def from_bytes(cls, packed: bytes) -> "Census":
+    def from_bytes(cls, packed: bytes) -> "ReadCounts":
         parts = msgspec.msgpack.decode(packed)
         return cls(
             Counter(parts["accepted"]),
@@ -43,7 +43,7 @@ class Census:
     def to_bytes(self) -> bytes:
         return msgspec.msgpack.encode(self)
 
-    def add(self, other: "Census") -> None:
+    def add(self, other: "ReadCounts") -> None:
         self.accepted.update(other.accepted)
         self.rejected.update(other.rejected)
         self.examples.update(other.examples)

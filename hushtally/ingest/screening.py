@@ -12,7 +12,7 @@ from hushtally.base.arrays import Bools, Floats, Ints
 from hushtally.base.times import LATEST, format_time
 from hushtally.config.model import Config, Metric
 from hushtally.ingest.columns import to_arrow, to_batch, to_columns
-from hushtally.ingest.read_counts import Census
+from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import LATE, UNPARSABLE, Rejection
 from hushtally.privacy import validation
 from hushtally.privacy.tally import Reports, group_rows
@@ -46,7 +46,7 @@ class Deadlines:
 class Screened:
     accepted: list[Reports] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
-    census: Census = field(default_factory=Census)
+    read_counts: ReadCounts = field(default_factory=ReadCounts)
 
 
 def screen(config: Config, batches: Batches, deadlines: Deadlines | None = None) -> Screened:
@@ -87,9 +87,9 @@ class _Screening:
         self.file_names = list(numbers)
 
     def run(self) -> Screened:
-        census = self.out.census
-        census.duplicate_batches = int(self.duplicate.sum())
-        census.windows_in_file = {name: set() for name in self.file_names if name}
+        read_counts = self.out.read_counts
+        read_counts.duplicate_batches = int(self.duplicate.sum())
+        read_counts.windows_in_file = {name: set() for name in self.file_names if name}
         self._set_aside_unparsable()
         names, column = tuple(self.config.metrics), self.columns.reports.field("metric")
         everything = np.arange(len(column))
@@ -104,8 +104,8 @@ class _Screening:
                 "", rows, [Check("unknown_metric", expected, failed, came, validation.quoted)]
             )
         for rejection in self.out.rejections:
-            census.rejected[rejection.reason] += rejection.count
-            census.examples[rejection.reason] = rejection.message
+            read_counts.rejected[rejection.reason] += rejection.count
+            read_counts.examples[rejection.reason] = rejection.message
         return self.out
 
     def _reports(self, rows: Ints) -> pa.StructArray:
@@ -135,7 +135,7 @@ class _Screening:
         for window, selected in group_rows(windows[kept]):
             accepted = Reports(metric.name, window, segment[selected], payloads.take(selected))
             self.out.accepted.append(accepted)
-            self.out.census.accepted[metric.name, window] += len(accepted)
+            self.out.read_counts.accepted[metric.name, window] += len(accepted)
         self._apply(metric.name, rows, [Check(LATE, _IN_TIME, late, windows, _late_window)])
 
     def _note_windows(self, metric: Metric, files: Ints, windows: Ints) -> None:
@@ -144,7 +144,7 @@ class _Screening:
                 held = windows[selected]
                 distinct = held[:1] if held.min() == held.max() else np.unique(held)
                 keys = ((metric.name, window) for window in distinct.tolist())
-                self.out.census.windows_in_file[name].update(keys)
+                self.out.read_counts.windows_in_file[name].update(keys)
 
     def _apply(self, metric: str, rows: Ints, all_checks: Iterable[Check]) -> Bools:
         """Rejects each report for the first check that it fails, and says which passed."""
@@ -157,7 +157,7 @@ class _Screening:
             batches = self.columns.batch[rows[failed]]
             if check.reason == validation.AHEAD:
                 by_clock = batches[self.columns.received[batches] <= 0]
-                self.out.census.unsettled_files.update(self._names(by_clock))
+                self.out.read_counts.unsettled_files.update(self._names(by_clock))
             failed = failed[self.unreported[batches]]
             if len(failed):
                 quotes = check.quote(failed[:100])

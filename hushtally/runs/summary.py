@@ -9,7 +9,7 @@ from hushtally.base.times import format_time
 from hushtally.base.windows import WindowKey
 from hushtally.config.epsilon import from_units, to_units
 from hushtally.ingest.listing import Listing
-from hushtally.ingest.read_counts import Census
+from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import UNPARSABLE
 from hushtally.planning.advice import noise_warning
 from hushtally.privacy.ledger import Ledger
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RunOutcome:
-    census: Census
+    read_counts: ReadCounts
     listing: Listing
     released: list[WindowKey] = field(default_factory=list)
     withheld: list[Withheld] = field(default_factory=list)
@@ -30,9 +30,9 @@ class RunOutcome:
     overtaken: list[WindowKey] = field(default_factory=list)  # released by a rival meanwhile
 
 
-def outcome_of(ledger: Ledger, plan: RunPlan, census: Census) -> RunOutcome:
+def outcome_of(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> RunOutcome:
     if plan.request.dry_run:
-        return RunOutcome(census, plan.listing, preview=_preview(ledger, plan, census))
+        return RunOutcome(read_counts, plan.listing, preview=_preview(ledger, plan, read_counts))
     due, revision = set(plan.due.windows), plan.request.revision
     since = min((window for _, window in due), default=0)
     released: list[WindowKey] = []
@@ -48,21 +48,21 @@ def outcome_of(ledger: Ledger, plan: RunPlan, census: Census) -> RunOutcome:
             for each in ledger.withheld(name, since)
             if (name, each.window) in due and each.revision == revision
         ]
-    return RunOutcome(census, plan.listing, released, withheld, overtaken=overtaken)
+    return RunOutcome(read_counts, plan.listing, released, withheld, overtaken=overtaken)
 
 
-def log_census(plan: RunPlan, census: Census) -> None:
-    for problem in census.skipped_files.values():
+def log_read_counts(plan: RunPlan, read_counts: ReadCounts) -> None:
+    for problem in read_counts.skipped_files.values():
         _log.warning("skipped: %s", printable(problem))
     _log.info(
         "read %s file(s): %s valid reports, %s rejected, %s duplicate batches",
-        *map("{:,}".format, (len(census.windows_in_file), census.accepted.total())),
-        *map("{:,}".format, (census.rejected.total(), census.duplicate_batches)),
+        *map("{:,}".format, (len(read_counts.windows_in_file), read_counts.accepted.total())),
+        *map("{:,}".format, (read_counts.rejected.total(), read_counts.duplicate_batches)),
     )
-    for reason, amount in census.rejected.most_common():
+    for reason, amount in read_counts.rejected.most_common():
         unit = "batch(es)" if reason == UNPARSABLE else "report(s)"
-        _log.warning("  %s: %s %s; %s", reason, f"{amount:,}", unit, census.examples[reason])
-    if census.rejected and not plan.request.dry_run:
+        _log.warning("  %s: %s %s; %s", reason, f"{amount:,}", unit, read_counts.examples[reason])
+    if read_counts.rejected and not plan.request.dry_run:
         _log.info("rejected reports are kept in %s", plan.config.rejected)
 
 
@@ -80,7 +80,7 @@ def log_outcome(plan: RunPlan, outcome: RunOutcome) -> None:
         _log.info("nothing is due: no window in the range that closed by %s is waiting", limit)
 
 
-def _preview(ledger: Ledger, plan: RunPlan, census: Census) -> str:
+def _preview(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> str:
     config, due = plan.config, plan.due.windows
     if not due:
         return "Nothing is due."
@@ -89,7 +89,7 @@ def _preview(ledger: Ledger, plan: RunPlan, census: Census) -> str:
     accounts = {
         name: ledger.account(name, ordered[0][1], ordered[-1][1]) for name in config.budgets
     }
-    unvouched = plan.due.given_reports_in(config, census.accepted).unvouched
+    unvouched = plan.due.given_reports_in(config, read_counts.accepted).unvouched
     stops, costs, rows = set(unvouched), Counter[str](), []
     for name, window in ordered:
         metric = config.metrics[name]
@@ -97,14 +97,16 @@ def _preview(ledger: Ledger, plan: RunPlan, census: Census) -> str:
         fits = accounts[metric.budget].try_charge(window, plan.request.revision, cost)
         costs[metric.budget] += cost if fits else 0
         action = "stop: empty" if (name, window) in stops else "release" if fits else "withhold"
-        reports = f"{census.accepted[name, window]:,}"
+        reports = f"{read_counts.accepted[name, window]:,}"
         rows.append((name, format_time(window), action, reports, f"{metric.release_epsilon:f}"))
     if stops:
         _log.warning(
             "the run would stop at an empty window; check the input, or pass --allow-empty"
         )
     for name, metric in config.metrics.items():
-        counts = [census.accepted[key] for key in due if key[0] == name and census.accepted[key]]
+        counts = [
+            read_counts.accepted[key] for key in due if key[0] == name and read_counts.accepted[key]
+        ]
         if counts and (warning := noise_warning(metric, statistics.median_low(counts))):
             _log.warning("%s", warning)
     totals = (

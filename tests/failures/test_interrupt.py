@@ -30,7 +30,7 @@ def _as_in_a_terminal():
     signal.signal(signal.SIGINT, previous)
 
 
-# Two syncs to a file: the census comes before the charge, and then four results.
+# Two syncs to a file: the read counts come before the charge, and then four results.
 @pytest.mark.parametrize("syncs", [1, 2, 9])
 def test_ctrl_c_while_a_file_is_written(site, monkeypatch, syncs):
     sync, calls = os.fsync, []

@@ -31,7 +31,7 @@ def count(config_path, path):
         for batches in read_piece(piece, ()):
             screened = screen(config, batches)
             keep_rejected(config.rejected, screened.rejections)
-            counts += screened.census.rejected
+            counts += screened.read_counts.rejected
             for reports in screened.accepted:
                 tallier.add(reports)
                 counts["accepted"] += len(reports)

@@ -104,7 +104,7 @@ def actual(payloads):
         for payload in rejection.batches
         for report in ReportBatch.FromString(payload).reports
     )
-    return cells, screened.census.rejected, kept
+    return cells, screened.read_counts.rejected, kept
 
 
 @contextmanager

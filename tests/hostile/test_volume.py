@@ -29,8 +29,8 @@ def test_a_million_real_reports_in_one_batch(tmp_path, metric, name):
     config = load_config(write_config(tmp_path, more=RAPPOR.format(128, 16, '["no", "yes"]')))
     simulation = Simulation(config.metrics[metric], {"no": 9, "yes": 1}, seed=1)
     write_batches(str(tmp_path / name), list(simulation.batches(20_000, day(0))) * 50)
-    census = screened(config, read_batches(str(tmp_path / name))).census
-    assert census.accepted == {(metric, day(0)): 1_000_000}
+    read_counts = screened(config, read_batches(str(tmp_path / name))).read_counts
+    assert read_counts.accepted == {(metric, day(0)): 1_000_000}
 
 
 def test_bytes_that_only_look_like_the_start_of_a_report_are_not_counted():
@@ -62,7 +62,7 @@ def test_rejected_is_no_larger_than_the_flood(tmp_path, reason):
         report = Report(**{"metric": "c", "time": day(0)} | FLOODS[reason])
         payloads = [ReportBatch(reports=[report]).SerializeToString() * 10_000]
     outcome = screened(CONFIG, payloads)
-    assert outcome.census.rejected == {reason: 10_000}
+    assert outcome.read_counts.rejected == {reason: 10_000}
     keep_rejected(str(tmp_path), outcome.rejections)
     kept = sum(each.stat().st_size for each in Path(tmp_path).iterdir())
     assert 0 < kept < sum(len(to_record(each)) for each in payloads) + 1000

@@ -11,5 +11,5 @@ def test_a_wholly_bad_batch_is_kept_as_it_came_and_a_mixed_one_without_its_good_
     screened = screen(deploy(tmp_path), batches)
     (rejection,) = screened.rejections
     whole, rest = rejection.batches
-    assert (rejection.count, whole, screened.census.accepted.total()) == (350, flood, 1)
+    assert (rejection.count, whole, screened.read_counts.accepted.total()) == (350, flood, 1)
     assert [report.index for report in ReportBatch.FromString(rest).reports] == [9] * 150

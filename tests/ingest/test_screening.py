@@ -70,7 +70,7 @@ def test_a_bad_report_is_kept_with_its_reason_and_its_neighbours_count(
     result = screened(config, batch.SerializeToString())
     (accepted,), (rejection,) = result.accepted, result.rejections
     assert accepted.payloads.bits.tolist() == [[0xFF, 0x0F]] * 2
-    assert result.census.rejected == {reason: 1}
+    assert result.read_counts.rejected == {reason: 1}
     assert expected in rejection.expected
     assert got in rejection.got[0]
     assert list(ReportBatch.FromString(rejection.batches[0]).reports) == [bad]
@@ -93,7 +93,7 @@ def test_arrival_is_the_brokers_time_then_received_then_the_clock(config):
 def test_an_unparsable_batch_is_set_aside_whole(config):
     cut = answers(START, 1, 1, 1)[:-3]
     result = screened(config, answers(START, 0), cut, answers(START, 0))
-    assert result.census.accepted == {("crashed", START): 2}
+    assert result.read_counts.accepted == {("crashed", START): 2}
     assert [(each.reason, each.batches) for each in result.rejections] == [
         ("unparsable_batch", [cut])
     ]
@@ -104,7 +104,7 @@ def test_every_report_of_a_mangled_batch_is_accounted_for(config, changes):
     payload = bytearray(ReportBatch(reports=[Report(**GOOD)] * 4).SerializeToString())
     for position, byte in changes:
         payload[position % len(payload)] = byte
-    census = screened(config, bytes(payload)).census
-    whole = "unparsable_batch" in census.rejected
+    read_counts = screened(config, bytes(payload)).read_counts
+    whole = "unparsable_batch" in read_counts.rejected
     reports = 1 if whole else len(ReportBatch.FromString(bytes(payload)).reports)
-    assert census.accepted.total() + census.rejected.total() == reports
+    assert read_counts.accepted.total() + read_counts.rejected.total() == reports

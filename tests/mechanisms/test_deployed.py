@@ -45,7 +45,7 @@ def test_indexes_must_be_distinct_buckets(indexes, rejected):
     report, batches = Report(metric="m", time=START, bits=b"\1", indexes=indexes), Batches()
     batches.add(ReportBatch(reports=[report], received=START).SerializeToString(), Origin())
     screened = screen(config, batches)
-    assert dict(screened.census.rejected) == rejected
+    assert dict(screened.read_counts.rejected) == rejected
     assert len(screened.accepted) == (not rejected)
 
 

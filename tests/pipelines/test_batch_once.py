@@ -121,7 +121,7 @@ def test_a_batch_counts_once_however_often_it_comes(tmp_path):
     site.deliver("c.pb", answers(day(0), *[0] * 10, batch_id=b"x"))
     outcome = site.run(1, inputs=[str(site.incoming), str(site.incoming / "a.tfrecord")])
     assert site.result(0)["noisy_total"] == 1 + 10 + 200
-    assert outcome.census.duplicate_batches == 2
+    assert outcome.read_counts.duplicate_batches == 2
 
 
 def test_a_copy_that_comes_after_an_earlier_run_counts_once(tmp_path):

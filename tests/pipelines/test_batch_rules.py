@@ -38,8 +38,8 @@ def test_a_late_report_changes_nothing_until_a_revision(tmp_path):
     site.run(1)
     first = site.output()
     site.deliver("late.pb", answers(day(0), 1, 1))
-    assert site.run(1).census.rejected == {"late": 2}
-    assert site.run(1).census.rejected == {}
+    assert site.run(1).read_counts.rejected == {"late": 2}
+    assert site.run(1).read_counts.rejected == {}
     assert (site.output(), site.spent()) == (first, 0.1)
     assert len(list(tmp_path.glob("rejected/*.rejected"))) == 1
     with pytest.raises(UsageError, match="needs --from"):
@@ -75,7 +75,7 @@ def test_damaged_files_are_named_and_stop_the_run_unless_skipped(tmp_path):
     with pytest.raises(InputError, match=".*".join([*names, "--skip-corrupt"])):
         site.run(1)
     assert (site.output(), site.spent()) == ({}, 0)
-    assert len(site.run(1, skip_corrupt=True).census.skipped_files) == 3
+    assert len(site.run(1, skip_corrupt=True).read_counts.skipped_files) == 3
     assert site.result(0)["noisy_total"] == 3
 
 
@@ -207,11 +207,11 @@ def test_a_file_scanned_in_parts_is_counted_once_or_left_out_whole(tmp_path, mon
     site.deliver("b.pb", batches[1])
     path = site.incoming / "a.tfrecord"
     assert len(inputs.split(Origin(str(path)))) > 5
-    census = site.run(1, dry_run=True).census
-    assert (census.accepted.total(), census.duplicate_batches) == (30, 3)
+    read_counts = site.run(1, dry_run=True).read_counts
+    assert (read_counts.accepted.total(), read_counts.duplicate_batches) == (30, 3)
 
     whole = path.read_bytes()
     for damaged in (whole[:-3], whole[:999] + bytes(40) + whole[1039:]):
         path.write_bytes(damaged)
-        census = site.run(1, dry_run=True, skip_corrupt=True).census
-        assert (census.accepted.total(), list(census.skipped_files)) == (1, [str(path)])
+        read_counts = site.run(1, dry_run=True, skip_corrupt=True).read_counts
+        assert (read_counts.accepted.total(), list(read_counts.skipped_files)) == (1, [str(path)])

@@ -24,7 +24,7 @@ def test_a_link_counts_by_its_own_ending(tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in/a.pb").symlink_to(tmp_path / "blob")
     outcome = batch.run(deploy(tmp_path), Request(inputs=[str(tmp_path / "in")], until=day(1)))
-    assert outcome.census.accepted.total() == 1
+    assert outcome.read_counts.accepted.total() == 1
 
 
 def test_a_revision_refuses_part_of_its_input_and_init_an_emptied_ledger(tmp_path):
@@ -81,9 +81,9 @@ def test_a_file_known_to_hold_a_due_window_cannot_be_left_out(tmp_path):
 def test_reports_that_new_rules_reject_are_reported_though_seen_before(tmp_path):
     site = Site(tmp_path, days=2)
     site.deliver("early.pb", answers(day(1), 1, 1, received=day(1) - 600))
-    assert site.run(1).census.rejected == {}
+    assert site.run(1).read_counts.rejected == {}
     site.config = replace(site.config, max_clock_skew=60)
-    assert site.run(2).census.rejected == {"time_ahead_of_arrival": 2}
+    assert site.run(2).read_counts.rejected == {"time_ahead_of_arrival": 2}
 
 
 @pytest.mark.parametrize("leaves_a_link", [False, True])
@@ -93,7 +93,7 @@ def test_a_renamed_folder_makes_no_report_late(tmp_path, leaves_a_link):
     site.incoming = site.incoming.rename(tmp_path / "renamed")
     if leaves_a_link:
         (tmp_path / "incoming").symlink_to("renamed")
-    assert site.run(2).census.rejected == {}
+    assert site.run(2).read_counts.rejected == {}
     assert site.result(1)["noisy_total"] == 3
 
 
@@ -125,7 +125,7 @@ def test_what_only_an_overtaken_run_read_is_reported_as_late(tmp_path, monkeypat
     outcome = site.run(1)
     assert (outcome.released, outcome.overtaken) == ([], [("crashed", day(0))])
     assert site.result(0)["noisy_total"] == 3
-    assert site.run(1).census.rejected == {"late": 2}
+    assert site.run(1).read_counts.rejected == {"late": 2}
 
 
 def test_a_writer_that_died_over_a_later_revision_is_undone(tmp_path, monkeypatch):

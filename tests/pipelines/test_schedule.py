@@ -47,7 +47,7 @@ def cells(config, window, revision=0):
 
 
 def read(outcome):
-    return sorted(os.path.split(path)[1] for path in outcome.census.windows_in_file)
+    return sorted(os.path.split(path)[1] for path in outcome.read_counts.windows_in_file)
 
 
 def test_a_run_reads_only_what_it_needs_and_tells_late_from_counted(tmp_path):
@@ -61,7 +61,7 @@ def test_a_run_reads_only_what_it_needs_and_tells_late_from_counted(tmp_path):
     os.utime(late, (0, 0))  # as after `cp -p`
     second = run(config, tmp_path, 2)
     assert read(second) == ["b.tfrecord", "c.pb"]
-    assert second.census.rejected == {"late": 3}
+    assert second.read_counts.rejected == {"late": 3}
     assert (cells(config, day(0)), cells(config, day(1))) == ([0, 2], [1, 0])
 
 
@@ -78,7 +78,7 @@ def test_losing_the_state_costs_only_time(tmp_path, damage):
     os.utime(late, (time.time() + 1,) * 2)
     outcome = run(config, tmp_path, 2)
     assert read(outcome) == ["a.pb", "b.pb", "c.pb"]
-    assert (outcome.released, outcome.census.rejected) == ([("crashed", day(1))], {"late": 2})
+    assert (outcome.released, outcome.read_counts.rejected) == ([("crashed", day(1))], {"late": 2})
 
 
 def test_retention_removes_only_settled_old_reports_and_then_refuses_a_revision(tmp_path):

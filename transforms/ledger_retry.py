@@ -8,15 +8,15 @@ from typing import TypeVar
 from hushtally.errors import LedgerUnavailableError
 
 # Seconds. After that the bundle fails, and the runner or the next run tries again.
-BATCH_PATIENCE = 0
-STREAM_PATIENCE = 240
+BATCH_RETRY_SECONDS = 0
+STREAM_RETRY_SECONDS = 240
 
 In = TypeVar("In")
 Out = TypeVar("Out")
 _log = logging.getLogger(__name__)
 
 
-def patiently(seconds: float, action: Callable[[In], Out], argument: In) -> Out:
+def retry_if_unavailable(seconds: float, action: Callable[[In], Out], argument: In) -> Out:
     deadline, pause = time.monotonic() + seconds, 0.5
     while True:
         try:

@@ -10,10 +10,10 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.timestamp import MAX_TIMESTAMP, Timestamp
 
 
-class Gathering(beam.DoFn):
+class BufferingDoFn(beam.DoFn):
     """Its output takes the bundle's earliest timestamp, so it is never behind the watermark."""
 
-    def gather(self, element: Any) -> bool:
+    def buffer(self, element: Any) -> bool:
         """Takes the element, and says whether it is time to flush."""
         raise NotImplementedError
 
@@ -30,7 +30,7 @@ class Gathering(beam.DoFn):
 
     def process(self, element: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
         self._earliest = min(self._earliest, timestamp)
-        if self.gather(element):
+        if self.buffer(element):
             yield from self.finish_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:
