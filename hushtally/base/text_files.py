@@ -1,26 +1,14 @@
-"""Reads the text files that people save: lists of values, and tables with a header."""
+"""Reads UTF-8 text files and lists of values, which is all that a device needs."""
 
-import csv
-import re
-from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from itertools import chain, islice
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TextIO
 
 from hushtally.errors import UsageError
 
-SEPARATORS = ",;\t|"
-# Three digits after a point could be decimals or thousands, so "1.000" is not read.
-_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,18})([.,](0|00|0{4,}))?")
-_NUMERIC = re.compile(r"[-+]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
-_TOP_LINES = 60  # where the separator and the header are looked for
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
-
 FilePath = str | PathLike[str]
-Rows = Iterator[tuple[int, list[str]]]
 
 
 @contextmanager
@@ -41,12 +29,13 @@ def _without_nul(path: FilePath, text: str) -> str:
 
 
 def read_text(path: FilePath) -> str:
+    """The text of a UTF-8 file. Raises UsageError if it cannot be read or is not UTF-8."""
     with _opened(path) as file:
         return _without_nul(path, file.read())
 
 
 def read_values(path: FilePath) -> tuple[str, ...]:
-    """One value a line, stripped, in order of first appearance."""
+    """The values of a file with one on each line, without blanks or repeats, in file order."""
     lines = (line.strip() for line in read_text(path).split("\n"))
     values = tuple(dict.fromkeys(line for line in lines if line))
     if not values:
@@ -54,120 +43,8 @@ def read_values(path: FilePath) -> tuple[str, ...]:
     return values
 
 
-def _lines(path: FilePath) -> Generator[str, None, None]:
+def read_lines(path: FilePath) -> Generator[str, None, None]:
+    """Streams the lines of a file, with the same checks as `read_text`."""
     with _opened(path) as file:
         for line in file:
             yield _without_nul(path, line)
-
-
-def _rows(path: FilePath, lines: Iterable[str], separator: str) -> Rows:
-    """The line number and the stripped cells of each row that is not empty."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise UsageError(f"{path}, line {reader.line_num}: {error}") from None
-
-
-def _read_rows(path: FilePath, evidence: Callable[[list[str]], int]) -> Rows:
-    """Streams the rows, under the separator that gives the first of them the most evidence."""
-    with closing(_lines(path)) as lines:
-        top = list(islice(lines, _TOP_LINES))
-
-        def score(separator: str) -> int:
-            total = 0
-            with suppress(UsageError):  # under the wrong separator, a long row is one huge cell
-                for _, cells in _rows(path, top, separator):
-                    total += evidence(cells)
-            return total
-
-        yield from _rows(path, chain(top, lines), max(SEPARATORS, key=score))
-
-
-def read_columns(path: FilePath, names: Sequence[str], *, strict: bool = False) -> Rows:
-    """The named columns of each row below the header, whatever stands above it.
-
-    With `strict`, a row whose cells may have slipped into other columns is refused.
-    """
-
-    def is_header(cells: list[str]) -> bool:
-        return set(names) <= {cell.lower() for cell in cells}
-
-    rows = _read_rows(path, is_header)
-    for _, cells in islice(rows, _TOP_LINES):
-        if is_header(cells):
-            header = [cell.lower() for cell in cells]
-            return _select(path, rows, trimmed(header) if strict else header, names, strict)
-    raise UsageError(f"{path} has no header with the columns {', '.join(names)}; add one")
-
-
-def _select(
-    path: FilePath, rows: Rows, header: list[str], names: Sequence[str], strict: bool
-) -> Rows:
-    for name in names:
-        if header.count(name) > 1:
-            raise UsageError(f"{path} has two columns named {name}; remove one")
-    positions = [header.index(name) for name in names]
-    fewest = len(header) if strict else max(positions) + 1
-    for line, cells in rows:
-        if strict and "\n" in "".join(cells):
-            raise UsageError(
-                f"{path}, line {line}: a quoted cell runs over several lines and may hide rows; "
-                "close its quote, or remove the line break"
-            )
-        if len(cells) < fewest or any(cells[len(header) :]):
-            raise UsageError(
-                f"{path}, line {line}: expected {len(header)} cells, got {len(cells)}; "
-                "a cell that holds the separator needs quotes"
-            )
-        chosen = [cells[position] for position in positions]
-        # Joined files repeat the header.
-        if chosen[0].lower() != names[0] or [cell.lower() for cell in chosen] != list(names):
-            yield line, chosen
-
-
-def read_numeric_rows(path: FilePath) -> Rows:
-    """The rows of a table that needs no header, under the separator that finds most numbers."""
-    return _read_rows(path, lambda cells: sum(map(is_numeric, cells)))
-
-
-def is_numeric(cell: str) -> bool:
-    """Meant as a number, though perhaps not one that can be read."""
-    return bool(_NUMERIC.fullmatch(cell))
-
-
-def trimmed(cells: list[str]) -> list[str]:
-    """Without the empty cells that a spreadsheet pads a row with."""
-    end = len(cells)
-    while end and not cells[end - 1]:
-        end -= 1
-    return cells[:end]
-
-
-def whole_number(cell: str, where: str) -> int:
-    match = _WHOLE_NUMBER.fullmatch(cell)
-    if not match:
-        raise UsageError(
-            f"{where}: expected a whole number of 0 or more in plain digits, got {cell!r}"
-        )
-    return int(match[1])
-
-
-def read_population(path: FilePath) -> dict[str, int]:
-    """A `value,count` file. The counts of a repeated value add up."""
-    population: Counter[str] = Counter()
-    for line, (value, count) in read_columns(path, ("value", "count")):
-        if not value:
-            raise UsageError(f"{path}, line {line}: the value is empty; name it or remove the row")
-        population[value] += whole_number(count, f"{path}, line {line}, count")
-    if not population.total():
-        raise UsageError(f"{path} has no value with a count above 0")
-    if _TOTAL.fullmatch(value) and 2 * population[value] == population.total():
-        raise UsageError(
-            f"{path}, line {line}: {value!r} holds the sum of the other rows; remove the row or, "
-            "if it is a real value, move it up"
-        )
-    return dict(+population)

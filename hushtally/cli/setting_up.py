@@ -130,7 +130,7 @@ def simulate(
 ) -> None:
     """Write the reports of clients drawn from a population."""
     from hushtally import storage
-    from hushtally.base.text_files import read_population
+    from hushtally.base.csv_files import read_population
     from hushtally.ingest.report_files import write_batches
     from hushtally.results.render import to_csv
     from hushtally.simulation import Simulation

@@ -7,14 +7,14 @@ from itertools import dropwhile
 import numpy as np
 
 from hushtally.base.arrays import Ints
-from hushtally.base.text_files import (
-    FilePath,
+from hushtally.base.csv_files import (
     is_numeric,
     read_columns,
     read_numeric_rows,
     trimmed,
     whole_number,
 )
+from hushtally.base.text_files import FilePath
 from hushtally.errors import UsageError
 
 _BLANKS = ("", "NA")  # R writes NA for a blank cell

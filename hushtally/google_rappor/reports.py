@@ -11,7 +11,8 @@ from itertools import islice
 
 import numpy as np
 
-from hushtally.base.text_files import FilePath, is_numeric, read_columns, whole_number
+from hushtally.base.csv_files import is_numeric, read_columns, whole_number
+from hushtally.base.text_files import FilePath
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
 from hushtally.ingest.columns import to_arrow, to_batch

@@ -1,6 +1,7 @@
 import pytest
 
-from hushtally.base.text_files import read_population, read_values
+from hushtally.base.csv_files import read_population
+from hushtally.base.text_files import read_values
 from hushtally.errors import UsageError
 
 SAVED = {

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hushtally.base.text_files import read_population
+from hushtally.base.csv_files import read_population
 from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.mechanisms.heavy_hitters import CUT_MARK, HeavyHitters
 from hushtally.privacy.tally import Tallier, add_up
