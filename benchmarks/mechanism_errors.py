@@ -23,7 +23,7 @@ from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.registry import mechanism_class
 from hushtally.mechanisms.sketch import Sketch
 from hushtally.planning.advice import expected_errors
-from hushtally.privacy.noise import add_laplace_noise
+from hushtally.privacy.noise import ReleaseNoise
 from hushtally.results.render import table
 
 POPULATIONS = Path(__file__).resolve().parents[2] / "shared/populations"
@@ -56,7 +56,7 @@ def before_and_after(
 ) -> Floats:
     """Raw counts, without and with a release at epsilon 1."""
     scale = float(mechanism.sensitivity * cap)
-    tallies = (cells, Noise()), (add_laplace_noise(cells, scale), Noise.of_scale(scale))
+    tallies = (cells, Noise()), (ReleaseNoise(scale).add_to(cells), Noise.of(ReleaseNoise(scale)))
     return np.array(
         [mechanism.estimate_part(each.astype(float), noise, values).raw for each, noise in tallies]
     )

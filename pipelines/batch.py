@@ -10,7 +10,7 @@ from hushtally import storage
 from hushtally.config.model import Config
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.noise import Sampler, add_laplace_noise
+from hushtally.privacy.noise import Sampler
 from hushtally.results.publishing import republish
 from hushtally.runners.launch import (
     check_inputs_are_reachable,
@@ -37,7 +37,7 @@ def run(
     config: Config,
     request: Request,
     options: PipelineOptions | None = None,
-    sampler: Sampler = add_laplace_noise,
+    sampler: Sampler | None = None,
 ) -> RunOutcome:
     pipeline = new_pipeline(options)
     check_reachable(config, pipeline.runner)
@@ -67,7 +67,9 @@ def run(
         return outcome
 
 
-def build(pipeline: beam.Pipeline, plan: RunPlan, read_counts_path: str, sampler: Sampler) -> None:
+def build(
+    pipeline: beam.Pipeline, plan: RunPlan, read_counts_path: str, sampler: Sampler | None
+) -> None:
     config, request = plan.config, plan.request
     read = ReadBatches(plan.to_read, skip_corrupt=request.skip_corrupt)
     parse = ParseReports(config, keep_rejected=not request.dry_run, deadlines=plan.deadlines)
@@ -96,7 +98,7 @@ def build(pipeline: beam.Pipeline, plan: RunPlan, read_counts_path: str, sampler
     )
 
 
-def _execute(pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler) -> ReadCounts:
+def _execute(pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler | None) -> ReadCounts:
     if plan.request.dry_run and is_local(pipeline.runner):
         with tempfile.TemporaryDirectory() as folder:
             return _execute_through(folder, pipeline, plan, sampler)
@@ -104,7 +106,7 @@ def _execute(pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler) -> ReadCo
 
 
 def _execute_through(
-    folder: str, pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler
+    folder: str, pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler | None
 ) -> ReadCounts:
     # Workers and the launcher share no memory, but both reach this folder.
     path = storage.join(folder, f".census-{secrets.token_hex(8)}")

@@ -18,7 +18,7 @@ from hushtally.errors import UsageError
 from hushtally.pipelines.sources import PubSubSource, Source
 from hushtally.privacy.due import Due
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.noise import Sampler, add_laplace_noise
+from hushtally.privacy.noise import Sampler
 from hushtally.results.publishing import published_names, republish, unpublished_releases
 from hushtally.runners import launch
 from hushtally.runs.guards import check_ledger_is_not_behind
@@ -48,7 +48,7 @@ def stream(
     since: int = 0,
     allow_empty: bool = False,
     detach: bool = False,
-    sampler: Sampler = add_laplace_noise,
+    sampler: Sampler | None = None,
 ) -> None:
     options = _streaming(options, source)
     pipeline = launch.new_pipeline(options)

@@ -12,7 +12,7 @@ from apache_beam.pvalue import PCollection
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.noise import Sampler, add_laplace_noise
+from hushtally.privacy.noise import Sampler
 from hushtally.privacy.release import Draft, Release, draft
 from hushtally.privacy.tally import Tally
 from hushtally.runners.launch import check_reachable
@@ -44,7 +44,7 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
         *,
         revision: int = 0,
         retry_withheld: bool = False,
-        sampler: Sampler = add_laplace_noise,
+        sampler: Sampler | None = None,
         read_at: float | None = None,
     ) -> None:
         super().__init__()
@@ -71,7 +71,7 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
 
 
 def _draw_noise(
-    tally: Tally, config: Config, revision: int, sampler: Sampler
+    tally: Tally, config: Config, revision: int, sampler: Sampler | None
 ) -> Iterator[tuple[str, Any]]:
     metric = config.metric(tally.metric)
     # A metric that was added later starts after the windows that its configuration shows.

@@ -7,6 +7,7 @@ from scipy.optimize import brentq
 from scipy.special import betaincinv
 
 from hushtally.base.arrays import Ints
+from hushtally.privacy.noise import ReleaseNoise
 
 _MOST_THRESHOLDS = 200
 
@@ -59,8 +60,7 @@ def laplace_scale(noise: Ints, stated: float, risk: float) -> tuple[float, float
 
     def scale_giving(share: float) -> float:
         def excess(log_scale: float) -> float:
-            step = math.exp(-log_scale)
-            return 2 * math.exp(-far * step) / (1 + math.exp(-step)) - share
+            return ReleaseNoise(math.exp(log_scale)).tail(far) - share
 
         if not 0 < share < 1:
             return math.inf if share else 0

@@ -16,6 +16,7 @@ from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.privacy import release
 from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.tally import Tally
 
 STATISTICAL_CHECKS = 3
@@ -138,7 +139,7 @@ def _released(metric: Metric, tallies: list[Ints]) -> Ints:
 
 
 def _scale_finding(metric: Metric, check: str, noise: Ints, risk: float) -> Finding:
-    stated = metric.sensitivity / float(metric.release_epsilon)
+    stated = ReleaseNoise.for_metric(metric).scale
     estimate, low, high = laplace_scale(noise, stated, risk)
     return Finding(
         subject=metric.name,

@@ -9,8 +9,8 @@ import numpy as np
 from hushtally.base.arrays import Bools, Floats, Ints
 from hushtally.base.times import parse_time
 from hushtally.config.model import Metric
-from hushtally.estimators.estimate import Noise
 from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.noise import ReleaseNoise
 from hushtally.results.model import Result
 from hushtally.results.query import stored_results
 
@@ -118,5 +118,5 @@ def _shares(result: Result, metric: Metric) -> tuple[list[Key], Floats]:
 
 def _variance_of_total(result: Result, metric: Metric) -> float:
     """The release noise in one segment's number of reports."""
-    noise = Noise.of_scale(result.guarantee.noise_scale if result.guarantee else 0)
+    noise = ReleaseNoise(result.guarantee.noise_scale if result.guarantee else 0)
     return metric.mechanism.total_variance(noise.variance)

@@ -1,13 +1,15 @@
 """What a mechanism's estimator is told, and what it gives back."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hushtally.base.arrays import Floats
+
+if TYPE_CHECKING:
+    from hushtally.privacy.noise import ReleaseNoise
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,9 @@ class Noise:
     repeats: int = 1  # the most reports that may share one client's remembered noise
 
     @classmethod
-    def of_scale(cls, scale: float, repeats: int = 1) -> "Noise":
-        """One draw of the discrete Laplace distribution."""
-        variance = 2 * math.exp(-1 / scale) / math.expm1(-1 / scale) ** 2 if scale else 0.0
-        return cls(variance, variance, repeats)
+    def of(cls, noise: "ReleaseNoise", repeats: int = 1) -> "Noise":
+        """For a tally that carries one draw of this release noise."""
+        return cls(noise.variance, noise.variance, repeats)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from hushtally.config.model import Metric
 from hushtally.estimators.estimate import Noise
+from hushtally.privacy.noise import ReleaseNoise
 
 ASSUMED_REPORTS = 100_000
 # Noise under this share of the reports swamps nothing, however small the local error is.
@@ -31,7 +32,7 @@ class Errors:
 
 
 def expected_errors(metric: Metric, reports: float) -> Errors:
-    noise = Noise.of_scale(metric.sensitivity / float(metric.release_epsilon))
+    noise = Noise.of(ReleaseNoise.for_metric(metric))
     local, release = metric.mechanism.variances(reports, noise.variance * metric.shape[0])
     return Errors(reports, math.sqrt(local), math.sqrt(release))
 

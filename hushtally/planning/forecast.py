@@ -13,6 +13,7 @@ from hushtally.estimators.estimate import Estimate, Noise, Traits
 from hushtally.estimators.hashed import MOST_PASSES, STANDS_OUT, room_to_fit
 from hushtally.estimators.tails import FALSE_DISCOVERY_RATE, p_values
 from hushtally.planning.advice import Errors, expected_errors
+from hushtally.privacy.noise import ReleaseNoise
 
 POWER = 0.8
 MOST_CLIENTS = 10**12
@@ -88,7 +89,7 @@ class Forecast:
         """
         # The decoder tests every value as though it were in the fit.
         held, absent = (self.errors(clients, each, as_fitted=True) for each in (share, 0))
-        noise = Noise.of_scale(self.metric.sensitivity / float(self.metric.release_epsilon))
+        noise = Noise.of(ReleaseNoise.for_metric(self.metric))
         weight = self._traits.largest_weight
         laplace = min(weight**2 * noise.variance * held.release**2 / max(held.total**4, 1e-300), 1)
         margin = _NORMAL_MARGIN + (_LAPLACE_MARGIN - _NORMAL_MARGIN) * laplace

@@ -7,7 +7,7 @@ from hushtally.base.arrays import Ints
 from hushtally.base.times import format_time
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
-from hushtally.privacy.noise import Sampler, add_laplace_noise, noise_scale
+from hushtally.privacy.noise import ReleaseNoise, Sampler
 from hushtally.privacy.tally import Tally, narrowed
 
 
@@ -63,16 +63,15 @@ class Withheld:
         )
 
 
-def draft(
-    metric: Metric, tally: Tally, revision: int = 0, sampler: Sampler = add_laplace_noise
-) -> Draft:
+def draft(metric: Metric, tally: Tally, revision: int = 0, sampler: Sampler | None = None) -> Draft:
     """Puts noise on every cell."""
     if tally.cells.shape != metric.shape or tally.cells.dtype.kind != "i":
         raise UsageError(
             f"a tally of {metric.name} must be signed integers of shape {metric.shape}, "
             f"not {tally.cells.dtype} of shape {tally.cells.shape}"
         )
-    scale = noise_scale(metric.sensitivity, metric.release_epsilon)
+    noise = ReleaseNoise.for_metric(metric)
+    noisy = sampler(tally.cells, noise.scale) if sampler else noise.add_to(tally.cells)
     return Draft(
         metric=metric.name,
         window=tally.window,
@@ -80,7 +79,7 @@ def draft(
         budget=metric.budget,
         epsilon=metric.release_epsilon,
         sensitivity=metric.sensitivity,
-        noise_scale=scale,
+        noise_scale=noise.scale,
         segments=metric.segments,
-        cells=narrowed(sampler(tally.cells, scale)),
+        cells=narrowed(noisy),
     )

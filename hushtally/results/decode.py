@@ -14,6 +14,7 @@ from hushtally.estimators.consistency import at_most, norm_sub, split_by_segment
 from hushtally.estimators.estimate import Estimate, Noise
 from hushtally.estimators.mixture import Mixture
 from hushtally.mechanisms.interface import Mechanism
+from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import Release
 from hushtally.privacy.tally import Tally
 from hushtally.results.model import Guarantee, MeanRow, Result, Row, Unlisted
@@ -34,7 +35,7 @@ def decode(metric: Metric, tally: Tally | Release) -> Result:
     if isinstance(tally, Release):
         scale, segments = tally.noise_scale, tally.segments
         blank = replace(blank, revision=tally.revision, guarantee=guarantee_of(metric, tally))
-    noise = Noise.of_scale(scale, metric.max_reports_per_client)
+    noise = Noise.of(ReleaseNoise(scale), metric.max_reports_per_client)
     return fill(blank, metric.mechanism, tally.cells, segments, [noise] * len(tally.cells))
 
 

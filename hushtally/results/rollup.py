@@ -15,6 +15,7 @@ from hushtally.config.model import Metric
 from hushtally.errors import UsageError
 from hushtally.estimators.estimate import Noise
 from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import Release
 from hushtally.results.decode import fill, guarantee_of
 from hushtally.results.model import Gap, GapReason, RolledUp, Rollup
@@ -72,7 +73,7 @@ def _decode_sum(blank: RolledUp, metric: Metric, releases: Iterable[Release]) ->
     noises: dict[str, Noise] = defaultdict(lambda: Noise(repeats=0))
     epsilon, sensitivity, widest = Decimal(0), 0, 0.0
     for release in releases:
-        draw = Noise.of_scale(release.noise_scale).variance
+        draw = ReleaseNoise(release.noise_scale).variance
         for segment, part in zip(release.segments or ("",), release.cells, strict=True):
             cells[segment] += part
             so_far = noises[segment]

@@ -89,8 +89,10 @@ def test_stuck_coins_on_the_device_are_caught(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("changes", [{}, {"mechanism": RAPPOR, "max_reports_per_client": 2}])
 def test_half_the_noise_is_caught(tmp_path, monkeypatch, changes):
-    honest = noise._laplace
-    monkeypatch.setattr(noise, "_laplace", lambda scale: honest(scale / 2))
+    honest = noise._measurement
+    monkeypatch.setattr(
+        noise, "_measurement", lambda due: honest(noise.ReleaseNoise(due.scale / 2))
+    )
     _, metric = configured(tmp_path, **changes)
     findings = {each.check: each for each in audit_release(metric, 60_000, RISK)}
     assert findings["sensitivity"].low == (258 if changes else 1)
@@ -100,7 +102,7 @@ def test_half_the_noise_is_caught(tmp_path, monkeypatch, changes):
 
 
 def test_a_release_without_noise_breaks_its_epsilon(tmp_path, monkeypatch):
-    monkeypatch.setattr(noise, "_laplace", lambda scale: lambda cells: cells)
+    monkeypatch.setattr(noise, "_measurement", lambda due: lambda cells: cells)
     _, metric = configured(tmp_path, release_epsilon=Decimal("0.5"))
     assert failed(audit_release(metric, 20_000, RISK)) == {"release epsilon", "noise scale"}
 

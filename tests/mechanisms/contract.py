@@ -15,6 +15,7 @@ from hushtally.estimators.estimate import Noise
 from hushtally.estimators.tails import detect
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
+from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import Release, draft
 from hushtally.privacy.tally import Tally
 from hushtally.results.decode import decode
@@ -150,7 +151,7 @@ class Trials:
 def raw_and_detected(metric, tallies, generator):
     """The two columns that `publish` gives for each tally, at a fraction of the cost."""
     scale = metric.sensitivity / float(metric.release_epsilon)
-    noise, sampler = Noise.of_scale(scale), seeded_laplace(generator)
+    noise, sampler = Noise.of(ReleaseNoise(scale)), seeded_laplace(generator)
     estimates = [
         metric.mechanism.estimate(sampler(cells, scale).astype(float), noise) for cells in tallies
     ]

@@ -9,6 +9,7 @@ from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
+from hushtally.privacy.noise import ReleaseNoise
 from hushtally.results.decode import fill
 from hushtally.results.model import Result
 from tests.mechanisms.contract import seeded_laplace, tally_of
@@ -24,7 +25,7 @@ def summed(mechanism, population, seed, windows=WINDOWS):
     for _ in range(windows):
         exact = tally_of(mechanism, population, generator, np.random.default_rng([seed, 2]))
         cells += seeded_laplace(generator)(exact, scale)
-    draw = Noise.of_scale(scale).variance
+    draw = ReleaseNoise(scale).variance
     return fill(BLANK, mechanism, cells[None], (), [Noise(windows * draw, draw, windows)])
 
 
@@ -87,7 +88,7 @@ def test_large_values_are_taken_out_of_those_they_collide_with(kind, size, candi
     assert abs(found[:, :5]).max() < 4
     # Left in the table, the collisions would make the error three times as large or more.
     noise_alone = (
-        sum(mechanism.variances(100_000, Noise.of_scale(mechanism.sensitivity / 8).variance)) ** 0.5
+        sum(mechanism.variances(100_000, ReleaseNoise(mechanism.sensitivity / 8).variance)) ** 0.5
     )
     assert max(each.estimates[-1].std_error for each in results) < 1.3 * noise_alone
 

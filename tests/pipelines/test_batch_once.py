@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from hushtally.privacy.noise import add_laplace_noise
 from tests.support.batch_site import Site
 from tests.support.deployment import answers, day
 
@@ -46,7 +45,7 @@ def undisturbed(tmp_path_factory):
 
 def test_a_rerun_changes_nothing_and_rewrites_what_is_missing(tmp_path):
     site = Site(tmp_path, days=2)
-    site.run(2, sampler=add_laplace_noise)
+    site.run(2, sampler=None)
     first = site.output()
     (tmp_path / "releases/crashed/20260101T000000Z.csv").unlink()
     (tmp_path / "releases/crashed/20260102T000000Z.json").unlink()

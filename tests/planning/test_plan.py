@@ -20,6 +20,7 @@ from hushtally.mechanisms.unary_encoding import UnaryEncoding
 from hushtally.planning.forecast import Forecast
 from hushtally.planning.plan import plan_from_config
 from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
 from tests.mechanisms.contract import (
@@ -152,7 +153,7 @@ def test_collisions_are_predicted_for_the_population_that_the_plan_names(mechani
 def test_heavy_hitters_are_planned_for_a_string_of_full_length():
     mechanism = HeavyHitters(max_length=3, threshold=0.1, cohorts=32, local_epsilon=3)
     population = {"abc": 400, "x": 400} | zipf([f"{rank:03}" for rank in range(30)], 1200)
-    generator, noise = np.random.default_rng(1), Noise.of_scale(1)
+    generator, noise = np.random.default_rng(1), Noise.of(ReleaseNoise(1))
     tallies = (tally_of(mechanism, population, generator) for _ in range(TRIALS))
     noisy = (seeded_laplace(generator)(each, 1).astype(float) for each in tallies)
     raw = np.array([mechanism.estimate_part(each, noise, ["abc", "x"]).raw for each in noisy])

@@ -6,11 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.privacy import noise
-from hushtally.privacy.noise import add_laplace_noise, noise_scale
+from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
 from tests.mechanisms.contract import metric_of
@@ -45,7 +46,7 @@ def test_released_noise_has_the_stated_scale(mechanism, cap, scale):
 def test_the_check_rejects_a_scale_30_percent_off(factor):
     draws, stated = drawn_noise(
         metric_of(ANSWERS, "0.1"),
-        sampler=lambda cells, scale: add_laplace_noise(cells, scale * factor),
+        sampler=lambda cells, scale: ReleaseNoise(scale * factor).add_to(cells),
     )
     assert not has_scale(draws, stated)
 
@@ -63,12 +64,25 @@ def test_every_cell_gets_noise_of_its_own(monkeypatch):
 
 @pytest.mark.parametrize("epsilon", ["0.3", "0.7", "3", "0.000007", "0.9"])
 def test_the_scale_is_never_rounded_down(epsilon):
-    scale = noise_scale(129, Decimal(epsilon))
+    scale = ReleaseNoise.calibrated(129, Decimal(epsilon)).scale
     assert math.nextafter(scale, 0) < 129 / Fraction(epsilon) <= scale
 
 
 def test_every_piece_of_a_large_tally_gets_noise_of_its_own(monkeypatch):
     monkeypatch.setattr("hushtally.privacy.noise._CELLS_PER_CALL", 1000)
-    pieces = add_laplace_noise(np.zeros(4500, np.int64), 50.0).reshape(9, 500)
+    pieces = ReleaseNoise(50.0).add_to(np.zeros(4500, np.int64)).reshape(9, 500)
     assert len({piece.tobytes() for piece in pieces}) == 9
     assert ((pieces.std(axis=1) > 40) & (pieces.std(axis=1) < 120)).all()
+
+
+@pytest.mark.parametrize("epsilon", ["0.3", "0.7", "3", "0.000007", "0.9"])
+def test_calibrated_noise_is_enough_and_the_next_smaller_float_is_not(epsilon):
+    enough = ReleaseNoise.calibrated(129, Decimal(epsilon))
+    assert enough.is_enough(129, Decimal(epsilon))
+    assert not ReleaseNoise(math.nextafter(enough.scale, 0)).is_enough(129, Decimal(epsilon))
+
+
+def test_variance_and_tails_are_those_of_the_discrete_laplace_distribution():
+    reference, ours = stats.dlaplace(1 / 2.5), ReleaseNoise(2.5)
+    assert ours.variance == pytest.approx(reference.var())
+    assert ours.tail(4) == pytest.approx(2 * reference.cdf(-4))

@@ -18,6 +18,7 @@ from hushtally.estimators.estimate import Noise
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
 from hushtally.results.decode import decode, fill
@@ -168,7 +169,7 @@ def test_each_segment_carries_the_noise_of_its_own_windows(tmp_path):
         ledger.enroll()
         second = charge(ledger, 1, fill=90, metric="home")
         [result] = rolled_up(ledger, config.metrics["home"], parse_span("2d"))
-    wide, narrow = (Noise.of_scale(each.noise_scale).variance for each in (first, second))
+    wide, narrow = (ReleaseNoise(each.noise_scale).variance for each in (first, second))
     noises = [Noise(wide + narrow, wide, 4), Noise(narrow, narrow, 2)]
     cells = np.stack([np.full((1, 21), 190), np.full((1, 21), 90)])
     expected = fill(result, config.metrics["home"].mechanism, cells, ("a", "b"), noises)
@@ -274,7 +275,7 @@ def test_intervals_cover_when_the_same_clients_report_every_hour(tmp_path, keys,
                 offers.append(draft_of(metric, number, VALUES, held, coins, laplace))
             ledger.charge(offers, 1.0)
             cells = np.sum([offer.cells for offer in offers], axis=0, dtype=np.int64)
-            draw = Noise.of_scale(offers[0].noise_scale).variance
+            draw = ReleaseNoise(offers[0].noise_scale).variance
             forgetful.append(fill(blank, metric.mechanism, cells, (), [Noise(hours * draw, draw)]))
         spans = list(rolled_up(ledger, metric, hours * 3600))
     print(f"coverage {coverage(spans):.1%}, and {coverage(forgetful):.1%} without repeats")
