@@ -17,7 +17,6 @@ from benchmarks.measuring import START, YES_NO, deploy
 from hushtally.ingest.report_files import read_batches
 from hushtally.wire import Report, ReportBatch
 
-TARGET = 2000
 CONNECTIONS = 64
 
 
@@ -73,7 +72,7 @@ def measure(folder: Path, seconds: float, keep_alive: bool) -> str:
     if stored != acknowledged:
         raise RuntimeError(f"{acknowledged:,} reports were acknowledged, but {stored:,} stored")
     return (
-        f"{acknowledged / wall:,.0f} requests a second (target {TARGET:,}), "
+        f"{acknowledged / wall:,.0f} requests a second, "
         f"{acknowledged / cpu:,.0f} per CPU-second; all {stored:,} are in the files"
     )
 
