@@ -16,6 +16,8 @@ from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.base.windows import Windows
 from hushtally.config.model import Metric
 from hushtally.estimators.estimate import Noise
+from hushtally.estimators.hadamard_sketch import HadamardSketchEstimator
+from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.interface import Mechanism
@@ -58,7 +60,10 @@ def before_and_after(
     scale = float(mechanism.sensitivity * cap)
     tallies = (cells, Noise()), (ReleaseNoise(scale).add_to(cells), Noise.of(ReleaseNoise(scale)))
     return np.array(
-        [mechanism.estimate_part(each.astype(float), noise, values).raw for each, noise in tallies]
+        [
+            estimator_for(mechanism).estimate_part(each.astype(float), noise, values).raw
+            for each, noise in tallies
+        ]
     )
 
 
@@ -105,7 +110,7 @@ def draw_sketch(sketch: Sketch, keys: Ints, truth: Ints, generator: np.random.Ge
         ones = generator.binomial(hashed, 1 - flip) + generator.binomial(sizes - hashed, flip)
         return np.hstack([2 * ones - sizes, sizes])
     # The transform is its own inverse. Drawing with replacement errs towards more noise.
-    mean_sign = sketch.to_signs(np.append(hashed / sizes, 0))[0]
+    mean_sign = HadamardSketchEstimator(sketch).to_signs(np.append(hashed / sizes, 0))[0]
     sent = generator.multinomial(sizes[:, 0], np.full(columns, 1 / columns))
     ones = generator.binomial(sent, (1 + mean_sign * math.tanh(sketch.local_epsilon / 2)) / 2)
     return np.append(2 * ones - sent, sizes.sum())

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from hushtally.audit.bounds import epsilon_lower_bound, epsilon_reach, rate_interval
+from hushtally.audit.evidence import Evidence, evidence_for
 from hushtally.audit.findings import Finding, verdict_of
 from hushtally.client.client import Client
 from hushtally.config.model import Config, Metric
-from hushtally.mechanisms.parts.evidence import Evidence
 from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 
@@ -20,7 +20,7 @@ _FEWEST = 20
 
 
 def audit_local(config: Config, metric: Metric, trials: int, risk: float) -> Iterator[Finding]:
-    evidence = metric.mechanism.evidence()
+    evidence = evidence_for(metric.mechanism)
     if evidence is None:
         detail = "not tested: the audit knows no two values of this metric to tell apart"
         yield Finding(subject=metric.name, check="local epsilon", verdict="note", detail=detail)

@@ -204,8 +204,13 @@ def _mechanism(table: _Table, candidates: bool) -> Mechanism:
         else:
             settings[field.name] = table.get(field.name, field_type, field.default)
     mechanism = kind(**settings)
-    if candidates:
-        mechanism.check_decodable()
+    # A server needs the candidates that a client can do without. Basic RAPPOR lists values instead.
+    if candidates and "candidates" in settings and not settings.get("values"):
+        require(
+            bool(settings["candidates"]),
+            "candidates",
+            "is missing; name a file with one value on each line",
+        )
     return mechanism
 
 

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
+from hushtally.base.checks import check_listed, check_range
 from hushtally.base.limits import MAX_TALLY_CELLS
 from hushtally.base.paths import is_inside, is_url
 from hushtally.base.times import format_time
 from hushtally.base.windows import Windows
 from hushtally.config.epsilon import check_epsilon
 from hushtally.errors import UsageError, require
-from hushtally.mechanisms.interface import Mechanism, check_listed, check_range
+from hushtally.mechanisms.interface import Mechanism
 
 _SAFE_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,98}[A-Za-z0-9_])?")
 _PASSWORD_IN_URL = re.compile(r"^\w+://[^/@:]*:.*@|[?&]\w*password=", re.IGNORECASE)

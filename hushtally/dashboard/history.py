@@ -9,6 +9,7 @@ import numpy as np
 from hushtally.base.arrays import Bools, Floats, Ints
 from hushtally.base.times import parse_time
 from hushtally.config.model import Metric
+from hushtally.estimators.registry import estimator_for
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.results.model import Result
@@ -119,4 +120,4 @@ def _shares(result: Result, metric: Metric) -> tuple[list[Key], Floats]:
 def _variance_of_total(result: Result, metric: Metric) -> float:
     """The release noise in one segment's number of reports."""
     noise = ReleaseNoise(result.guarantee.noise_scale if result.guarantee else 0)
-    return metric.mechanism.total_variance(noise.variance)
+    return estimator_for(metric.mechanism).total_variance(noise.variance)

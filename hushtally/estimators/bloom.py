@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hushtally.base.arrays import Floats, Ints
-from hushtally.estimators.bit_rates import BitRates
+from hushtally.estimators.bit_counts import BitCounts
 from hushtally.estimators.empirical_bayes import empirical_bayes
 from hushtally.estimators.equations import Equations
 from hushtally.estimators.estimate import Estimate, Fit, Noise
@@ -19,7 +19,7 @@ _NAMES_SHOWN = 10
 def fit_candidates(
     candidates: Sequence[str],
     set_bits: Ints,
-    rates: BitRates,
+    bit_counts: BitCounts,
     cells: Floats,
     noise: Noise,
     decoder: str,
@@ -33,7 +33,7 @@ def fit_candidates(
     _, first, group, sizes = np.unique(
         visible, axis=0, return_index=True, return_inverse=True, return_counts=True
     )
-    equations = _equations(patterns[first], cohort_shares, rates, cells, noise)
+    equations = _equations(patterns[first], cohort_shares, bit_counts, cells, noise)
     if decoder == "least_squares":
         solution, fit = least_squares(equations)
         best = solution.raw
@@ -101,14 +101,14 @@ def _look_alikes(candidates: Sequence[str], group: Ints, sizes: Ints) -> Iterato
 
 
 def _equations(
-    set_bits: Ints, cohort_shares: Floats, rates: BitRates, cells: Floats, noise: Noise
+    set_bits: Ints, cohort_shares: Floats, bit_counts: BitCounts, cells: Floats, noise: Noise
 ) -> Equations:
     """One equation for each bit of each cohort."""
     candidates, cohorts, hashes = set_bits.shape
     bits, counts = cells.shape[1] - 1, cells[:, -1]
     total = max(float(counts.sum()), 0)
     sizes = (total * cohort_shares)[:, None]
-    ones = rates.sign_weight * cells[:, :-1] + rates.count_weight * counts[:, None]
+    ones = bit_counts.sign_weight * cells[:, :-1] + bit_counts.count_weight * counts[:, None]
 
     column, cohort, _ = where = np.nonzero(set_bits >= 0)
     entries = (cohort_shares[cohort], (set_bits[where] + bits * cohort, column))
@@ -118,12 +118,12 @@ def _equations(
     return Equations(
         design=sparse.csc_array(sparse.hstack([blooms, unlisted])),
         observed=(ones * (cohort_shares > 0)[:, None]).ravel(),
-        block_variance=sizes[:, 0] * rates.variance(density, noise.repeats),
+        block_variance=sizes[:, 0] * bit_counts.variance(density, noise.repeats),
         local_variance=(
-            sizes * rates.variance((ones / np.maximum(sizes, 1)).clip(0, 1), noise.repeats)
+            sizes * bit_counts.variance((ones / np.maximum(sizes, 1)).clip(0, 1), noise.repeats)
         ).ravel(),
-        own_weight=rates.sign_weight,
-        shared_weight=rates.count_weight,
+        own_weight=bit_counts.sign_weight,
+        shared_weight=bit_counts.count_weight,
         cell_variance=noise.variance,
         total=total,
     )

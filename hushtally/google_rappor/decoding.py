@@ -11,7 +11,7 @@ from hushtally.base.text_files import FilePath, read_values
 from hushtally.errors import ConfigError, UsageError
 from hushtally.estimators.estimate import Noise
 from hushtally.google_rappor.inputs import read_counts, read_map, read_params
-from hushtally.mechanisms.interface import positions_in
+from hushtally.mechanisms.parts.values import positions_in
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.results.decode import fill
 from hushtally.results.model import Result

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hushtally.base.arrays import Floats, Ints
-from hushtally.mechanisms.parts.evidence import ANY_TWO, Evidence, clues_at, own_buckets, truth_rate
+from hushtally.base.arrays import Ints
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins
-from hushtally.mechanisms.sketch import Sketch, Support
+from hushtally.mechanisms.sketch import ColumnWeights, Sketch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,9 +20,8 @@ class CountMeanSketch(Sketch):
         return Layout(cohorts=self.rows, bits=self.columns)
 
     @property
-    def support(self) -> Support:
-        c, collision = 1 / math.tanh(self.local_epsilon / 4), (self.columns - 1) / self.columns**2
-        return Support(c / 2, 1 / 2, (c**2 - 1) / 4 + collision, -collision)
+    def weights(self) -> ColumnWeights:
+        return ColumnWeights(1 / math.tanh(self.local_epsilon / 4) / 2, 1 / 2)
 
     @property
     def cell_shape(self) -> tuple[int, ...]:
@@ -49,13 +47,3 @@ class CountMeanSketch(Sketch):
 
     def tally_cells(self, payloads: Payloads, cells: Ints) -> None:
         payloads.add_signs(cells)
-
-    def to_signs(self, cells: Floats) -> tuple[Floats, float]:
-        return cells[:, :-1].copy(), float(cells[:, -1].sum())
-
-    def evidence(self) -> Evidence:
-        return Evidence(
-            ANY_TWO,
-            lambda sent, value: clues_at(sent, own_buckets(sent, value, self.columns)),
-            truth_rate(self.epsilon / 2),
-        )

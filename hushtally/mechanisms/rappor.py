@@ -2,28 +2,21 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from hushtally.base.arrays import Floats, Ints
+from hushtally.base.arrays import Ints
+from hushtally.base.checks import check_choice, check_listed, check_range
 from hushtally.base.limits import MAX_BLOOM_ENTRIES, MAX_FIT_SIZE
 from hushtally.errors import require
-from hushtally.estimators.bit_rates import BitRates
-from hushtally.estimators.estimate import Estimate, Noise, Traits
-from hushtally.mechanisms.interface import (
-    Mechanism,
-    Parameter,
-    check_choice,
-    check_listed,
-    check_range,
-    positions_in,
-)
-from hushtally.mechanisms.parts.evidence import ANY_TWO, Evidence, clues_at
+from hushtally.mechanisms.interface import Mechanism, Parameter
+from hushtally.mechanisms.parts.bit_rates import BitRates
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, lasting_choice
+from hushtally.mechanisms.parts.values import positions_in
 
 DECODERS = ("empirical_bayes", "least_squares")
 
@@ -121,10 +114,6 @@ class Rappor(Mechanism):
         unused = ("bits", "hashes", "cohorts", "hash") if self.values else ("values",)
         return {key: value for key, value in super().parameters().items() if key not in unused}
 
-    def check_decodable(self) -> None:
-        if not self.values:
-            super().check_decodable()
-
     def bloom_bits(self, values: Sequence[str], cohorts: Sequence[int]) -> Ints:
         """For each pair of a value and a cohort, the bit that each hash sets."""
         if self.values:
@@ -156,54 +145,9 @@ class Rappor(Mechanism):
         payloads.add_signs(cells)
 
     @cached_property
-    def _candidate_bits(self) -> Ints:
+    def candidate_bits(self) -> Ints:
         by_cohort = [
             self.bloom_bits(self.candidates, [cohort] * len(self.candidates))
             for cohort in range(self.cohorts)
         ]
         return np.stack(by_cohort, axis=1)
-
-    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
-        if self.values:
-            return self.rates.estimate_each_bit(self.values, cells[0], noise)
-        from hushtally.estimators.bloom import fit_candidates  # keeps SciPy off devices
-
-        return fit_candidates(
-            self.candidates, self._candidate_bits, self.rates, cells, noise, self.decoder
-        )
-
-    def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
-        if self.values:
-            return self.rates.bit_variances(reports, cell_variance)
-        # A candidate is read from the distinct bits that it sets, against the cohort's other bits.
-        used = self.bits * (1 - (1 - 1 / self.bits) ** self.hashes)
-        fitted = min(len(self.candidates) / (self.cohorts * self.bits), 0.9)
-        information = used * (1 - used / self.bits) * (1 - fitted)
-        local = reports * self.rates.variance(0) / information
-        return local, self.cohorts * cell_variance * self.rates.sign_weight**2 / information
-
-    def traits(self, repeats: int) -> Traits:
-        return self.rates.traits(repeats, self.hashes)
-
-    def total_variance(self, cell_variance: float) -> float:
-        return cell_variance * self.cohorts
-
-    def evidence(self) -> Evidence | None:
-        if len(self.values) == 1:
-            return None
-
-        def clues(sent: Payloads, value: str) -> Ints:
-            cohorts, cohort_of = np.unique(sent.cohort, return_inverse=True)
-            bloom = self.bloom_bits([value] * len(cohorts), cohorts.tolist())
-            return clues_at(sent, bloom[cohort_of])
-
-        rate = (1 - self.f / 2) * self.q + self.f / 2 * self.p
-        return Evidence(self.values[:2] or ANY_TWO, clues, rate)
-
-    def cheaper_settings(self) -> Iterator[dict[str, int]]:
-        bits = self.bits // 2
-        # The fit needs equations to spare.
-        fewest = max(8, 2 * self.hashes, 2 * len(self.candidates) / self.cohorts)
-        while not self.values and bits >= fewest:
-            yield {"bits": bits}
-            bits //= 2

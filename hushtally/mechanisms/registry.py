@@ -1,10 +1,11 @@
 """The mechanisms that a configuration may name."""
 
+from hushtally.base.checks import check_choice
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
-from hushtally.mechanisms.interface import Mechanism, check_choice
+from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
 from hushtally.mechanisms.randomized_response import RandomizedResponse

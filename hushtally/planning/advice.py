@@ -7,6 +7,7 @@ from typing import Any
 
 from hushtally.config.model import Metric
 from hushtally.estimators.estimate import Noise
+from hushtally.estimators.registry import estimator_for
 from hushtally.privacy.noise import ReleaseNoise
 
 ASSUMED_REPORTS = 100_000
@@ -33,7 +34,9 @@ class Errors:
 
 def expected_errors(metric: Metric, reports: float) -> Errors:
     noise = Noise.of(ReleaseNoise.for_metric(metric))
-    local, release = metric.mechanism.variances(reports, noise.variance * metric.shape[0])
+    local, release = estimator_for(metric.mechanism).variances(
+        reports, noise.variance * metric.shape[0]
+    )
     return Errors(reports, math.sqrt(local), math.sqrt(release))
 
 
@@ -43,7 +46,7 @@ def noise_warning(metric: Metric, reports: int) -> str | None:
     if not errors.swamped:
         return None
     cures = []
-    for settings in metric.mechanism.cheaper_settings():
+    for settings in estimator_for(metric.mechanism).cheaper_settings():
         changes: dict[str, Any] = dict(settings)
         smaller = replace(metric, mechanism=replace(metric.mechanism, **changes))
         after = expected_errors(smaller, reports)

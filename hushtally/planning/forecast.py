@@ -11,6 +11,7 @@ from scipy import special
 from hushtally.config.model import Metric
 from hushtally.estimators.estimate import Estimate, Noise, Traits
 from hushtally.estimators.hashed import MOST_PASSES, STANDS_OUT, room_to_fit
+from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.tails import FALSE_DISCOVERY_RATE, p_values
 from hushtally.planning.advice import Errors, expected_errors
 from hushtally.privacy.noise import ReleaseNoise
@@ -32,7 +33,7 @@ class Forecast:
 
     @cached_property
     def _traits(self) -> Traits:
-        return self.metric.mechanism.traits(self.metric.max_reports_per_client)
+        return estimator_for(self.metric.mechanism).traits(self.metric.max_reports_per_client)
 
     def errors(self, clients: int, share: float, *, as_fitted: bool = False) -> Errors:
         """In the count of a value that this share of the clients holds."""

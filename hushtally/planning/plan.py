@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
+from hushtally.base.checks import check_range
 from hushtally.base.limits import MAX_LISTED_VALUES
 from hushtally.base.times import DAY, format_span
 from hushtally.base.windows import Windows
 from hushtally.config.epsilon import check_epsilon
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import require
-from hushtally.mechanisms.interface import check_range
+from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.planning.advice import ASSUMED_REPORTS, noise_warning
@@ -157,9 +158,9 @@ def _metric_plan(
     metric: Metric, clients: int, share: float, group: int, best: Recommendation | None
 ) -> MetricPlan:
     mechanism = metric.mechanism
-    forecast = Forecast(metric, len(mechanism.listed))
+    forecast = Forecast(metric, len(estimator_for(mechanism).listed))
     errors = forecast.errors(clients, share)
-    maximum = mechanism.mean_up_to
+    maximum = estimator_for(mechanism).mean_up_to
     unit = (maximum or 1) / errors.reports
     detection = None
     if forecast.values:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from hushtally.base.times import format_span
 from hushtally.config.model import Budget, Metric
 from hushtally.errors import ConfigError
-from hushtally.mechanisms.interface import Mechanism, halvings
+from hushtally.estimators.interface import halvings
+from hushtally.estimators.registry import estimator_for
+from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
@@ -38,7 +40,7 @@ def _rivals(mechanism: Mechanism) -> Iterator[Mechanism]:
 
 def ranked_rivals(metric: Metric, clients: int, share: float) -> list[tuple[float, Metric]]:
     """By the standard error in the share."""
-    values, ranked = len(metric.mechanism.listed), []
+    values, ranked = len(estimator_for(metric.mechanism).listed), []
     for mechanism in _rivals(metric.mechanism):
         with suppress(ConfigError):  # its tally is too large
             rival = replace(metric, mechanism=mechanism)

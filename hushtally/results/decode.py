@@ -13,6 +13,7 @@ from hushtally.estimators import tails
 from hushtally.estimators.consistency import at_most, norm_sub, split_by_segment
 from hushtally.estimators.estimate import Estimate, Noise
 from hushtally.estimators.mixture import Mixture
+from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import Release
@@ -48,9 +49,10 @@ def fill(
 ) -> Result:
     """Completes a result from cells whose first axis, like `noises`, runs over segments."""
     noise = replace(noises[0], variance=sum(each.variance for each in noises))
-    whole = mechanism.estimate(cells.sum(axis=0, dtype=np.float64), noise)
+    estimator = estimator_for(mechanism)
+    whole = estimator.estimate(cells.sum(axis=0, dtype=np.float64), noise)
     parts = [
-        mechanism.estimate_part(part.astype(np.float64), each, whole.values)
+        estimator.estimate_part(part.astype(np.float64), each, whole.values)
         for part, each in zip(cells, noises, strict=True)
         if segments
     ]

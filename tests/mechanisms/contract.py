@@ -12,6 +12,7 @@ from hushtally.base.times import DAY
 from hushtally.base.windows import Windows
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.estimators.estimate import Noise
+from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.tails import detect
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
@@ -153,7 +154,8 @@ def raw_and_detected(metric, tallies, generator):
     scale = metric.sensitivity / float(metric.release_epsilon)
     noise, sampler = Noise.of(ReleaseNoise(scale)), seeded_laplace(generator)
     estimates = [
-        metric.mechanism.estimate(sampler(cells, scale).astype(float), noise) for cells in tallies
+        estimator_for(metric.mechanism).estimate(sampler(cells, scale).astype(float), noise)
+        for cells in tallies
     ]
     stacked = {
         name: np.array([getattr(each, name) + 0 * each.raw for each in estimates])

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from hushtally.errors import ConfigError
+from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
@@ -32,7 +33,7 @@ def test_rappor_epsilons(f, once, ever):
 
 def test_the_standard_error_in_the_rappor_paper():
     mechanism = Rappor(**PAPER, candidates=tuple(map(str, range(200))))
-    assert math.sqrt(mechanism.variances(1e6, 0)[0]) == pytest.approx(2900, rel=0.05)
+    assert math.sqrt(estimator_for(mechanism).variances(1e6, 0)[0]) == pytest.approx(2900, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,9 @@ def test_the_variance_of_one_report(epsilon, unary, hashing):
         UnaryEncoding(local_epsilon=epsilon, values=("a", "b")),
         LocalHashing(local_epsilon=epsilon),
     )
-    assert [each.variances(1, 0)[0] for each in both] == pytest.approx([unary, hashing], abs=5e-4)
+    assert [estimator_for(each).variances(1, 0)[0] for each in both] == pytest.approx(
+        [unary, hashing], abs=5e-4
+    )
 
 
 def test_output_flipping_lowers_the_epsilon_of_one_report():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hushtally.estimators.estimate import Noise
+from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
@@ -88,7 +89,12 @@ def test_large_values_are_taken_out_of_those_they_collide_with(kind, size, candi
     assert abs(found[:, :5]).max() < 4
     # Left in the table, the collisions would make the error three times as large or more.
     noise_alone = (
-        sum(mechanism.variances(100_000, ReleaseNoise(mechanism.sensitivity / 8).variance)) ** 0.5
+        sum(
+            estimator_for(mechanism).variances(
+                100_000, ReleaseNoise(mechanism.sensitivity / 8).variance
+            )
+        )
+        ** 0.5
     )
     assert max(each.estimates[-1].std_error for each in results) < 1.3 * noise_alone
 

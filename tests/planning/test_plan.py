@@ -8,6 +8,7 @@ import pytest
 
 from hushtally.config.load import load_config
 from hushtally.estimators.estimate import Noise
+from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
@@ -104,7 +105,9 @@ def test_the_smallest_share_has_its_predicted_error_and_is_detected_four_times_i
     metric = SIMULATED[name]
     share = plan_of(metric).detection.smallest_share
     holders = round(share * CLIENTS)
-    population = dict(zip(metric.mechanism.listed, (holders, CLIENTS - holders), strict=False))
+    population = dict(
+        zip(estimator_for(metric.mechanism).listed, (holders, CLIENTS - holders), strict=False)
+    )
     generator = np.random.default_rng(1)
     tallies = [tally_of(metric.mechanism, population, generator) for _ in range(TRIALS)]
     raw, detected = raw_and_detected(metric, tallies, generator)
@@ -156,7 +159,9 @@ def test_heavy_hitters_are_planned_for_a_string_of_full_length():
     generator, noise = np.random.default_rng(1), Noise.of(ReleaseNoise(1))
     tallies = (tally_of(mechanism, population, generator) for _ in range(TRIALS))
     noisy = (seeded_laplace(generator)(each, 1).astype(float) for each in tallies)
-    raw = np.array([mechanism.estimate_part(each, noise, ["abc", "x"]).raw for each in noisy])
+    raw = np.array(
+        [estimator_for(mechanism).estimate_part(each, noise, ["abc", "x"]).raw for each in noisy]
+    )
     plan = plan_of(metric_of(mechanism), 400 / CLIENTS)
     full, short = (plan.std_error.total * CLIENTS / rms(each - 400) for each in raw.T)
     print(f"heavy hitters: {full:.3f}, and {short:.3f} for one byte")

@@ -1,4 +1,4 @@
-"""Randomized response on a number, the step that several mechanisms end with."""
+"""Randomized response on a number or on a hash, the last step of several mechanisms."""
 
 import math
 from dataclasses import dataclass
@@ -6,11 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushtally.base.arrays import Ints
+from hushtally.base.hashing import Keys, buckets_of
 from hushtally.mechanisms.parts.randomness import Coins, pick
+
+_MOST_BUCKETS = 1024
 
 
 @dataclass(frozen=True)
 class Response:
+    """Sends a number below `choices`, the true one e^epsilon times as often as any other."""
+
     choices: int
     epsilon: float
 
@@ -28,3 +33,22 @@ class Response:
         lies = coins.fresh(len(truth)) < self.other * (self.choices - 1)
         shift = 1 + pick(coins.fresh(len(truth)), self.choices - 1)
         return np.where(lies, (truth + shift) % self.choices, truth)
+
+
+@dataclass(frozen=True)
+class HashedResponse:
+    """Local hashing: hashes a value to one of a few buckets, then randomizes the bucket."""
+
+    epsilon: float
+    cohorts: int
+
+    @property
+    def buckets(self) -> int:
+        return min(math.floor(math.exp(self.epsilon) + 1.5), _MOST_BUCKETS)
+
+    @property
+    def bucket_response(self) -> Response:
+        return Response(self.buckets, self.epsilon)
+
+    def randomize(self, keys: Keys, cohort: Ints, coins: Coins) -> Ints:
+        return self.bucket_response.randomize(buckets_of(keys, cohort, self.buckets), coins)

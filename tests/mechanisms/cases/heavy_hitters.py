@@ -1,3 +1,5 @@
+from hushtally.estimators.heavy_hitters import HeavyHittersEstimator
+from hushtally.estimators.registry import ESTIMATORS
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from tests.mechanisms.contract import Case
 
@@ -7,8 +9,13 @@ POPULATION = dict.fromkeys((f"v{number}" for number in range(8)), 0) | {"v0": 15
 class Listed(HeavyHitters):
     """The contract needs the same rows in every trial. test_heavy_hitters.py tests the search."""
 
+
+class ListedEstimator(HeavyHittersEstimator):
     def estimate(self, cells, noise):
         return self.estimate_part(cells, noise, list(POPULATION))
+
+
+ESTIMATORS[Listed] = ListedEstimator
 
 
 class Tiny(HeavyHitters):

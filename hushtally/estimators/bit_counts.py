@@ -1,51 +1,37 @@
-"""How often a randomized bit is sent as 1, and what follows for counts of it."""
+"""Counts of true ones from sums of randomized bits, which unary encoding and RAPPOR share."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.mechanisms.parts.bit_rates import BitRates
 
 Number = TypeVar("Number", float, Floats)
 
 
 @dataclass(frozen=True)
-class BitRates:
-    when_clear: float
-    when_set: float
-    covariance: float = 0  # between two reports of one client, from remembered noise
+class BitCounts:
+    """Estimates how many clients truly had a bit set, when it is sent at these rates."""
 
-    @classmethod
-    def of_rappor(cls, f: float, p: float, q: float) -> "BitRates":
-        forced = f / 2 * (p + q)
-        return cls(forced + (1 - f) * p, forced + (1 - f) * q, (q - p) ** 2 * f / 2 * (1 - f / 2))
-
-    @property
-    def gap(self) -> float:
-        return self.when_set - self.when_clear
-
-    @property
-    def log_odds_ratio(self) -> float:
-        p, q = self.when_clear, self.when_set
-        return abs(math.log(q * (1 - p) / (p * (1 - q))))
+    rates: BitRates
 
     @property
     def sign_weight(self) -> float:
         """The number of true ones is this times the sum of signs,"""
-        return 1 / (2 * self.gap)
+        return 1 / (2 * self.rates.gap)
 
     @property
     def count_weight(self) -> float:
         """plus this times the number of reports."""
-        return (1 - 2 * self.when_clear) / (2 * self.gap)
+        return (1 - 2 * self.rates.when_clear) / (2 * self.rates.gap)
 
     def variance(self, share_set: Number, repeats: int = 1) -> Number:
         """What each report adds to the variance of the estimated number of true ones."""
-        p, q = self.when_clear, self.when_set
+        p, q = self.rates.when_clear, self.rates.when_set
         sent = share_set * q * (1 - q) + (1 - share_set) * p * (1 - p)
-        return (sent + (repeats - 1) * self.covariance) / self.gap**2
+        return (sent + (repeats - 1) * self.rates.covariance) / self.rates.gap**2
 
     def bit_variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         weights = self.sign_weight**2 + self.count_weight**2

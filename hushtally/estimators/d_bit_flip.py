@@ -1,0 +1,64 @@
+"""The estimator of dBitFlip."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from hushtally.base.arrays import Floats
+from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.interface import Estimator
+from hushtally.mechanisms.d_bit_flip import DBitFlip
+
+
+class DBitFlipEstimator(Estimator[DBitFlip]):
+    """Counts each bucket from the clients that sampled it, scaled up to all clients."""
+
+    @property
+    def listed(self) -> list[str]:
+        if not self.mechanism.maximum:
+            return [str(bucket) for bucket in range(self.mechanism.buckets)]
+        edges = [
+            f"{edge:.10g}"
+            for edge in np.linspace(0, self.mechanism.maximum, self.mechanism.buckets + 1)
+        ]
+        return [f"[{a}, {b}{']' if b == edges[-1] else ')'}" for a, b in pairwise(edges)]
+
+    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+        total, odds, scale = (
+            float(cells.sum()) / self.mechanism.d,
+            self.mechanism.odds,
+            self.mechanism.buckets / self.mechanism.d,
+        )
+        raw = scale * (odds * cells[:, 1] - cells[:, 0]) / (odds - 1)
+        absent, release = self.variances(max(total, 0), noise.variance)
+        traits = self.traits(noise.repeats)
+        held = raw.clip(0, max(total, 0)) * traits.holder_variance
+        return Estimate(
+            values=self.listed,
+            total=total,
+            raw=raw,
+            local_variance=traits.repetition * (absent + held),
+            absent_variance=traits.repetition * absent,
+            release_variance=release,
+            largest_weight=traits.largest_weight,
+            skew=traits.skew,
+            complete=True,
+        )
+
+    def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
+        odds, scale = self.mechanism.odds, self.mechanism.buckets / self.mechanism.d
+        release = cell_variance * scale**2 * (odds**2 + 1)
+        return reports * scale * odds / (odds - 1) ** 2, release / (odds - 1) ** 2
+
+    def traits(self, repeats: int) -> Traits:
+        odds, scale = self.mechanism.odds, self.mechanism.buckets / self.mechanism.d
+        # All of a client's noise is remembered, so repeating it averages nothing out.
+        return Traits(
+            holder_variance=scale - 1,
+            largest_weight=scale * odds / (odds - 1),
+            skew=scale * repeats,
+            repetition=repeats,
+        )
+
+    def total_variance(self, cell_variance: float) -> float:
+        return super().total_variance(cell_variance) / self.mechanism.d**2

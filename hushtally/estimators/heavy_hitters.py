@@ -1,0 +1,151 @@
+"""The estimator of heavy hitters: finds common strings by extending prefixes a byte at a time."""
+
+import codecs
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from hushtally.base.arrays import Floats
+from hushtally.base.hashing import buckets_of, keys_of
+from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.hashed_response import HashedCounts
+from hushtally.estimators.interface import Estimator, halvings
+from hushtally.mechanisms.heavy_hitters import CUT_PAD, WHOLE_PAD, HeavyHitters
+
+# It makes a cut string longer than `max_length`, so that no whole one can look the same.
+CUT_MARK = "…[cut]"
+_INVENTION_RATE = 0.02  # the chance of publishing any string that nobody holds
+
+
+class HeavyHittersEstimator(Estimator[HeavyHitters]):
+    """Searches for strings above the threshold, and counts those that noise cannot explain."""
+
+    @property
+    def _hashed(self) -> HashedCounts:
+        return HashedCounts(self.mechanism.response)
+
+    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+        from hushtally.estimators.tails import p_values  # SciPy is slow to import
+
+        found = self._count(cells, noise, self._search(cells, noise))
+        error = np.sqrt(found.local_variance + np.asarray(found.release_variance))
+        absent = np.sqrt(found.absent_variance + np.asarray(found.release_variance))
+        significant = p_values(found, noise) < _INVENTION_RATE / len(found.raw)
+        reaches = found.raw + 1.96 * error >= self.mechanism.threshold * found.total
+        kept = sorted(np.flatnonzero(significant & reaches).tolist(), key=lambda i: -found.raw[i])
+        published = found.only(kept).with_the_rest_unlisted(noise.variance * cells.size)
+        if (blind := 5 * float(absent.max())) > self.mechanism.threshold * found.total:
+            warning = f"a string held by fewer than about {blind:,.0f} reports may be missed"
+            return replace(published, warnings=(warning,))
+        return published
+
+    def estimate_part(self, cells: Floats, noise: Noise, values: Sequence[str]) -> Estimate:
+        padded = [
+            value.removesuffix(CUT_MARK).encode().ljust(self.mechanism.max_length + 1, CUT_PAD)
+            if len(value.encode()) > self.mechanism.max_length
+            else self.mechanism.padded(value)
+            for value in values
+        ]
+        return self._count(cells, noise, padded)
+
+    def _search(self, cells: Floats, noise: Noise) -> list[bytes]:
+        """Every way to end a prefix that was among the commonest of its length.
+
+        An ended string is counted on the levels past its end, which had no part in choosing it.
+        """
+        levels, cohorts = self.mechanism.max_length, self.mechanism.cohorts
+        width = min(max(math.ceil(1.5 / self.mechanism.threshold), 32), 1000)
+        ended, growing = self._endings([b""]), _next_bytes(b"")
+        for level in range(levels):
+            ended += self._endings(growing)
+            if level == levels - 1:
+                break
+            longer = [each + byte for each in growing for byte in _next_bytes(_unfinished(each))]
+            # Ended strings are read too, so that the large ones among them are taken out.
+            keys = keys_of([*longer, *(each[: level + 2] for each in ended)])
+            counts, _ = self._hashed.read(cells[level], keys, noise.variance, level * cohorts)
+            best = np.argsort(-counts[: len(longer)], kind="stable")[:width]
+            growing = [longer[each] for each in best.tolist()]
+        return ended
+
+    def _endings(self, prefixes: list[bytes]) -> list[bytes]:
+        return [
+            prefix.ljust(self.mechanism.max_length + 1, pad)
+            for prefix in prefixes
+            if not _unfinished(prefix)
+            for pad in (WHOLE_PAD, CUT_PAD)
+            if pad == WHOLE_PAD or len(prefix) > self.mechanism.max_length - 4
+        ]
+
+    def _count(self, cells: Floats, noise: Noise, padded: list[bytes]) -> Estimate:
+        levels, cohorts = self.mechanism.max_length, self.mechanism.cohorts
+        hashed, total = self._hashed, float(cells.sum())
+        texts = [each.rstrip(WHOLE_PAD + CUT_PAD) for each in padded]
+        first_level = np.array([max(len(each) - 1, 0) for each in texts], np.int64)
+        sums, absent, crowded = np.zeros((3, len(padded)))
+        for level in range(levels):
+            # Longer strings' prefixes are read as well, once each, to take out their collisions.
+            prefixes = keys_of(each[: level + 2] for each in padded)
+            keys, key_of = np.unique(prefixes, return_inverse=True)
+            counts, local = hashed.read(cells[level], keys, noise.variance, level * cohorts)
+            # Cells that a large value shares are noisier than the rest, as much as they are fuller.
+            rows = np.arange(cohorts)[:, None]
+            read = cells[level][
+                rows, buckets_of(keys, rows + level * cohorts, hashed.response.buckets)
+            ]
+            own = read.sum(axis=0) * hashed.largest_weight**2
+            usable = first_level <= level
+            sums += usable * counts[key_of]
+            absent += usable * local
+            crowded += usable * np.maximum(own, local)[key_of]
+        share = 1 - first_level / levels  # of the clients, whose level can be used
+        raw = sums / share
+        held = raw.clip(0, max(total, 0)) * (hashed.holder_variance + 1 - share) / share
+        return Estimate(
+            values=[
+                text.decode() + CUT_MARK * each.endswith(CUT_PAD)
+                for text, each in zip(texts, padded, strict=True)
+            ],
+            total=total,
+            raw=raw,
+            best=raw,  # strings that won a search are no sample to learn a prior from
+            local_variance=absent / share**2 + held,
+            absent_variance=crowded / share**2,
+            release_variance=hashed.variances(0, noise.variance)[1] * levels / share,
+            largest_weight=hashed.largest_weight / share,
+            skew=hashed.skew * levels,
+        )
+
+    def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
+        """For a string of the full length, which only one level can count."""
+        local, release = self._hashed.variances(reports, cell_variance)
+        return local * self.mechanism.max_length, release * self.mechanism.max_length**2
+
+    def traits(self, repeats: int) -> Traits:
+        length = self.mechanism.max_length
+        full = f"The error is for a string of all {length} bytes. A shorter one has less."
+        return replace(self._hashed.traits(length), assumption=full)
+
+    def cheaper_settings(self) -> Iterator[dict[str, int]]:
+        return ({"cohorts": each} for each in halvings(self.mechanism.cohorts, 32))
+
+
+def _unfinished(prefix: bytes) -> bytes:
+    """The bytes of a last character that is not yet whole."""
+    return prefix[codecs.utf_8_decode(prefix, "strict", False)[1] :]
+
+
+@cache
+def _next_bytes(unfinished: bytes) -> list[bytes]:
+    """Those that keep the text valid UTF-8."""
+    valid = []
+    for byte in (bytes([number]) for number in range(256)):
+        try:
+            _unfinished(unfinished + byte)
+        except UnicodeDecodeError:
+            continue
+        valid.append(byte)
+    return valid

@@ -1,0 +1,41 @@
+"""The estimator of optimized local hashing."""
+
+from collections.abc import Iterator
+
+from hushtally.base.arrays import Floats
+from hushtally.base.hashing import keys_of
+from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.hashed_response import HashedCounts
+from hushtally.estimators.interface import Estimator, halvings
+from hushtally.mechanisms.local_hashing import LocalHashing
+
+
+class LocalHashingEstimator(Estimator[LocalHashing]):
+    """Counts each candidate from the buckets that it hashes to."""
+
+    @property
+    def _hashed(self) -> HashedCounts:
+        return HashedCounts(self.mechanism.response)
+
+    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+        hashed, total = self._hashed, float(cells.sum())
+        raw, absent = hashed.read(cells, keys_of(self.mechanism.candidates), noise.variance)
+        return Estimate(
+            values=self.mechanism.candidates,
+            total=total,
+            raw=raw,
+            local_variance=absent + raw.clip(0, max(total, 0)) * hashed.holder_variance,
+            absent_variance=absent,
+            release_variance=hashed.variances(0, noise.variance)[1],
+            largest_weight=hashed.largest_weight,
+            skew=hashed.skew,
+        ).with_the_rest_unlisted(noise.variance * cells.size)
+
+    def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
+        return self._hashed.variances(reports, cell_variance)
+
+    def traits(self, repeats: int) -> Traits:
+        return self._hashed.traits()
+
+    def cheaper_settings(self) -> Iterator[dict[str, int]]:
+        return ({"cohorts": each} for each in halvings(self.mechanism.cohorts, 64))

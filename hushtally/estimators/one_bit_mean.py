@@ -1,0 +1,46 @@
+"""The estimator of 1BitMean."""
+
+import numpy as np
+
+from hushtally.base.arrays import Floats
+from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.interface import Estimator
+from hushtally.mechanisms.one_bit_mean import OneBitMean
+
+
+class OneBitMeanEstimator(Estimator[OneBitMean]):
+    """Estimates the sum of the clients' numbers from how many of them sent a 1."""
+
+    @property
+    def mean_up_to(self) -> float:
+        return self.mechanism.maximum
+
+    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+        """The one count is the sum of the values, in units of the maximum."""
+        total, lowest = float(cells.sum()), self.mechanism.lowest_rate
+        gap, reports = 1 - 2 * lowest, max(total, 0)
+        rate = min(max(cells[1] / max(total, 1), lowest), 1 - lowest)
+        # Clients with unequal values vary less than this, so it is an upper bound.
+        sent = rate * (1 - rate)
+        remembered = sent - self.mechanism.gamma * (1 - self.mechanism.gamma)
+        local = reports * (sent + (noise.repeats - 1) * remembered) / gap**2
+        return Estimate(
+            values=("sum",),
+            total=total,
+            raw=np.array([(cells[1] - total * lowest) / gap]),
+            local_variance=local,
+            absent_variance=local,
+            # A mean is divided by the noisy total, which cancels part of the noise.
+            release_variance=noise.variance * (rate**2 + (1 - rate) ** 2) / gap**2,
+            largest_weight=max(rate, 1 - rate) / gap,
+            mean_up_to=self.mechanism.maximum,
+        )
+
+    def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
+        """For a mean in the middle of the range."""
+        gap = 1 - 2 * self.mechanism.lowest_rate
+        return reports / 4 / gap**2, cell_variance / 2 / gap**2
+
+    def traits(self, repeats: int) -> Traits:
+        remembered = 1 - 4 * self.mechanism.gamma * (1 - self.mechanism.gamma)
+        return Traits(repetition=1 + (repeats - 1) * remembered)

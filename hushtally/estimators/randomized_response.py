@@ -1,0 +1,44 @@
+"""The estimator of randomized response."""
+
+import math
+
+from hushtally.base.arrays import Floats
+from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.interface import Estimator
+from hushtally.mechanisms.randomized_response import RandomizedResponse
+
+
+class RandomizedResponseEstimator(Estimator[RandomizedResponse]):
+    """Counts each value by subtracting the false answers that it is expected to receive."""
+
+    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+        p, q = self.mechanism.response.truth, self.mechanism.response.other
+        total, traits = float(cells.sum()), self.traits(noise.repeats)
+        reports = max(total, 0)
+        raw = (cells - total * q) / (p - q)
+        absent, release = self.variances(reports, noise.variance)
+        return Estimate(
+            values=self.mechanism.values,
+            total=total,
+            raw=raw,
+            local_variance=absent + raw.clip(0, reports) * traits.holder_variance,
+            absent_variance=absent,
+            release_variance=release,
+            largest_weight=traits.largest_weight,
+            skew=traits.skew,
+            complete=True,
+        )
+
+    def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
+        p, q = self.mechanism.response.truth, self.mechanism.response.other
+        # The total is the sum of the cells, so each estimate reads them all.
+        weights = math.hypot(1 - q, q * math.sqrt(len(self.mechanism.values) - 1))
+        return reports * q * (1 - q) / (p - q) ** 2, cell_variance * (weights / (p - q)) ** 2
+
+    def traits(self, repeats: int) -> Traits:
+        p, q = self.mechanism.response.truth, self.mechanism.response.other
+        return Traits(
+            holder_variance=(1 - p - q) / (p - q),
+            largest_weight=(1 - q) / (p - q),
+            skew=(1 - 2 * q) / (p - q),
+        )

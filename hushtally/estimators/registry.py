@@ -1,0 +1,44 @@
+"""Which estimator belongs to which mechanism. Importing this does not import SciPy."""
+
+from typing import Any
+
+from hushtally.estimators.count_mean_sketch import CountMeanSketchEstimator
+from hushtally.estimators.d_bit_flip import DBitFlipEstimator
+from hushtally.estimators.hadamard_sketch import HadamardSketchEstimator
+from hushtally.estimators.heavy_hitters import HeavyHittersEstimator
+from hushtally.estimators.interface import Estimator
+from hushtally.estimators.local_hashing import LocalHashingEstimator
+from hushtally.estimators.one_bit_mean import OneBitMeanEstimator
+from hushtally.estimators.randomized_response import RandomizedResponseEstimator
+from hushtally.estimators.rappor import RapporEstimator
+from hushtally.estimators.unary_encoding import UnaryEncodingEstimator
+from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
+from hushtally.mechanisms.d_bit_flip import DBitFlip
+from hushtally.mechanisms.hadamard_sketch import HadamardSketch
+from hushtally.mechanisms.heavy_hitters import HeavyHitters
+from hushtally.mechanisms.interface import Mechanism
+from hushtally.mechanisms.local_hashing import LocalHashing
+from hushtally.mechanisms.one_bit_mean import OneBitMean
+from hushtally.mechanisms.randomized_response import RandomizedResponse
+from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.unary_encoding import UnaryEncoding
+
+ESTIMATORS: dict[type[Mechanism], type[Estimator[Any]]] = {
+    CountMeanSketch: CountMeanSketchEstimator,
+    DBitFlip: DBitFlipEstimator,
+    HadamardSketch: HadamardSketchEstimator,
+    HeavyHitters: HeavyHittersEstimator,
+    LocalHashing: LocalHashingEstimator,
+    OneBitMean: OneBitMeanEstimator,
+    RandomizedResponse: RandomizedResponseEstimator,
+    Rappor: RapporEstimator,
+    UnaryEncoding: UnaryEncodingEstimator,
+}
+
+
+def estimator_for(mechanism: Mechanism) -> Estimator[Any]:
+    """The estimator of the mechanism's class, or else of its nearest base class that has one."""
+    for kind in type(mechanism).__mro__:
+        if kind in ESTIMATORS:
+            return ESTIMATORS[kind](mechanism)
+    raise LookupError(f"{type(mechanism).__name__} has no estimator. Add one to ESTIMATORS.")

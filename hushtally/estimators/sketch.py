@@ -1,0 +1,94 @@
+"""What the estimators of Apple's two sketches share."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from hushtally.base.arrays import Floats
+from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.hashed import read_table
+from hushtally.estimators.interface import Estimator
+from hushtally.mechanisms.sketch import Sketch
+
+
+class SketchEstimator(Estimator[Sketch]):
+    """Counts each candidate from either kind of tally, and allows for hash collisions."""
+
+    @property
+    @abstractmethod
+    def absent_variance(self) -> float:
+        """What each report adds to the variance of any value's count."""
+
+    @property
+    @abstractmethod
+    def holder_variance(self) -> float:
+        """What each report adds beyond that to the variance of its own value's count."""
+
+    @abstractmethod
+    def to_signs(self, cells: Floats) -> tuple[Floats, float]:
+        """A new table with each row's sum of signs at each column, and the number of reports."""
+
+    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+        sketch = self.mechanism
+        weight = sketch.gain * sketch.weights.sign_weight
+        if sketch.tallies_candidates:
+            total = float(cells[-1])
+            local, release = self.variances(max(total, 0), noise.variance)
+            raw = weight * cells[:-1] + sketch.total_weight * total
+            # Without the cells, collisions can only be allowed for: by the squares of large counts.
+            large = np.where(raw > 3 * np.sqrt(local + release), raw, 0).clip(0, max(total, 0))
+            # What the list leaves unexplained may be one value, partly hidden by its collisions.
+            freedom = (sketch.columns - 1) * sketch.rows
+            unlisted = (total - raw.sum()) * (1 + 2 * np.sqrt(len(raw) / freedom))
+            unlisted = np.clip(unlisted, 0, max(total - large.max(initial=0), 0))
+            local += (large @ large - large**2 + unlisted**2) / freedom
+        else:
+            signs, total = self.to_signs(cells)
+            local, release = self.variances(max(total, 0), noise.variance)
+            signs *= sketch.weights.sign_weight
+            raw, collisions = read_table(signs, sketch.candidate_keys, local + release)
+            local += collisions
+        shared = len(sketch.candidates) ** 2 * sketch.total_weight**2 * sketch.tallies_candidates
+        return Estimate(
+            values=sketch.candidates,
+            total=total,
+            raw=raw,
+            local_variance=local + raw.clip(0, max(total, 0)) * self.holder_variance,
+            absent_variance=local,
+            release_variance=release,
+            largest_weight=weight,
+            skew=2 * sketch.weights.count_weight,
+        ).with_the_rest_unlisted(noise.variance * shared)
+
+    def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
+        sketch = self.mechanism
+        weights = (
+            sketch.candidate_noise_factor if sketch.tallies_candidates else sketch.cell_noise_factor
+        )
+        return reports * sketch.gain**2 * self.absent_variance, cell_variance * weights
+
+    def traits(self, repeats: int) -> Traits:
+        sketch = self.mechanism
+        return Traits(
+            holder_variance=self.holder_variance,
+            largest_weight=sketch.gain * sketch.weights.sign_weight,
+            skew=2 * sketch.weights.count_weight,
+            hash_freedom=sketch.rows * (sketch.columns - 1),
+            fits_collisions=not sketch.tallies_candidates,
+        )
+
+    def total_variance(self, cell_variance: float) -> float:
+        """The last cell of each row of the tally is a count."""
+        return cell_variance * math.prod(self.mechanism.shape[:-1])
+
+    def cheaper_settings(self) -> Iterator[dict[str, int]]:
+        rows, columns = self.mechanism.rows, self.mechanism.columns
+        # A sketch with fewer cells than this would drown in collisions instead.
+        while rows * columns >= max(2 * len(self.mechanism.candidates), 2048):
+            if columns > 64 and (columns >= rows or rows <= 16):
+                columns //= 2
+            else:
+                rows //= 2
+            yield {"columns": columns, "rows": rows}

@@ -1,0 +1,27 @@
+"""The estimator of optimized unary encoding."""
+
+from hushtally.base.arrays import Floats
+from hushtally.estimators.bit_counts import BitCounts
+from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.interface import Estimator
+from hushtally.mechanisms.unary_encoding import UnaryEncoding
+
+
+class UnaryEncodingEstimator(Estimator[UnaryEncoding]):
+    """Counts each value from its own bit."""
+
+    @property
+    def _bits(self) -> BitCounts:
+        return BitCounts(self.mechanism.rates)
+
+    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+        return self._bits.estimate_each_bit(self.mechanism.values, cells[0], noise)
+
+    def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
+        return self._bits.bit_variances(reports, cell_variance)
+
+    def traits(self, repeats: int) -> Traits:
+        return self._bits.traits(repeats)
+
+    def total_variance(self, cell_variance: float) -> float:
+        return cell_variance

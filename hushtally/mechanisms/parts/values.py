@@ -1,0 +1,29 @@
+"""Turns the values that an app reports into the numbers that a mechanism randomizes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hushtally.base.arrays import Floats, Ints
+from hushtally.errors import UsageError
+
+
+def positions_in(listed: Sequence[str], values: Sequence[str]) -> Ints:
+    """Where each value stands in a closed list."""
+    position = {value: index for index, value in enumerate(listed)}
+    try:
+        return np.array([position[value] for value in values], np.int64)
+    except KeyError as error:
+        known = ", ".join(map(repr, listed[:5])) + (", ..." if len(listed) > 5 else "")
+        raise UsageError(f"{error} is not among the metric's values ({known})") from None
+
+
+def numbers_in(values: Sequence[str], maximum: float) -> Floats:
+    """Values outside the range count as its ends, since not reporting them would show."""
+    try:
+        numbers = np.array([float(value) for value in values], np.float64)
+    except ValueError as error:
+        raise UsageError(f"the metric takes numbers: {error}") from None
+    if np.isnan(numbers).any():
+        raise UsageError("the metric takes numbers, and NaN is none")
+    return numbers.clip(0, maximum)
