@@ -12,14 +12,13 @@ from hushtally.ingest.read_counts import ReadCounts
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
 from hushtally.results.publishing import republish
-from hushtally.runners.launch import (
+from hushtally.runners.engines import (
     check_inputs_are_reachable,
     check_reachable,
     is_local,
-    new_pipeline,
     only_builds,
-    run_to_end,
 )
+from hushtally.runners.launch import new_pipeline, run_to_end
 from hushtally.runs.prepare import Request, RunPlan, plan_run
 from hushtally.runs.retention import apply_retention
 from hushtally.runs.summary import RunOutcome, log_outcome, log_read_counts, outcome_of

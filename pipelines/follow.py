@@ -15,7 +15,7 @@ from hushtally.ingest.completeness import closing_time, with_collectors
 from hushtally.pipelines import batch
 from hushtally.privacy.due import closed_windows
 from hushtally.privacy.ledger import Ledger
-from hushtally.runners.launch import check_reachable, runner_of
+from hushtally.runners.engines import check_reachable, runner_of
 from hushtally.runs.prepare import Request
 
 _POLL_SECONDS = 0.25

@@ -20,7 +20,7 @@ from hushtally.privacy.due import Due
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
 from hushtally.results.publishing import published_names, republish, unpublished_releases
-from hushtally.runners import launch
+from hushtally.runners import beam_internals, engines, launch
 from hushtally.runs.guards import check_ledger_is_not_behind
 from hushtally.transforms import (
     ArchiveBatches,
@@ -52,7 +52,7 @@ def stream(
 ) -> None:
     options = _streaming(options, source)
     pipeline = launch.new_pipeline(options)
-    launch.check_reachable(config, pipeline.runner)
+    engines.check_reachable(config, pipeline.runner)
     with Ledger(config) as ledger:
         ledger.enroll()
         config, firsts = ledger.config, _resume(ledger, since)
@@ -83,18 +83,18 @@ def stream(
 
 
 def _streaming(options: PipelineOptions, source: Source) -> PipelineOptions:
-    runner = launch.runner_of(options)
-    if launch.is_local(runner):
+    runner = engines.runner_of(options)
+    if engines.is_local(runner):
         raise UsageError(
             "Beam's local engines cannot close windows live; pass --runner=PortableRunner or "
             "FlinkRunner for Kafka, or DataflowRunner for Pub/Sub"
         )
-    if not launch.is_dataflow(runner):
+    if not engines.is_dataflow(runner):
         if isinstance(source, PubSubSource):
             raise UsageError(
                 "Pub/Sub needs --runner=DataflowRunner; elsewhere Beam can lose reports"
             )
-        options._flags = [*_FLINK_DEFAULTS, *(options._flags or [])]  # a later flag wins
+        beam_internals.add_default_flags(options, _FLINK_DEFAULTS)
     options.view_as(StandardOptions).streaming = True
     return options
 

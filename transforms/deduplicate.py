@@ -13,13 +13,14 @@ from apache_beam.pvalue import PCollection
 from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.userstate import ReadModifyWriteStateSpec, TimerSpec, on_timer
 
+from hushtally.base.arrays import group_rows
+from hushtally.base.text_columns import positions
 from hushtally.config.model import Config
 from hushtally.ingest.columns import to_columns
+from hushtally.ingest.duplicates import identify, is_repeat, mark_repeats
 from hushtally.ingest.screening import arrival_times
-from hushtally.privacy import validation
-from hushtally.privacy.tally import group_rows
 from hushtally.transforms.buffering import BufferingDoFn
-from hushtally.wire.batches import Batches, Origin, identify
+from hushtally.wire.batches import Batches, Origin
 
 _SHARD_BITS = 18
 # A digest, or b"" for a batch that always counts; when to forget it; the batch; its origin.
@@ -27,9 +28,7 @@ Delivery = tuple[bytes, int, bytes, Origin]
 
 
 def deduplicate_bounded(payloads: PCollection[bytes]) -> Any:
-    return (
-        payloads | beam.Map(_keyed) | beam.GroupByKey() | beam.MapTuple(_mark_all_but_the_earliest)
-    )
+    return payloads | beam.Map(_keyed) | beam.GroupByKey() | beam.MapTuple(_marked)
 
 
 def _keyed(payload: bytes) -> tuple[bytes, tuple[int, bytes]]:
@@ -37,10 +36,10 @@ def _keyed(payload: bytes) -> tuple[bytes, tuple[int, bytes]]:
     return digest, (received, payload)
 
 
-def _mark_all_but_the_earliest(digest: bytes, copies: Iterable[tuple[int, bytes]]) -> Batches:
+def _marked(digest: bytes, copies: Iterable[tuple[int, bytes]]) -> Batches:
     batches = Batches()
-    for number, (_, payload) in enumerate(sorted(copies)):
-        batches.add(payload, Origin(duplicate=number > 0))
+    for payload, repeated in mark_repeats((digest, *copy) for copy in copies):
+        batches.add(payload, Origin(duplicate=repeated))
     return batches
 
 
@@ -86,7 +85,7 @@ def _last_closes(config: Config, batches: Batches) -> list[int]:
     # A report from further ahead is rejected, so a wrong clock cannot keep an id for long.
     times = times.clip(0, arrival[columns.batch] + config.max_clock_skew)
     closes = np.zeros(len(batches.payloads), np.int64)
-    known = validation.positions(columns.reports.field("metric"), tuple(config.metrics))
+    known = positions(columns.reports.field("metric"), tuple(config.metrics))
     for position, rows in group_rows(known):
         if position >= 0:
             windows = metrics[position].windows
@@ -112,8 +111,9 @@ class _Remember(beam.DoFn):
         forgotten_through, closes = memory.read() or (-math.inf, {})
         # A copy that comes behind the watermark must be late for all that was forgotten.
         available = max(origin.available, forgotten_through)
-        origin = replace(origin, available=available, duplicate=digest in closes)
-        if digest and close > available and not origin.duplicate:
+        repeated = is_repeat(digest, closes.__contains__)
+        origin = replace(origin, available=available, duplicate=repeated)
+        if digest and close > available and not repeated:
             closes = closes | {digest: close}
             memory.write((forgotten_through, closes))
             forget.set(min(closes.values()))

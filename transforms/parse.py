@@ -11,8 +11,9 @@ from apache_beam.transforms.window import GlobalWindows
 
 from hushtally.config.model import Config
 from hushtally.ingest.rejected import LATE, keep_rejected
-from hushtally.ingest.screening import Deadlines, screen
+from hushtally.ingest.screening import screen
 from hushtally.privacy.tally import Reports
+from hushtally.privacy.validation import Deadlines
 from hushtally.transforms.buffering import BufferingDoFn, count
 from hushtally.transforms.deduplicate import deduplicate_bounded, deduplicate_unbounded
 from hushtally.wire.batches import Batches

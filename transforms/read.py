@@ -8,12 +8,13 @@ import apache_beam as beam
 import numpy as np
 from apache_beam.pvalue import AsDict, AsList, PCollection, TaggedOutput
 
+from hushtally.base.arrays import group_rows
 from hushtally.errors import InputError
+from hushtally.ingest.duplicates import mark_repeats
 from hushtally.ingest.listing import list_inputs
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.report_files import DamagedFileError
 from hushtally.ingest.scanning import Piece, identify_batches, read_piece, scan, split
-from hushtally.privacy.tally import group_rows
 from hushtally.wire.batches import Batches, Origin
 
 _ID_SHARDS = 16
@@ -56,10 +57,10 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
             | "KeyIds" >> beam.Map(lambda pair: pair).with_output_types(tuple[int, Any])
             | "GroupIds" >> beam.GroupByKey()
             | beam.FlatMapTuple(_sharing_an_id)
-            | "GroupSuspects" >> beam.GroupByKey()
+            | "GroupSharedIds" >> beam.GroupByKey()
             | beam.FlatMap(_digests, [origin.name for origin in self._origins], damaged)
             | "GroupDigests" >> beam.GroupByKey()
-            | beam.FlatMapTuple(_all_but_the_earliest)
+            | beam.FlatMapTuple(_repeats_by_file)
             | "GroupDuplicates" >> beam.GroupByKey()
             | beam.MapTuple(_as_set)
         )
@@ -90,33 +91,32 @@ def _scan(parts: Iterable[Part]) -> Iterator[Any]:
 def _sharing_an_id(shard: int, tables: Iterable[Any]) -> Iterator[tuple[int, Any]]:
     hashes, batches, files = np.concatenate(list(tables)).T
     _, group, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
-    suspect = sizes[group] > 1
-    numbers = batches[suspect]
-    for file, rows in group_rows(files[suspect]):
+    shared = sizes[group] > 1
+    numbers = batches[shared]
+    for file, rows in group_rows(files[shared]):
         yield file, numbers[rows]
 
 
 def _digests(
     element: tuple[int, Iterable[Any]], paths: Sequence[str], damaged: Sequence[ReadCounts]
 ) -> Iterator[tuple[int, Any]]:
-    file, suspects = element
-    if _is_among(paths[file], damaged):
+    file, number_lists = element
+    if _is_damaged(paths[file], damaged):
         return
-    numbers = set(np.concatenate(list(suspects)).tolist())
+    numbers = set(np.concatenate(list(number_lists)).tolist())
     shards = defaultdict(list)
-    for digest, received, number in identify_batches(paths[file], numbers):
-        shards[digest[0] % _ID_SHARDS].append((digest, received, paths[file], number))
+    for digest, received, place in identify_batches(paths[file], numbers):
+        shards[digest[0] % _ID_SHARDS].append((digest, received, place))
     yield from shards.items()
 
 
-def _all_but_the_earliest(shard: int, lists: Iterable[Any]) -> Iterator[tuple[str, Any]]:
-    later = defaultdict(list)
-    previous = None
-    for digest, _, path, number in sorted(copy for copies in lists for copy in copies):
-        if digest == previous:
-            later[path].append(number)
-        previous = digest
-    yield from later.items()
+def _repeats_by_file(shard: int, lists: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    copies: list[tuple[bytes, int, tuple[str, int]]] = [copy for each in lists for copy in each]
+    repeats = defaultdict(list)
+    for (path, number), repeated in mark_repeats(copies):
+        if repeated:
+            repeats[path].append(number)
+    yield from repeats.items()
 
 
 def _as_set(path: str, lists: Iterable[Any]) -> tuple[str, Any]:
@@ -132,10 +132,10 @@ def _read(
             f"{'; '.join(problems[:10])}. Nothing was charged. Mend or remove what is damaged, "
             "or pass --skip-corrupt to release without it"
         )
-    if piece is not None and not _is_among(piece.origin.name, damaged):
+    if piece is not None and not _is_damaged(piece.origin.name, damaged):
         yield from read_piece(piece, duplicates.get(piece.origin.name, ()))
 
 
-def _is_among(path: str, damaged: Sequence[ReadCounts]) -> bool:
+def _is_damaged(path: str, damaged: Sequence[ReadCounts]) -> bool:
     """A file is left out whole, although other parts of it were found sound."""
     return any(path in each.skipped_files for each in damaged)

@@ -15,7 +15,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
 from hushtally.privacy.release import Draft, Release, draft
 from hushtally.privacy.tally import Tally
-from hushtally.runners.launch import check_reachable
+from hushtally.runners.engines import check_reachable
 from hushtally.transforms.buffering import count
 from hushtally.transforms.in_order import InOrder
 from hushtally.transforms.ledger_retry import (

@@ -65,7 +65,7 @@ def demo(arguments: tuple[str, ...]) -> None:
     from hushtally.privacy.ledger import Ledger
     from hushtally.results.query import stored_results
     from hushtally.results.render import table
-    from hushtally.runners.launch import split_arguments
+    from hushtally.runners.arguments import split_arguments
     from hushtally.runs.prepare import Request
     from hushtally.simulation import Simulation
 

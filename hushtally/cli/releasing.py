@@ -55,7 +55,7 @@ def run(
     config = load(config_path)
 
     from hushtally.pipelines import batch
-    from hushtally.runners.launch import split_arguments
+    from hushtally.runners.arguments import split_arguments
     from hushtally.runs.prepare import Request
 
     inputs, options = split_arguments(arguments)
@@ -111,7 +111,7 @@ def stream(
     from hushtally.pipelines import sources
     from hushtally.pipelines.follow import follow
     from hushtally.pipelines.stream import stream
-    from hushtally.runners.launch import split_arguments
+    from hushtally.runners.arguments import split_arguments
     from hushtally.runs.prepare import Request
     from hushtally.storage.kafka import Topic
 

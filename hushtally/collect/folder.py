@@ -16,10 +16,10 @@ from hushtally.collect.inbox import Arrival, Inbox, hold_lock
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, OutputError
 from hushtally.ingest.completeness import COMPLETE_FILE, closing_time
+from hushtally.ingest.duplicates import digest_of
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.terms import ChangedMetricError
 from hushtally.wire import ReportBatch
-from hushtally.wire.batches import digest_of
 
 _TICK_SECONDS = 0.5
 _SEAL_BYTES = 8 << 20
@@ -70,7 +70,7 @@ class FolderSink:
         self._held_until = int(time.time()) + 1 + lateness
 
     async def store(self, batch: ReportBatch) -> None:
-        digest = digest_of(batch) if batch.id else None
+        digest = digest_of(batch)
         batch.received = self._clock()
         stored = asyncio.get_running_loop().create_future()
         self._queue.append((Arrival(digest, batch.received, batch.SerializeToString()), stored))

@@ -14,6 +14,7 @@ from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, OutputError
 from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.ingest.completeness import COLLECTOR_FOLDER
+from hushtally.ingest.duplicates import is_repeat
 from hushtally.ingest.rejected import keep_rejected
 from hushtally.ingest.report_files import write_batches
 from hushtally.ingest.screening import screen
@@ -87,11 +88,15 @@ class Inbox:
                 ).lastrowid
             file = self._open_file
             for digest, received, payload in arrivals:
-                remember = "INSERT OR IGNORE INTO seen VALUES (?, ?)"
-                if digest is None or self._db.execute(remember, (digest, file)).rowcount:
+                if not is_repeat(digest, self._check_and_remember):
                     self._db.execute(
                         "INSERT INTO waiting VALUES (?, ?, ?)", (file, received, payload)
                     )
+
+    def _check_and_remember(self, digest: bytes) -> bool:
+        """Says whether the digest was already known. It is known afterwards."""
+        remember = "INSERT OR IGNORE INTO seen VALUES (?, ?)"
+        return not self._db.execute(remember, (digest, self._open_file)).rowcount
 
     def seal(self, config: Config) -> None:
         """Moves all that waits into report files, and what is invalid into `rejected`."""

@@ -1,7 +1,6 @@
 """Checks report files whole before anything is counted."""
 
 import time
-import zlib
 from array import array
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -12,8 +11,9 @@ from hushtally import storage
 from hushtally.base.arrays import Ints
 from hushtally.base.paths import is_url
 from hushtally.ingest import report_files
+from hushtally.ingest.duplicates import id_hash, identify
 from hushtally.storage import FileInfo
-from hushtally.wire.batches import Batches, Origin, id_of, identify, is_batch
+from hushtally.wire.batches import Batches, Origin, is_batch
 
 _PIECE_BYTES = 16 << 20
 _SCANS_PER_FILE = 16
@@ -66,8 +66,8 @@ def scan(part: Piece) -> Scan:
             raise report_files.DamagedFileError(
                 f"{path} is cut off or corrupt: it is no ReportBatch, or has too many reports"
             )
-        if batch_id := id_of(payload):
-            ids.extend((_short_hash(batch_id), number))
+        if (hashed := id_hash(payload)) is not None:
+            ids.extend((hashed, number))
         offset += len(payload) + report_files.RECORD_OVERHEAD
         if splittable and offset - start >= _PIECE_BYTES:
             pieces.append(Piece(origin, start, offset, first))
@@ -87,16 +87,13 @@ def is_being_written(file: FileInfo) -> bool:
     return False
 
 
-def _short_hash(batch_id: bytes) -> int:
-    """A collision only makes two batches suspects, which their digests then clear."""
-    return zlib.crc32(batch_id) << 31 ^ zlib.crc32(batch_id[::-1])
-
-
-def identify_batches(path: str, numbers: Collection[int]) -> Iterator[tuple[bytes, int, int]]:
+def identify_batches(
+    path: str, numbers: Collection[int]
+) -> Iterator[tuple[bytes, int, tuple[str, int]]]:
     """The digest, `received` and number of each of these batches."""
     for number, payload in enumerate(report_files.read_batches(path)):
         if number in numbers and (identity := identify(payload)):
-            yield *identity, number
+            yield *identity, (path, number)
 
 
 def read_piece(piece: Piece, duplicates: Collection[int]) -> Iterator[Batches]:

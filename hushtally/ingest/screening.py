@@ -1,181 +1,152 @@
-"""Splits batches into valid reports and rejections."""
+"""The reading kernel: batches in; valid reports, counts and rejected reports out.
 
-import math
+`screen` needs no Beam and writes nothing. The transforms and the collector both call it. It
+leaves every decision to `privacy/validation.py`, and only accounts for what was decided.
+"""
+
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from hushtally.base.arrays import Bools, Floats, Ints
-from hushtally.base.times import LATEST, format_time
+from hushtally.base.arrays import Ints, group_rows
+from hushtally.base.times import LATEST
+from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config, Metric
-from hushtally.ingest.columns import to_arrow, to_batch, to_columns
+from hushtally.ingest.columns import Columns, to_arrow, to_batch, to_columns
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import LATE, UNPARSABLE, Rejection
-from hushtally.privacy import validation
-from hushtally.privacy.tally import Reports, group_rows
-from hushtally.privacy.validation import Check
+from hushtally.ingest.rejection_wording import IN_TIME, describe, late_window, reason_for
+from hushtally.privacy.tally import Reports
+from hushtally.privacy.validation import Deadlines, Deliveries, Verdict, validate
 from hushtally.wire.batches import Batches, Origin
 
 _EXAMPLES = 5
+_SEARCHED_FOR_EXAMPLES = 100  # reports
 _WORTH_A_RECORD = 100  # reports; smaller batches are merged, to save their framing
-_IN_TIME = "a report before its window's release"
-
-
-@dataclass(frozen=True)
-class Deadlines:
-    """When a report becomes late: at its window's close, or else at a past release."""
-
-    at_close: bool = False
-    # For each metric, its released windows in order, and when the input of each was read.
-    released: Mapping[str, tuple[Ints, Floats]] = field(default_factory=dict)
-
-    def of(self, metric: Metric, windows: Ints) -> Floats:
-        if self.at_close:
-            return metric.windows.closes(windows).astype(np.float64)
-        released, read_at = self.released.get(metric.name, ((), np.zeros(0)))
-        if not len(released):
-            return np.full(len(windows), math.inf)
-        position = np.searchsorted(released, windows).clip(max=len(released) - 1)
-        return np.where(np.take(released, position) == windows, read_at[position], math.inf)
 
 
 @dataclass(frozen=True)
 class Screened:
-    accepted: list[Reports] = field(default_factory=list)
-    rejections: list[Rejection] = field(default_factory=list)
-    read_counts: ReadCounts = field(default_factory=ReadCounts)
+    """What `screen` found. All of it is exact, and for the operator only."""
+
+    accepted: list[Reports]  # ready for a `Tallier`
+    rejections: list[Rejection]  # ready for `keep_rejected`
+    read_counts: ReadCounts
 
 
 def screen(config: Config, batches: Batches, deadlines: Deadlines | None = None) -> Screened:
-    return _Screening(config, batches, deadlines or Deadlines()).run()
+    """Parses and validates batches. Bad bytes and bad reports become rejections, not errors.
+
+    Every report is either accepted or rejected, with two exceptions that prevent double counting:
+    a duplicate batch yields neither, and a batch that an earlier run saw yields no rejections.
+    """
+    columns, origins = to_columns(batches.payloads), batches.origins
+    deliveries = Deliveries(
+        columns.batch,
+        arrival_times(origins, columns.received),
+        np.array([each.available for each in origins]),
+        np.array([each.duplicate for each in origins], np.bool_),
+    )
+    verdict = validate(config, columns.reports, deliveries, deadlines or Deadlines())
+    accounting = _Accounting(config, batches, columns)
+    rejections = accounting.rejections(verdict)
+    return Screened(verdict.accepted, rejections, accounting.read_counts(verdict, rejections))
 
 
 def arrival_times(origins: Sequence[Origin], received: Ints) -> Ints:
-    """For each batch: the broker's append time, else `received`, else the clock."""
+    """Returns each batch's arrival: the broker's append time, else `received`, else the clock."""
     appended = np.array([each.appended for each in origins]).astype(np.int64)
     stamped = np.where(appended > 0, appended, received).clip(0, LATEST)
     return np.where(stamped > 0, stamped, int(time.time()))
 
 
 def late_rejection(metric: Metric, reports: Reports) -> Rejection:
-    got = (_late_window(reports.window),)
+    """Rejects valid reports whose window closed while they were on their way to its tally."""
+    got = (late_window(reports.window),)
     batch = to_batch(to_arrow(metric, reports))
-    return Rejection(LATE, metric.name, _IN_TIME, got, len(reports), (), [batch])
+    return Rejection(LATE, metric.name, IN_TIME, got, len(reports), (), [batch])
 
 
-def _late_window(window: int) -> str:
-    return f"one for {format_time(window)}"
+class _Accounting:
+    """Traces a verdict back to batches and files. `rows` are positions among all reports."""
 
-
-class _Screening:
-    """One pass over merged batches. `rows` are positions among all of their reports."""
-
-    def __init__(self, config: Config, batches: Batches, deadlines: Deadlines) -> None:
-        self.config, self.batches, self.deadlines = config, batches, deadlines
-        self.columns = to_columns(batches.payloads)
-        self.out = Screened()
+    def __init__(self, config: Config, batches: Batches, columns: Columns) -> None:
+        self.config, self.batches, self.columns = config, batches, columns
         origins = batches.origins
-        self.duplicate = np.array([each.duplicate for each in origins], np.bool_)
-        self.unreported = ~self.duplicate & ~np.array([each.seen_before for each in origins], bool)
-        self.available = np.array([each.available for each in origins])
-        self.arrival = arrival_times(origins, self.columns.received)
+        self.unreported = ~np.array([each.duplicate or each.seen_before for each in origins], bool)
         numbers: dict[str, int] = {}
         self.file = np.array([numbers.setdefault(each.name, len(numbers)) for each in origins], int)
         self.file_names = list(numbers)
 
-    def run(self) -> Screened:
-        read_counts = self.out.read_counts
-        read_counts.duplicate_batches = int(self.duplicate.sum())
-        read_counts.windows_in_file = {name: set() for name in self.file_names if name}
-        self._set_aside_unparsable()
-        names, column = tuple(self.config.metrics), self.columns.reports.field("metric")
-        everything = np.arange(len(column))
-        for position, selected in group_rows(validation.positions(column, names)):
-            rows = everything[selected]
-            if position >= 0:
-                self._screen_metric(self.config.metrics[names[position]], rows)
-                continue
-            expected = f"a metric among {', '.join(names[:20])}"
-            failed, came = np.ones(len(rows), np.bool_), column.take(rows)
-            self._apply(
-                "", rows, [Check("unknown_metric", expected, failed, came, validation.quoted)]
-            )
-        for rejection in self.out.rejections:
-            read_counts.rejected[rejection.reason] += rejection.count
-            read_counts.examples[rejection.reason] = rejection.message
-        return self.out
+    def rejections(self, verdict: Verdict) -> list[Rejection]:
+        unparsable = [each for each in self.columns.unparsable if self.unreported[each]]
+        rejections = [self._reject_batches(unparsable)] if unparsable else []
+        for metric, check, failed in verdict.failed:
+            if len(rows := failed[self.unreported[self.columns.batch[failed]]]):
+                rejections.append(self._reject_reports(metric, check, rows))
+        return rejections
+
+    def read_counts(self, verdict: Verdict, rejections: Sequence[Rejection]) -> ReadCounts:
+        counts = ReadCounts(
+            duplicate_batches=sum(each.duplicate for each in self.batches.origins),
+            windows_in_file=self._windows_in_file(verdict),
+        )
+        for reports in verdict.accepted:
+            counts.accepted[reports.metric, reports.window] += len(reports)
+        for rejection in rejections:
+            counts.rejected[rejection.reason] += rejection.count
+            counts.examples[rejection.reason] = rejection.message
+        for _, check, rows in verdict.failed:
+            if check == "time_ahead_of_arrival":
+                batches = self.columns.batch[rows]
+                judged_by_clock = batches[self.columns.received[batches] <= 0]
+                counts.unsettled_files.update(self._names(judged_by_clock))
+        return counts
+
+    def _windows_in_file(self, verdict: Verdict) -> dict[str, set[WindowKey]]:
+        found: dict[str, set[WindowKey]] = {name: set() for name in self.file_names if name}
+        for metric, rows, windows in verdict.windows:
+            for file, selected in group_rows(self.file[self.columns.batch[rows]]):
+                if name := self.file_names[file]:
+                    held = windows[selected]
+                    distinct = held[:1] if held.min() == held.max() else np.unique(held)
+                    found[name].update((metric.name, window) for window in distinct.tolist())
+        return found
+
+    def _reject_reports(self, metric: Metric | None, check: str, rows: Ints) -> Rejection:
+        examples = self._reports(rows[:_SEARCHED_FOR_EXAMPLES])
+        expected, got = describe(check, self.config, metric, examples)
+        return Rejection(
+            reason_for(check),
+            metric.name if metric else "",
+            expected,
+            tuple(dict.fromkeys(got))[:_EXAMPLES],
+            len(rows),
+            self._names(self.columns.batch[rows])[:_EXAMPLES],
+            self._serialized(rows),
+        )
+
+    def _reject_batches(self, batches: list[int]) -> Rejection:
+        payloads = [self.batches.payloads[each] for each in batches]
+        return Rejection(
+            UNPARSABLE,
+            "",
+            "a ReportBatch within the limits on size",
+            tuple(f"{len(each)} bytes from {each[:8].hex()}" for each in payloads[:_EXAMPLES]),
+            len(payloads),
+            self._names(np.array(batches))[:_EXAMPLES],
+            payloads,
+        )
 
     def _reports(self, rows: Ints) -> pa.StructArray:
         reports = self.columns.reports
         return reports if len(rows) == len(reports) else reports.take(rows)
 
-    def _screen_metric(self, metric: Metric, rows: Ints) -> None:
-        reports, layout = self._reports(rows), metric.mechanism.layout
-        segment = validation.positions(reports.field("segment"), metric.segments or ("",))
-        arrival, skew = self.arrival[self.columns.batch[rows]], self.config.max_clock_skew
-        header = validation.check_header(metric, reports, segment, arrival, skew)
-        valid = self._apply(metric.name, rows, [*header, *validation.check_sizes(layout, reports)])
-        if not valid.all():
-            rows, segment, reports = rows[valid], segment[valid], reports.filter(valid)
-        payloads, times = validation.to_payloads(layout, reports), reports.field("time").to_numpy()
-        valid = self._apply(metric.name, rows, validation.check_content(layout, payloads))
-        if not valid.all():
-            rows, segment, times = rows[valid], segment[valid], times[valid]
-            payloads = payloads.take(valid)
-
-        windows, batch = metric.windows.containing(times), self.columns.batch[rows]
-        self._note_windows(metric, self.file[batch], windows)
-        late = self.available[batch] >= self.deadlines.of(metric, windows)
-        counted = ~(late | self.duplicate[batch])
-        kept = slice(None) if counted.all() else counted
-        segment, payloads = segment[kept], payloads.take(kept)
-        for window, selected in group_rows(windows[kept]):
-            accepted = Reports(metric.name, window, segment[selected], payloads.take(selected))
-            self.out.accepted.append(accepted)
-            self.out.read_counts.accepted[metric.name, window] += len(accepted)
-        self._apply(metric.name, rows, [Check(LATE, _IN_TIME, late, windows, _late_window)])
-
-    def _note_windows(self, metric: Metric, files: Ints, windows: Ints) -> None:
-        for file, selected in group_rows(files):
-            if name := self.file_names[file]:
-                held = windows[selected]
-                distinct = held[:1] if held.min() == held.max() else np.unique(held)
-                keys = ((metric.name, window) for window in distinct.tolist())
-                self.out.read_counts.windows_in_file[name].update(keys)
-
-    def _apply(self, metric: str, rows: Ints, all_checks: Iterable[Check]) -> Bools:
-        """Rejects each report for the first check that it fails, and says which passed."""
-        valid = np.ones(len(rows), np.bool_)
-        for check in all_checks:
-            if not check.failed.any():
-                continue
-            failed = np.flatnonzero(check.failed & valid)
-            valid &= ~check.failed
-            batches = self.columns.batch[rows[failed]]
-            if check.reason == validation.AHEAD:
-                by_clock = batches[self.columns.received[batches] <= 0]
-                self.out.read_counts.unsettled_files.update(self._names(by_clock))
-            failed = failed[self.unreported[batches]]
-            if len(failed):
-                quotes = check.quote(failed[:100])
-                self.out.rejections.append(
-                    Rejection(
-                        check.reason,
-                        metric,
-                        check.expected,
-                        tuple(dict.fromkeys(quotes))[:_EXAMPLES],
-                        len(failed),
-                        self._names(self.columns.batch[rows[failed]])[:_EXAMPLES],
-                        self._serialized(rows[failed]),
-                    )
-                )
-        return valid
-
     def _serialized(self, rows: Ints) -> list[bytes]:
-        """A batch that failed whole is kept as it came, which spares a flood the encoding."""
+        """Encodes these reports. A large batch that failed whole is kept as it came, for speed."""
         batch, count = self.columns.batch, len(self.batches.payloads)
         failed = np.bincount(batch[rows], minlength=count)
         whole = (failed >= _WORTH_A_RECORD) & (failed == np.bincount(batch, minlength=count))
@@ -186,20 +157,3 @@ class _Screening:
     def _names(self, batches: Ints) -> tuple[str, ...]:
         files = np.flatnonzero(np.bincount(self.file[batches]))
         return tuple(filter(None, (self.file_names[file] for file in files)))
-
-    def _set_aside_unparsable(self) -> None:
-        batches = [each for each in self.columns.unparsable if self.unreported[each]]
-        if not batches:
-            return
-        payloads = [self.batches.payloads[each] for each in batches]
-        self.out.rejections.append(
-            Rejection(
-                UNPARSABLE,
-                "",
-                "a ReportBatch within the limits on size",
-                tuple(f"{len(each)} bytes from {each[:8].hex()}" for each in payloads[:_EXAMPLES]),
-                len(payloads),
-                self._names(np.array(batches))[:_EXAMPLES],
-                payloads,
-            )
-        )

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
-from hushtally.base.arrays import Ints
+from hushtally.base.arrays import Ints, narrowed
 from hushtally.base.times import format_time
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
 from hushtally.privacy.noise import ReleaseNoise, Sampler
-from hushtally.privacy.tally import Tally, narrowed
+from hushtally.privacy.tally import Tally
 
 
 @dataclass(frozen=True, kw_only=True)

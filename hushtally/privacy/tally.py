@@ -1,11 +1,11 @@
-"""Valid reports, and their exact sums. Both are for the operator only."""
+"""Valid reports and their exact sums. Neither has noise, so both are for the operator only."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from hushtally.base.arrays import Ints
+from hushtally.base.arrays import Ints, group_rows, narrowed
 from hushtally.config.model import Config, Metric
 from hushtally.mechanisms.parts.payloads import Payloads
 
@@ -55,33 +55,16 @@ class PartialTally:
         return cls(tally.metric, tally.window, positions, narrowed(flat[positions]))
 
 
-def narrowed(numbers: Ints) -> Ints:
-    """The same numbers in the smallest signed type that holds them."""
-    largest = max(int(numbers.max(initial=0)), -int(numbers.min(initial=0)))
-    return numbers.astype(np.min_scalar_type(-largest - 1))
-
-
 def add_up(metric: Metric, window: int, parts: Iterable[PartialTally]) -> Tally:
+    """Adds the parts of one window into its tally. Without parts, every cell is zero."""
     cells = np.zeros(metric.shape, np.int64)
     for part in parts:
         cells.reshape(-1)[part.positions] += part.amounts
     return Tally(metric.name, window, cells)
 
 
-def group_rows(keys: Ints) -> Iterator[tuple[int, Ints | slice]]:
-    """Each distinct key, with the rows that have it."""
-    if not len(keys):
-        return
-    if keys.min() == keys.max():
-        yield int(keys[0]), slice(None)
-        return
-    order = np.argsort(keys, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        yield int(keys[rows[0]]), rows
-
-
 class Tallier:
-    """Sums reports by metric and window."""
+    """Sums valid reports by metric and window. A report adds to one segment of one window."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -102,6 +85,7 @@ class Tallier:
         return len(self._tallies)
 
     def drain(self) -> Iterator[PartialTally]:
+        """Yields the sums so far and forgets them, so that no report is counted twice."""
         self.cells_held = 0
         while self._tallies:
             key, cells = self._tallies.popitem()

@@ -1,85 +1,140 @@
-"""What makes a report valid. Each check looks at whole columns."""
+"""Decides which reports are counted. `validate` is the only way from input to `Reports`.
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+The release noise is sized for a report that fits its mechanism's layout, so a report that does
+not fit must never reach a tally. Every check looks at whole columns.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hushtally.base.arrays import Bools, Ints
-from hushtally.base.times import LATEST, format_span, format_time
-from hushtally.config.model import Metric
+from hushtally.base.arrays import Bools, Floats, Ints, group_rows
+from hushtally.base.text_columns import positions
+from hushtally.base.times import LATEST
+from hushtally.config.model import Config, Metric
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
+from hushtally.privacy.tally import Reports
 
-AHEAD = "time_ahead_of_arrival"
+Checks = Iterable[tuple[str, Bools]]  # each check's name, and which reports fail it
 
 
 @dataclass(frozen=True)
-class Check:
-    reason: str
-    expected: str
-    failed: Bools
-    came: Any  # a column to quote from
-    show: Callable[[Any], str] = str
+class Deadlines:
+    """When a report becomes late: at its window's close, or when a past release read its input."""
 
-    def quote(self, rows: Ints) -> Iterator[str]:
-        came = self.came[rows] if isinstance(self.came, np.ndarray) else self.came.take(rows)
-        return map(self.show, came.tolist())
+    at_close: bool = False
+    # For each metric, its released windows in order, and when the input of each was read.
+    released: Mapping[str, tuple[Ints, Floats]] = field(default_factory=dict)
 
-
-def quoted(text: str) -> str:
-    return repr(text[:60]) + ("..." if len(text) > 60 else "")
-
-
-def positions(column: pa.Array, listed: tuple[str, ...]) -> Ints:
-    """Where each text stands in the list, or -1."""
-    if len(listed) == 1:  # the usual case, where comparing is quicker than hashing
-        same: Bools = pc.equal(column, listed[0]).to_numpy(zero_copy_only=False)
-        return same.astype(np.int8) - 1
-    found: Ints = pc.index_in(column, pa.array(listed, pa.string())).fill_null(-1).to_numpy()
-    return found
+    def of(self, metric: Metric, windows: Ints) -> Floats:
+        """Returns each window's deadline, which is infinite if the window has none."""
+        if self.at_close:
+            return metric.windows.closes(windows).astype(np.float64)
+        released, read_at = self.released.get(metric.name, ((), np.zeros(0)))
+        if not len(released):
+            return np.full(len(windows), math.inf)
+        position = np.searchsorted(released, windows).clip(max=len(released) - 1)
+        return np.where(np.take(released, position) == windows, read_at[position], math.inf)
 
 
-def check_header(
-    metric: Metric, reports: pa.StructArray, segment: Ints, arrival: Ints, skew: int
-) -> Iterator[Check]:
-    """The fields that are sent in the clear."""
-    ours, theirs = metric.mechanism.fingerprint, reports.field("fingerprint").to_numpy()
-    yield Check(
-        "wrong_fingerprint",
-        f"fingerprint {ours} (the client's parameters must match the configuration)",
-        (theirs != ours) & (theirs != 0),
-        theirs,
-    )
-    listed = ", ".join(map(quoted, metric.segments[:20]))
-    expected = f"a segment among {listed}" if listed else "no segment"
-    yield Check("unlisted_segment", expected, segment < 0, reports.field("segment"), quoted)
-    time, windows = reports.field("time").to_numpy(), metric.windows
-    expected = f"a time from {format_time(windows.start)} on"
-    yield Check("time_before_start", expected, time < windows.start, time, format_time)
-    expected = f"a time at most {format_span(skew)} after its arrival"
-    yield Check(AHEAD, expected, time > arrival + skew, time, format_time)
-    if windows.end < LATEST:
-        end = windows.first_from(windows.end)
-        expected = f"a time before {format_time(end)}"
-        yield Check("time_after_end", expected, time >= end, time, format_time)
+class Deliveries(NamedTuple):
+    """How the reports arrived. All but the first array have one entry for each batch."""
+
+    batch: Ints  # for each report, the position of its batch
+    arrival: Ints  # the time against which a device's clock is checked
+    available: Floats  # when the batch could first have been read
+    duplicate: Bools  # whether another copy of the batch counts
 
 
-def check_sizes(layout: Layout, reports: pa.StructArray) -> Iterator[Check]:
-    """What has to hold before the payloads can be laid out as arrays."""
-    for name, limit in (("cohort", layout.cohorts), ("index", layout.positions)):
-        column = reports.field(name).to_numpy()
-        yield Check(f"{name}_out_of_range", f"{name} 0 to {limit - 1}", column >= limit, column)
-    lengths = pc.binary_length(reports.field("bits")).to_numpy()
-    yield Check("wrong_length", f"{layout.bytes} bytes of bits", lengths != layout.bytes, lengths)
+class Verdict(NamedTuple):
+    """What became of the reports. Rows are positions in the input of `validate`."""
+
+    accepted: list[Reports]
+    failed: list[tuple[Metric | None, str, Ints]]  # rows, under the first check that they fail
+    windows: list[tuple[Metric, Ints, Ints]]  # well-formed rows, even late ones, and their windows
+
+
+def validate(
+    config: Config, reports: pa.StructArray, deliveries: Deliveries, deadlines: Deadlines
+) -> Verdict:
+    """Accepts exactly the reports that pass every check, are in time and are not duplicates."""
+    verdict, metrics = Verdict([], [], []), list(config.metrics.values())
+    all_rows = np.arange(len(reports))
+    for position, selected in group_rows(positions(reports.field("metric"), tuple(config.metrics))):
+        rows = all_rows[selected]
+        if position < 0:
+            verdict.failed.append((None, "unknown_metric", rows))
+            continue
+        metric, layout = metrics[position], metrics[position].mechanism.layout
+        own = reports if len(rows) == len(reports) else reports.take(rows)
+
+        segment = positions(own.field("segment"), metric.segments or ("",))
+        latest = deliveries.arrival[deliveries.batch[rows]] + config.max_clock_skew
+        checks = [*_check_header(metric, own, segment, latest), *_check_sizes(layout, own)]
+        if not (valid := _passing(checks, metric, rows, verdict)).all():
+            rows, segment, own = rows[valid], segment[valid], own.filter(valid)
+
+        payloads, times = _to_payloads(layout, own), own.field("time").to_numpy()
+        if not (valid := _passing(_check_content(layout, payloads), metric, rows, verdict)).all():
+            rows, segment, times = rows[valid], segment[valid], times[valid]
+            payloads = payloads.take(valid)
+
+        windows, batch = metric.windows.containing(times), deliveries.batch[rows]
+        verdict.windows.append((metric, rows, windows))
+        late = deliveries.available[batch] >= deadlines.of(metric, windows)
+        valid = _passing([("late", late)], metric, rows, verdict) & ~deliveries.duplicate[batch]
+        if not valid.all():
+            windows, segment, payloads = windows[valid], segment[valid], payloads.take(valid)
+        for window, at in group_rows(windows):
+            verdict.accepted.append(Reports(metric.name, window, segment[at], payloads.take(at)))
+    return verdict
+
+
+def _passing(checks: Checks, metric: Metric, rows: Ints, verdict: Verdict) -> Bools:
+    """Says which rows pass all the checks, and records the others in the verdict."""
+    valid = np.ones(len(rows), np.bool_)
+    for name, fails in checks:
+        if fails.any() and (first_failure := fails & valid).any():
+            verdict.failed.append((metric, name, rows[first_failure]))
+            valid &= ~fails
+    return valid
+
+
+def _check_header(metric: Metric, reports: pa.StructArray, segment: Ints, latest: Ints) -> Checks:
+    """Checks the fields that a device does not randomize. A fingerprint is optional."""
+    fingerprint, time = reports.field("fingerprint").to_numpy(), reports.field("time").to_numpy()
+    yield "wrong_fingerprint", (fingerprint != metric.mechanism.fingerprint) & (fingerprint != 0)
+    yield "unlisted_segment", segment < 0
+    yield "time_before_start", time < metric.windows.start
+    yield "time_ahead_of_arrival", time > latest
+    if metric.windows.end < LATEST:
+        yield "time_after_end", time >= metric.windows.first_from(metric.windows.end)
+
+
+def _check_sizes(layout: Layout, reports: pa.StructArray) -> Checks:
+    yield "cohort_out_of_range", reports.field("cohort").to_numpy() >= layout.cohorts
+    yield "index_out_of_range", reports.field("index").to_numpy() >= layout.positions
+    yield "wrong_length", pc.binary_length(reports.field("bits")).to_numpy() != layout.bytes
     counts = pc.list_value_length(reports.field("indexes")).to_numpy()
-    yield Check("wrong_index_count", f"{layout.samples} indexes", counts != layout.samples, counts)
+    yield "wrong_index_count", counts != layout.samples
 
 
-def to_payloads(layout: Layout, reports: pa.StructArray) -> Payloads:
-    """For reports that passed `check_sizes`."""
+def _check_content(layout: Layout, payloads: Payloads) -> Checks:
+    if used := layout.bits % 8:
+        yield "stray_padding", payloads.bits[:, -1] >> used != 0
+    if layout.samples:
+        ordered = np.sort(payloads.indexes, axis=1)
+        yield "indexes_out_of_range", ordered[:, -1] >= layout.sampled_from
+        yield "repeated_indexes", (ordered[:, 1:] == ordered[:, :-1]).any(axis=1)
+
+
+def _to_payloads(layout: Layout, reports: pa.StructArray) -> Payloads:
+    """Views the payloads as arrays. The reports must have passed `_check_sizes`."""
     count, bits = len(reports), reports.field("bits")
     packed = np.zeros(0, np.uint8)
     if count and layout.bytes:
@@ -92,16 +147,3 @@ def to_payloads(layout: Layout, reports: pa.StructArray) -> Payloads:
         packed.reshape(count, layout.bytes),
         reports.field("indexes").flatten().to_numpy().reshape(count, layout.samples),
     )
-
-
-def check_content(layout: Layout, payloads: Payloads) -> Iterator[Check]:
-    if used := layout.bits % 8:
-        last = payloads.bits[:, -1]
-        expected = f"zeros after the {layout.bits} bits"
-        yield Check("stray_padding", expected, last >> used != 0, last, "last byte {:#010b}".format)
-    if layout.samples:
-        ordered = np.sort(payloads.indexes, axis=1)
-        largest, limit = ordered[:, -1], layout.sampled_from
-        yield Check("index_out_of_range", f"indexes 0 to {limit - 1}", largest >= limit, largest)
-        repeated = (ordered[:, 1:] == ordered[:, :-1]).any(axis=1)
-        yield Check("repeated_indexes", "distinct indexes", repeated, payloads.indexes)

@@ -16,9 +16,9 @@ from hushtally.errors import UsageError
 from hushtally.ingest.file_index import FileIndex
 from hushtally.ingest.listing import Listing, list_delivered
 from hushtally.ingest.scanning import is_being_written
-from hushtally.ingest.screening import Deadlines
 from hushtally.privacy.due import Due, closed_windows, still_due, vouch
 from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
+from hushtally.privacy.validation import Deadlines
 from hushtally.results.publishing import published_names, unpublished_releases
 from hushtally.runs import guards
 from hushtally.wire.batches import Origin

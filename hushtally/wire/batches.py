@@ -1,6 +1,5 @@
 """Serialized batches: where they came from, and which of them are the same."""
 
-import hashlib
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -107,18 +106,3 @@ def parse_batch(payload: bytes) -> ReportBatch | None:
     if batch is not None:
         batch.DiscardUnknownFields()
     return batch
-
-
-def identify(payload: bytes) -> tuple[bytes, int] | None:
-    """A digest of the id and the reports, and `received`. None for a batch that always counts."""
-    batch = parse_batch(payload)
-    if batch is None or not batch.id:
-        return None
-    return digest_of(batch), batch.received
-
-
-def digest_of(batch: ReportBatch) -> bytes:
-    received, batch.received = batch.received, 0  # it differs between deliveries
-    digest = hashlib.sha256(batch.SerializeToString()).digest()[:20]
-    batch.received = received
-    return digest

@@ -8,7 +8,7 @@ from hushtally.collect.folder import FolderSink
 from hushtally.collect.inbox import Arrival, Inbox
 from hushtally.config.load import load_config
 from hushtally.errors import ConfigError, OutputError
-from hushtally.wire.batches import identify
+from hushtally.ingest.duplicates import identify
 from tests.support.deployment import answers, day, deploy, write_config
 from tests.support.running import METRIC, Site, batches_in, wait_for
 

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
+from hushtally.ingest.duplicates import identify
 from hushtally.wire import ReportBatch
-from hushtally.wire.batches import identify
 from tests.support.deployment import answers
 from tests.support.running import Site, wait_for
 

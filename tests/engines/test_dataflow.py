@@ -15,7 +15,8 @@ from hushtally.base.times import DAY
 from hushtally.errors import InputError, UsageError
 from hushtally.ingest.report_files import write_batches
 from hushtally.pipelines.sources import check_replayable
-from hushtally.runners.launch import check_inputs_are_reachable, split_arguments
+from hushtally.runners.arguments import split_arguments
+from hushtally.runners.engines import check_inputs_are_reachable
 from hushtally.storage.remote import RemoteFiles
 from tests.support.deployment import ROOT, answers, day, write_config
 from tests.support.invoking import invoke

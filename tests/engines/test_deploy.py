@@ -16,7 +16,8 @@ import yaml
 from hushtally.cli import main
 from hushtally.config.load import load_config
 from hushtally.ingest.completeness import COMPLETE_FILE
-from hushtally.runners.launch import check_reachable, split_arguments
+from hushtally.runners.arguments import split_arguments
+from hushtally.runners.engines import check_reachable
 from tests.support.deployment import ROOT
 from tests.support.servers import ENGINES
 

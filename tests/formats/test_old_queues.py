@@ -10,9 +10,9 @@ from hushtally.client.client import Client
 from hushtally.client.sender import Sender
 from hushtally.collect.inbox import Arrival, Inbox
 from hushtally.errors import CapReachedError
+from hushtally.ingest.duplicates import digest_of
 from hushtally.ingest.report_files import read_batches
 from hushtally.wire import ReportBatch
-from hushtally.wire.batches import digest_of
 from tests.client.test_sender import server  # noqa: F401 (a fixture)
 from tests.support.deployment import day
 

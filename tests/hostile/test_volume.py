@@ -8,7 +8,8 @@ import pytest
 from hushtally.config.load import load_config
 from hushtally.ingest.rejected import keep_rejected
 from hushtally.ingest.report_files import read_batches, to_record, write_batches
-from hushtally.ingest.screening import Deadlines, screen
+from hushtally.ingest.screening import screen
+from hushtally.privacy.validation import Deadlines
 from hushtally.simulation import Simulation
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Batches, Origin, is_batch

@@ -2,10 +2,11 @@ import pytest
 from apache_beam.io.tfrecordio import _TFRecordUtil
 
 from hushtally.ingest import scanning as inputs
+from hushtally.ingest.duplicates import identify
 from hushtally.ingest.listing import list_inputs
 from hushtally.ingest.report_files import SUFFIXES, DamagedFileError, read_batches, write_batches
 from hushtally.wire import ReportBatch
-from hushtally.wire.batches import Origin, identify
+from hushtally.wire.batches import Origin
 from tests.support.deployment import START, answers
 
 BATCH = answers(START, 0, 1, 1, batch_id=b"0123456789abcdef")

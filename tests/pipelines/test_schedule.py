@@ -22,7 +22,7 @@ from hushtally.ingest.report_files import to_record
 from hushtally.pipelines import batch
 from hushtally.pipelines.follow import follow
 from hushtally.privacy.ledger import Ledger
-from hushtally.runners.launch import split_arguments
+from hushtally.runners.arguments import split_arguments
 from hushtally.runs.prepare import Request
 from tests.support.batch_site import Site
 from tests.support.deployment import answers, day, deploy, hushtally, no_noise, write_config

@@ -8,8 +8,8 @@ import pytest
 from apache_beam.testing.util import assert_that, equal_to
 
 from hushtally.errors import InputError, UsageError
-from hushtally.ingest.screening import Deadlines
 from hushtally.privacy.tally import Tally
+from hushtally.privacy.validation import Deadlines
 from hushtally.runners.launch import new_pipeline, run_to_end
 from hushtally.transforms import (
     DecodeRappor,

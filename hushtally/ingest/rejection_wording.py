@@ -1,0 +1,83 @@
+"""Says, for each check of `privacy/validation.py`, what was expected and what came instead."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hushtally.base.times import format_span, format_time
+from hushtally.config.model import Config, Metric
+
+IN_TIME = "a report before its window's release"
+_MOST_LISTED = 20
+
+
+def reason_for(check: str) -> str:
+    """Returns the reason code that operators see. The two checks of an index's range share one."""
+    return "index_out_of_range" if check == "indexes_out_of_range" else check
+
+
+def describe(
+    check: str, config: Config, metric: Metric | None, reports: pa.StructArray
+) -> tuple[str, Iterable[str]]:
+    """Returns what the check expects, and what each of these reports had instead."""
+
+    def values(name: str) -> list[Any]:
+        column: list[Any] = reports.field(name).to_pylist()
+        return column
+
+    if metric is None:
+        names = ", ".join(list(config.metrics)[:_MOST_LISTED])
+        return f"a metric among {names}", map(_quoted, values("metric"))
+    layout, windows = metric.mechanism.layout, metric.windows
+    got: Iterable[object]
+    match check:
+        case "wrong_fingerprint":
+            hint = "the client's parameters must match the configuration"
+            expected = f"fingerprint {metric.mechanism.fingerprint} ({hint})"
+            got = values("fingerprint")
+        case "unlisted_segment":
+            listed = ", ".join(map(_quoted, metric.segments[:_MOST_LISTED]))
+            expected = f"a segment among {listed}" if listed else "no segment"
+            got = map(_quoted, values("segment"))
+        case "time_before_start":
+            expected = f"a time from {format_time(windows.start)} on"
+            got = map(format_time, values("time"))
+        case "time_ahead_of_arrival":
+            expected = f"a time at most {format_span(config.max_clock_skew)} after its arrival"
+            got = map(format_time, values("time"))
+        case "time_after_end":
+            expected = f"a time before {format_time(windows.first_from(windows.end))}"
+            got = map(format_time, values("time"))
+        case "cohort_out_of_range":
+            expected, got = f"cohort 0 to {layout.cohorts - 1}", values("cohort")
+        case "index_out_of_range":
+            expected, got = f"index 0 to {layout.positions - 1}", values("index")
+        case "wrong_length":
+            expected = f"{layout.bytes} bytes of bits"
+            got = pc.binary_length(reports.field("bits")).to_pylist()
+        case "wrong_index_count":
+            expected = f"{layout.samples} indexes"
+            got = pc.list_value_length(reports.field("indexes")).to_pylist()
+        case "stray_padding":
+            expected = f"zeros after the {layout.bits} bits"
+            got = (f"last byte {bits[-1]:#010b}" for bits in values("bits"))
+        case "indexes_out_of_range":
+            expected, got = f"indexes 0 to {layout.sampled_from - 1}", map(max, values("indexes"))
+        case "repeated_indexes":
+            expected, got = "distinct indexes", values("indexes")
+        case "late":
+            expected = IN_TIME
+            got = (late_window(windows.containing(time)) for time in values("time"))
+        case _:
+            raise AssertionError(f"the check {check} has no wording")
+    return expected, map(str, got)
+
+
+def late_window(window: int) -> str:
+    return f"one for {format_time(window)}"
+
+
+def _quoted(text: str) -> str:
+    return repr(text[:60]) + ("..." if len(text) > 60 else "")
