@@ -2,27 +2,27 @@
 
 
 class HushtallyError(Exception):
-    """The base of all of them."""
+    """The base class of these errors. `exit_code` is what the command exits with."""
 
     exit_code = 1
 
 
 class UsageError(HushtallyError):
-    """An argument that makes no sense."""
+    """An argument, or a file that it names, is invalid."""
 
     exit_code = 2
 
 
 class ConfigError(UsageError):
-    """A configuration that is invalid, or that the ledger refuses."""
+    """The configuration is invalid, or conflicts with what the ledger has recorded."""
 
 
 class InputError(HushtallyError):
-    """Input that is missing, damaged or not known to be complete."""
+    """Input is missing, damaged or not known to be complete."""
 
 
 class EmptyWindowError(InputError):
-    """A due window without a valid report, in input that nothing vouches for."""
+    """A due window has no valid report, and nothing confirms that the input is complete."""
 
 
 class DeliveryError(HushtallyError):
@@ -30,19 +30,19 @@ class DeliveryError(HushtallyError):
 
 
 class OutputError(HushtallyError):
-    """A file that could not be written."""
+    """A file could not be written or removed."""
 
 
 class LedgerError(HushtallyError):
-    """A ledger that is missing or damaged, or that refuses a release."""
+    """The ledger is missing or damaged, or it refused a release."""
 
 
 class LedgerUnavailableError(LedgerError):
-    """A failure that may pass, such as a lock or a lost connection."""
+    """The ledger is locked or unreachable. Trying again later may succeed."""
 
 
 class CapReachedError(HushtallyError):
-    """The client has sent all that it may to this metric in this window."""
+    """The client may send no more reports to this metric for now."""
 
 
 def require(condition: bool, key: str, cure: str) -> None:

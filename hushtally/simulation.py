@@ -1,4 +1,4 @@
-"""Reports of many clients at once, made by the encoder that devices run."""
+"""Simulates many clients at once, with the same encoder that devices run."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,11 @@ _REPORTS_PER_BATCH = 1000
 
 
 class Simulation:
-    """Draws clients from a population. `truth` counts the values that they held."""
+    """Makes the reports of clients whose values are drawn from a population.
+
+    `truth` counts the values drawn so far. The same seed gives the same reports, so the
+    randomness is for tests and planning only.
+    """
 
     def __init__(self, metric: Metric, population: Mapping[str, int], seed: int | None) -> None:
         self._metric = metric
@@ -26,7 +30,10 @@ class Simulation:
         self.truth: Counter[str] = Counter()
 
     def reports(self, clients: int, at: int, segment: str | None = None) -> Iterator[Reports]:
-        """One report from each new client. Without a segment, they are spread evenly."""
+        """Yields one report for each new client, in the window that contains `at`.
+
+        Without `segment`, the clients are spread evenly over the segments.
+        """
         metric, generator = self._metric, self._generator
         window = metric.window_at(at)
         fixed = None if segment is None else metric.segment_position(segment)
@@ -49,6 +56,7 @@ class Simulation:
             yield Reports(metric.name, window, segments, payloads)
 
     def batches(self, clients: int, at: int, segment: str | None = None) -> Iterator[bytes]:
+        """Like `reports`, but yields serialized ReportBatch messages, each with its own id."""
         for reports in self.reports(clients, at, segment):
             columns = to_arrow(self._metric, reports)
             for first in range(0, len(columns), _REPORTS_PER_BATCH):

@@ -1,4 +1,7 @@
-"""Follows a folder. Local engines cannot close windows live, so each close is a batch run."""
+"""Watches input folders, and starts a batch run whenever a window closes.
+
+Local Beam runners cannot close windows in a streaming job, so this takes its place.
+"""
 
 import logging
 import threading
@@ -29,10 +32,16 @@ def follow(
     options: PipelineOptions,
     stopping: threading.Event,
 ) -> None:
-    """Until `stopping` is set. A failure that the operator can mend is logged and tried again."""
+    """Releases each window when it closes, until `stopping` is set.
+
+    The configuration is loaded again for each run. A failure that the operator can fix is logged
+    and retried. A usage error or an unexplained empty window is raised.
+    """
     for folder in request.inputs:
         if not (is_url(folder) or storage.is_folder(folder)):
-            raise InputError(f"{folder} is not a folder")
+            raise InputError(
+                f"{folder} is not a folder; create it, or use `run` to read single files"
+            )
     config = load_config()
     check_reachable(config, runner_of(options))
     with Ledger(config) as ledger:
@@ -54,7 +63,7 @@ def follow(
             if isinstance(error, EmptyWindowError) or type(error) is UsageError:
                 raise
             if str(error) != last_failure:
-                _log.error("error, to be tried again: %s", error)
+                _log.error("error (will be retried): %s", error)
             last_failure, pause = str(error), _RETRY_SECONDS
         stopping.wait(pause)
 

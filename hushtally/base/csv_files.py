@@ -32,8 +32,8 @@ def _rows(path: FilePath, lines: Iterable[str], separator: str) -> Rows:
         raise UsageError(f"{path}, line {reader.line_num}: {error}") from None
 
 
-def _read_rows(path: FilePath, evidence: Callable[[list[str]], int]) -> Rows:
-    """Streams the rows, under the separator that gives the first of them the most evidence."""
+def _read_rows(path: FilePath, score_row: Callable[[list[str]], int]) -> Rows:
+    """Streams the rows, split by the separator under which the first rows score highest."""
     with closing(read_lines(path)) as lines:
         top = list(islice(lines, _TOP_LINES))
 
@@ -41,16 +41,17 @@ def _read_rows(path: FilePath, evidence: Callable[[list[str]], int]) -> Rows:
             total = 0
             with suppress(UsageError):  # under the wrong separator, a long row is one huge cell
                 for _, cells in _rows(path, top, separator):
-                    total += evidence(cells)
+                    total += score_row(cells)
             return total
 
         yield from _rows(path, chain(top, lines), max(SEPARATORS, key=score))
 
 
 def read_columns(path: FilePath, names: Sequence[str], *, strict: bool = False) -> Rows:
-    """The named columns of each row below the header, whatever stands above it.
+    """Streams the line number and the named cells of each row below the header.
 
-    With `strict`, a row whose cells may have slipped into other columns is refused.
+    Lines above the header are skipped, and its letter case is ignored. With `strict`, a row is
+    refused if its cells may have shifted into other columns.
     """
 
     def is_header(cells: list[str]) -> bool:
@@ -60,7 +61,7 @@ def read_columns(path: FilePath, names: Sequence[str], *, strict: bool = False) 
     for _, cells in islice(rows, _TOP_LINES):
         if is_header(cells):
             header = [cell.lower() for cell in cells]
-            return _select(path, rows, trimmed(header) if strict else header, names, strict)
+            return _select(path, rows, without_padding(header) if strict else header, names, strict)
     raise UsageError(f"{path} has no header with the columns {', '.join(names)}; add one")
 
 
@@ -95,12 +96,12 @@ def read_numeric_rows(path: FilePath) -> Rows:
 
 
 def is_numeric(cell: str) -> bool:
-    """Meant as a number, though perhaps not one that can be read."""
+    """Whether the cell looks like a number, even one that `whole_number` would refuse."""
     return bool(_NUMERIC.fullmatch(cell))
 
 
-def trimmed(cells: list[str]) -> list[str]:
-    """Without the empty cells that a spreadsheet pads a row with."""
+def without_padding(cells: list[str]) -> list[str]:
+    """The row without the empty cells that a spreadsheet adds at its end."""
     end = len(cells)
     while end and not cells[end - 1]:
         end -= 1
@@ -108,6 +109,7 @@ def trimmed(cells: list[str]) -> list[str]:
 
 
 def whole_number(cell: str, where: str) -> int:
+    """Reads a cell as an integer of 0 or more. An error message starts with `where`."""
     match = _WHOLE_NUMBER.fullmatch(cell)
     if not match:
         raise UsageError(
@@ -117,7 +119,7 @@ def whole_number(cell: str, where: str) -> int:
 
 
 def read_population(path: FilePath) -> dict[str, int]:
-    """A `value,count` file. The counts of a repeated value add up."""
+    """Reads a `value,count` file. The counts of a repeated value are added up."""
     population: Counter[str] = Counter()
     for line, (value, count) in read_columns(path, ("value", "count")):
         if not value:

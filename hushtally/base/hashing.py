@@ -14,6 +14,7 @@ _ROUNDS = ((30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111E
 
 
 def keys_of(values: Iterable[str | bytes]) -> Keys:
+    """Each value's 64-bit key: the first eight bytes of its SHA-256, read as little-endian."""
     encoded = (each if isinstance(each, bytes) else each.encode() for each in values)
     return np.frombuffer(b"".join(hashlib.sha256(each).digest()[:8] for each in encoded), "<u8")
 

@@ -38,11 +38,12 @@ def format_time(seconds: float) -> str:
 
 @lru_cache(maxsize=1 << 16)  # metrics share windows, and a run names every past one
 def compact_time(seconds: float) -> str:
-    """The spelling used in file names: 20260101T000000Z."""
+    """A time as it is written in file names: 20260101T000000Z."""
     return format_time(seconds).replace("-", "").replace(":", "")
 
 
 def parse_span(text: str) -> int:
+    """Reads a duration such as "90m" or "1h30m" as seconds. Raises UsageError if it is invalid."""
     # Letter case is kept, since "1M" could as well mean a month as a minute.
     parts = _SPAN_PART.findall(text)
     seconds = sum(int(number) * _UNITS[unit] for number, unit in parts)
@@ -55,5 +56,6 @@ def parse_span(text: str) -> int:
 
 
 def format_span(seconds: int) -> str:
+    """A duration in the largest unit, up to days, that expresses it exactly."""
     unit = next(unit for unit in "dhms" if seconds % _UNITS[unit] == 0)
     return f"{seconds // _UNITS[unit]}{unit}"

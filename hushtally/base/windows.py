@@ -12,12 +12,18 @@ WindowKey = tuple[str, int]  # a metric and the start of a window
 
 @dataclass(frozen=True, kw_only=True)
 class Windows:
+    """Consecutive windows of equal length, from `start` on. All values are in seconds.
+
+    No window starts at or after `end`. A window closes `lateness` after it ends.
+    """
+
     start: int
     length: int
     lateness: int
     end: int = LATEST
 
     def containing(self, time: Time) -> Time:
+        """The start of the window around this time, even if it is outside `start` and `end`."""
         return time - (time - self.start) % self.length
 
     def first_from(self, time: int) -> int:
@@ -25,6 +31,7 @@ class Windows:
         return max(self.start, self.containing(time + self.length - 1))
 
     def closes(self, window: Time) -> Time:
+        """The time from which the window can be released, and new reports for it are late."""
         return window + self.length + self.lateness
 
     def within(self, since: int, until: int) -> range:

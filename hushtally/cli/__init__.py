@@ -22,7 +22,7 @@ from hushtally.cli import (
 from hushtally.errors import HushtallyError
 
 
-class _Commands(click.Group):
+class _ErrorReportingGroup(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -30,19 +30,27 @@ class _Commands(click.Group):
             click.echo(f"error: {error}", err=True)
             context.exit(error.exit_code)
         except KeyboardInterrupt:
-            click.echo("interrupted. Run it again: no window is charged twice.", err=True)
+            click.echo(
+                "The command was interrupted. You can run it again: no window is charged twice.",
+                err=True,
+            )
             context.exit(1)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_ErrorReportingGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="hushtally")
-@click.option("--verbose", "-v", is_flag=True, help="Show Beam's own log too.")
+@click.option("--verbose", "-v", is_flag=True, help="Also show Apache Beam's log messages.")
 def main(verbose: bool) -> None:
-    """Private telemetry: locally randomized reports in, budgeted estimates out.
+    """Collect telemetry that devices have randomized, and publish private estimates from it.
 
-    Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 done but a window was withheld.
+    CONFIG is the path of a TOML configuration file; `hushtally init CONFIG` writes a starter. A
+    TIME is a date (2026-01-31), an RFC 3339 time (2026-01-31T06:00:00Z) or `now`, in UTC unless
+    it has an offset.
+
+    The exit code is 0 on success, 1 on failure, 2 for invalid arguments or configuration, and 3
+    if the command finished but withheld a window for lack of budget.
     """
-    # Sweeping the objects that imports make, at exit too, would be much of a short command.
+    # Garbage collection during imports and at exit would take much of a short command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     handler = logging.StreamHandler(sys.stderr)

@@ -6,18 +6,36 @@ from decimal import Decimal
 
 import click
 
-from hushtally.base.times import LATEST, format_time
-from hushtally.cli.options import SPAN, TIME, config_argument, format_option, load, say
+from hushtally.base.times import format_time
+from hushtally.cli.options import (
+    SPAN,
+    config_argument,
+    format_option,
+    from_option,
+    load,
+    say,
+    to_option,
+)
 from hushtally.errors import UsageError
 
 
 @click.command()
 @config_argument
-@click.option("--metric", required=True)
-@click.option("--from", "since", type=TIME, default=0, help="Windows from then on.")
-@click.option("--to", "until", type=TIME, default=LATEST, help="Windows that end by then.")
-@click.option("--rollup", "span", type=SPAN, help="Sum windows into spans, such as 1d or 1w.")
-@click.option("--candidates", metavar="FILE", help="Decode against this list, one value a line.")
+@click.option("--metric", required=True, help="The name of the metric to show.")
+@from_option
+@to_option
+@click.option(
+    "--rollup",
+    "span",
+    type=SPAN,
+    help="Add up the windows in each period of this length, such as 1d or 1w.",
+)
+@click.option(
+    "--candidates",
+    metavar="FILE",
+    help="Estimate the values in this file, one on each line, instead of the configured "
+    "candidates.",
+)
 @format_option("table", "csv", "json", "parquet")
 def query(
     config_path: str,
@@ -28,14 +46,19 @@ def query(
     candidates: str | None,
     form: str,
 ) -> None:
-    """Print estimates from the ledger, at no cost in budget."""
+    """Print the estimates of released windows.
+
+    This reads the ledger and spends no budget.
+    """
     from hushtally.base.json_text import to_json
     from hushtally.privacy.ledger import Ledger
     from hushtally.results.query import has_candidates, selected_results
     from hushtally.results.render import notes_on, results_csv, results_table, unlisted_table
 
     if form == "parquet" and sys.stdout.isatty():
-        raise UsageError("Parquet is binary; send it to a file, as in `> results.parquet`")
+        raise UsageError(
+            "Parquet is a binary format; redirect the output to a file, as in `> results.parquet`"
+        )
     with Ledger(load(config_path)) as ledger:
         settings = ledger.config.metric(metric)
         results = selected_results(ledger, metric, since, until, span, candidates)
@@ -44,7 +67,7 @@ def query(
     if span is not None:
         from hushtally.results.rollup import spans_of
 
-        # A roll-up names its own gaps, which leaves those of spans without a result.
+        # A roll-up lists its own missing windows, so list only those in spans without a result.
         spans, shown = spans_of(settings.windows, span), {each.window_start for each in results}
         withheld = {each for each in withheld if format_time(spans.containing(each)) not in shown}
     for window in sorted(withheld):
@@ -68,10 +91,17 @@ def query(
 
 @click.command()
 @config_argument
-@click.option("--apply", is_flag=True, help="Accept changes that allow more spending.")
+@click.option(
+    "--apply",
+    is_flag=True,
+    help="Accept changes to the configuration that allow more spending, such as a larger budget.",
+)
 @format_option("table", "json")
 def budget(config_path: str, apply: bool, form: str) -> None:
-    """Show what is spent and left, and when each budget runs out."""
+    """Show how much of each privacy budget is spent and left.
+
+    The output also says when each budget will run out at the configured rate.
+    """
     from hushtally.base.json_text import to_json
     from hushtally.privacy.ledger import Ledger
     from hushtally.results.budget_status import BudgetStatus, budget_statuses

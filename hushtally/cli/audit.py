@@ -7,17 +7,20 @@ from hushtally.cli.options import config_argument, format_option, load
 
 @click.command()
 @config_argument
-@click.option("--metric", help="Only this metric, with its budget and its files.")
+@click.option("--metric", help="Audit only this metric, its budget and its published files.")
 @click.option(
     "--trials",
     type=click.IntRange(1000, 10_000_000),
     default=100_000,
     show_default=True,
-    help="Reports of each value. The number of scratch releases grows with it.",
+    help="How many reports to simulate for each value. More trials also mean more test releases.",
 )
 @format_option("table", "json")
 def audit(config_path: str, metric: str | None, trials: int, form: str) -> None:
-    """Test the stated epsilons, the ledger and the published files. Spends nothing."""
+    """Test the stated epsilons, the ledger and the published files.
+
+    This spends no budget. The exit code is 1 if a check fails.
+    """
     import msgspec
 
     from hushtally.audit.summary import as_text, run_audit

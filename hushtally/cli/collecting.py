@@ -1,4 +1,4 @@
-"""`collect`."""
+"""The `collect` command."""
 
 from functools import partial
 from pathlib import Path
@@ -12,24 +12,39 @@ from hushtally.errors import UsageError
 
 @click.command()
 @config_argument
-@click.option("--to", "target", required=True, metavar="FOLDER|kafka://HOST:PORT/TOPIC")
-@click.option("--host", default="127.0.0.1", show_default=True)
-@click.option("--port", default=8080, show_default=True, type=click.IntRange(0, 65535))
+@click.option(
+    "--to",
+    "target",
+    required=True,
+    metavar="FOLDER|kafka://HOST:PORT/TOPIC",
+    help="The folder or Kafka topic in which to store the batches.",
+)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    default=8080,
+    show_default=True,
+    type=click.IntRange(0, 65535),
+    help="The port to listen on. With 0, a free port is chosen.",
+)
 @click.option(
     "--max-body",
     default=1_000_000 - 1000,  # with its framing, it fits Kafka's default limit
     show_default=True,
     type=click.IntRange(1, MAX_BATCH_BYTES // 2),
-    help="The largest batch, in bytes.",
+    help="Refuse a batch that is larger than this many bytes.",
 )
 @click.option(
     "--timeout",
     default=10.0,
     show_default=True,
     type=click.FloatRange(0.1),
-    help="Seconds that a sender has for its headers, and again for its body.",
+    help="How many seconds a device has to send its headers, and then again to send its body.",
 )
-@settings_option("--kafka-option", "A librdkafka setting.")
+@settings_option(
+    "--kafka-option",
+    "A librdkafka setting for the connection to Kafka. Repeat the option for several.",
+)
 def collect(
     config_path: str,
     target: str,
@@ -39,7 +54,7 @@ def collect(
     timeout: float,
     kafka_option: dict[str, str],
 ) -> None:
-    """Take batches from devices over HTTP."""
+    """Receive batches of reports from devices over HTTP."""
     import asyncio
 
     from hushtally.base.paths import is_inside, is_url
@@ -48,7 +63,10 @@ def collect(
 
     load = partial(load_config, config_path, candidates=False)
     if is_inside(target, load().output):
-        raise UsageError(f"{target} is inside `output`, which is for publishing")
+        raise UsageError(
+            f"{target} is inside `output`, which is for publishing; choose a folder outside it, "
+            "because reports must stay private"
+        )
     sink: Sink
     if is_url(target):
         from hushtally.storage.kafka import Topic

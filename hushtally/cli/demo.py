@@ -1,4 +1,4 @@
-"""`demo`: the whole way on simulated clients."""
+"""The `demo` command, which runs the whole pipeline on simulated clients."""
 
 import shlex
 import tempfile
@@ -18,7 +18,7 @@ window = "1d"
 lateness = "1h"
 
 [budgets.browser]
-epsilon = 4.2                   # four days of both metrics, and one more of `crashed`
+epsilon = 4.2                   # This pays for four days of both metrics and a fifth of `crashed`.
 
 [metrics.crashed]
 mechanism = "randomized_response"
@@ -54,9 +54,10 @@ def _populations(day: int) -> dict[str, dict[str, int]]:
 @click.command(context_settings=PASS_TO_BEAM)
 @click.argument("arguments", metavar="[DIR] [BEAM OPTIONS]", nargs=-1, type=click.UNPROCESSED)
 def demo(arguments: tuple[str, ...]) -> None:
-    """Run the real pipeline on simulated clients, with estimates beside the truth.
+    """Try hushtally on simulated clients.
 
-    It works in DIR, which must be new or empty, or else in a temporary folder.
+    The demo runs the real pipeline and prints each estimate beside the true count. It writes its
+    files to DIR, which must be new or empty. Without DIR, it uses a temporary folder.
     """
     from hushtally import storage
     from hushtally.dashboard.page import render_page
@@ -71,7 +72,7 @@ def demo(arguments: tuple[str, ...]) -> None:
 
     folders, options = split_arguments(arguments)
     if len(folders) > 1 or any(map(storage.names_in, folders)):
-        raise UsageError("name one folder for the demo, which is new or empty")
+        raise UsageError("the demo needs a folder of its own; name one folder that is new or empty")
     folder = Path(folders[0] if folders else tempfile.mkdtemp(prefix="hushtally-demo-"))
     start = (int(time.time()) // DAY - _DAYS - 1) * DAY
     config_path = str(folder / "hushtally.toml")

@@ -23,14 +23,32 @@ def _share(text: str) -> float:
 
 @click.command(context_settings={"show_default": True})
 @click.argument("config_path", metavar="[CONFIG]", required=False)
-@click.option("--clients", type=int, help="In a window.  [default: expected_reports, or 100000]")
-@click.option("--local-epsilon", default=2.0, help="Of one report.")
-@click.option("--release-epsilon", type=_decimal, default="1", metavar="NUMBER", help="Of a day.")
-@click.option("--values", default=2, help="How many answers there are.")
-@click.option("--reports-per-day", default=1, help="From each client.")
-@click.option("--share", type=_share, default="1%", metavar="SHARE", help="To detect: 0.01 or 1%.")
-@click.option("--group", default=4, help="Show the epsilons for this many people together.")
-@click.option("--metric", help="Only this metric of CONFIG.")
+@click.option(
+    "--clients",
+    type=int,
+    help="How many clients report in each window.  [default: expected_reports, or 100000]",
+)
+@click.option("--local-epsilon", default=2.0, help="The local epsilon of one report.")
+@click.option(
+    "--release-epsilon",
+    type=_decimal,
+    default="1",
+    metavar="NUMBER",
+    help="The release epsilon of one daily window.",
+)
+@click.option("--values", default=2, help="How many different values a client can report.")
+@click.option("--reports-per-day", default=1, help="How many reports each client sends in a day.")
+@click.option(
+    "--share",
+    type=_share,
+    default="1%",
+    metavar="SHARE",
+    help="The smallest share of clients that you want to detect, such as 0.01 or 1%.",
+)
+@click.option(
+    "--group", default=4, help="Also show the epsilons that protect a group of this many people."
+)
+@click.option("--metric", help="Plan only this metric of CONFIG.")
 @format_option("table", "json")
 @click.pass_context
 def plan(
@@ -46,7 +64,11 @@ def plan(
     metric: str | None,
     form: str,
 ) -> None:
-    """Predict errors and privacy, from numbers or from a configuration. Changes nothing."""
+    """Predict accuracy and privacy before you collect anything.
+
+    Give CONFIG to plan its metrics, or describe a new metric with the options. This changes no
+    file and spends no budget.
+    """
     from hushtally.base.json_text import to_json
     from hushtally.planning.advice import ASSUMED_REPORTS
     from hushtally.planning.plan import plan_from_config, plan_from_numbers
@@ -54,7 +76,9 @@ def plan(
 
     if config_path is None:
         if metric is not None:
-            raise click.UsageError("--metric names a metric of CONFIG; give the file too")
+            raise click.UsageError(
+                "--metric selects a metric from a configuration; give CONFIG too"
+            )
         planned = plan_from_numbers(
             clients=ASSUMED_REPORTS if clients is None else clients,
             local_epsilon=local_epsilon,
@@ -68,7 +92,10 @@ def plan(
         for name in _SET_BY_CONFIG:
             if context.get_parameter_source(name) is not ParameterSource.DEFAULT:
                 flag = "--" + name.replace("_", "-")
-                raise click.UsageError(f"CONFIG sets what {flag} would; leave out one of the two")
+                raise click.UsageError(
+                    f"{flag} cannot be used with CONFIG, which already sets it; leave out one of "
+                    "the two"
+                )
         planned = plan_from_config(
             load(config_path), metric=metric, clients=clients, share=share, group=group
         )

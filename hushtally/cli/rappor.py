@@ -2,7 +2,14 @@
 
 import click
 
-from hushtally.cli.options import TIME, config_argument, format_option, load, say
+from hushtally.cli.options import (
+    at_option,
+    config_argument,
+    format_option,
+    load,
+    report_file_option,
+    say,
+)
 from hushtally.errors import UsageError
 
 
@@ -12,22 +19,40 @@ def rappor() -> None:
 
 
 @rappor.command()
-@click.option("--params", required=True, metavar="CSV", help="With columns k, h, m, p, q and f.")
-@click.option("--counts", required=True, metavar="CSV", help="One row for each cohort.")
-@click.option("--candidates", metavar="FILE", help="One string on each line.")
-@click.option("--map", "map_path", metavar="CSV", help="Strings with their bits, used as it is.")
+@click.option(
+    "--params",
+    required=True,
+    metavar="CSV",
+    help="The RAPPOR parameters: a CSV file with the columns k, h, m, p, q and f.",
+)
+@click.option(
+    "--counts",
+    required=True,
+    metavar="CSV",
+    help="The summed reports: a CSV file with one row for each cohort.",
+)
+@click.option("--candidates", metavar="FILE", help="The strings to estimate, one on each line.")
+@click.option(
+    "--map",
+    "map_path",
+    metavar="CSV",
+    help="A map file that lists each string with its bits. Use it instead of --candidates. The "
+    "bits are used as given, without hashing.",
+)
 @format_option("table", "csv", "json", "upstream")
 @click.option(
     "--hash",
     "hash_name",
     type=click.Choice(("python", "cpp", "java"), case_sensitive=False),
-    help="The client whose hash places the candidates.  [default: python]",
+    help="Which of Google's clients made the reports. This selects the hash that maps candidates "
+    "to bits.  [default: python]",
 )
 @click.option(
     "--decoder",
     type=click.Choice(("empirical_bayes", "least_squares"), case_sensitive=False),
     default="empirical_bayes",
     show_default=True,
+    help="The statistical method that estimates the counts.",
 )
 def decode(
     params: str,
@@ -38,7 +63,11 @@ def decode(
     hash_name: str | None,
     decoder: str,
 ) -> None:
-    """Print estimates from summed reports, with no release noise and no budget."""
+    """Print estimates from RAPPOR's summed reports.
+
+    This adds no release noise and uses no budget, so only the clients' own noise protects the
+    estimates.
+    """
     listed = candidates or map_path
     if not listed or (candidates and map_path):
         raise UsageError("give either --candidates or --map")
@@ -71,14 +100,23 @@ def decode(
 @rappor.command("import")
 @config_argument
 @click.argument("reports_path", metavar="REPORTS.csv")
-@click.option("--metric", required=True)
-@click.option("--at", required=True, type=TIME, help="Any time in the window.")
-@click.option("--out", required=True, metavar="FILE", help="A .pb or .tfrecord, or either + .gz.")
-@click.option("--segment", default="", help="Needed if the metric has segments.")
+@click.option(
+    "--metric", required=True, help="The name of the RAPPOR metric that the reports belong to."
+)
+@at_option
+@report_file_option
+@click.option(
+    "--segment",
+    default="",
+    help="The segment of the reports. It is required if the metric has segments.",
+)
 def import_reports(
     config_path: str, reports_path: str, metric: str, at: int, out: str, segment: str
 ) -> None:
-    """Turn a reports file into batches, reading only its cohort and irr columns."""
+    """Convert RAPPOR reports to a hushtally report file.
+
+    Only the `cohort` and `irr` columns of REPORTS.csv are read.
+    """
     from hushtally.google_rappor.reports import ReportImport
     from hushtally.ingest.report_files import write_batches
 

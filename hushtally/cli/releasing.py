@@ -13,20 +13,43 @@ from hushtally.errors import UsageError
 EXIT_WITHHELD = 3
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _allow_empty = click.option(
-    "--allow-empty", is_flag=True, help="Vouch that windows without reports are empty."
+    "--allow-empty",
+    is_flag=True,
+    help="Release windows that have no reports, instead of stopping. Use it only if you know that "
+    "no input is missing.",
 )
 _skip_corrupt = click.option(
-    "--skip-corrupt", is_flag=True, help="Leave out damaged files instead of stopping."
+    "--skip-corrupt", is_flag=True, help="Skip damaged input files, instead of stopping."
 )
-_detach = click.option("--detach", is_flag=True, help="Submit the job to its engine, and exit.")
+_detach = click.option(
+    "--detach",
+    is_flag=True,
+    help="Submit the job to its Beam runner, and exit without waiting for it.",
+)
 
 
 @click.command(context_settings=PASS_TO_BEAM)
 @config_argument
 @click.argument("arguments", metavar="INPUT... [BEAM OPTIONS]", nargs=-1, type=click.UNPROCESSED)
-@click.option("--to", "until", required=True, type=TIME, help="Windows that end by then, or `now`.")
-@click.option("--from", "since", type=TIME, help="Windows from then on, withheld ones included.")
-@click.option("--dry-run", is_flag=True, help="Show the windows, report counts and cost.")
+@click.option(
+    "--to",
+    "until",
+    required=True,
+    type=TIME,
+    help="Release only windows that end at or before this time, which may be `now`.",
+)
+@click.option(
+    "--from",
+    "since",
+    type=TIME,
+    help="Release only windows that start at or after this time, and retry those that were "
+    "withheld.",
+)
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Show the windows, their report counts and the cost, without releasing anything.",
+)
 @_allow_empty
 @_skip_corrupt
 @_detach
@@ -34,7 +57,7 @@ _detach = click.option("--detach", is_flag=True, help="Submit the job to its eng
     "--revision",
     type=click.IntRange(1, 2**31 - 1),
     metavar="N",
-    help="Release the range again, at full cost.",
+    help="Release the windows again as revision N. This is charged to the budget in full.",
 )
 def run(
     config_path: str,
@@ -47,10 +70,11 @@ def run(
     detach: bool,
     revision: int | None,
 ) -> None:
-    """Release every closed window in the range that is still due.
+    """Release the closed windows that are not yet released.
 
-    Each INPUT is a .pb or .tfrecord file, gzipped or not, or a folder of them. A revision
-    without INPUT reads the archive.
+    Each INPUT is a .pb or .tfrecord file, which may be gzipped, or a folder of such files. With
+    --revision and no INPUT, the configured archive is read. Other options are passed to Apache
+    Beam.
     """
     config = load(config_path)
 
@@ -79,13 +103,30 @@ def run(
 @click.command(context_settings=PASS_TO_BEAM)
 @config_argument
 @click.argument("arguments", metavar="SOURCE [BEAM OPTIONS]", nargs=-1, type=click.UNPROCESSED)
-@click.option("--from", "since", type=TIME, default=0, help="Pass over earlier windows.")
+@click.option(
+    "--from",
+    "since",
+    type=TIME,
+    default=0,
+    help="Skip windows that start before this time. This is only for Kafka and Pub/Sub.",
+)
 @_allow_empty
 @_detach
 @_skip_corrupt
-@click.option("--expansion-service", metavar="HOST:PORT", help="Beam's Java service, for Kafka.")
-@settings_option("--kafka-option", "A librdkafka setting, for the checks at launch.")
-@settings_option("--kafka-java-option", "A setting for the job's Java consumer.")
+@click.option(
+    "--expansion-service",
+    metavar="HOST:PORT",
+    help="The address of Beam's Java expansion service, which Kafka requires.",
+)
+@settings_option(
+    "--kafka-option",
+    "A librdkafka setting for the checks made before the job starts. Repeat the option for "
+    "several.",
+)
+@settings_option(
+    "--kafka-java-option",
+    "A setting for the job's Java Kafka consumer. Repeat the option for several.",
+)
 def stream(
     config_path: str,
     arguments: tuple[str, ...],
@@ -97,9 +138,10 @@ def stream(
     kafka_option: dict[str, str],
     kafka_java_option: dict[str, str],
 ) -> None:
-    """Release each window as it closes, without end.
+    """Keep running, and release each window when it closes.
 
-    SOURCE is one or more folders, kafka://HOST:PORT/TOPIC or pubsub://PROJECT/SUBSCRIPTION.
+    SOURCE is one or more folders, kafka://HOST:PORT/TOPIC or pubsub://PROJECT/SUBSCRIPTION. Other
+    options are passed to Apache Beam.
     """
     config = load(config_path)
 
@@ -118,10 +160,14 @@ def stream(
     names, options = split_arguments(arguments)
     is_broker = any(name.startswith(("kafka:", "pubsub:")) for name in names)
     if not names or (is_broker and len(names) > 1):
-        raise UsageError("name one topic, one subscription, or folders as the SOURCE")
+        raise UsageError(
+            "SOURCE must be one Kafka topic, one Pub/Sub subscription, or one or more folders"
+        )
     if not is_broker:
         if since or detach:
-            raise UsageError("--from and --detach are for brokers; for a folder, use `run`")
+            raise UsageError(
+                "--from and --detach work only with Kafka and Pub/Sub; for a folder, use `run`"
+            )
         request = Request(
             inputs=names,
             until=LATEST,
@@ -150,16 +196,19 @@ def stream(
 @config_argument
 @click.argument("inputs", metavar="[INPUT]...", nargs=-1)
 def prune(config_path: str, inputs: tuple[str, ...]) -> None:
-    """Apply `retention` and release nothing, as a broker's archive needs.
+    """Delete the reports that are older than `retention`.
 
-    `run` and `stream` do this for their own folders.
+    This releases nothing. Without INPUT, it prunes the configured archive. You need it for the
+    archive of a Kafka or Pub/Sub stream; `run` and `stream` prune their own input folders.
     """
     from hushtally.pipelines import batch
     from hushtally.runs.prepare import Request
 
     config = load(config_path)
     if config.retention is None:
-        raise UsageError("the configuration sets no `retention`")
+        raise UsageError(
+            'the configuration sets no `retention`; add a line such as retention = "30d"'
+        )
     batch.run(
         config, Request(inputs=inputs or ([config.archive] if config.archive else []), until=0)
     )

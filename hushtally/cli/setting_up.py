@@ -1,4 +1,4 @@
-"""`init` and `simulate`."""
+"""The `init` and `simulate` commands."""
 
 import shlex
 import time
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hushtally.base.times import DAY, format_time
-from hushtally.cli.options import TIME, config_argument, load, say
+from hushtally.cli.options import at_option, config_argument, load, report_file_option, say
 from hushtally.errors import LedgerError
 
 if TYPE_CHECKING:
@@ -15,27 +15,28 @@ if TYPE_CHECKING:
 
 STARTER = """\
 # A hushtally configuration. Paths are relative to this file, and times are UTC.
-# Once the ledger exists, a metric's windows and mechanism cannot change.
+# Once the ledger exists, you cannot change a metric's windows or mechanism.
 
-start = {start}    # windows are laid end to end from here
+start = {start}    # The first window starts here. The others follow without gaps.
 window = "1d"
-lateness = "6h"                 # a window closes this long after its end
-ledger = "ledger.db"            # what has been spent; never delete it
-output = "releases"             # safe to publish
-rejected = "rejected"           # raw reports that were not counted; for the operator only
+lateness = "6h"                 # A window closes this long after it ends, to wait for reports.
+ledger = "ledger.db"            # This file records the budget spent. Never delete it.
+output = "releases"             # Results go in this folder, which is safe to publish.
+rejected = "rejected"           # Reports that were not counted go here. Keep them private.
 
 [budgets.app]
-epsilon = 33                    # the most that any 30 days of releases may spend
-per = "30d"                     # or "lifetime"
-reserve = 3                     # kept back for revisions
+epsilon = 33                    # The releases of any 30 days may spend at most this much.
+per = "30d"                     # Write "lifetime" for a budget that never renews.
+reserve = 3                     # Only revisions may spend this part of the budget.
 
 [metrics.crashed]
 mechanism = "randomized_response"
-values = ["no", "yes"]          # or the name of a file with one value on each line
-local_epsilon = 2               # protects a device from whoever holds its reports
+values = ["no", "yes"]          # You can also name a file with one value on each line.
+local_epsilon = 2               # This protects a device from whoever holds its reports.
 budget = "app"
-release_epsilon = 0.2           # for each window; protects it from whoever reads the results
-# segments = ["linux", "windows"]   # sent in the clear
+release_epsilon = 0.2           # Each window costs this much. It protects a device from whoever
+                                # reads the results. For both epsilons, smaller is more private.
+# segments = ["linux", "windows"]   # A device's segment is sent without noise.
 
 # RAPPOR counts strings from a list that you may choose after collecting.
 # [metrics.homepage]
@@ -48,7 +49,7 @@ release_epsilon = 0.2           # for each window; protects it from whoever read
 # q = 0.75
 # candidates = "homepages.txt"
 # budget = "app"
-# release_epsilon = "even"      # shares out what is left of the budget
+# release_epsilon = "even"      # Metrics with "even" share the rest of the budget equally.
 """
 
 
@@ -57,10 +58,15 @@ release_epsilon = 0.2           # for each window; protects it from whoever read
 @click.option(
     "--reports",
     type=click.IntRange(min=1),
-    help="Reports expected in a window, to judge the release noise by.",
+    help="How many reports you expect in each window. It is used to predict the errors and to "
+    "warn of too much release noise.",
 )
 def init(config_path: str, reports: int | None) -> None:
-    """Create the ledger, or write a starter if CONFIG does not exist."""
+    """Write a starter configuration, or create the ledger.
+
+    If CONFIG does not exist, this writes a starter for you to edit. If it exists, this creates
+    its ledger. An existing ledger is kept.
+    """
     from hushtally import storage
     from hushtally.planning.advice import ASSUMED_REPORTS, expected_errors, noise_warning
     from hushtally.privacy.ledger import Ledger
@@ -77,7 +83,11 @@ def init(config_path: str, reports: int | None) -> None:
     created = Ledger.create(config)
     with Ledger(config) as ledger:
         ledger.enroll()
-    say(f"created the ledger at {config.ledger}" if created else "the ledger exists, and was kept")
+    say(
+        f"created the ledger at {config.ledger}"
+        if created
+        else "the ledger already exists and was kept"
+    )
     rows, warnings = [], []
     for name, metric in ledger.config.metrics.items():
         expected = reports or metric.expected_reports or ASSUMED_REPORTS
@@ -101,22 +111,43 @@ def _refuse_to_replace_a_lost_ledger(config: "Config") -> None:
     for name in config.metrics:
         if storage.names_in(storage.join(config.output, name)):
             raise LedgerError(
-                f"{config.output} holds releases of {name}, but {config.ledger} is gone. A new "
-                "ledger would spend their budget again: find the old one, or choose another "
-                "`output` to start over"
+                f"{config.output} holds releases of {name}, but the ledger {config.ledger} is "
+                "gone. A new ledger would spend their budget again. Restore the old ledger, or "
+                "choose another `output` to start over"
             )
 
 
 @click.command()
 @config_argument
-@click.option("--metric", required=True)
-@click.option("--population", required=True, metavar="CSV", help="With columns value and count.")
-@click.option("--clients", required=True, type=click.IntRange(min=0))
-@click.option("--at", required=True, type=TIME, help="Any time in the window.")
-@click.option("--out", required=True, metavar="FILE", help="A .pb or .tfrecord, or either + .gz.")
-@click.option("--seed", type=click.IntRange(min=0), help="The same seed gives the same file.")
-@click.option("--segment", help="By default, clients are spread evenly over the segments.")
-@click.option("--truth", metavar="CSV", help="Also write the values that the clients held.")
+@click.option("--metric", required=True, help="The name of the metric to simulate.")
+@click.option(
+    "--population",
+    required=True,
+    metavar="CSV",
+    help="A CSV file with the columns `value` and `count`. Clients draw their values in these "
+    "proportions.",
+)
+@click.option(
+    "--clients",
+    required=True,
+    type=click.IntRange(min=0),
+    help="How many clients to simulate. Each sends one report.",
+)
+@at_option
+@report_file_option
+@click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    help="A seed for the random numbers. The same seed gives the same file.",
+)
+@click.option(
+    "--segment",
+    help="Put every client in this segment. By default, clients are spread evenly over the "
+    "segments.",
+)
+@click.option(
+    "--truth", metavar="CSV", help="Also write the true count of each value to this CSV file."
+)
 def simulate(
     config_path: str,
     metric: str,
@@ -128,7 +159,7 @@ def simulate(
     segment: str | None,
     truth: str | None,
 ) -> None:
-    """Write the reports of clients drawn from a population."""
+    """Write a file of reports from simulated clients."""
     from hushtally import storage
     from hushtally.base.csv_files import read_population
     from hushtally.ingest.report_files import write_batches

@@ -19,12 +19,12 @@ _WINDOWS_REMEMBERED = 32
 _SPANS_REMEMBERED = 8
 
 
-class _Sent(msgspec.Struct, omit_defaults=True):
-    """Reports stamped for one metric. A window whose count is forgotten counts as full."""
+class _ReportCounts(msgspec.Struct, omit_defaults=True):
+    """How many reports one metric has sent in each window. A forgotten window counts as full."""
 
     counts: dict[int, int] = {}  # by window, the last used last
-    # First and last windows. One bound would not do: a clock that ran ahead would move it past
-    # the present, and silence the device until that date.
+    # Ranges, each given by its first and last window. With a single cut-off instead, a clock that
+    # ran ahead would move it into the future, and the device could send nothing until then.
     forgotten: list[tuple[int, int]] = []
 
     def is_full(self, window: int, metric: Metric) -> bool:
@@ -58,11 +58,16 @@ class _Sent(msgspec.Struct, omit_defaults=True):
 class _State(msgspec.Struct):
     format_version: int
     secret: bytes  # the cohort and all remembered noise derive from it
-    sent: dict[str, _Sent]
+    sent: dict[str, _ReportCounts]
 
 
 class Client:
-    """One device. Save `state` after making reports and before they leave."""
+    """Randomizes one device's values, and enforces `max_reports_per_client`.
+
+    Save `state` after making reports and before sending them, and pass it back after a restart.
+    Otherwise the device loses its count of reports and its remembered noise. Threads may share a
+    client.
+    """
 
     def __init__(self, config: Config, state: str | bytes | None = None) -> None:
         self.config = config
@@ -71,18 +76,24 @@ class Client:
 
     @property
     def state(self) -> str:
-        """JSON that holds the secret. Keep it on the device."""
+        """The client's secret and report counts as JSON. It must never leave the device."""
         with self._lock:
             return msgspec.json.encode(self._state).decode()
 
     def report(
         self, metric: str, value: str | float, *, segment: str = "", now: float | None = None
     ) -> Report:
-        """A report that is ready to send, and counted against the cap."""
+        """Randomizes a value and stamps the report, so that it is ready to send.
+
+        Raises CapReachedError if the metric allows no more reports in this window.
+        """
         return self.stamp(self.randomize(metric, value, segment=segment), now=now)
 
     def randomize(self, metric: str, value: str | float, *, segment: str = "") -> Report:
-        """A report without a time, which may wait on the device until `stamp`."""
+        """Randomizes a value into a report that has no time yet.
+
+        The report does not count against the cap, and may wait on the device until `stamp`.
+        """
         settings = self.config.metric(metric)
         settings.segment_position(segment)
         mechanism = settings.mechanism
@@ -99,19 +110,21 @@ class Client:
         )
 
     def stamp(self, report: Report, *, now: float | None = None) -> Report:
-        """A copy with the window's start as its time.
+        """Counts a report against the cap, and returns a copy dated at the window's start.
 
-        Raises CapReachedError past the cap, and UsageError for a report from other settings.
+        Raises CapReachedError if the cap is reached, and UsageError if the report was made with
+        other parameters.
         """
         metric = self.config.metric(report.metric)
         check_settings(metric, report)
         window = metric.windows.containing(int(time.time() if now is None else now))
         with self._lock:
-            sent = self._state.sent.setdefault(metric.name, _Sent())
+            sent = self._state.sent.setdefault(metric.name, _ReportCounts())
             if sent.is_full(window, metric):
                 raise CapReachedError(
-                    f"{metric.name} allows {metric.max_reports_per_client} report(s) in the window "
-                    f"from {format_time(window)}; wait for the next one"
+                    f"{metric.name} allows {metric.max_reports_per_client} report(s) in the "
+                    f"window from {format_time(window)}, and this client has used them; wait for "
+                    "the next window"
                 )
             sent.add(window)
         stamped = Report()
@@ -121,14 +134,21 @@ class Client:
 
 
 def check_settings(metric: Metric, report: Report) -> None:
-    """A report may have waited through an upgrade, and would use up the cap to be rejected."""
+    """Raises UsageError if the report does not match the metric's parameters and segments.
+
+    A report may have waited through an upgrade. Sending it would use up the cap, and the server
+    would reject it.
+    """
     if report.fingerprint not in (0, metric.mechanism.fingerprint):
         raise UsageError(f"the parameters of {metric.name} have changed since the report was made")
     metric.segment_position(report.segment)
 
 
 def make_batch(reports: Iterable[Report]) -> bytes:
-    """A ReportBatch with a new id. To retry, send these same bytes."""
+    """Serializes reports as a ReportBatch with a new random id.
+
+    To retry, send the same bytes: the server counts each id once.
+    """
     return ReportBatch(reports=reports, id=secrets.token_bytes(16)).SerializeToString()
 
 
@@ -136,7 +156,13 @@ def _load(saved: str | bytes) -> _State:
     try:
         state = msgspec.json.decode(saved, type=_State)
     except msgspec.DecodeError as error:
-        raise UsageError(f"the client's saved state is damaged: {error}") from None
+        raise UsageError(
+            f"the client's saved state is damaged: {error}; pass the text of `Client.state` "
+            "unchanged"
+        ) from None
     if state.format_version != 1 or len(state.secret) != 32:
-        raise UsageError("the client's saved state is damaged, or from a later version")
+        raise UsageError(
+            "the client's saved state is damaged, or from a later version of hushtally; pass the "
+            "text of `Client.state` unchanged, or upgrade"
+        )
     return state

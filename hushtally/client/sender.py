@@ -24,7 +24,7 @@ from hushtally.wire import Report, ReportBatch
 _BATCH_BYTES = 256 << 10
 _BATCH_FRAMING = 18  # bytes, for the id
 _REPORT_FRAMING = 11  # bytes at most, for the time, the tag and the length
-_SHRINK = 8  # steep, since each batch that is still too large strands its reports
+_SHRINK_FACTOR = 8  # large, because the reports in each oversized batch cannot be delivered
 _SCHEMA = """
     PRAGMA secure_delete = ON;
     CREATE TABLE IF NOT EXISTS client (
@@ -43,8 +43,8 @@ def _parse_url(url: str) -> SplitResult:
     with suppress(ValueError):
         parts = urlsplit(url)
         if "@" in parts.netloc:
-            raise UsageError("a collector's URL cannot hold a user or a password")
-        # Or http.client fails after the stamping.
+            raise UsageError("a collector's URL cannot hold a user or a password; remove them")
+        # http.client would refuse such a URL only after the reports had been stamped.
         is_plain = url.isascii() and url.isprintable() and " " not in url
         host = (parts.hostname or "").encode("idna")
         if parts.scheme in ("http", "https") and host and parts.port != 0 and is_plain:
@@ -63,9 +63,10 @@ def _waiting(db: sqlite3.Connection) -> list[tuple[int, Report]]:
 
 
 class Sender:
-    """Keeps the client's state and its queue in one SQLite file, which processes may share.
+    """Queues a device's reports and delivers them to a collector.
 
-    A value is randomized at once, so it never reaches the disk.
+    The client's state and the queue are kept in one SQLite file, which processes may share. A
+    value is randomized before it is stored, so the true value never reaches the disk.
     """
 
     def __init__(
@@ -81,7 +82,11 @@ class Sender:
         self._timeout, self._max_waiting = timeout, max_waiting
 
     def record(self, metric: str, value: str | float, *, segment: str = "") -> None:
-        """Queues a report. Raises CapReachedError if `max_waiting` wait, or the metric ended."""
+        """Randomizes a value and queues the report. It sends nothing.
+
+        Raises CapReachedError if `max_waiting` reports of the metric are already queued, or if
+        the metric has ended.
+        """
         _check_not_ended(self._config.metric(metric), int(time.time()))
         with self._transaction() as (db, client):
             if self._is_full(db, metric):
@@ -90,12 +95,15 @@ class Sender:
                 report = client.randomize(metric, value, segment=segment).SerializeToString()
                 db.execute("INSERT INTO waiting (metric, report) VALUES (?, ?)", (metric, report))
         if is_full:
-            raise CapReachedError(f"{self._max_waiting} reports of {metric} are already waiting")
+            raise CapReachedError(
+                f"{self._max_waiting} reports of {metric} are already waiting; call flush() to "
+                "send them, or raise max_waiting"
+            )
 
     def flush(self) -> int:
-        """Sends what the caps allow, and says how many batches were delivered.
+        """Sends the queued reports that the caps allow, and returns the number of batches sent.
 
-        After a DeliveryError nothing is lost: call it again later.
+        After a DeliveryError, the undelivered reports stay queued. Call it again later.
         """
         with self._transaction() as (db, _):
             self._discard_outdated(db)
@@ -109,13 +117,14 @@ class Sender:
                 if self._post(connection, batch):
                     self._note_delivery(batch)
                     delivered += 1
-                elif self._keeps_refused(batch):
+                elif self._keep_or_discard_refused(batch):
                     refused.add(batch)
         if refused:
             raise DeliveryError(
                 f"{self._url.netloc} answered 413 to {len(refused)} batch(es) of up to "
-                f"{max(map(len, refused))} bytes, which stay queued until their windows close; "
-                f"raise its limit on a body. {delivered} other batch(es) were delivered"
+                f"{max(map(len, refused))} bytes, because they are too large. They stay queued "
+                "until their windows close; raise the server's limit on the size of a request. "
+                f"{delivered} other batch(es) were delivered"
             )
         return delivered
 
@@ -124,7 +133,10 @@ class Sender:
         return bool(count >= self._max_waiting)
 
     def _discard_outdated(self, db: sqlite3.Connection) -> None:
-        """An unknown metric's reports stay, since another program may share the queue."""
+        """Deletes queued reports whose metric has ended or changed its parameters.
+
+        An unknown metric's reports stay, since another program may share the queue.
+        """
         causes: Counter[str] = Counter()
         now = int(time.time())
         for number, report in _waiting(db):
@@ -139,20 +151,20 @@ class Sender:
             _log.warning("discarded %d waiting report(s): %s", count, cause)
 
     def _next_batch(self, refused: set[bytes], stamp: bool) -> bytes | None:
-        """A batch to retry, or else a new one. Without `stamp` it is only a trial."""
+        """A batch to retry, or else a new one. Without `stamp`, nothing is saved."""
         with self._transaction(commit=stamp) as (db, client):
             for (retry,) in db.execute("SELECT batch FROM stamped ORDER BY number").fetchall():
                 if retry not in refused:
-                    ReportBatch.FromString(retry)  # or damage would pass for a cut-off body
+                    ReportBatch.FromString(retry)  # raises if the queue is damaged
                     return bytes(retry)
             (too_large,) = db.execute("SELECT min(size) FROM too_large").fetchone()
-            room = min(too_large // _SHRINK, _BATCH_BYTES) if too_large else _BATCH_BYTES
-            hopeless = min(map(len, refused), default=None)
+            room = min(too_large // _SHRINK_FACTOR, _BATCH_BYTES) if too_large else _BATCH_BYTES
+            smallest_refused = min(map(len, refused), default=None)
             reports: list[Report] = []
             size, now = _BATCH_FRAMING, int(time.time())
             for number, report in _waiting(db):
                 grown = size + report.ByteSize() + _REPORT_FRAMING
-                if (reports and grown > room) or (hopeless and grown >= hopeless):
+                if (reports and grown > room) or (smallest_refused and grown >= smallest_refused):
                     continue
                 with suppress(CapReachedError, UsageError):
                     self._config.metric(report.metric).window_at(now)  # the clock may be unset
@@ -170,8 +182,11 @@ class Sender:
             db.execute("DELETE FROM stamped WHERE batch = ?", [batch])
             db.execute("DELETE FROM too_large WHERE size <= ?", [len(batch)])
 
-    def _keeps_refused(self, batch: bytes) -> bool:
-        """It cannot be split: an earlier try may have been stored, and would count again."""
+    def _keep_or_discard_refused(self, batch: bytes) -> bool:
+        """Keeps an oversized batch until its windows close, and returns whether it was kept.
+
+        It cannot be split: an earlier attempt may have been stored, and would count again.
+        """
         reports, now = ReportBatch.FromString(batch).reports, time.time()
         metrics = self._config.metrics
         is_in_time = any(
@@ -202,7 +217,7 @@ class Sender:
         return connection
 
     def _post(self, connection: http.client.HTTPConnection, batch: bytes) -> bool:
-        """False if the batch is too large. Any other refusal would meet the next batch too."""
+        """Returns False if the batch is too large. Any other failure raises DeliveryError."""
         target = self._url._replace(scheme="", netloc="", fragment="").geturl() or "/"
         headers = {"Content-Type": "application/x-protobuf"}
         try:
@@ -218,7 +233,10 @@ class Sender:
         if not 200 <= answer.status < 300:
             raise DeliveryError(f"{self._url.netloc} answered {answer.status}: {text}")
         if text and answer.headers.get_content_type() == "text/html":
-            raise DeliveryError(f"{self._url.netloc} answered with a web page, not as a collector")
+            raise DeliveryError(
+                f"{self._url.netloc} answered with a web page, which a collector never does; "
+                "check the URL, and whether the network requires a login"
+            )
         return True
 
     @contextmanager

@@ -11,6 +11,7 @@ _LARGEST = 10**9
 
 
 def check_epsilon(value: Decimal, key: str, *, allow_zero: bool = False) -> None:
+    """Raises a ConfigError that names `key`, unless the ledger can store the value exactly."""
     lowest = "of 0 or more" if allow_zero else "above 0"
     require(
         value.is_finite() and 0 <= value <= _LARGEST and (allow_zero or value > 0),
@@ -22,9 +23,11 @@ def check_epsilon(value: Decimal, key: str, *, allow_zero: bool = False) -> None
 
 
 def to_units(epsilon: Decimal) -> int:
+    """An epsilon in whole billionths. It is exact for a value that passed `check_epsilon`."""
     return int(Fraction(epsilon) * _UNITS_PER_EPSILON)
 
 
 def from_units(units: int) -> Decimal:
+    """The exact epsilon that this number of billionths stands for."""
     whole, part = divmod(units, _UNITS_PER_EPSILON)
     return Decimal(f"{whole}.{part:09d}".rstrip("0"))

@@ -38,12 +38,17 @@ _KINDS: dict[object, str] = {
     Decimal: "a number",
     str: "text in quotes",
     dict: "a table",
-    tuple[str, ...]: 'a list of quoted texts, such as ["a", "b"]',
+    tuple[str, ...]: 'a list of quoted strings, such as ["a", "b"]',
 }
 
 
 def load_config(path: str | PathLike[str], *, candidates: bool = True) -> Config:
-    """With `candidates=False`, as on a device, the candidate files are not needed."""
+    """Reads and validates a configuration file.
+
+    Paths in the file are resolved against its folder. With `candidates=False`, as on a device,
+    the candidate files are not read and need not exist. Raises UsageError if the file cannot be
+    read, and ConfigError, naming the key, if it is invalid.
+    """
     file = Path(path).absolute()
     try:
         document = tomllib.loads(read_text(file))
@@ -70,7 +75,9 @@ class _Table:
         for key in self.entries:
             if key not in known:
                 near = difflib.get_close_matches(key.lower(), known, n=1)
-                cure = f"did you mean {near[0]}?" if near else f"the keys are {', '.join(known)}"
+                cure = (
+                    f"did you mean {near[0]}?" if near else f"the valid keys are {', '.join(known)}"
+                )
                 raise ConfigError(f"{key}: is not a known key; {cure}")
 
     def read(self, key: str, convert: Callable[[Any], T], default: T = _REQUIRED) -> T:
@@ -95,7 +102,9 @@ class _Table:
     def path(self, key: str, default: str = _REQUIRED) -> str:
         text = self.get(key, str, default)
         require(bool(text), key, "is empty; name a path")
-        require("\0" not in text, key, "holds a NUL, which no path may; remove it")
+        require(
+            "\0" not in text, key, "contains a NUL character, which a path cannot have; remove it"
+        )
         return text if is_url(text) else str(self.folder / text)
 
     def optional_path(self, key: str) -> str | None:
@@ -156,7 +165,9 @@ def _config(top: _Table, candidates: bool) -> Config:
 
 def _fixed_time(moment: Any) -> int:
     if str(moment).strip().lower() == "now":
-        raise ConfigError('"now" differs on every run; write a fixed time, such as 2026-01-31')
+        raise ConfigError(
+            '"now" would be a different time on every run; write a fixed time, such as 2026-01-31'
+        )
     return parse_time(moment)
 
 

@@ -1,4 +1,4 @@
-"""The configuration, as values that carry all that a worker needs."""
+"""The configuration as validated, immutable values that can be sent to Beam workers."""
 
 import math
 import re
@@ -23,6 +23,12 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNOREC
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
+    """A limit on the total release epsilon of the metrics that use it.
+
+    With `per`, the limit holds for the windows that start in any period of that length. Only
+    revisions may spend `reserve`.
+    """
+
     epsilon: Decimal
     per: int | None = None  # seconds; None is the lifetime
     reserve: Decimal = Decimal(0)
@@ -36,6 +42,8 @@ class Budget:
 
 @dataclass(frozen=True, kw_only=True)
 class Metric:
+    """One question that devices answer: its mechanism, its windows and the cost of a release."""
+
     name: str
     mechanism: Mechanism
     windows: Windows
@@ -58,7 +66,11 @@ class Metric:
         if self.expected_reports is not None:
             check_range(self.expected_reports, "expected_reports", 1, 10**12)
         check_listed(self.segments, "segments", at_least=0)
-        require("" not in self.segments, "segments", 'lists "", which names the total; remove it')
+        require(
+            "" not in self.segments,
+            "segments",
+            'lists "", which results use for the total of all segments; remove it',
+        )
         require(self.windows.length > 0, "window", 'is zero; write a span such as "1d"')
         require(self.windows.start >= 0, "start", "is before 1970; choose a later time")
         require(self.windows.end > self.windows.start, "end", "must come after start")
@@ -71,23 +83,28 @@ class Metric:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the tally. A metric without segments has one."""
+        """The shape of the tally. The first axis is the segment, and has length 1 without any."""
         return (len(self.segments) or 1, *self.mechanism.shape)
 
     @property
     def sensitivity(self) -> int:
+        """The most that one client's reports in one window can change the tally, in L1 norm."""
         return self.mechanism.sensitivity * self.max_reports_per_client
 
     def window_at(self, time: int) -> int:
+        """The start of the window that contains this time. Raises UsageError if there is none."""
         window = self.windows.containing(time)
         if window not in self.windows:
-            raise UsageError(
-                f"{format_time(time)} is in no window of {self.name}, which starts at "
-                f"{format_time(self.windows.start)}"
+            limit = (
+                f"starts at {format_time(self.windows.start)}; choose a later time"
+                if window < self.windows.start
+                else f"ends at {format_time(self.windows.end)}; choose an earlier time"
             )
+            raise UsageError(f"{format_time(time)} is in no window of {self.name}, which {limit}")
         return window
 
     def segment_position(self, segment: str) -> int:
+        """The segment's index in the tally. Raises UsageError if the metric does not list it."""
         listed = self.segments or ("",)
         if segment not in listed:
             wanted = f"one of the segments {', '.join(listed)}" if self.segments else "no segment"
@@ -97,7 +114,7 @@ class Metric:
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """Paths are absolute, or URLs."""
+    """A whole, validated configuration. Its paths are absolute paths or URLs."""
 
     metrics: Mapping[str, Metric]
     budgets: Mapping[str, Budget]
@@ -124,8 +141,8 @@ class Config:
             require(
                 name.lower() not in folders,
                 f"metrics.{name}",
-                "differs from another metric only in letter case, so some systems would give "
-                "both one folder; rename it",
+                "differs from another metric only in letter case, so on some systems both would "
+                "share one folder; rename it",
             )
             folders.add(name.lower())
         self._check_ledger()
@@ -134,17 +151,19 @@ class Config:
             require(
                 not (folder and is_inside(folder, self.output)),
                 key,
-                "is for the operator only; choose a folder outside `output`",
+                "must stay private, and `output` is for publishing; choose a folder outside "
+                "`output`",
             )
         require(
             not is_inside(self.ledger, self.output),
             "ledger",
-            "must outlive the published files; choose a path outside `output`",
+            "must be kept even if the published files are deleted; choose a path outside `output`",
         )
         require(
             not is_inside(self.output, self.rejected),
             "output",
-            "is for publishing; choose a folder outside `rejected`",
+            "is for publishing, and `rejected` must stay private; choose a folder outside "
+            "`rejected`",
         )
 
     def _check_ledger(self) -> None:
@@ -157,16 +176,20 @@ class Config:
         require(
             not (is_url(self.ledger) and _PASSWORD_IN_URL.search(self.ledger)),
             "ledger",
-            "holds a password, which would travel in the job graph; use ledger_password",
+            "contains a password, which would be stored in Beam's job graph; remove it from the "
+            "URL and set ledger_password",
         )
         require(
             self.ledger_password is None or bool(_PASSWORD_PLACE.fullmatch(self.ledger_password)),
             "ledger_password",
-            'says where the password is: write "env:NAME", "file:/absolute/path" or '
+            'must say where to find the password; write "env:NAME", "file:/absolute/path" or '
             '"secret:projects/PROJECT/secrets/NAME/versions/latest"',
         )
 
     def metric(self, name: str) -> Metric:
+        """The metric with this name. Raises UsageError if there is none."""
         if name not in self.metrics:
-            raise UsageError(f"no metric is named {name!r}; there are: {', '.join(self.metrics)}")
+            raise UsageError(
+                f"no metric is named {name!r}; choose one of: {', '.join(self.metrics)}"
+            )
         return self.metrics[name]

@@ -1,4 +1,4 @@
-"""What changed by more than the noise."""
+"""Finds the estimates that changed by more than noise can explain."""
 
 import math
 from collections.abc import Iterator
@@ -16,6 +16,8 @@ MOST_LISTED = 8
 
 @dataclass(frozen=True)
 class Change:
+    """One value's share or mean in two neighbouring spans. `column` indexes `History.keys`."""
+
     column: int
     start: int  # of the later of two neighbouring spans
     span: int
@@ -25,6 +27,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Changes:
+    """How many comparisons were made, how many found a change, and the changes to show."""
+
     comparisons: int
     found: int
     listed: list[Change]  # the latest first
@@ -43,7 +47,7 @@ def find_changes(history: History, false_alarm_rate: float) -> Changes:
     found, ranked = 0, []
     for span, starts, levels, chances in compared:
         passed = chances < threshold
-        # A segment that only follows its total is no news.
+        # Leave out a segment's change if the total changed in the same direction.
         rises = np.diff(levels, axis=0) > 0
         passed &= ~(in_segment & passed[:, totals] & (rises == rises[:, totals]))
         rows, columns = np.nonzero(passed)
@@ -59,7 +63,7 @@ def find_changes(history: History, false_alarm_rate: float) -> Changes:
 
 
 def _compare(history: History, windows: int) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """Spans are laid back from the latest result. One with an unknown window is not compared."""
+    """Compares neighbouring spans, counted back from the latest result, unless one has a gap."""
     end = int(np.flatnonzero(history.released).max(initial=-1)) + 1
     if end // windows < 2:
         return

@@ -23,7 +23,11 @@ _FIELDS = 6
 
 @dataclass(frozen=True, kw_only=True)
 class History:
-    """A level is a share, or a mean. NaN is unknown: never released, or not in that result."""
+    """One metric's results over time, with a row for each window and a column for each key.
+
+    A level is a share or a mean. NaN means unknown: the window was not released, or its result
+    does not list that value.
+    """
 
     metric: Metric
     windows: Ints  # from the first released or withheld to the last
@@ -47,6 +51,7 @@ class History:
 
 
 def read_history(ledger: Ledger, metric: Metric, since: int, until: int) -> History:
+    """Reads a metric's results between two times from the ledger. It spends no budget."""
     length = metric.windows.length
     columns: dict[Key, int] = defaultdict(lambda: len(columns))
     found: dict[int, tuple[Ints, Floats]] = {}
@@ -111,7 +116,7 @@ def _shares(result: Result, metric: Metric) -> tuple[list[Key], Floats]:
     total_variance = np.full(len(rows), _variance_of_total(result, metric))
     total_variance[:values] *= max(parts - 1, 1)
     variance = error**2 + total_variance * share**2 + size * share * (1 - share).clip(0)
-    # The slack of rounding must not leave a share outside its interval.
+    # Rounding must not leave a share outside its interval.
     bounds = np.minimum(low / size, share), np.maximum(high / size, share).clip(max=1)
     level = np.where(np.isnan(size), np.nan, share)
     return keys, np.array([level, *bounds, raw / size, np.sqrt(variance) / size, size])

@@ -19,6 +19,10 @@ from hushtally.results.render import printable
 
 
 def render_page(ledger: Ledger, since: int = 0, until: int = LATEST) -> str:
+    """Renders the dashboard as HTML that needs no other file and no network.
+
+    It reads only the ledger, so it spends no budget and shows no exact count.
+    """
     metrics = ledger.config.metrics.values()
     sections = [
         section.section_of(

@@ -1,4 +1,4 @@
-"""The bounded part of a metric's history that the page shows."""
+"""Selects what the dashboard shows of each metric, within limits that keep the page small."""
 
 import base64
 from dataclasses import dataclass
@@ -22,7 +22,9 @@ _STEPS = 65_534  # of a 16-bit number; the one above means unknown
 
 
 @dataclass(frozen=True)
-class Line:
+class TableRow:
+    """One value's share or mean in the latest window, with its 95% interval."""
+
     value: str
     level: float
     low: float
@@ -33,6 +35,8 @@ class Line:
 
 @dataclass(frozen=True, kw_only=True)
 class Section:
+    """Everything that the page template needs to show one metric."""
+
     metric: Metric
     latest: Result | None
     is_mean: bool
@@ -41,7 +45,7 @@ class Section:
     withheld: int
     ends_withheld: bool
     gaps: list[tuple[int, int, str]]  # start, end and reason
-    tables: dict[str, list[Line]]  # by segment
+    tables: dict[str, list[TableRow]]  # by segment
     more_values: int
     more_segments: int
     has_unlisted: bool
@@ -52,6 +56,7 @@ class Section:
 
 
 def section_of(history: History, false_alarm_rate: float) -> Section:
+    """Builds a metric's section. Noise alone lists a change with at most the given chance."""
     length, windows = history.metric.windows.length, history.windows
     changes = find_changes(history, false_alarm_rate)
     tables = _tables(history)
@@ -95,20 +100,20 @@ def _runs(marked: Bools) -> list[list[int]]:
     return runs
 
 
-def _tables(history: History) -> dict[str, list[Line]]:
+def _tables(history: History) -> dict[str, list[TableRow]]:
     """The latest result: the total first, then segments and values from the largest."""
-    tables: dict[str, list[Line]] = {"": []}
+    tables: dict[str, list[TableRow]] = {"": []}
     if history.latest is None:
         return tables
     for mean in history.latest.means:
-        tables[mean.segment] = [Line("mean", mean.mean, mean.low, mean.high, mean.reports)]
+        tables[mean.segment] = [TableRow("mean", mean.mean, mean.low, mean.high, mean.reports)]
     row = np.flatnonzero(history.released)[-1]
     columns = {key: column for column, key in enumerate(history.keys)}
     for each in sorted(history.latest.estimates, key=lambda each: -each.count):
         cell = row, columns[each.segment, each.value]
         levels = (float(array[cell]) for array in (history.level, history.low, history.high))
         level, low, high = levels
-        line = Line(each.value, level, low, high, each.count, each.detected)
+        line = TableRow(each.value, level, low, high, each.count, each.detected)
         tables.setdefault(each.segment, []).append(line)
     order = sorted(tables, key=lambda name: (name != "", -sum(e.count or 0 for e in tables[name])))
     return {segment: tables[segment] for segment in order}

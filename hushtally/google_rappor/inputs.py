@@ -1,4 +1,4 @@
-"""Reads what upstream's decoder takes: params, counts and a map."""
+"""Reads the input files of Google's RAPPOR decoder: params, counts and a map."""
 
 import re
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from hushtally.base.csv_files import (
     is_numeric,
     read_columns,
     read_numeric_rows,
-    trimmed,
     whole_number,
+    without_padding,
 )
 from hushtally.base.text_files import FilePath
 from hushtally.errors import UsageError
@@ -24,6 +24,8 @@ _MOST_REPORTS = 10**13  # keeps the sum over all cohorts within 64 bits
 
 @dataclass(frozen=True)
 class Params:
+    """RAPPOR's parameters. Google's files call the first three k, h and m."""
+
     bits: int
     hashes: int
     cohorts: int
@@ -33,6 +35,7 @@ class Params:
 
 
 def read_params(path: FilePath) -> Params:
+    """Reads a params file, which has a header and one row. Raises UsageError if it is invalid."""
     rows = list(read_columns(path, tuple("khmpqf"), strict=True))
     if len(rows) != 1:
         raise UsageError(f"{path} has {len(rows)} rows below its header; it needs exactly one")
@@ -59,11 +62,11 @@ def _number(cell: str, where: str) -> int:
 
 
 def read_counts(path: FilePath, params: Params) -> Ints:
-    """For each cohort, the number of reports and then the sum of each bit."""
+    """Reads a counts file: for each cohort, the number of reports and then each bit's sum."""
     numbered_columns = [str(column) for column in range(params.bits + 1)]  # as pandas has them
 
     def is_heading(row: tuple[int, list[str]]) -> bool:
-        first, *rest = trimmed(row[1])
+        first, *rest = without_padding(row[1])
         if is_numeric(first):
             return [first, *rest] == numbered_columns
         if len(rest) < params.bits or not any(map(is_numeric, rest)):
@@ -71,7 +74,9 @@ def read_counts(path: FilePath, params: Params) -> Ints:
         return rest in (numbered_columns[:-1], numbered_columns[1:])  # bits named by number
 
     rows = list(dropwhile(is_heading, read_numeric_rows(path)))
-    counts = [_cohort_counts(trimmed(row), f"{path}, line {line}", params) for line, row in rows]
+    counts = [
+        _cohort_counts(without_padding(row), f"{path}, line {line}", params) for line, row in rows
+    ]
     if len(counts) != params.cohorts:
         raise UsageError(
             f"{path} has {len(counts)} rows of counts, but the params say "
@@ -101,7 +106,7 @@ def _cohort_counts(cells: list[str], where: str, params: Params) -> list[int]:
 
 
 def read_map(path: FilePath, params: Params) -> tuple[tuple[str, ...], Ints]:
-    """The candidates, and the bit for each candidate, cohort and hash, with -1 for a blank."""
+    """Reads a map file as the candidates and their bits, by cohort and hash. A blank is -1."""
     set_bits: dict[str, Ints] = {}
     rows = dropwhile(lambda row: not any(map(is_numeric, row[1][1:])), read_numeric_rows(path))
     for line, (value, *cells) in rows:
@@ -110,14 +115,18 @@ def read_map(path: FilePath, params: Params) -> tuple[tuple[str, ...], Ints]:
         if not np.array_equal(set_bits.setdefault(value, bits), bits):
             raise UsageError(f"{where}: {value!r} is listed above with other positions; remove one")
     if not set_bits:
-        raise UsageError(f"{path} has no row of a string and its positions; is it a map?")
+        raise UsageError(
+            f"{path} has no row with a string and its bit positions; check that it is a map, or "
+            "pass a plain list of strings with --candidates"
+        )
     return tuple(set_bits), np.stack(list(set_bits.values()))
 
 
 def _mapped_bits(cells: list[str], where: str, params: Params) -> Ints:
-    """A position names its own cohort: upstream's older maps drop a repeat and close the gap."""
+    """Takes the cohort from each position, as Google's older maps omit a repeated position."""
     by_cohort: list[list[int]] = [[] for _ in range(params.cohorts)]
-    cure = f"was the map made with k = {params.bits}, h = {params.hashes}, m = {params.cohorts}?"
+    sizes = f"k = {params.bits}, h = {params.hashes}, m = {params.cohorts}"
+    cure = f"check that the map was made with {sizes}"
     latest = 0
     for column, cell in enumerate(cells, 2):
         if cell in _BLANKS:
@@ -126,8 +135,8 @@ def _mapped_bits(cells: list[str], where: str, params: Params) -> Ints:
         cohort, bit = divmod(_number(cell, place) - 1, params.bits)
         if not latest <= cohort < params.cohorts or len(by_cohort[cohort]) == params.hashes:
             raise UsageError(
-                f"{place}: position {cell} is outside its cohort, since a row holds up to h "
-                f"positions for each cohort in turn, each cohort*k + bit + 1; {cure}"
+                f"{place}: position {cell} is outside its cohort. A row lists up to h positions "
+                f"for each cohort in turn, each written as cohort*k + bit + 1; {cure}"
             )
         by_cohort[cohort].append(bit)
         latest = cohort

@@ -1,4 +1,4 @@
-"""Turns upstream's reports file into batches.
+"""Converts a reports file of Google's RAPPOR into batches.
 
 Only `cohort` and `irr` are used. No message quotes a cell, since in a damaged row it could be one
 of the other columns, which hold what a client must never send.
@@ -30,14 +30,21 @@ class ReportImport:
 
     def __init__(self, metric: Metric, at: int, segment: str = "") -> None:
         if not isinstance(metric.mechanism, Rappor):
-            raise UsageError(f"metric {metric.name} uses {metric.mechanism.name}, not rappor")
+            raise UsageError(
+                f"metric {metric.name} uses {metric.mechanism.name}, not rappor; choose a metric "
+                "that uses rappor"
+            )
         self._metric, self._layout = metric, metric.mechanism.layout
         self._segment = metric.segment_position(segment)
         self._window = metric.window_at(at)
         self.count = 0
 
     def batches(self, path: FilePath) -> Iterator[bytes]:
-        """Each id digests every report so far: equal batches differ, and a rerun repeats them."""
+        """Yields the file's reports as serialized batches.
+
+        Each id is a hash of all reports so far. Two batches with the same content therefore get
+        different ids, while importing the file again gives the same ids and counts nothing twice.
+        """
         rows = self._checked_rows(path)
         digest = hashlib.sha256()
         self.count = 0
@@ -63,19 +70,25 @@ class ReportImport:
         for line, (cell, irr) in read_columns(path, ("cohort", "irr"), strict=True):
             cohort = cohorts.get(cell)
             if cohort is None:
-                cohort = self._respelled_cohort(cell, f"{path}, line {line}")
+                cohort = self._parse_cohort(cell, f"{path}, line {line}")
             if len(irr) != bits or not _BINARY.fullmatch(irr):
-                raise UsageError(f"{path}, line {line}: {_irr_fault(irr, bits)}")
+                raise UsageError(f"{path}, line {line}: {_describe_invalid_irr(irr, bits)}")
             yield cohort, irr
 
-    def _respelled_cohort(self, cell: str, where: str) -> int:
+    def _parse_cohort(self, cell: str, where: str) -> int:
         cohorts = self._layout.cohorts
         try:
             cohort = whole_number(cell, where)
         except UsageError:
             cohort = -1
         if not 0 <= cohort < cohorts:
-            fault = "negative" if cell.startswith("-") else "too large" if cohort > 0 else "not one"
+            fault = (
+                "negative"
+                if cell.startswith("-")
+                else "too large"
+                if cohort > 0
+                else "not a whole number"
+            )
             raise UsageError(
                 f"{where}: the cohort must be a whole number from 0 to {cohorts - 1}, as metric "
                 f"{self._metric.name} has {cohorts} cohorts, but it is {fault}"
@@ -83,7 +96,7 @@ class ReportImport:
         return cohort
 
 
-def _irr_fault(irr: str, bits: int) -> str:
+def _describe_invalid_irr(irr: str, bits: int) -> str:
     cure = "use the original file, or load the column as text"
     if _BINARY.fullmatch(irr):
         size = f"irr has {len(irr)} bits, but the metric has {bits}"

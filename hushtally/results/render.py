@@ -19,15 +19,18 @@ _GAP_REASONS: dict[GapReason, str] = {
 
 
 def results_csv(results: Iterable[Result]) -> bytes:
+    """The rows of these results as one CSV file."""
     return to_csv(*header_and_rows(results))
 
 
 def header_and_rows(results: Iterable[Result]) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
+    """The column names and the rows of these results, which must be of one metric."""
     rows = [row for result in results for row in result.rows]
     return (rows[0] if rows else Row).__struct_fields__, list(map(msgspec.structs.astuple, rows))
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """Encodes a table as UTF-8 CSV. Text that a spreadsheet would run gets a leading quote."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(header)
@@ -44,12 +47,14 @@ def _csv_cell(cell: object) -> object:
 
 
 def results_table(results: Iterable[Result]) -> str:
+    """The rows of these results as a table for a terminal, with rounded numbers."""
     header, rows = header_and_rows(results)
     left = 6 if "value" in header else 5
     return table(header, ([*map(_readable, header, row)] for row in rows), left)
 
 
 def unlisted_table(results: Iterable[Result]) -> str:
+    """A table of each result's share of values that are not among the candidates."""
     rows = (
         [each.window_start, *(f"{share:.2%}" for share in astuple(each.unlisted))]
         for each in results
@@ -58,7 +63,7 @@ def unlisted_table(results: Iterable[Result]) -> str:
 
 
 def notes_on(result: Result) -> Iterator[str]:
-    """What a reader of its rows must also know."""
+    """Yields the messages to show beside a result: its missing windows and its warnings."""
     if isinstance(result, RolledUp):
         yield from _gap_messages(result)
     for warning in result.warnings:
@@ -81,7 +86,7 @@ def _readable(column: str, cell: object) -> object:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> str:
-    """The first `left` columns are text, and the rest align to the right."""
+    """Formats a table for a terminal. The first `left` columns align left, the others right."""
     from tabulate import tabulate
 
     cells = [[printable(str(cell)) for cell in row] for row in rows]
@@ -90,5 +95,5 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1
 
 
 def printable(text: str) -> str:
-    """Spells out control characters, which a terminal would obey."""
+    """Escapes control characters, so that a terminal shows them and does not act on them."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

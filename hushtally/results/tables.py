@@ -28,7 +28,11 @@ def read_results(
     rollup: str | None = None,
     candidates: FilePath | None = None,
 ) -> pa.Table:
-    """What `hushtally query` prints, with typed columns. It costs no budget."""
+    """Returns the rows that `hushtally query` prints, as an Arrow table with typed columns.
+
+    It reads the ledger and spends no budget. The keyword arguments match the command's options. A
+    result's warnings, and the windows missing from a roll-up, are issued as Python warnings.
+    """
     with Ledger(config if isinstance(config, Config) else load_config(config)) as ledger:
         results = selected_results(
             ledger,
@@ -45,6 +49,7 @@ def read_results(
 
 
 def to_table(results: Iterable[Result]) -> pa.Table:
+    """The rows of these results as an Arrow table, with window times as UTC timestamps."""
     rows = [row for result in results for row in result.rows]
     columns = {}
     for name, kind in (type(rows[0]) if rows else Row).__annotations__.items():
@@ -54,6 +59,7 @@ def to_table(results: Iterable[Result]) -> pa.Table:
 
 
 def to_parquet(results: Iterable[Result]) -> bytes:
+    """The content of a Parquet file that holds the table from `to_table`."""
     import pyarrow.parquet
 
     sink = pa.BufferOutputStream()

@@ -1,4 +1,4 @@
-"""Stops a run, before any charge, at a slip that would freeze half a window or spend twice."""
+"""Checks that stop a run before it releases an incomplete window or spends budget twice."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -18,21 +18,27 @@ class _Published(msgspec.Struct):
 
 
 def check_inputs_are_private(config: Config, inputs: Sequence[str]) -> None:
+    """Raises UsageError if an input lies inside `output`, where it would be published."""
     for path in inputs:
         if is_inside(path, config.output):
-            raise UsageError(f"{path} is inside `output`, which is for publishing; move it")
+            raise UsageError(
+                f"{path} is inside `output`, which is for publishing; move it elsewhere, because "
+                "reports must stay private"
+            )
 
 
 def check_none_is_left_out(unnamed: Iterable[str]) -> None:
+    """Raises InputError if any of these files, which the run was not given, still exists."""
     if left_out := sorted(filter(storage.exists, unnamed)):
         raise InputError(
-            f"a window needs all of its reports, and {len(left_out)} file(s) such as "
-            f"{left_out[0]} may hold some. Name them or their folder as input too, or move them "
-            "away. Nothing was charged"
+            f"{len(left_out)} file(s) that are not in the input, such as {left_out[0]}, may hold "
+            "reports for these windows, and a window needs all of its reports. Add the files or "
+            "their folder to the input, or move them away. Nothing was charged"
         )
 
 
 def check_retained(due: Sequence[WindowKey], kept_from: int) -> None:
+    """Raises InputError if retention has deleted reports of the earliest due window."""
     if due and due[0][1] < kept_from:
         raise InputError(
             f"{due[0][0]} {format_time(due[0][1])} has lost reports to retention, so it cannot be "
@@ -43,7 +49,10 @@ def check_retained(due: Sequence[WindowKey], kept_from: int) -> None:
 def check_ledger_is_not_behind(
     ledger: Ledger, metric: str, windows: Iterable[int], output_names: Collection[str]
 ) -> None:
-    """A ledger that lacks a published release is an old copy, and would draw its noise again."""
+    """Raises LedgerError if `output` holds a release that the ledger lacks.
+
+    Such a ledger is an old copy, and would release the window again with new noise.
+    """
     published = {}
     for window in windows:
         if (name := f"{compact_time(window)}.json") in output_names:
@@ -52,11 +61,12 @@ def check_ledger_is_not_behind(
                 published[window] = msgspec.json.decode(document, type=_Published).revision
             except msgspec.DecodeError:
                 continue
-    # Read last, since a rival run stores a release before it publishes it.
+    # Read last, since a concurrent run stores a release before it publishes it.
     stored = ledger.current_revisions(metric, min(published)) if published else {}
     if lacking := [each for each in published if published[each] > stored.get(each, -1)]:
         raise LedgerError(
             f"{ledger.config.output} holds {len(lacking)} release(s) of {metric} that the ledger "
-            f"lacks, the last of {format_time(max(lacking))}. The ledger may be an old copy, which "
-            "would spend their privacy twice, so nothing was charged. See docs/operations.md"
+            f"lacks; the latest is for {format_time(max(lacking))}. The ledger may be an old "
+            "copy, and releasing those windows again would spend their privacy twice. Nothing "
+            "was charged. Restore the current ledger, or see docs/operations.md"
         )

@@ -1,4 +1,4 @@
-"""Removes raw reports whose windows are settled and old enough."""
+"""Deletes old reports once their windows have been released or withheld."""
 
 import logging
 import time
@@ -20,33 +20,39 @@ _log = logging.getLogger(__name__)
 def apply_retention(
     ledger: Ledger, index: FileIndex, files: Sequence[FileInfo], roots: Sequence[str]
 ) -> None:
+    """Deletes the input files and rejected reports that are older than `retention`.
+
+    An input file is kept until all of its windows have been released or withheld. The target of a
+    link is never deleted if it lies outside `roots`.
+    """
     config = ledger.config
     if config.retention is None:
         return
     old = int(time.time()) - config.retention
     # A metric that the configuration has dropped has no valid reports, so its files go by age.
-    horizons = dict.fromkeys(ledger.metric_names(), old + 1 + config.max_clock_skew)
+    cutoffs = dict.fromkeys(ledger.metric_names(), old + 1 + config.max_clock_skew)
     for name, metric in config.metrics.items():
         expiry, unsettled = metric.windows.containing(old), ledger.first_unsettled(name)
-        horizons[name] = min(expiry, unsettled)
+        cutoffs[name] = min(expiry, unsettled)
         if unsettled < min(expiry, ledger.next_window(name)):
             _log.warning(
-                "retention is held up: %s %s was passed over; release it with `run`",
+                "retention cannot delete reports from %s %s on, because that window was skipped; "
+                "release it with `run`",
                 *(name, format_time(unsettled)),
             )
-    # First, so that a crash cannot leave a window that looks whole and is not. The horizon
-    # follows the clock and not the files, so the ledger learns nothing of the reports.
-    ledger.mark_pruned(horizons)
+    # Record this before deleting, so that after a crash no partly deleted window looks complete.
+    # The cutoffs depend on the clock and not on the files, so they reveal nothing about reports.
+    ledger.mark_pruned(cutoffs)
 
-    may_hold_dropped = not horizons.keys() <= config.metrics.keys()
+    may_hold_dropped = not cutoffs.keys() <= config.metrics.keys()
 
     def is_expired(file: FileInfo) -> bool:
         windows = index.windows_in(file)
         if windows is None or (file.modified >= old and (may_hold_dropped or not windows)):
             return False
-        return all(window < horizons[name] for name, window in windows)
+        return all(window < cutoffs[name] for name, window in windows)
 
-    # What a link leads to outside the input is somebody else's to remove.
+    # Never delete a link's target outside the input folders.
     owned = [root for root in roots if storage.is_folder(root) or not Path(root).is_symlink()]
     inside = tuple(storage.join(storage.canonical(root), "") for root in owned)
     expired = [
@@ -54,7 +60,7 @@ def apply_retention(
         for file in files
         if is_expired(file) and f"{file.path}/".startswith(inside) and _is_unchanged(file)
     ]
-    # A link that led nowhere would stop every later run.
+    # Delete links first, because a broken link would stop every later run.
     for link in storage.links_to({file.path for file in expired}, roots):
         storage.delete(link)
     if is_url(config.rejected) or storage.exists(config.rejected):
@@ -71,5 +77,5 @@ def _is_unchanged(listed: FileInfo) -> bool:
     """A writer that reuses names may have put new reports there since the run listed it."""
     try:
         return listed in storage.walk(listed.path)
-    except InputError:  # a rival run has removed it
+    except InputError:  # a concurrent run has removed it
         return False

@@ -22,6 +22,8 @@ _starting_a_file = threading.RLock()
 
 @dataclass(frozen=True)
 class FileInfo:
+    """A file's path, its size in bytes and its modification time in Unix seconds."""
+
     path: str
     size: int
     modified: float
@@ -34,19 +36,23 @@ def _remote() -> "RemoteFiles":
 
 
 def join(folder: str, *names: str) -> str:
+    """Joins path parts with slashes, which works for both local paths and URLs."""
     return "/".join([folder.rstrip("/"), *names])
 
 
 def exists(path: str) -> bool:
+    """Whether anything is at this path. A broken symbolic link counts."""
     return _remote().exists(path) if is_url(path) else os.path.lexists(path)
 
 
 def is_folder(path: str) -> bool:
+    """Whether the path is a local folder. A URL never is."""
     return not is_url(path) and Path(path).is_dir()
 
 
 @contextmanager
 def reading(path: str) -> Iterator[IO[bytes]]:
+    """Opens a file for reading bytes. Raises InputError if opening or reading fails."""
     try:
         with _remote().open(path) if is_url(path) else Path(path).open("rb") as file:
             yield file
@@ -55,12 +61,16 @@ def reading(path: str) -> Iterator[IO[bytes]]:
 
 
 def read(path: str) -> bytes:
+    """A file's whole content. Raises InputError if it cannot be read."""
     with reading(path) as file:
         return file.read()
 
 
 def write(path: str, content: bytes | Iterable[bytes]) -> None:
-    """The file appears whole and durable, or not at all."""
+    """Writes a file atomically and durably, creating its folder if needed.
+
+    A reader never sees part of the content. Raises OutputError on failure.
+    """
     pieces = [content] if isinstance(content, bytes) else content
     try:
         if is_url(path):
@@ -75,7 +85,9 @@ def _write_local(path: Path, pieces: Iterable[bytes]) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):
-        raise NotADirectoryError("a file stands where its folder should be") from None
+        raise NotADirectoryError(
+            "part of its path is a file, not a folder; move that file or choose another path"
+        ) from None
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(6)}.tmp")
     try:
         with _starting_a_file:
@@ -100,13 +112,14 @@ def _write_local(path: Path, pieces: Iterable[bytes]) -> None:
 @atexit.register
 def _remove_unfinished() -> None:
     """After Ctrl-C, Python drops Beam's worker threads without running their `finally`."""
-    _starting_a_file.acquire()  # for good, so that none of them starts another
+    _starting_a_file.acquire()  # never released, so that no thread starts another file
     for temporary in _unfinished.copy():
         with suppress(OSError):
             temporary.unlink()
 
 
 def delete(path: str) -> None:
+    """Removes a file. A local file that is already gone is not an error."""
     try:
         if is_url(path):
             _remote().delete(path)
@@ -117,7 +130,7 @@ def delete(path: str) -> None:
 
 
 def names_in(folder: str) -> set[str]:
-    """Empty for a folder that does not exist."""
+    """The names of the entries in a folder, or an empty set if it cannot be listed locally."""
     if is_url(folder):
         return {file.path.rsplit("/", 1)[-1] for file in walk(folder)}
     with suppress(OSError):
@@ -126,7 +139,7 @@ def names_in(folder: str) -> set[str]:
 
 
 def walk(path: str) -> list[FileInfo]:
-    """The file itself, or every file below a folder except hidden ones."""
+    """Lists every file below a folder except hidden ones. For a file, it lists that file."""
     try:
         if is_url(path):
             return _remote().walk(path)
@@ -145,16 +158,20 @@ def links_to(targets: Collection[str], roots: Iterable[str]) -> list[str]:
 
 
 def canonical(path: str) -> str:
-    """One name for a file however it is reached, unless only the link's ending tells its kind."""
+    """The path with symbolic links resolved, so that each file has one name.
+
+    A link keeps its own name if its target is missing or has another extension, because the
+    extension determines the file's format.
+    """
     if is_url(path):
         return path
     link, real = Path(path).absolute(), Path(os.path.realpath(path))
     return str(
-        real if real.is_dir() or (real.exists() and _ending(real) == _ending(link)) else link
+        real if real.is_dir() or (real.exists() and _extension(real) == _extension(link)) else link
     )
 
 
-def _ending(path: Path) -> list[str]:
+def _extension(path: Path) -> list[str]:
     suffixes = [each.lower() for each in path.suffixes]
     return suffixes[-2:] if suffixes[-1:] == [".gz"] else suffixes[-1:]
 

@@ -1,4 +1,4 @@
-"""A Kafka topic, as the launcher and the collector talk to it."""
+"""Checks a Kafka topic and finds offsets in it, for `stream` and `collect`."""
 
 import re
 import secrets
@@ -18,12 +18,15 @@ _TIMEOUT_SECONDS = 30
 
 @dataclass(frozen=True)
 class Topic:
+    """A Kafka topic and the settings needed to connect to it."""
+
     servers: str
     name: str
     options: Mapping[str, str] = field(default_factory=dict)  # librdkafka's
 
     @classmethod
     def parse(cls, url: str, options: Mapping[str, str]) -> "Topic":
+        """Reads kafka://HOST:PORT/TOPIC, without connecting. Raises UsageError if it is invalid."""
         if not (match := _URL.fullmatch(url)):
             raise UsageError("write a Kafka topic as kafka://HOST:PORT/TOPIC")
         needs_extra("confluent_kafka", "kafka")
@@ -31,6 +34,7 @@ class Topic:
 
     @property
     def client_settings(self) -> dict[str, Any]:
+        """The settings to pass to a librdkafka client."""
         return {"bootstrap.servers": self.servers, "log_level": 2, **self.options}
 
     @contextmanager
@@ -45,7 +49,7 @@ class Topic:
             ) from None
 
     def checked_settings(self) -> dict[str, str]:
-        """The topic's settings. Its timestamps must be the broker's, which no client can move."""
+        """Fetches the topic's settings. Raises UsageError unless the broker sets the timestamps."""
         from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[attr-defined]
 
         with self._errors():
@@ -54,8 +58,8 @@ class Topic:
             settings = {key: entry.value for key, entry in asked[resource].result().items()}
         if settings["message.timestamp.type"] != "LogAppendTime":
             raise UsageError(
-                f"the topic {self.name} needs message.timestamp.type=LogAppendTime, or a sender's "
-                "clock could close windows"
+                f"the topic {self.name} needs message.timestamp.type=LogAppendTime; set it on the "
+                "topic. Otherwise a sender with a wrong clock could close windows early"
             )
         return settings
 
@@ -90,9 +94,11 @@ class Topic:
         }
 
     def group_at(self, moment: int) -> str:
-        """A new consumer group that stands at this time.
+        """Creates a consumer group that starts reading at this time, and returns its name.
 
-        A job's own committed offsets would not do: they lie inside windows that are still open.
+        An earlier job's committed offsets cannot be used, because they lie inside windows that
+        are still open. Raises InputError if the topic may have deleted messages from that time
+        on.
         """
         from confluent_kafka import TopicPartition
 
@@ -105,20 +111,23 @@ class Topic:
             offsets = self._offsets_at(consumer, moment)
             if not is_retained and any(0 < oldest == first for oldest, first in offsets.values()):
                 raise history_lost(f"the topic {self.name}", moment)
-            stands = [
+            positions = [
                 TopicPartition(self.name, each, first) for each, (_, first) in offsets.items()
             ]
-            consumer.commit(offsets=stands, asynchronous=False)
+            consumer.commit(offsets=positions, asynchronous=False)
         return group
 
     def has_messages(self, since: int, before: int) -> bool:
+        """Whether the topic holds a message that arrived from `since` up to `before`."""
         with self._consumer("hushtally-probe") as consumer:
             return self._offsets_at(consumer, since) != self._offsets_at(consumer, before)
 
 
 def history_lost(source: str, moment: int) -> InputError:
+    """The error for a broker that may have deleted messages that a due window needs."""
     return InputError(
-        f"{source} may no longer hold all that arrived from {format_time(moment)} on, so windows "
-        "could come out half-read. Pass over them with --from: a longer retention brings nothing "
-        "back, and the archive stops where the last job did"
+        f"{source} may no longer hold all messages that arrived from {format_time(moment)} on, so "
+        "windows could be released with reports missing. Skip those windows with --from. A "
+        "longer retention does not restore deleted messages, and the archive ends where the last "
+        "job stopped"
     )

@@ -24,6 +24,8 @@ def _as_os_error() -> Iterator[None]:
 
 
 class RemoteFiles:
+    """The operations of `storage.files` for URLs. A failure is raised as OSError."""
+
     def exists(self, path: str) -> bool:
         with _as_os_error():
             return bool(FileSystems.exists(path))

@@ -20,7 +20,7 @@ def test_init_warns_when_the_release_noise_swamps_the_signal(tmp_path):
 def test_init_does_not_replace_a_lost_ledger(tmp_path):
     (tmp_path / "releases/crashed").mkdir(parents=True)
     (tmp_path / "releases/crashed/20260101T000000Z.csv").touch()
-    assert "find the old one" in invoke("init", write_config(tmp_path), exit_code=1).stderr
+    assert "Restore the old ledger" in invoke("init", write_config(tmp_path), exit_code=1).stderr
     assert not (tmp_path / "ledger.db").exists()
 
 

@@ -33,8 +33,7 @@ def test_a_client_loads_neither_beam_nor_scipy(tmp_path):
     more += 'candidates = ["a"]\nbudget = "app"\nrelease_epsilon = 1'
     program = """
 import sys
-from hushtally.client.client import Client, make_batch
-from hushtally.config_file import load_config
+from hushtally import Client, load_config, make_batch
 client = Client(load_config(sys.argv[1]))
 make_batch([client.report("crashed", "yes"), client.report("page", "a")])
 print(*sys.modules)

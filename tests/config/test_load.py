@@ -24,7 +24,7 @@ CRASHED = "metrics.crashed"
 MISTAKES = [
     ("lateness =", "latenes =", "latenes", "did you mean lateness?"),
     ("reserve =", "reserv =", "budgets.app.reserv", "did you mean reserve?"),
-    ("local_epsilon", "zzz", f"{CRASHED}.zzz", "the keys are"),
+    ("local_epsilon", "zzz", f"{CRASHED}.zzz", "the valid keys are"),
     ("local_epsilon = 2", "", f"{CRASHED}.local_epsilon", "add it"),
     ('"1d"', '"1M"', "window", "s, m, h, d or w"),
     ('"1d"', '"0d"', "window", 'such as "1d"'),
@@ -34,7 +34,7 @@ MISTAKES = [
     ('"randomized_response"', '"rr"', f"{CRASHED}.mechanism", "choose one of"),
     ('["no", "yes"]', '["no"]', f"{CRASHED}.values", "list from 2"),
     ('["no", "yes"]', '["no", "no"]', f"{CRASHED}.values", "remove one"),
-    ('["no", "yes"]', "[0, 1]", f"{CRASHED}.values", "quoted texts"),
+    ('["no", "yes"]', "[0, 1]", f"{CRASHED}.values", "quoted strings"),
     ('["no", "yes"]', '"gone.txt"', f"{CRASHED}.values", "gone.txt"),
     ("q = 0.75", "q = 0.25", "metrics.home.q", "no signal; try"),
     ("f = 0.5", "f = 1", "metrics.home.f", "no signal; try"),

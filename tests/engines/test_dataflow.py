@@ -160,7 +160,7 @@ def subscription(**settings):
 )
 def test_a_subscription_rewinds_as_far_as_it_retains(settings, days):
     check_replayable(subscription(**settings), time.time() - (days - 0.5) * DAY)
-    with pytest.raises(InputError, match="half-read"):
+    with pytest.raises(InputError, match="reports missing"):
         check_replayable(subscription(**settings), time.time() - (days + 0.5) * DAY)
 
 

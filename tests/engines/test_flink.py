@@ -259,7 +259,7 @@ def test_a_topic_that_has_lost_messages_is_refused(tmp_path, kafka, ledger_lines
     Devices(deployment, kafka, topic).send_for(0.3)
     kafka.delete_first_record(topic)
     done = launch_without_an_engine(deployment, kafka, topic)
-    assert (done.returncode, "half-read" in done.stderr) == (1, True), done.stderr
+    assert (done.returncode, "reports missing" in done.stderr) == (1, True), done.stderr
 
 
 def launch_without_an_engine(deployment, kafka, topic):

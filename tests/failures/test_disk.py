@@ -74,6 +74,6 @@ def test_a_file_where_a_folder_should_be(site, name):
     obstacle.parent.mkdir(exist_ok=True)
     obstacle.touch()
     result = invoke(*run_arguments(site), exit_code=1)
-    assert_failed_cleanly(site, result, "a file stands where its folder should be")
+    assert_failed_cleanly(site, result, "part of its path is a file, not a folder")
     obstacle.unlink()
     assert_rerun_releases_once(site)

@@ -105,7 +105,7 @@ def test_a_map_as_saved(saved, text):
         ("a,1,4", "cohort 1 has no position"),
         ("a,1,4,5,5\na,1,4,5,6", "line 2: 'a' is listed above"),
         ("a,1,4,5,5\nb,,,,", "line 2: the string has no position"),
-        ("a\nb\n", "is it a map"),
+        ("a\nb\n", "check that it is a map"),
     ],
 )
 def test_bad_maps(saved, text, cause):

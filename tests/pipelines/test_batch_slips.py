@@ -59,7 +59,7 @@ def test_a_collector_vouches_only_for_its_whole_folder(tmp_path, top):
     (site.incoming / "COMPLETE").write_text("2026-02-01")
     (tmp_path / "other").mkdir()
     for part in ["incoming/0.pb", *(["other"] if top else [])]:
-        with pytest.raises(InputError, match="may hold some"):
+        with pytest.raises(InputError, match="may hold reports"):
             site.run(1, inputs=[str(tmp_path / part)], allow_empty=True)
     assert site.spent() == 0
     site.run(1, inputs=[str(site.incoming / "*.pb")])

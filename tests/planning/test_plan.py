@@ -272,7 +272,7 @@ def test_every_mechanism_can_be_planned(path):
         ("--release-epsilon 1e10", "at most 10,000,000,"),
         ("--values 1", "values: is 1"),
         ("--group 0", "group: is 0"),
-        ("--metric m", "give the file too"),
+        ("--metric m", "give CONFIG too"),
         ("some.toml --values 3", "CONFIG sets what --values would"),
     ],
 )

@@ -42,7 +42,7 @@ def test_the_target_of_a_link_is_kept_and_a_gap_is_warned_of(tmp_path, caplog):
     run(config, tmp_path / "in", 1)
     assert (tmp_path / "theirs.pb").exists()
     run(config, tmp_path / "in", 3, since=day(2), allow_empty=True)
-    assert "held up: crashed 2026-01-02" in caplog.text
+    assert "cannot delete reports from crashed 2026-01-02" in caplog.text
 
 
 def test_a_dropped_metric_that_lost_its_files_is_not_released_as_empty(tmp_path):

@@ -1,0 +1,17 @@
+import click
+import pytest
+
+from hushtally.cli import main
+
+
+def commands(command=main):
+    yield command
+    for each in getattr(command, "commands", {}).values():
+        yield from commands(each)
+
+
+@pytest.mark.parametrize("command", list(commands()), ids=lambda command: command.name)
+def test_a_command_and_each_of_its_options_has_help(command):
+    options = [each for each in command.params if isinstance(each, click.Option)]
+    assert command.help
+    assert [each.name for each in options if not each.help] == []
