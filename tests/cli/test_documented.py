@@ -10,11 +10,8 @@ import pytest
 
 from hushtally.config.load import load_config
 from tests.support.deployment import ROOT, write_config
+from tests.support.docs import blocks
 from tests.support.invoking import invoke
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
 
 
 @pytest.fixture

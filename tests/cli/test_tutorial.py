@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.test_documented import blocks
 from tests.support.deployment import ROOT
+from tests.support.docs import blocks
 
 
 def test_the_tutorial_runs_and_finds_what_it_says(tmp_path, monkeypatch):

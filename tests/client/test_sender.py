@@ -1,11 +1,8 @@
 import socket
 import sqlite3
-import ssl
-import threading
 import time
 from collections import Counter
-from contextlib import closing, contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import closing
 
 import pytest
 import trustme
@@ -15,6 +12,7 @@ from hushtally.config.load import load_config
 from hushtally.errors import CapReachedError, DeliveryError, OutputError, UsageError
 from hushtally.wire import ReportBatch
 from tests.support.deployment import day, deploy, write_config
+from tests.support.recording_server import serving
 from tests.support.running import Site
 
 WIDE = """
@@ -27,44 +25,6 @@ budget = "app"
 release_epsilon = 1
 max_reports_per_client = 200
 """
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        length = int(self.headers["Content-Length"])
-        if length > self.server.max_body:
-            self.send_error(413)
-            return
-        self.server.bodies.append(self.rfile.read(length))
-        if self.server.status:
-            self.send_response(self.server.status)
-            self.send_header("Content-Type", "text/html" if self.server.page else "text/plain")
-            self.end_headers()
-            self.wfile.write(self.server.page)
-
-
-@contextmanager
-def serving(certificate=None):
-    """Keeps each body, and answers with `status`, or hangs up if that is None."""
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.bodies, server.status, server.page, server.max_body = [], 200, b"", 256 << 10
-        scheme = "https" if certificate else "http"
-        server.url = f"{scheme}://127.0.0.1:{server.server_port}/v1/reports"
-        if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            certificate.configure_cert(context)
-            server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
-@pytest.fixture
-def server():
-    with serving() as server:
-        yield server
 
 
 @pytest.fixture

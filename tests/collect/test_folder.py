@@ -10,7 +10,8 @@ from hushtally.config.load import load_config
 from hushtally.errors import ConfigError, OutputError
 from hushtally.ingest.duplicates import identify
 from tests.support.deployment import answers, day, deploy, write_config
-from tests.support.running import METRIC, Site, batches_in, wait_for
+from tests.support.running import METRIC, Site, batches_in
+from tests.support.waiting import wait_for
 
 
 def arrival(*indexes):

@@ -7,7 +7,8 @@ import pytest
 from hushtally.ingest.duplicates import identify
 from hushtally.wire import ReportBatch
 from tests.support.deployment import answers
-from tests.support.running import Site, wait_for
+from tests.support.running import Site
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.engines
 

@@ -12,7 +12,8 @@ from hushtally.ingest.report_files import write_batches
 from hushtally.privacy.ledger import Ledger
 from hushtally.simulation import Simulation
 from tests.support.deployment import answers, hushtally
-from tests.support.servers import free_port, wait_for
+from tests.support.servers import free_port
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.engines
 

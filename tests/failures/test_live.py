@@ -11,7 +11,8 @@ from hushtally.base.times import parse_time
 from hushtally.client.sender import Sender
 from hushtally.errors import DeliveryError
 from tests.support.deployment import answers
-from tests.support.running import Site, wait_for
+from tests.support.running import Site
+from tests.support.waiting import wait_for
 
 WINDOW, LATENESS = 2, 4
 

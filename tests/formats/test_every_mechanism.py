@@ -15,7 +15,6 @@ from hushtally.pipelines.batch import run
 from hushtally.privacy.ledger import Ledger
 from hushtally.runs.prepare import Request
 from hushtally.wire import ReportBatch
-from tests.client.test_sender import server  # noqa: F401 (a fixture)
 from tests.support.batch_site import files_in
 from tests.support.deployment import day, no_noise
 from tests.support.invoking import invoke
@@ -69,7 +68,7 @@ def test_report_files_and_a_collectors_folder_release_one_more_window(project, c
     assert kept.items() <= files_in(project / "rejected").items()
 
 
-def test_a_senders_queue_delivers_a_report_of_every_mechanism(project, config, server, monkeypatch):  # noqa: F811
+def test_a_senders_queue_delivers_a_report_of_every_mechanism(project, config, server, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: day(4))
     Sender(config, server.url, project / "queue.db").flush()
     reports = [each for body in server.bodies for each in ReportBatch.FromString(body).reports]

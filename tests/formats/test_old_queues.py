@@ -13,7 +13,6 @@ from hushtally.errors import CapReachedError
 from hushtally.ingest.duplicates import digest_of
 from hushtally.ingest.report_files import read_batches
 from hushtally.wire import ReportBatch
-from tests.client.test_sender import server  # noqa: F401 (a fixture)
 from tests.support.deployment import day
 
 
@@ -29,7 +28,7 @@ def test_a_client_keeps_its_noise_and_its_cap(old, config):
     assert client.stamp(report, now=day(4)).time == day(4)
 
 
-def test_a_sender_retries_the_same_bytes_then_sends_what_waited(old, config, server, monkeypatch):  # noqa: F811
+def test_a_sender_retries_the_same_bytes_then_sends_what_waited(old, config, server, monkeypatch):
     sender = Sender(config, server.url, old / "queue.db")
     monkeypatch.setattr(time, "time", lambda: day(3) + 500)
     assert sender.flush() == 1

@@ -12,22 +12,10 @@ from hushtally.base.limits import MAX_BATCH_BYTES, MAX_BATCH_REPORTS
 from hushtally.ingest.report_files import _checksum, to_record
 from hushtally.wire import Report, ReportBatch
 from tests.support.deployment import ROOT, answers, day, deploy, write_config
+from tests.support.metrics import RAPPOR
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 EMPTY_REPORT = b"\x0a\x00"
-RAPPOR = """
-[metrics.page]
-mechanism = "rappor"
-bits = {}
-cohorts = {}
-hashes = 2
-f = 0.5
-p = 0.5
-q = 0.75
-candidates = {}
-budget = "app"
-release_epsilon = 0.1
-"""
 
 
 def capped(mebibytes, *arguments):

@@ -14,8 +14,8 @@ from hushtally.simulation import Simulation
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Batches, Origin, is_batch
 from tests.hostile.reference import CONFIG
-from tests.hostile.test_memory import RAPPOR
 from tests.support.deployment import day, write_config
+from tests.support.metrics import RAPPOR
 
 
 def screened(config, payloads):

@@ -26,7 +26,7 @@ from hushtally.runners.arguments import split_arguments
 from hushtally.runs.prepare import Request
 from tests.support.batch_site import Site
 from tests.support.deployment import answers, day, deploy, hushtally, no_noise, write_config
-from tests.support.servers import wait_for
+from tests.support.waiting import wait_for
 
 
 def put(folder, name, payload):

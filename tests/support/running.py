@@ -14,6 +14,7 @@ from hushtally.config.load import load_config
 from hushtally.ingest.report_files import read_batches
 from hushtally.privacy.ledger import Ledger
 from hushtally.wire import ReportBatch
+from tests.support.waiting import wait_for
 
 # The release's noise is so small that tallies stay exact.
 _CONFIG = """\
@@ -33,14 +34,6 @@ budget = "app"
 release_epsilon = 1_000_000
 max_reports_per_client = 1000
 """
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 90
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return result
 
 
 class Command:

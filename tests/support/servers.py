@@ -9,13 +9,13 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
 from urllib.error import HTTPError
 
 from tests.support.deployment import ROOT
+from tests.support.waiting import wait_for
 
 ENGINES = ROOT / ".engines"
 JAVA = ["java", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true"]
@@ -34,14 +34,6 @@ def free_port():
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", next(_PORTS)))
             return probe.getsockname()[1]
-
-
-def wait_for(condition, what, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.25)
-    return value
 
 
 def listening(port):
