@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.measuring import START, deploy, run
 from hushtally.config.model import Config
 from hushtally.ingest.report_files import write_batches
-from hushtally.planning.advice import expected_errors, noise_warning
+from hushtally.planning.forecast import expected_errors, noise_warning
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.decode import decode
 from hushtally.simulation import Simulation

@@ -24,7 +24,7 @@ from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.registry import mechanism_class
 from hushtally.mechanisms.sketch import Sketch
-from hushtally.planning.advice import expected_errors
+from hushtally.planning.forecast import expected_errors
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.results.render import table
 

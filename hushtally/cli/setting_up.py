@@ -68,7 +68,7 @@ def init(config_path: str, reports: int | None) -> None:
     its ledger. An existing ledger is kept.
     """
     from hushtally import storage
-    from hushtally.planning.advice import ASSUMED_REPORTS, expected_errors, noise_warning
+    from hushtally.planning.forecast import ASSUMED_REPORTS, expected_errors, noise_warning
     from hushtally.privacy.ledger import Ledger
     from hushtally.results.render import table
 

@@ -1,9 +1,11 @@
-"""The error to expect of a metric, and what its `detected` rule will find, before any report."""
+"""Predicts a metric's errors and what it can detect, and warns of too much release noise."""
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -13,15 +15,76 @@ from hushtally.estimators.estimate import Estimate, Noise, Traits
 from hushtally.estimators.hashed import MOST_PASSES, STANDS_OUT, room_to_fit
 from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.tails import FALSE_DISCOVERY_RATE, p_values
-from hushtally.planning.advice import Errors, expected_errors
 from hushtally.privacy.noise import ReleaseNoise
 
+ASSUMED_REPORTS = 100_000
+# Noise under this share of the reports swamps nothing, however small the local error is.
+_HARMLESS_SHARE = 0.0005
 POWER = 0.8
 MOST_CLIENTS = 10**12
 # How many standard errors below its mean an estimate stays above, with that probability.
 _NORMAL_MARGIN = float(special.ndtri(POWER))
 _LAPLACE_MARGIN = -math.log(2 * (1 - POWER)) / math.sqrt(2)
 _UNLISTED_VALUES = 10_000  # taken to collide where there is no list
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Standard errors in the count of a rare value."""
+
+    reports: float
+    local: float
+    release: float
+
+    @property
+    def total(self) -> float:
+        return math.hypot(self.local, self.release)
+
+    @property
+    def swamped(self) -> bool:
+        return self.total > 2 * self.local and self.release > _HARMLESS_SHARE * self.reports
+
+
+def expected_errors(metric: Metric, reports: float) -> Errors:
+    noise = Noise.of(ReleaseNoise.for_metric(metric))
+    local, release = estimator_for(metric.mechanism).variances(
+        reports, noise.variance * metric.shape[0]
+    )
+    return Errors(reports, math.sqrt(local), math.sqrt(release))
+
+
+def noise_warning(metric: Metric, reports: int) -> str | None:
+    reports = max(reports, 1)
+    errors = expected_errors(metric, reports)
+    if not errors.swamped:
+        return None
+    cures = []
+    for settings in estimator_for(metric.mechanism).cheaper_settings():
+        changes: dict[str, Any] = dict(settings)
+        smaller = replace(metric, mechanism=replace(metric.mechanism, **changes))
+        after = expected_errors(smaller, reports)
+        if not after.swamped and after.total < errors.total:
+            cures.append(", ".join(f"{key} = {value}" for key, value in settings.items()))
+            break
+    # The release's error falls as 1/epsilon, and the local one grows as the root of the reports.
+    tolerable = max(math.sqrt(3) * errors.local, _HARMLESS_SHARE * reports)
+    epsilon = _round_up(float(metric.release_epsilon) * errors.release / tolerable)
+    enough = min(
+        reports * errors.release**2 / 3 / errors.local**2, errors.release / _HARMLESS_SHARE
+    )
+    cures.append(f"release_epsilon = {epsilon:f}")
+    cures.append(f"a window long enough to hold {math.ceil(_round_up(enough)):,} reports")
+    return (
+        f"{metric.name}: at {reports:,} reports a window the release noise swamps the signal: it "
+        f"takes the standard error from {errors.local:,.0f} to {errors.total:,.0f} reports "
+        f"({errors.total / reports:.1%} of them). Better: {', or '.join(cures)}"
+    )
+
+
+def _round_up(number: float) -> Decimal:
+    """To two significant digits, with a margin for the sampler's discreteness."""
+    exponent = math.floor(math.log10(number)) - 1
+    return Decimal(math.ceil(1.02 * number / 10**exponent)).scaleb(exponent)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from hushtally.errors import require
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.randomized_response import RandomizedResponse
-from hushtally.planning.advice import ASSUMED_REPORTS, noise_warning
 from hushtally.planning.exposure import (
     BudgetPlan,
     Exposure,
@@ -23,7 +22,7 @@ from hushtally.planning.exposure import (
     lifetime_note,
     unspent_plan,
 )
-from hushtally.planning.forecast import MOST_CLIENTS, Forecast
+from hushtally.planning.forecast import ASSUMED_REPORTS, MOST_CLIENTS, Forecast, noise_warning
 from hushtally.planning.recommendation import Recommendation, ranked_rivals, recommend
 
 _LARGEST_RELEASE_EPSILON = 10**7  # so that 30 days of it are a valid budget

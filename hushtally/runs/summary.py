@@ -11,7 +11,7 @@ from hushtally.config.epsilon import from_units, to_units
 from hushtally.ingest.listing import Listing
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import UNPARSABLE
-from hushtally.planning.advice import noise_warning
+from hushtally.planning.forecast import noise_warning
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import Withheld
 from hushtally.results.render import printable, table

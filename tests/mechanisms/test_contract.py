@@ -13,7 +13,7 @@ from hushtally.estimators import tails
 from hushtally.ingest.screening import screen
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.registry import mechanism_names
-from hushtally.planning.advice import expected_errors
+from hushtally.planning.forecast import expected_errors
 from hushtally.privacy.tally import Tally
 from hushtally.results.decode import decode
 from hushtally.wire import Report, ReportBatch

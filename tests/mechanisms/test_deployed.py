@@ -13,7 +13,7 @@ from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.one_bit_mean import OneBitMean
-from hushtally.planning.advice import noise_warning
+from hushtally.planning.forecast import noise_warning
 from hushtally.privacy.ledger import Ledger
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Batches, Origin

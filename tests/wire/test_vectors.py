@@ -13,7 +13,7 @@ from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.config.load import load_config
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.registry import mechanism_class, mechanism_names
-from hushtally.planning.advice import ASSUMED_REPORTS, noise_warning
+from hushtally.planning.forecast import ASSUMED_REPORTS, noise_warning
 from tests.support.deployment import ROOT
 
 DOC = (ROOT / "docs/wire-format.md").read_text(encoding="utf-8")

@@ -6,7 +6,7 @@ import pytest
 
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
-from hushtally.planning.advice import noise_warning
+from hushtally.planning.forecast import noise_warning
 from tests.mechanisms.contract import metric_of
 
 WORDS = tuple(map(str, range(200)))
