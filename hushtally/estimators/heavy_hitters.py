@@ -11,8 +11,8 @@ import numpy as np
 from hushtally.base.arrays import Floats
 from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.estimators.estimate import Estimate, Noise, Traits
-from hushtally.estimators.hashed_response import HashedCounts
 from hushtally.estimators.interface import Estimator, halvings
+from hushtally.estimators.parts.hashed_response import HashedCounts
 from hushtally.mechanisms.heavy_hitters import CUT_PAD, WHOLE_PAD, HeavyHitters
 
 # It makes a cut string longer than `max_length`, so that no whole one can look the same.

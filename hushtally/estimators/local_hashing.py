@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from hushtally.base.arrays import Floats
 from hushtally.base.hashing import keys_of
 from hushtally.estimators.estimate import Estimate, Noise, Traits
-from hushtally.estimators.hashed_response import HashedCounts
 from hushtally.estimators.interface import Estimator, halvings
+from hushtally.estimators.parts.hashed_response import HashedCounts
 from hushtally.mechanisms.local_hashing import LocalHashing
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from hushtally.base.arrays import Floats
-from hushtally.estimators.bit_counts import BitCounts
 from hushtally.estimators.estimate import Estimate, Noise, Traits
 from hushtally.estimators.interface import Estimator
+from hushtally.estimators.parts.bit_counts import BitCounts
 from hushtally.mechanisms.rappor import Rappor
 
 
@@ -20,7 +20,7 @@ class RapporEstimator(Estimator[Rappor]):
         rappor = self.mechanism
         if rappor.values:
             return self._bits.estimate_each_bit(rappor.values, cells[0], noise)
-        from hushtally.estimators.bloom import fit_candidates  # SciPy is slow to import
+        from hushtally.estimators.parts.bloom import fit_candidates  # SciPy is slow to import
 
         return fit_candidates(
             rappor.candidates,

@@ -8,8 +8,8 @@ import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators.estimate import Estimate, Noise, Traits
-from hushtally.estimators.hashed import read_table
 from hushtally.estimators.interface import Estimator
+from hushtally.estimators.parts.hashed import read_table
 from hushtally.mechanisms.sketch import Sketch
 
 

@@ -1,9 +1,9 @@
 """The estimator of optimized unary encoding."""
 
 from hushtally.base.arrays import Floats
-from hushtally.estimators.bit_counts import BitCounts
 from hushtally.estimators.estimate import Estimate, Noise, Traits
 from hushtally.estimators.interface import Estimator
+from hushtally.estimators.parts.bit_counts import BitCounts
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 
 

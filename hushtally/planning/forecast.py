@@ -12,7 +12,7 @@ from scipy import special
 
 from hushtally.config.model import Metric
 from hushtally.estimators.estimate import Estimate, Noise, Traits
-from hushtally.estimators.hashed import MOST_PASSES, STANDS_OUT, room_to_fit
+from hushtally.estimators.parts.hashed import MOST_PASSES, STANDS_OUT, room_to_fit
 from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.tails import FALSE_DISCOVERY_RATE, p_values
 from hushtally.privacy.noise import ReleaseNoise

@@ -12,7 +12,7 @@ from hushtally.config.model import Metric
 from hushtally.estimators import tails
 from hushtally.estimators.consistency import at_most, norm_sub, split_by_segment
 from hushtally.estimators.estimate import Estimate, Noise
-from hushtally.estimators.mixture import Mixture
+from hushtally.estimators.parts.mixture import Mixture
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.noise import ReleaseNoise

@@ -7,15 +7,15 @@ Knowing that most counts are small or zero lets it solve for more counts than th
 import numpy as np
 
 from hushtally.base.arrays import Floats
-from hushtally.estimators.equations import Equations, Evidence, Solution
 from hushtally.estimators.estimate import Fit
-from hushtally.estimators.least_squares import (
+from hushtally.estimators.parts.equations import Equations, Evidence, Solution
+from hushtally.estimators.parts.least_squares import (
     dispersion_of,
     fit_of,
     least_squares,
     spread_of_counts,
 )
-from hushtally.estimators.mixture import Mixture
+from hushtally.estimators.parts.mixture import Mixture
 
 _DAMPING = 0.7  # how far each round moves
 _SETTLED = 0.02  # standard errors

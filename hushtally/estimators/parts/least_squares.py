@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from hushtally.base.arrays import Floats
-from hushtally.estimators.equations import Equations, Evidence, Solution
 from hushtally.estimators.estimate import Fit
+from hushtally.estimators.parts.equations import Equations, Evidence, Solution
 
 _ROUNDS = 3
 _STANDS_OUT = 3.5  # standard errors

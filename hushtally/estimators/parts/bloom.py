@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from hushtally.base.arrays import Floats, Ints
-from hushtally.estimators.bit_counts import BitCounts
-from hushtally.estimators.empirical_bayes import empirical_bayes
-from hushtally.estimators.equations import Equations
 from hushtally.estimators.estimate import Estimate, Fit, Noise
-from hushtally.estimators.least_squares import least_squares
+from hushtally.estimators.parts.bit_counts import BitCounts
+from hushtally.estimators.parts.empirical_bayes import empirical_bayes
+from hushtally.estimators.parts.equations import Equations
+from hushtally.estimators.parts.least_squares import least_squares
 
 _NAMES_SHOWN = 10
 

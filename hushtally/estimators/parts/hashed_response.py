@@ -7,7 +7,7 @@ import numpy as np
 from hushtally.base.arrays import Floats
 from hushtally.base.hashing import Keys
 from hushtally.estimators.estimate import Traits
-from hushtally.estimators.hashed import read_table
+from hushtally.estimators.parts.hashed import read_table
 from hushtally.mechanisms.parts.response import HashedResponse
 
 
