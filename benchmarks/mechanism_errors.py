@@ -15,7 +15,7 @@ from hushtally.base.csv_files import read_population
 from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.base.windows import Windows
 from hushtally.config.model import Metric
-from hushtally.estimators.estimate import Noise
+from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.hadamard_sketch import HadamardSketchEstimator
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
@@ -58,7 +58,10 @@ def before_and_after(
 ) -> Floats:
     """Raw counts, without and with a release at epsilon 1."""
     scale = float(mechanism.sensitivity * cap)
-    tallies = (cells, Noise()), (ReleaseNoise(scale).add_to(cells), Noise.of(ReleaseNoise(scale)))
+    tallies = (
+        (cells, TallyNoise()),
+        (ReleaseNoise(scale).add_to(cells), TallyNoise.of(ReleaseNoise(scale))),
+    )
     return np.array(
         [
             estimator_for(mechanism).estimate_part(each.astype(float), noise, values).raw

@@ -19,9 +19,9 @@ from pure_ldp import frequency_oracles as pure
 
 from benchmarks.mechanism_errors import commonest, tally_of
 from hushtally.base.arrays import Floats
-from hushtally.estimators.estimate import Noise
+from hushtally.estimators.estimate import TallyNoise
 from hushtally.mechanisms.registry import mechanism_class
-from hushtally.results.decode import fill
+from hushtally.results.decode import decode_cells
 from hushtally.results.model import Result
 
 CLIENTS, EPSILON, COLUMNS, ROWS, D = 3000, 2.0, 128, 256, 4
@@ -68,8 +68,8 @@ def ours(name: str, values: tuple[str, ...], held: list[int], column: str, seed:
         keys = {"values": values}
     mechanism = mechanism_class(name)(local_epsilon=EPSILON, **keys)
     cells = tally_of(mechanism, values, np.array(held), np.random.default_rng([seed, 1]))
-    blank = Result(metric="", mechanism=name, window_start="", window_end="")
-    result = fill(blank, mechanism, cells[None], (), [Noise()])
+    header = Result(metric="", mechanism=name, window_start="", window_end="")
+    result = decode_cells(header, mechanism, cells[None], (), [TallyNoise()])
     return np.array([getattr(row, column) for row in result.estimates])
 
 

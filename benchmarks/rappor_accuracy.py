@@ -17,9 +17,9 @@ import numpy as np
 from hushtally.base.arrays import Ints
 from hushtally.base.csv_files import read_population
 from hushtally.base.text_files import read_values
-from hushtally.estimators.estimate import Noise
+from hushtally.estimators.estimate import TallyNoise
 from hushtally.mechanisms.rappor import DECODERS, Rappor
-from hushtally.results.decode import fill
+from hushtally.results.decode import decode_cells
 from hushtally.results.model import Result
 from hushtally.results.render import table
 
@@ -42,8 +42,8 @@ def draw_cells(mechanism: Rappor, truth: Mapping[str, int], generator: np.random
 
 
 def decode(mechanism: Rappor, cells: Ints) -> Result:
-    blank = Result(metric="", mechanism="rappor", window_start="", window_end="")
-    return fill(blank, mechanism, cells[None], (), [Noise()])
+    header = Result(metric="", mechanism="rappor", window_start="", window_end="")
+    return decode_cells(header, mechanism, cells[None], (), [TallyNoise()])
 
 
 def load_case(name: str, decoder: str) -> tuple[Rappor, dict[str, int], Ints]:

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from hushtally.base.arrays import Floats
-from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 
@@ -23,7 +23,7 @@ class DBitFlipEstimator(Estimator[DBitFlip]):
         ]
         return [f"[{a}, {b}{']' if b == edges[-1] else ')'}" for a, b in pairwise(edges)]
 
-    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+    def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         total, odds, scale = (
             float(cells.sum()) / self.mechanism.d,
             self.mechanism.odds,
@@ -31,17 +31,17 @@ class DBitFlipEstimator(Estimator[DBitFlip]):
         )
         raw = scale * (odds * cells[:, 1] - cells[:, 0]) / (odds - 1)
         absent, release = self.variances(max(total, 0), noise.variance)
-        traits = self.traits(noise.repeats)
-        held = raw.clip(0, max(total, 0)) * traits.holder_variance
+        profile = self.error_profile(noise.repeats)
+        held = raw.clip(0, max(total, 0)) * profile.holder_variance
         return Estimate(
             values=self.listed,
             total=total,
             raw=raw,
-            local_variance=traits.repetition * (absent + held),
-            absent_variance=traits.repetition * absent,
+            local_variance=profile.repetition * (absent + held),
+            absent_variance=profile.repetition * absent,
             release_variance=release,
-            largest_weight=traits.largest_weight,
-            skew=traits.skew,
+            largest_weight=profile.largest_weight,
+            skew=profile.skew,
             complete=True,
         )
 
@@ -50,10 +50,10 @@ class DBitFlipEstimator(Estimator[DBitFlip]):
         release = cell_variance * scale**2 * (odds**2 + 1)
         return reports * scale * odds / (odds - 1) ** 2, release / (odds - 1) ** 2
 
-    def traits(self, repeats: int) -> Traits:
+    def error_profile(self, repeats: int) -> ErrorProfile:
         odds, scale = self.mechanism.odds, self.mechanism.buckets / self.mechanism.d
         # All of a client's noise is remembered, so repeating it averages nothing out.
-        return Traits(
+        return ErrorProfile(
             holder_variance=scale - 1,
             largest_weight=scale * odds / (odds - 1),
             skew=scale * repeats,

@@ -25,7 +25,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Noise:
+class TallyNoise:
     """What a tally carries beside the clients' fresh noise."""
 
     variance: float = 0  # of each cell's release noise, which may be a sum of several draws
@@ -33,13 +33,13 @@ class Noise:
     repeats: int = 1  # the most reports that may share one client's remembered noise
 
     @classmethod
-    def of(cls, noise: "ReleaseNoise", repeats: int = 1) -> "Noise":
+    def of(cls, noise: "ReleaseNoise", repeats: int = 1) -> "TallyNoise":
         """For a tally that carries one draw of this release noise."""
         return cls(noise.variance, noise.variance, repeats)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Traits:
+class ErrorProfile:
     """What a forecast needs to know of an estimator, beyond `Mechanism.variances`."""
 
     holder_variance: float = 0  # more, for each report of the value

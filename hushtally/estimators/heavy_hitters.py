@@ -10,14 +10,14 @@ import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.base.hashing import buckets_of, keys_of
-from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator, halvings
 from hushtally.estimators.parts.hashed_response import HashedCounts
 from hushtally.mechanisms.heavy_hitters import CUT_PAD, WHOLE_PAD, HeavyHitters
 
 # It makes a cut string longer than `max_length`, so that no whole one can look the same.
 CUT_MARK = "…[cut]"
-_INVENTION_RATE = 0.02  # the chance of publishing any string that nobody holds
+_FALSE_STRING_RATE = 0.02  # the chance of publishing any string that nobody holds
 
 
 class HeavyHittersEstimator(Estimator[HeavyHitters]):
@@ -27,22 +27,24 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
     def _hashed(self) -> HashedCounts:
         return HashedCounts(self.mechanism.response)
 
-    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+    def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         from hushtally.estimators.tails import p_values  # SciPy is slow to import
 
         found = self._count(cells, noise, self._search(cells, noise))
         error = np.sqrt(found.local_variance + np.asarray(found.release_variance))
         absent = np.sqrt(found.absent_variance + np.asarray(found.release_variance))
-        significant = p_values(found, noise) < _INVENTION_RATE / len(found.raw)
+        significant = p_values(found, noise) < _FALSE_STRING_RATE / len(found.raw)
         reaches = found.raw + 1.96 * error >= self.mechanism.threshold * found.total
         kept = sorted(np.flatnonzero(significant & reaches).tolist(), key=lambda i: -found.raw[i])
         published = found.only(kept).with_the_rest_unlisted(noise.variance * cells.size)
-        if (blind := 5 * float(absent.max())) > self.mechanism.threshold * found.total:
-            warning = f"a string held by fewer than about {blind:,.0f} reports may be missed"
+        if (smallest_visible := 5 * float(absent.max())) > self.mechanism.threshold * found.total:
+            warning = (
+                f"a string held by fewer than about {smallest_visible:,.0f} reports may be missed"
+            )
             return replace(published, warnings=(warning,))
         return published
 
-    def estimate_part(self, cells: Floats, noise: Noise, values: Sequence[str]) -> Estimate:
+    def estimate_part(self, cells: Floats, noise: TallyNoise, values: Sequence[str]) -> Estimate:
         padded = [
             value.removesuffix(CUT_MARK).encode().ljust(self.mechanism.max_length + 1, CUT_PAD)
             if len(value.encode()) > self.mechanism.max_length
@@ -51,7 +53,7 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
         ]
         return self._count(cells, noise, padded)
 
-    def _search(self, cells: Floats, noise: Noise) -> list[bytes]:
+    def _search(self, cells: Floats, noise: TallyNoise) -> list[bytes]:
         """Every way to end a prefix that was among the commonest of its length.
 
         An ended string is counted on the levels past its end, which had no part in choosing it.
@@ -80,7 +82,7 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
             if pad == WHOLE_PAD or len(prefix) > self.mechanism.max_length - 4
         ]
 
-    def _count(self, cells: Floats, noise: Noise, padded: list[bytes]) -> Estimate:
+    def _count(self, cells: Floats, noise: TallyNoise, padded: list[bytes]) -> Estimate:
         levels, cohorts = self.mechanism.max_length, self.mechanism.cohorts
         hashed, total = self._hashed, float(cells.sum())
         texts = [each.rstrip(WHOLE_PAD + CUT_PAD) for each in padded]
@@ -124,10 +126,10 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
         local, release = self._hashed.variances(reports, cell_variance)
         return local * self.mechanism.max_length, release * self.mechanism.max_length**2
 
-    def traits(self, repeats: int) -> Traits:
+    def error_profile(self, repeats: int) -> ErrorProfile:
         length = self.mechanism.max_length
         full = f"The error is for a string of all {length} bytes. A shorter one has less."
-        return replace(self._hashed.traits(length), assumption=full)
+        return replace(self._hashed.error_profile(length), assumption=full)
 
     def cheaper_settings(self) -> Iterator[dict[str, int]]:
         return ({"cohorts": each} for each in halvings(self.mechanism.cohorts, 32))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
 
 from hushtally.base.arrays import Floats
-from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.mechanisms.interface import Mechanism
 
 AnyMechanism = TypeVar("AnyMechanism", bound=Mechanism)
@@ -24,14 +24,14 @@ class Estimator(ABC, Generic[AnyMechanism]):
         self.mechanism = mechanism
 
     @abstractmethod
-    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+    def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         """Unbiased counts and their variances, from a tally that carries this noise."""
 
     @abstractmethod
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         """The local and the release variance to expect in the count of a rare value."""
 
-    def estimate_part(self, cells: Floats, noise: Noise, values: Sequence[str]) -> Estimate:
+    def estimate_part(self, cells: Floats, noise: TallyNoise, values: Sequence[str]) -> Estimate:
         """One segment's counts of the values that `estimate` gave for all segments together."""
         return self.estimate(cells, noise)
 
@@ -45,12 +45,14 @@ class Estimator(ABC, Generic[AnyMechanism]):
         """The top of the range if the result is a mean, and None if it is counts."""
         return None
 
-    def traits(self, repeats: int) -> Traits:
+    def error_profile(self, repeats: int) -> ErrorProfile:
         """Refines the forecast of `plan`, for clients that each send `repeats` reports.
 
         By default every value has the error of a rare one, and values do not collide.
         """
-        return Traits(repetition=repeats if math.isfinite(self.mechanism.lifetime_epsilon) else 1)
+        return ErrorProfile(
+            repetition=repeats if math.isfinite(self.mechanism.lifetime_epsilon) else 1
+        )
 
     def total_variance(self, cell_variance: float) -> float:
         """The release variance of the number of reports, by default the sum of all cells."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hushtally.base.arrays import Floats
 from hushtally.base.hashing import keys_of
-from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator, halvings
 from hushtally.estimators.parts.hashed_response import HashedCounts
 from hushtally.mechanisms.local_hashing import LocalHashing
@@ -17,7 +17,7 @@ class LocalHashingEstimator(Estimator[LocalHashing]):
     def _hashed(self) -> HashedCounts:
         return HashedCounts(self.mechanism.response)
 
-    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+    def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         hashed, total = self._hashed, float(cells.sum())
         raw, absent = hashed.read(cells, keys_of(self.mechanism.candidates), noise.variance)
         return Estimate(
@@ -34,8 +34,8 @@ class LocalHashingEstimator(Estimator[LocalHashing]):
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         return self._hashed.variances(reports, cell_variance)
 
-    def traits(self, repeats: int) -> Traits:
-        return self._hashed.traits()
+    def error_profile(self, repeats: int) -> ErrorProfile:
+        return self._hashed.error_profile()
 
     def cheaper_settings(self) -> Iterator[dict[str, int]]:
         return ({"cohorts": each} for each in halvings(self.mechanism.cohorts, 64))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hushtally.base.arrays import Floats
-from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.mechanisms.one_bit_mean import OneBitMean
 
@@ -15,7 +15,7 @@ class OneBitMeanEstimator(Estimator[OneBitMean]):
     def mean_up_to(self) -> float:
         return self.mechanism.maximum
 
-    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+    def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         """The one count is the sum of the values, in units of the maximum."""
         total, lowest = float(cells.sum()), self.mechanism.lowest_rate
         gap, reports = 1 - 2 * lowest, max(total, 0)
@@ -41,6 +41,6 @@ class OneBitMeanEstimator(Estimator[OneBitMean]):
         gap = 1 - 2 * self.mechanism.lowest_rate
         return reports / 4 / gap**2, cell_variance / 2 / gap**2
 
-    def traits(self, repeats: int) -> Traits:
+    def error_profile(self, repeats: int) -> ErrorProfile:
         remembered = 1 - 4 * self.mechanism.gamma * (1 - self.mechanism.gamma)
-        return Traits(repetition=1 + (repeats - 1) * remembered)
+        return ErrorProfile(repetition=1 + (repeats - 1) * remembered)

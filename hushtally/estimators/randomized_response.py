@@ -3,7 +3,7 @@
 import math
 
 from hushtally.base.arrays import Floats
-from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 
@@ -11,9 +11,9 @@ from hushtally.mechanisms.randomized_response import RandomizedResponse
 class RandomizedResponseEstimator(Estimator[RandomizedResponse]):
     """Counts each value by subtracting the false answers that it is expected to receive."""
 
-    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+    def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         p, q = self.mechanism.response.truth, self.mechanism.response.other
-        total, traits = float(cells.sum()), self.traits(noise.repeats)
+        total, profile = float(cells.sum()), self.error_profile(noise.repeats)
         reports = max(total, 0)
         raw = (cells - total * q) / (p - q)
         absent, release = self.variances(reports, noise.variance)
@@ -21,11 +21,11 @@ class RandomizedResponseEstimator(Estimator[RandomizedResponse]):
             values=self.mechanism.values,
             total=total,
             raw=raw,
-            local_variance=absent + raw.clip(0, reports) * traits.holder_variance,
+            local_variance=absent + raw.clip(0, reports) * profile.holder_variance,
             absent_variance=absent,
             release_variance=release,
-            largest_weight=traits.largest_weight,
-            skew=traits.skew,
+            largest_weight=profile.largest_weight,
+            skew=profile.skew,
             complete=True,
         )
 
@@ -35,9 +35,9 @@ class RandomizedResponseEstimator(Estimator[RandomizedResponse]):
         weights = math.hypot(1 - q, q * math.sqrt(len(self.mechanism.values) - 1))
         return reports * q * (1 - q) / (p - q) ** 2, cell_variance * (weights / (p - q)) ** 2
 
-    def traits(self, repeats: int) -> Traits:
+    def error_profile(self, repeats: int) -> ErrorProfile:
         p, q = self.mechanism.response.truth, self.mechanism.response.other
-        return Traits(
+        return ErrorProfile(
             holder_variance=(1 - p - q) / (p - q),
             largest_weight=(1 - q) / (p - q),
             skew=(1 - 2 * q) / (p - q),

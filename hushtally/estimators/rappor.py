@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hushtally.base.arrays import Floats
-from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.parts.bit_counts import BitCounts
 from hushtally.mechanisms.rappor import Rappor
@@ -16,7 +16,7 @@ class RapporEstimator(Estimator[Rappor]):
     def _bits(self) -> BitCounts:
         return BitCounts(self.mechanism.rates)
 
-    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+    def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         rappor = self.mechanism
         if rappor.values:
             return self._bits.estimate_each_bit(rappor.values, cells[0], noise)
@@ -42,8 +42,8 @@ class RapporEstimator(Estimator[Rappor]):
         local = reports * self._bits.variance(0) / information
         return (local, rappor.cohorts * cell_variance * self._bits.sign_weight**2 / information)
 
-    def traits(self, repeats: int) -> Traits:
-        return self._bits.traits(repeats, self.mechanism.hashes)
+    def error_profile(self, repeats: int) -> ErrorProfile:
+        return self._bits.error_profile(repeats, self.mechanism.hashes)
 
     def total_variance(self, cell_variance: float) -> float:
         return cell_variance * self.mechanism.cohorts

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hushtally.base.arrays import Floats
-from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.parts.hashed import read_table
 from hushtally.mechanisms.sketch import Sketch
@@ -30,7 +30,7 @@ class SketchEstimator(Estimator[Sketch]):
     def to_signs(self, cells: Floats) -> tuple[Floats, float]:
         """A new table with each row's sum of signs at each column, and the number of reports."""
 
-    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+    def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         sketch = self.mechanism
         weight = sketch.gain * sketch.weights.sign_weight
         if sketch.tallies_candidates:
@@ -69,9 +69,9 @@ class SketchEstimator(Estimator[Sketch]):
         )
         return reports * sketch.gain**2 * self.absent_variance, cell_variance * weights
 
-    def traits(self, repeats: int) -> Traits:
+    def error_profile(self, repeats: int) -> ErrorProfile:
         sketch = self.mechanism
-        return Traits(
+        return ErrorProfile(
             holder_variance=self.holder_variance,
             largest_weight=sketch.gain * sketch.weights.sign_weight,
             skew=2 * sketch.weights.count_weight,

@@ -8,14 +8,14 @@ import numpy as np
 from scipy import special
 
 from hushtally.base.arrays import Bools, Floats
-from hushtally.estimators.estimate import Estimate, Noise
+from hushtally.estimators.estimate import Estimate, TallyNoise
 
 FALSE_DISCOVERY_RATE = 0.05
 NORMAL_95 = 1.959964
 _LAPLACE_95 = 2.118303  # ln(20) / sqrt(2)
 
 
-def half_width(estimate: Estimate, noise: Noise, std_error: Floats) -> Floats:
+def half_width(estimate: Estimate, noise: TallyNoise, std_error: Floats) -> Floats:
     """Of the 95% interval: between a normal's and a Laplace's, by the error's kurtosis."""
     widest = estimate.largest_weight**2 * noise.largest_draw
     kurtosis_share = widest * estimate.release_variance / np.maximum(std_error**4, 1e-300)
@@ -23,7 +23,7 @@ def half_width(estimate: Estimate, noise: Noise, std_error: Floats) -> Floats:
     return width
 
 
-def detect(estimate: Estimate, noise: Noise) -> Bools:
+def detect(estimate: Estimate, noise: TallyNoise) -> Bools:
     """Which values are above zero, by Benjamini and Hochberg's procedure on the last axis."""
     chances = p_values(estimate, noise)
     ordered, tests = np.sort(chances), chances.shape[-1]
@@ -32,7 +32,7 @@ def detect(estimate: Estimate, noise: Noise) -> Bools:
     return np.asarray(chances <= bar, np.bool_)
 
 
-def p_values(estimate: Estimate, noise: Noise) -> Floats:
+def p_values(estimate: Estimate, noise: TallyNoise) -> Floats:
     """The chance of so large an estimate for an absent value, by saddlepoint approximation.
 
     The release noise is taken as equal draws of the largest weight that add up to its variance,

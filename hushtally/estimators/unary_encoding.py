@@ -1,7 +1,7 @@
 """The estimator of optimized unary encoding."""
 
 from hushtally.base.arrays import Floats
-from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.parts.bit_counts import BitCounts
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
@@ -14,14 +14,14 @@ class UnaryEncodingEstimator(Estimator[UnaryEncoding]):
     def _bits(self) -> BitCounts:
         return BitCounts(self.mechanism.rates)
 
-    def estimate(self, cells: Floats, noise: Noise) -> Estimate:
+    def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         return self._bits.estimate_each_bit(self.mechanism.values, cells[0], noise)
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         return self._bits.bit_variances(reports, cell_variance)
 
-    def traits(self, repeats: int) -> Traits:
-        return self._bits.traits(repeats)
+    def error_profile(self, repeats: int) -> ErrorProfile:
+        return self._bits.error_profile(repeats)
 
     def total_variance(self, cell_variance: float) -> float:
         return cell_variance

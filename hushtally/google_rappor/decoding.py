@@ -9,11 +9,11 @@ import numpy as np
 from hushtally.base.arrays import Ints
 from hushtally.base.text_files import FilePath, read_values
 from hushtally.errors import ConfigError, UsageError
-from hushtally.estimators.estimate import Noise
+from hushtally.estimators.estimate import TallyNoise
 from hushtally.google_rappor.inputs import read_counts, read_map, read_params
 from hushtally.mechanisms.parts.values import positions_in
 from hushtally.mechanisms.rappor import Rappor
-from hushtally.results.decode import fill
+from hushtally.results.decode import decode_cells
 from hushtally.results.model import Result
 from hushtally.results.render import to_csv
 
@@ -65,8 +65,8 @@ def decode_files(
         mechanism = _MappedRappor(**settings, candidates=candidates, set_bits=set_bits)
     else:
         mechanism = replace(mechanism, candidates=read_values(list_path))
-    blank = Result(metric="", mechanism=mechanism.name, window_start="", window_end="")
-    return fill(blank, mechanism, to_cells(counts)[None], (), [Noise()])
+    header = Result(metric="", mechanism=mechanism.name, window_start="", window_end="")
+    return decode_cells(header, mechanism, to_cells(counts)[None], (), [TallyNoise()])
 
 
 def to_cells(counts: Ints) -> Ints:

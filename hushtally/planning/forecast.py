@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from hushtally.config.model import Metric
-from hushtally.estimators.estimate import Estimate, Noise, Traits
-from hushtally.estimators.parts.hashed import MOST_PASSES, STANDS_OUT, room_to_fit
+from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
+from hushtally.estimators.parts.hashed import LARGE_COUNT_THRESHOLD, MOST_PASSES, most_fitted_values
 from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.tails import FALSE_DISCOVERY_RATE, p_values
 from hushtally.privacy.noise import ReleaseNoise
@@ -29,7 +29,7 @@ _UNLISTED_VALUES = 10_000  # taken to collide where there is no list
 
 
 @dataclass(frozen=True)
-class Errors:
+class CountErrors:
     """Standard errors in the count of a rare value."""
 
     reports: float
@@ -41,29 +41,29 @@ class Errors:
         return math.hypot(self.local, self.release)
 
     @property
-    def swamped(self) -> bool:
+    def release_dominates(self) -> bool:
         return self.total > 2 * self.local and self.release > _HARMLESS_SHARE * self.reports
 
 
-def expected_errors(metric: Metric, reports: float) -> Errors:
-    noise = Noise.of(ReleaseNoise.for_metric(metric))
+def expected_errors(metric: Metric, reports: float) -> CountErrors:
+    noise = TallyNoise.of(ReleaseNoise.for_metric(metric))
     local, release = estimator_for(metric.mechanism).variances(
         reports, noise.variance * metric.shape[0]
     )
-    return Errors(reports, math.sqrt(local), math.sqrt(release))
+    return CountErrors(reports, math.sqrt(local), math.sqrt(release))
 
 
 def noise_warning(metric: Metric, reports: int) -> str | None:
     reports = max(reports, 1)
     errors = expected_errors(metric, reports)
-    if not errors.swamped:
+    if not errors.release_dominates:
         return None
     cures = []
     for settings in estimator_for(metric.mechanism).cheaper_settings():
         changes: dict[str, Any] = dict(settings)
         smaller = replace(metric, mechanism=replace(metric.mechanism, **changes))
         after = expected_errors(smaller, reports)
-        if not after.swamped and after.total < errors.total:
+        if not after.release_dominates and after.total < errors.total:
             cures.append(", ".join(f"{key} = {value}" for key, value in settings.items()))
             break
     # The release's error falls as 1/epsilon, and the local one grows as the root of the reports.
@@ -95,27 +95,29 @@ class Forecast:
     values: int
 
     @cached_property
-    def _traits(self) -> Traits:
-        return estimator_for(self.metric.mechanism).traits(self.metric.max_reports_per_client)
+    def _profile(self) -> ErrorProfile:
+        return estimator_for(self.metric.mechanism).error_profile(
+            self.metric.max_reports_per_client
+        )
 
-    def errors(self, clients: int, share: float, *, as_fitted: bool = False) -> Errors:
+    def errors(self, clients: int, share: float, *, as_fitted: bool = False) -> CountErrors:
         """In the count of a value that this share of the clients holds."""
-        reports, traits = clients * self.metric.max_reports_per_client, self._traits
+        reports, profile = clients * self.metric.max_reports_per_client, self._profile
         rare, count = expected_errors(self.metric, reports), share * reports
-        absent = rare.local**2 * traits.repetition
+        absent = rare.local**2 * profile.repetition
         collisions, used, least_fitted = self._collisions(reports, absent + rare.release**2)
-        local = absent + collisions + count * traits.holder_variance * traits.repetition
+        local = absent + collisions + count * profile.holder_variance * profile.repetition
         # The fit costs its own values precision. From the others it takes some noise, and as
         # much of their counts.
         fitted = as_fitted or count >= least_fitted
         gain, bias = (1 / (1 - used), 0.0) if fitted else (1 - used, used * count)
         local = max(local, 0) * gain + bias**2
-        return Errors(reports, math.sqrt(local), rare.release * math.sqrt(gain))
+        return CountErrors(reports, math.sqrt(local), rare.release * math.sqrt(gain))
 
     def assumption(self) -> str | None:
         """What the error depends on that no configuration tells."""
-        sentences = [self._traits.assumption] if self._traits.assumption else []
-        if self._traits.hash_freedom:
+        sentences = [self._profile.assumption] if self._profile.assumption else []
+        if self._profile.hash_freedom:
             sentences.append(
                 f"Hash collisions are predicted for {self._colliding:,} values whose counts fall "
                 "as 1/rank (Zipf's law), and for typical hashes. Other counts, or common values "
@@ -132,16 +134,16 @@ class Forecast:
 
         Then the share of the table's freedom that the fit uses, and the least count in the fit.
         """
-        freedom, values = self._traits.hash_freedom, self._colliding
+        freedom, values = self._profile.hash_freedom, self._colliding
         if not freedom or values < 2:
             return 0, 0, 0
         top = reports / (special.digamma(values + 1) + np.euler_gamma)
-        room = min(values, room_to_fit(freedom)) if self._traits.fits_collisions else 0
+        room = min(values, most_fitted_values(freedom)) if self._profile.fits_collisions else 0
         fitted = 0
         # As in the decoder, taking out the values that stand out lets the next ones stand out.
         for _ in range(MOST_PASSES + 1):
             squares = top**2 * (special.zeta(2, fitted + 1) - special.zeta(2, values + 1))
-            least = STANDS_OUT * math.sqrt(noise + squares / freedom)
+            least = LARGE_COUNT_THRESHOLD * math.sqrt(noise + squares / freedom)
             fitted = min(int(top / least), room)
         return float(squares / freedom), fitted / freedom, max(least, top / (room + 1))
 
@@ -153,8 +155,8 @@ class Forecast:
         """
         # The decoder tests every value as though it were in the fit.
         held, absent = (self.errors(clients, each, as_fitted=True) for each in (share, 0))
-        noise = Noise.of(ReleaseNoise.for_metric(self.metric))
-        weight = self._traits.largest_weight
+        noise = TallyNoise.of(ReleaseNoise.for_metric(self.metric))
+        weight = self._profile.largest_weight
         laplace = min(weight**2 * noise.variance * held.release**2 / max(held.total**4, 1e-300), 1)
         margin = _NORMAL_MARGIN + (_LAPLACE_MARGIN - _NORMAL_MARGIN) * laplace
         unlucky = Estimate(
@@ -165,7 +167,7 @@ class Forecast:
             absent_variance=absent.local**2,
             release_variance=held.release**2,
             largest_weight=weight,
-            skew=self._traits.skew,
+            skew=self._profile.skew,
         )
         return bool(p_values(unlucky, noise)[0] <= FALSE_DISCOVERY_RATE * min(2 / self.values, 1))
 

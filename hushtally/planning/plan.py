@@ -23,7 +23,7 @@ from hushtally.planning.exposure import (
     unspent_plan,
 )
 from hushtally.planning.forecast import ASSUMED_REPORTS, MOST_CLIENTS, Forecast, noise_warning
-from hushtally.planning.recommendation import Recommendation, ranked_rivals, recommend
+from hushtally.planning.recommendation import Recommendation, ranked_alternatives, recommend
 
 _LARGEST_RELEASE_EPSILON = 10**7  # so that 30 days of it are a valid budget
 
@@ -106,7 +106,7 @@ def plan_from_numbers(
         release_epsilon=release_epsilon,
         max_reports_per_client=reports_per_day,
     )
-    best = ranked_rivals(draft, clients, share)[0][1]
+    best = ranked_alternatives(draft, clients, share)[0][1]
     if isinstance(best.mechanism, LocalHashing):
         best = replace(best, mechanism=replace(best.mechanism, candidates=listed))
     planned = _metric_plan(best, clients, share, group, recommend(draft, clients, share, budget))

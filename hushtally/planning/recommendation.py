@@ -26,7 +26,7 @@ class Recommendation:
     block: str
 
 
-def _rivals(mechanism: Mechanism) -> Iterator[Mechanism]:
+def _alternatives(mechanism: Mechanism) -> Iterator[Mechanism]:
     """Those that answer the same question at the same local epsilon."""
     epsilon = min(max(mechanism.epsilon, 1e-6), 100)
     # Only hashing lets a client hold a value that is not listed.
@@ -38,14 +38,14 @@ def _rivals(mechanism: Mechanism) -> Iterator[Mechanism]:
         yield LocalHashing(cohorts=cohorts, local_epsilon=epsilon)
 
 
-def ranked_rivals(metric: Metric, clients: int, share: float) -> list[tuple[float, Metric]]:
+def ranked_alternatives(metric: Metric, clients: int, share: float) -> list[tuple[float, Metric]]:
     """By the standard error in the share."""
     values, ranked = len(estimator_for(metric.mechanism).listed), []
-    for mechanism in _rivals(metric.mechanism):
+    for mechanism in _alternatives(metric.mechanism):
         with suppress(ConfigError):  # its tally is too large
-            rival = replace(metric, mechanism=mechanism)
-            errors = Forecast(rival, values).errors(clients, share)
-            ranked.append((errors.total / errors.reports, rival))
+            alternative = replace(metric, mechanism=mechanism)
+            errors = Forecast(alternative, values).errors(clients, share)
+            ranked.append((errors.total / errors.reports, alternative))
     return sorted(ranked, key=lambda pair: pair[0])
 
 
@@ -54,11 +54,11 @@ def recommend(
 ) -> Recommendation | None:
     """None unless clients hold strings, as the rivals' do, and these are listed."""
     listed = getattr(metric.mechanism, "values", ()) or getattr(metric.mechanism, "candidates", ())
-    if not listed or not (ranked := ranked_rivals(metric, clients, share)):
+    if not listed or not (ranked := ranked_alternatives(metric, clients, share)):
         return None
     std_errors: dict[str, float] = {}
-    for error, rival in ranked:
-        std_errors.setdefault(rival.mechanism.name, error)
+    for error, alternative in ranked:
+        std_errors.setdefault(alternative.mechanism.name, error)
     best = ranked[0][1]
     if new_budget is None:
         # The ledger refuses a changed mechanism under the old name.

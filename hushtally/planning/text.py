@@ -10,7 +10,7 @@ from hushtally.planning.forecast import MOST_CLIENTS, POWER
 from hushtally.planning.plan import Detection, MetricPlan, Plan
 from hushtally.results.render import table
 
-_WORTH_A_CHANGE = 0.95  # of the present error
+_CLEARLY_BETTER = 0.95  # of the present error
 
 
 def plan_text(plan: Plan, *, is_new: bool) -> str:
@@ -50,7 +50,7 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
     if plan.assumption:
         yield _wrap(plan.assumption)
     if best := plan.best:
-        if is_new or best.std_errors[best.mechanism] < _WORTH_A_CHANGE * plan.std_error.total:
+        if is_new or best.std_errors[best.mechanism] < _CLEARLY_BETTER * plan.std_error.total:
             rows = ([name, _percent(error)] for name, error in best.std_errors.items())
             yield table(("mechanism", "standard error"), rows)
             use = "" if is_new else f", in place of {plan.metric}"

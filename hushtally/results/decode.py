@@ -11,7 +11,7 @@ from hushtally.base.times import format_time
 from hushtally.config.model import Metric
 from hushtally.estimators import tails
 from hushtally.estimators.consistency import at_most, norm_sub, split_by_segment
-from hushtally.estimators.estimate import Estimate, Noise
+from hushtally.estimators.estimate import Estimate, TallyNoise
 from hushtally.estimators.parts.mixture import Mixture
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.interface import Mechanism
@@ -26,7 +26,7 @@ _ENOUGH_TO_LEARN_FROM = 20  # values
 
 def decode(metric: Metric, tally: Tally | Release) -> Result:
     """Estimates for one window. Only those of a Release are safe to publish."""
-    blank = Result(
+    header = Result(
         metric=metric.name,
         mechanism=metric.mechanism.name,
         window_start=format_time(tally.window),
@@ -35,17 +35,17 @@ def decode(metric: Metric, tally: Tally | Release) -> Result:
     scale, segments = 0.0, metric.segments
     if isinstance(tally, Release):
         scale, segments = tally.noise_scale, tally.segments
-        blank = replace(blank, revision=tally.revision, guarantee=guarantee_of(metric, tally))
-    noise = Noise.of(ReleaseNoise(scale), metric.max_reports_per_client)
-    return fill(blank, metric.mechanism, tally.cells, segments, [noise] * len(tally.cells))
+        header = replace(header, revision=tally.revision, guarantee=guarantee_of(metric, tally))
+    noise = TallyNoise.of(ReleaseNoise(scale), metric.max_reports_per_client)
+    return decode_cells(header, metric.mechanism, tally.cells, segments, [noise] * len(tally.cells))
 
 
-def fill(
-    blank: Result,
+def decode_cells(
+    header: Result,
     mechanism: Mechanism,
     cells: Ints,
     segments: Sequence[str],
-    noises: Sequence[Noise],
+    noises: Sequence[TallyNoise],
 ) -> Result:
     """Completes a result from cells whose first axis, like `noises`, runs over segments."""
     noise = replace(noises[0], variance=sum(each.variance for each in noises))
@@ -58,34 +58,34 @@ def fill(
     ]
     if whole.mean_up_to is not None:
         sources = zip(("", *segments), (whole, *parts), (noise, *noises), strict=False)
-        means = tuple(_mean_row(blank, whole.mean_up_to, *each) for each in sources)
-        return replace(blank, noisy_total=round(whole.total), means=means)
+        means = tuple(_mean_row(header, whole.mean_up_to, *each) for each in sources)
+        return replace(header, noisy_total=round(whole.total), means=means)
     total = max(min(whole.total, round(whole.total)), 0)
-    counts = _consistent(whole, total)
+    counts = _consistent_counts(whole, total)
     segment_rows: list[Row] = []
     if segments:
         sizes = norm_sub(np.array([part.total for part in parts]), total)
-        guesses = np.stack([_consistent(*pair) for pair in zip(parts, sizes, strict=True)])
+        guesses = np.stack([_consistent_counts(*pair) for pair in zip(parts, sizes, strict=True)])
         table = _round_down(split_by_segment(counts, guesses, sizes))
         counts = table.sum(axis=0).round(_PLACES)
         for segment in zip(segments, parts, noises, table, sizes, strict=True):
-            segment_rows.extend(_rows(blank, *segment))
+            segment_rows.extend(_rows(header, *segment))
     return replace(
-        blank,
+        header,
         noisy_total=round(whole.total),
         unlisted=_unlisted(whole),
         fit=whole.fit,
-        warnings=blank.warnings + whole.warnings,
-        estimates=(*_rows(blank, "", whole, noise, counts, total), *segment_rows),
+        warnings=header.warnings + whole.warnings,
+        estimates=(*_rows(header, "", whole, noise, counts, total), *segment_rows),
     )
 
 
-def _consistent(estimate: Estimate, total: float) -> Floats:
-    best = _shrunk(estimate, total) if estimate.best is None else estimate.best
+def _consistent_counts(estimate: Estimate, total: float) -> Floats:
+    best = _posterior_means(estimate, total) if estimate.best is None else estimate.best
     return _round_down(norm_sub(best, total) if estimate.complete else at_most(best, total))
 
 
-def _shrunk(estimate: Estimate, total: float) -> Floats:
+def _posterior_means(estimate: Estimate, total: float) -> Floats:
     """Posterior means. Where the counts are small, Norm-Sub alone keeps too much of the noise."""
     if len(estimate.raw) < _ENOUGH_TO_LEARN_FROM or total < 1:
         return estimate.raw
@@ -105,41 +105,48 @@ def _round_down(counts: Floats) -> Floats:
 
 
 def _rows(
-    blank: Result, segment: str, estimate: Estimate, noise: Noise, counts: Floats, total: float
+    header: Result,
+    segment: str,
+    estimate: Estimate,
+    noise: TallyNoise,
+    counts: Floats,
+    total: float,
 ) -> Iterator[Row]:
     raw = estimate.raw
     std_error = np.sqrt(np.zeros_like(raw) + estimate.local_variance + estimate.release_variance)
-    reach = tails.half_width(estimate, noise, std_error)
+    half_width = tails.half_width(estimate, noise, std_error)
     columns = (
         counts,
         np.floor(counts / max(total, 1) * 1e9) / 1e9,
         raw.round(_PLACES),
         std_error.round(_PLACES),
-        np.minimum((raw - reach).round(_PLACES).clip(0), counts),
-        np.maximum((raw + reach).round(_PLACES), counts),
+        np.minimum((raw - half_width).round(_PLACES).clip(0), counts),
+        np.maximum((raw + half_width).round(_PLACES), counts),
         tails.detect(estimate, noise),
     )
-    key = _key(blank, segment)
+    key = _key(header, segment)
     for cells in zip(estimate.values, *(column.tolist() for column in columns), strict=True):
         yield Row(*key, *cells)
 
 
 def _mean_row(
-    blank: Result, maximum: float, segment: str, estimate: Estimate, noise: Noise
+    header: Result, maximum: float, segment: str, estimate: Estimate, noise: TallyNoise
 ) -> MeanRow:
     error = np.sqrt(np.zeros(1) + estimate.local_variance + estimate.release_variance)
     sums = (estimate.raw[0], error[0], tails.half_width(estimate, noise, error)[0])
-    raw, std_error, reach = (float(each) * maximum / max(estimate.total, 1) for each in sums)
+    raw, std_error, half_width = (float(each) * maximum / max(estimate.total, 1) for each in sums)
     if estimate.total < max(4 * math.sqrt(noise.variance), 1):
         # A total that noise alone could make is nothing to divide by.
-        raw, std_error, reach = maximum / 2, maximum / 2, maximum
-    mean, low, high = (min(max(each, 0.0), maximum) for each in (raw, raw - reach, raw + reach))
+        raw, std_error, half_width = maximum / 2, maximum / 2, maximum
+    mean, low, high = (
+        min(max(each, 0.0), maximum) for each in (raw, raw - half_width, raw + half_width)
+    )
     numbers = (round(each, _PLACES) for each in (mean, raw, std_error, low, high))
-    return MeanRow(*_key(blank, segment), max(round(estimate.total), 0), *numbers)
+    return MeanRow(*_key(header, segment), max(round(estimate.total), 0), *numbers)
 
 
-def _key(blank: Result, segment: str) -> tuple[str, str, str, int, str]:
-    return blank.metric, blank.window_start, blank.window_end, blank.revision, segment
+def _key(header: Result, segment: str) -> tuple[str, str, str, int, str]:
+    return header.metric, header.window_start, header.window_end, header.revision, segment
 
 
 def _unlisted(estimate: Estimate) -> Unlisted:
@@ -148,8 +155,8 @@ def _unlisted(estimate: Estimate) -> Unlisted:
     if estimate.total <= 0:
         return Unlisted(0, 0, 1)
     count, variance = estimate.unlisted
-    reach = tails.NORMAL_95 * np.sqrt(variance)
-    shares = np.array([count, count - reach, count + reach]) / estimate.total
+    half_width = tails.NORMAL_95 * np.sqrt(variance)
+    shares = np.array([count, count - half_width, count + half_width]) / estimate.total
     return Unlisted(*shares.clip(0, 1).round(_PLACES).tolist())
 
 

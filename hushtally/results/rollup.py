@@ -13,11 +13,11 @@ from hushtally.base.times import DAY, LATEST, format_span, format_time
 from hushtally.base.windows import Windows
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
-from hushtally.estimators.estimate import Noise
+from hushtally.estimators.estimate import TallyNoise
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import Release
-from hushtally.results.decode import fill, guarantee_of
+from hushtally.results.decode import decode_cells, guarantee_of
 from hushtally.results.model import Gap, GapReason, RolledUp, Rollup
 
 _WEEK = 7 * DAY
@@ -37,7 +37,7 @@ def rolled_up(
         known: dict[int, GapReason | None] = dict.fromkeys(withheld, "withheld")
         known |= dict.fromkeys(summed)
         gaps = tuple(_gaps(windows, start, start + span, since, until, known))
-        blank = RolledUp(
+        header = RolledUp(
             metric=metric.name,
             mechanism=metric.mechanism.name,
             window_start=format_time(start),
@@ -46,7 +46,7 @@ def rolled_up(
             rollup=Rollup(len(summed), span // windows.length, gaps),
         )
         keys = ((metric.name, window, revisions[window]) for window in summed)
-        yield _decode_sum(blank, metric, map(ledger.release, keys))
+        yield _decode_sum(header, metric, map(ledger.release, keys))
 
 
 def spans_of(windows: Windows, span: int) -> Windows:
@@ -67,17 +67,17 @@ def spans_of(windows: Windows, span: int) -> Windows:
     return Windows(start=start, length=span, lateness=windows.lateness)
 
 
-def _decode_sum(blank: RolledUp, metric: Metric, releases: Iterable[Release]) -> RolledUp:
+def _decode_sum(header: RolledUp, metric: Metric, releases: Iterable[Release]) -> RolledUp:
     cap = metric.max_reports_per_client
     cells: dict[str, Ints] = defaultdict(lambda: np.zeros(metric.mechanism.shape, np.int64))
-    noises: dict[str, Noise] = defaultdict(lambda: Noise(repeats=0))
+    noises: dict[str, TallyNoise] = defaultdict(lambda: TallyNoise(repeats=0))
     epsilon, sensitivity, widest = Decimal(0), 0, 0.0
     for release in releases:
         draw = ReleaseNoise(release.noise_scale).variance
         for segment, part in zip(release.segments or ("",), release.cells, strict=True):
             cells[segment] += part
             so_far = noises[segment]
-            noises[segment] = Noise(
+            noises[segment] = TallyNoise(
                 so_far.variance + draw, max(so_far.largest_draw, draw), so_far.repeats + cap
             )
         epsilon += release.epsilon
@@ -86,19 +86,19 @@ def _decode_sum(blank: RolledUp, metric: Metric, releases: Iterable[Release]) ->
     guarantee = replace(
         guarantee_of(metric, release),
         release_epsilon=epsilon,
-        max_reports_per_client=cap * blank.rollup.windows_summed,
+        max_reports_per_client=cap * header.rollup.windows_summed,
         sensitivity=sensitivity,
         noise_scale=widest,
     )
-    filled = fill(
-        replace(blank, guarantee=guarantee),
+    decoded = decode_cells(
+        replace(header, guarantee=guarantee),
         metric.mechanism,
         np.stack(list(cells.values())),
         list(filter(None, cells)),
         list(noises.values()),
     )
-    assert isinstance(filled, RolledUp)
-    return filled
+    assert isinstance(decoded, RolledUp)
+    return decoded
 
 
 def _gaps(

@@ -11,7 +11,7 @@ import numpy as np
 from hushtally.base.times import DAY
 from hushtally.base.windows import Windows
 from hushtally.config.model import Budget, Config, Metric
-from hushtally.estimators.estimate import Noise
+from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.tails import detect
 from hushtally.mechanisms.interface import Mechanism
@@ -152,7 +152,7 @@ class Trials:
 def raw_and_detected(metric, tallies, generator):
     """The two columns that `publish` gives for each tally, at a fraction of the cost."""
     scale = metric.sensitivity / float(metric.release_epsilon)
-    noise, sampler = Noise.of(ReleaseNoise(scale)), seeded_laplace(generator)
+    noise, sampler = TallyNoise.of(ReleaseNoise(scale)), seeded_laplace(generator)
     estimates = [
         estimator_for(metric.mechanism).estimate(sampler(cells, scale).astype(float), noise)
         for cells in tallies

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from hushtally.audit.local import audit_local
-from hushtally.estimators.estimate import Noise
+from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.randomized_response import RandomizedResponseEstimator
 from hushtally.estimators.registry import ESTIMATORS, estimator_for
@@ -79,9 +79,9 @@ def test_the_defaults_give_a_plan_and_an_audit_that_says_what_it_left_out(monkey
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_the_total_has_its_stated_release_noise(case):
     mechanism, cells = case.mechanism, np.full(case.mechanism.shape, 100.0)
-    before = estimator_for(mechanism).estimate(cells, Noise(1, 1)).total
+    before = estimator_for(mechanism).estimate(cells, TallyNoise(1, 1)).total
     cells.flat[-1] += 1
     # The total gives one weight to all the cells that it reads, and the last is among them.
-    weight = estimator_for(mechanism).estimate(cells, Noise(1, 1)).total - before
+    weight = estimator_for(mechanism).estimate(cells, TallyNoise(1, 1)).total - before
     cells_read = before / 100 / weight
     assert estimator_for(mechanism).total_variance(3) == pytest.approx(3 * cells_read * weight**2)

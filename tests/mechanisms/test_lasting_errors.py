@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hushtally.estimators.estimate import Noise
+from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
@@ -11,11 +11,11 @@ from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
 from hushtally.privacy.noise import ReleaseNoise
-from hushtally.results.decode import fill
+from hushtally.results.decode import decode_cells
 from hushtally.results.model import Result
 from tests.mechanisms.contract import seeded_laplace, tally_of
 
-BLANK = Result(metric="m", mechanism="", window_start="", window_end="")
+HEADER = Result(metric="m", mechanism="", window_start="", window_end="")
 WINDOWS = 7
 
 
@@ -27,7 +27,9 @@ def summed(mechanism, population, seed, windows=WINDOWS):
         exact = tally_of(mechanism, population, generator, np.random.default_rng([seed, 2]))
         cells += seeded_laplace(generator)(exact, scale)
     draw = ReleaseNoise(scale).variance
-    return fill(BLANK, mechanism, cells[None], (), [Noise(windows * draw, draw, windows)])
+    return decode_cells(
+        HEADER, mechanism, cells[None], (), [TallyNoise(windows * draw, draw, windows)]
+    )
 
 
 def scores(results, population, windows):

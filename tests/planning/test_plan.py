@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hushtally.config.load import load_config
-from hushtally.estimators.estimate import Noise
+from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
@@ -156,7 +156,7 @@ def test_collisions_are_predicted_for_the_population_that_the_plan_names(mechani
 def test_heavy_hitters_are_planned_for_a_string_of_full_length():
     mechanism = HeavyHitters(max_length=3, threshold=0.1, cohorts=32, local_epsilon=3)
     population = {"abc": 400, "x": 400} | zipf([f"{rank:03}" for rank in range(30)], 1200)
-    generator, noise = np.random.default_rng(1), Noise.of(ReleaseNoise(1))
+    generator, noise = np.random.default_rng(1), TallyNoise.of(ReleaseNoise(1))
     tallies = (tally_of(mechanism, population, generator) for _ in range(TRIALS))
     noisy = (seeded_laplace(generator)(each, 1).astype(float) for each in tallies)
     raw = np.array(

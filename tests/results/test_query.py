@@ -14,14 +14,14 @@ from hushtally.base.times import parse_span, parse_time
 from hushtally.base.windows import Windows
 from hushtally.config.load import load_config
 from hushtally.errors import UsageError
-from hushtally.estimators.estimate import Noise
+from hushtally.estimators.estimate import TallyNoise
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
-from hushtally.results.decode import decode, fill
+from hushtally.results.decode import decode, decode_cells
 from hushtally.results.model import Result
 from hushtally.results.publishing import publish
 from hushtally.results.query import with_candidates
@@ -170,9 +170,9 @@ def test_each_segment_carries_the_noise_of_its_own_windows(tmp_path):
         second = charge(ledger, 1, fill=90, metric="home")
         [result] = rolled_up(ledger, config.metrics["home"], parse_span("2d"))
     wide, narrow = (ReleaseNoise(each.noise_scale).variance for each in (first, second))
-    noises = [Noise(wide + narrow, wide, 4), Noise(narrow, narrow, 2)]
+    noises = [TallyNoise(wide + narrow, wide, 4), TallyNoise(narrow, narrow, 2)]
     cells = np.stack([np.full((1, 21), 190), np.full((1, 21), 90)])
-    expected = fill(result, config.metrics["home"].mechanism, cells, ("a", "b"), noises)
+    expected = decode_cells(result, config.metrics["home"].mechanism, cells, ("a", "b"), noises)
     assert result.estimates == expected.estimates
     assert result.guarantee.release_epsilon == Decimal(5)
 
@@ -265,7 +265,7 @@ def test_intervals_cover_when_the_same_clients_report_every_hour(tmp_path, keys,
         assert len(rows) == trials * len(VALUES)
         return np.mean([row.low <= hours * count <= row.high for row, count in rows])
 
-    blank = Result(metric="home", mechanism="rappor", window_start="", window_end="")
+    header = Result(metric="home", mechanism="rappor", window_start="", window_end="")
     forgetful = []
     with Ledger(config) as ledger:
         for trial in range(trials):
@@ -276,7 +276,9 @@ def test_intervals_cover_when_the_same_clients_report_every_hour(tmp_path, keys,
             ledger.charge(offers, 1.0)
             cells = np.sum([offer.cells for offer in offers], axis=0, dtype=np.int64)
             draw = ReleaseNoise(offers[0].noise_scale).variance
-            forgetful.append(fill(blank, metric.mechanism, cells, (), [Noise(hours * draw, draw)]))
+            forgetful.append(
+                decode_cells(header, metric.mechanism, cells, (), [TallyNoise(hours * draw, draw)])
+            )
         spans = list(rolled_up(ledger, metric, hours * 3600))
     print(f"coverage {coverage(spans):.1%}, and {coverage(forgetful):.1%} without repeats")
     assert coverage(spans) >= 0.93

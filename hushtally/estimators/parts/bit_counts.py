@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from hushtally.base.arrays import Floats
-from hushtally.estimators.estimate import Estimate, Noise, Traits
+from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.mechanisms.parts.bit_rates import BitRates
 
 Number = TypeVar("Number", float, Floats)
@@ -37,16 +37,18 @@ class BitCounts:
         weights = self.sign_weight**2 + self.count_weight**2
         return reports * self.variance(0.0), cell_variance * weights
 
-    def traits(self, repeats: int, hashes: int = 1) -> Traits:
+    def error_profile(self, repeats: int, hashes: int = 1) -> ErrorProfile:
         """Of a count that is read from so many bits."""
-        return Traits(
+        return ErrorProfile(
             holder_variance=(self.variance(1.0) - self.variance(0.0)) / hashes,
             largest_weight=max(abs(self.sign_weight), abs(self.count_weight)) / hashes,
             skew=max(2 * self.count_weight, 0) / hashes,
             repetition=self.variance(0.0, repeats) / self.variance(0.0),
         )
 
-    def estimate_each_bit(self, values: Sequence[str], cells: Floats, noise: Noise) -> Estimate:
+    def estimate_each_bit(
+        self, values: Sequence[str], cells: Floats, noise: TallyNoise
+    ) -> Estimate:
         """For one bit a value, from their sums of signs followed by the count."""
         total = float(cells[-1])
         reports = max(total, 0)

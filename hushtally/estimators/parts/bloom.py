@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hushtally.base.arrays import Floats, Ints
-from hushtally.estimators.estimate import Estimate, Fit, Noise
+from hushtally.estimators.estimate import Estimate, Fit, TallyNoise
 from hushtally.estimators.parts.bit_counts import BitCounts
 from hushtally.estimators.parts.empirical_bayes import empirical_bayes
 from hushtally.estimators.parts.equations import Equations
@@ -21,7 +21,7 @@ def fit_candidates(
     set_bits: Ints,
     bit_counts: BitCounts,
     cells: Floats,
-    noise: Noise,
+    noise: TallyNoise,
     decoder: str,
 ) -> Estimate:
     """`set_bits[v, j]` lists the bits that candidate v sets in cohort j, with -1 for none."""
@@ -44,7 +44,7 @@ def fit_candidates(
     # Any one of such a group may hold all of its count, or none.
     ambiguity = np.where(share < 1, (raw * (1 - share)) ** 2, 0)
     unlisted = float(solution.raw[-1]), float(solution.variance[-1])
-    doubts = list(_doubts(total, unlisted, fit))
+    misfit = list(_misfit_warnings(total, unlisted, fit))
     return Estimate(
         values=candidates,
         total=total,
@@ -58,7 +58,7 @@ def fit_candidates(
         best=best[group] * share,
         unlisted=unlisted,
         fit=fit,
-        warnings=(*doubts, *_look_alikes(candidates, group, sizes)),
+        warnings=(*misfit, *_indistinguishable_warnings(candidates, group, sizes)),
     )
 
 
@@ -73,7 +73,7 @@ def _is_mostly_unlisted(total: float, unlisted: tuple[float, float]) -> bool:
     return total > 0 and unlisted[0] - 2 * math.sqrt(unlisted[1]) > total / 2
 
 
-def _doubts(total: float, unlisted: tuple[float, float], fit: Fit | None) -> Iterator[str]:
+def _misfit_warnings(total: float, unlisted: tuple[float, float], fit: Fit | None) -> Iterator[str]:
     signs = []
     if _is_mostly_unlisted(total, unlisted):
         signs.append(f"about {min(unlisted[0] / total, 1):.0%} of the reports hold other values")
@@ -87,7 +87,9 @@ def _doubts(total: float, unlisted: tuple[float, float], fit: Fit | None) -> Ite
         )
 
 
-def _look_alikes(candidates: Sequence[str], group: Ints, sizes: Ints) -> Iterator[str]:
+def _indistinguishable_warnings(
+    candidates: Sequence[str], group: Ints, sizes: Ints
+) -> Iterator[str]:
     alike = np.flatnonzero(sizes > 1)
     for each in alike[:_NAMES_SHOWN]:
         names = [repr(candidates[member]) for member in np.flatnonzero(group == each).tolist()]
@@ -101,7 +103,7 @@ def _look_alikes(candidates: Sequence[str], group: Ints, sizes: Ints) -> Iterato
 
 
 def _equations(
-    set_bits: Ints, cohort_shares: Floats, bit_counts: BitCounts, cells: Floats, noise: Noise
+    set_bits: Ints, cohort_shares: Floats, bit_counts: BitCounts, cells: Floats, noise: TallyNoise
 ) -> Equations:
     """One equation for each bit of each cohort."""
     candidates, cohorts, hashes = set_bits.shape
@@ -129,7 +131,7 @@ def _equations(
     )
 
 
-def _cohort_shares(counts: Floats, noise: Noise) -> Floats:
+def _cohort_shares(counts: Floats, noise: TallyNoise) -> Floats:
     """The observed shares, unless noise in them would bias the fit and equal ones explain them."""
     mean = float(counts.mean())
     precise = noise.variance < (mean / 50) ** 2

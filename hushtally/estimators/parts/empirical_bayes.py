@@ -8,7 +8,7 @@ import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators.estimate import Fit
-from hushtally.estimators.parts.equations import Equations, Evidence, Solution
+from hushtally.estimators.parts.equations import Equations, MarginalEstimates, Solution
 from hushtally.estimators.parts.least_squares import (
     dispersion_of,
     fit_of,
@@ -37,37 +37,37 @@ def _propagate(equations: Equations) -> tuple[Solution, Fit, Floats]:
     mean = np.full(unknowns, equations.total / unknowns)
     prior = np.full(unknowns, spread_of_counts(equations, mean))
     prior[-1] = equations.scale**2  # the unlisted count is no candidate, and learns no prior
-    evidence, dispersion = Evidence(equations, mean, prior, rough=True), 1.0
+    marginals, dispersion = MarginalEstimates(equations, mean, prior, rough=True), 1.0
     # Counts far below the noise cannot be told from zero, but many of them can add up.
-    smallest = float(np.sqrt(np.median(evidence.variance[:-1]))) / 4
+    smallest = float(np.sqrt(np.median(marginals.variance[:-1]))) / 4
     mixture = Mixture(min(smallest, equations.scale / 4), equations.scale)
     rounds = int(np.clip(_WORK / min(equations.design.shape) ** 3, _FEWEST_ROUNDS, _MOST_ROUNDS))
     moved = np.inf
     for number in range(rounds):
-        seen, variance = evidence.raw[:-1], evidence.variance[:-1] * dispersion
+        seen, variance = marginals.raw[:-1], marginals.variance[:-1] * dispersion
         mixture.learn(seen, variance, steps=max(200 // rounds, 1))
         target, spread = mixture.moments(seen, variance)
         # A posterior wider than the evidence would need a negative variance to stand in.
         spread = spread.clip(1e-4 * variance, 0.99 * variance)
         if number:
             current = prior[:-1] * variance / (prior[:-1] + variance)
-            target += (1 - _DAMPING) * (evidence.posterior_mean[:-1] - target)
+            target += (1 - _DAMPING) * (marginals.posterior_mean[:-1] - target)
             spread += (1 - _DAMPING) * (current - spread)
         prior = np.append(spread * variance / (variance - spread), prior[-1])
         mean = np.append(target + prior[:-1] * (target - seen) / variance, mean[-1])
-        dispersion = dispersion_of(fit_of(equations, evidence))
+        dispersion = dispersion_of(fit_of(equations, marginals))
         is_last = number == rounds - 1 or moved < _SETTLED
-        evidence = Evidence(equations, mean, prior / dispersion, rough=not is_last)
+        marginals = MarginalEstimates(equations, mean, prior / dispersion, rough=not is_last)
         if is_last:
             break
-        moved = float((abs(evidence.raw[:-1] - seen) / np.sqrt(variance)).max())
-    solution = evidence.solution(dispersion)
+        moved = float((abs(marginals.raw[:-1] - seen) / np.sqrt(variance)).max())
+    solution = marginals.solution(dispersion)
     # An error in the learned prior moves all small counts alike, and the unlisted count back.
     variance = solution.variance[:-1] + 1e-9
     leaning = variance / (variance + prior[:-1])
     solution.local_variance[-1] += leaning.sum() ** 2 / (leaning / variance).sum()
     return (
         solution,
-        fit_of(equations, evidence),
+        fit_of(equations, marginals),
         mixture.medians(solution.raw[:-1], variance),
     )

@@ -97,7 +97,7 @@ class Solution:
         return self.local_variance + self.release_variance
 
 
-class Evidence:
+class MarginalEstimates:
     """For each count, its estimate under a flat prior on itself and Gaussian ones on the others."""
 
     def __init__(

@@ -11,12 +11,12 @@ from hushtally.base.hashing import Keys, buckets_of
 _CELLS_PER_STEP = 1 << 16  # so that the hashing stays in the cache
 _MOST_FITTED = 2000
 MOST_PASSES = 6
-STANDS_OUT = 3.5  # standard errors
+LARGE_COUNT_THRESHOLD = 3.5  # standard errors
 _MOST_STEPS = 12
 _HARMLESS = 0.001  # collisions that add this share to the variance are not worth a fit
 
 
-def room_to_fit(freedom: int) -> int:
+def most_fitted_values(freedom: int) -> int:
     """How many values are fitted at most, in a table with so many independent cells."""
     return min(_MOST_FITTED, freedom // 8)
 
@@ -82,9 +82,9 @@ def read_table(
         known = np.flatnonzero(fitted)
         waiting = np.where(fitted == 0, counts, 0)
         # A value that merely shares a few cells with the largest must not come in with it.
-        least = max(STANDS_OUT * math.sqrt(spread()), waiting.max(initial=0) / 4)
+        least = max(LARGE_COUNT_THRESHOLD * math.sqrt(spread()), waiting.max(initial=0) / 4)
         new = np.flatnonzero(waiting > least)
-        room = room_to_fit(freedom) - len(known)
+        room = most_fitted_values(freedom) - len(known)
         new = new[np.argsort(-waiting[new], kind="stable")[:room]]
         if waiting[new] @ waiting[new] / freedom <= _HARMLESS * variance:
             break

@@ -6,7 +6,7 @@ import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.base.hashing import Keys
-from hushtally.estimators.estimate import Traits
+from hushtally.estimators.estimate import ErrorProfile
 from hushtally.estimators.parts.hashed import read_table
 from hushtally.mechanisms.parts.response import HashedResponse
 
@@ -42,9 +42,9 @@ class HashedCounts:
             self.response.cohorts * cell_variance * weight,
         )
 
-    def traits(self, levels: int = 1) -> Traits:
+    def error_profile(self, levels: int = 1) -> ErrorProfile:
         """Of a count that is read from the clients at one of so many levels."""
-        return Traits(
+        return ErrorProfile(
             holder_variance=levels * self.holder_variance + levels - 1,
             largest_weight=levels * self.largest_weight,
             skew=levels * self.skew,

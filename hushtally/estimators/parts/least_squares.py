@@ -7,10 +7,10 @@ from scipy import sparse
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators.estimate import Fit
-from hushtally.estimators.parts.equations import Equations, Evidence, Solution
+from hushtally.estimators.parts.equations import Equations, MarginalEstimates, Solution
 
 _ROUNDS = 3
-_STANDS_OUT = 3.5  # standard errors
+_LARGE_COUNT_THRESHOLD = 3.5  # standard errors
 
 
 def least_squares(equations: Equations) -> tuple[Solution, Fit | None]:
@@ -19,14 +19,14 @@ def least_squares(equations: Equations) -> tuple[Solution, Fit | None]:
     if not equations.is_determined:
         return _ridge(equations, mean), None
     # A prior this wide matters only to counts that the equations cannot tell apart.
-    evidence = Evidence(equations, mean, np.full(unknowns, 10 * equations.scale**2))
-    fit = fit_of(equations, evidence)
-    return evidence.solution(dispersion_of(fit)), fit
+    marginals = MarginalEstimates(equations, mean, np.full(unknowns, 10 * equations.scale**2))
+    fit = fit_of(equations, marginals)
+    return marginals.solution(dispersion_of(fit)), fit
 
 
-def fit_of(equations: Equations, evidence: Evidence) -> Fit:
-    freedom = max(round(equations.informative_rows - evidence.parameters), 1)
-    return Fit(round(equations.chi_square(evidence.posterior_mean), 3), freedom)
+def fit_of(equations: Equations, marginals: MarginalEstimates) -> Fit:
+    freedom = max(round(equations.informative_rows - marginals.parameters), 1)
+    return Fit(round(equations.chi_square(marginals.posterior_mean), 3), freedom)
 
 
 def dispersion_of(fit: Fit) -> float:
@@ -43,13 +43,13 @@ def _ridge(equations: Equations, mean: Floats) -> Solution:
     large = np.zeros(len(mean), np.bool_)
     for _ in range(_ROUNDS):
         prior = spread_of_counts(equations, mean) + np.where(large, mean**2, 0)
-        evidence = Evidence(equations, mean, prior)
-        large = evidence.raw > _STANDS_OUT * np.sqrt(evidence.variance)
+        marginals = MarginalEstimates(equations, mean, prior)
+        large = marginals.raw > _LARGE_COUNT_THRESHOLD * np.sqrt(marginals.variance)
         if not large.any():
             break
-        rest = max(equations.total - evidence.raw[large].sum(), 0) / max((~large).sum(), 1)
-        mean = np.where(large, evidence.raw, rest)
-    return evidence.solution()
+        rest = max(equations.total - marginals.raw[large].sum(), 0) / max((~large).sum(), 1)
+        mean = np.where(large, marginals.raw, rest)
+    return marginals.solution()
 
 
 def spread_of_counts(equations: Equations, mean: Floats) -> float:
