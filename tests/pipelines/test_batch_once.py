@@ -12,9 +12,9 @@ from tests.support.deployment import answers, day
 # A run whose noise is always 7, and which is killed as soon as the named function first returns.
 DOOMED = """
 import os, pkgutil, signal, sys
-from hushtally.config_file import load_config
+from hushtally.config.load import load_config
 from hushtally.pipelines.batch import run
-from hushtally.run_plan import Request
+from hushtally.runs.prepare import Request
 
 config, incoming, until, owner, name = sys.argv[1:]
 owner = pkgutil.resolve_name(owner)
@@ -84,9 +84,9 @@ def test_a_kill(tmp_path, undisturbed, owner, name, spent, noise):
 # Each waits with its noise drawn until the other has got as far, so both try to charge.
 RIVAL = """
 import pathlib, sys, time
-from hushtally.config_file import load_config
+from hushtally.config.load import load_config
 from hushtally.pipelines.batch import run
-from hushtally.run_plan import Request
+from hushtally.runs.prepare import Request
 
 folder, until, noise = pathlib.Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
 
