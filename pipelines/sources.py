@@ -22,14 +22,16 @@ _log = logging.getLogger(__name__)
 
 
 class Source(Protocol):
+    """A broker from which a streaming job reads serialized batches."""
+
     def read(self, pipeline: beam.Pipeline, since: int, rewind: bool) -> Any:
-        """All that arrived from `since` on. Without `rewind`, the job has a position of its own."""
+        """Reads all that arrived from `since` on. Without `rewind`, the job keeps its position."""
 
     def may_have_messages(self, since: int, before: int) -> bool: ...
 
 
 def with_id(payload: bytes | None, position: str | None) -> bytes:
-    """Gives a batch without an id one from its place in the broker, since jobs read it again."""
+    """Gives a batch without an id one from its place in the broker, so a re-read counts once."""
     payload = payload or b""
     if not position or id_of(payload) or not is_batch(payload):
         return payload
@@ -39,6 +41,8 @@ def with_id(payload: bytes | None, position: str | None) -> bytes:
 
 @dataclass(frozen=True)
 class KafkaSource:
+    """Reads a Kafka topic, and fails rather than skip messages that retention has removed."""
+
     topic: Topic
     java_options: Mapping[str, str]
     expansion_service: str
@@ -72,6 +76,8 @@ def _from_kafka(record: Any) -> bytes:
 
 @dataclass(frozen=True)
 class PubSubSource:
+    """Reads a Pub/Sub subscription, which must retain acknowledged messages."""
+
     subscription: str
 
     @classmethod
@@ -93,7 +99,7 @@ class PubSubSource:
         return True
 
     def _seek(self, since: int) -> None:
-        """An earlier job acknowledged the messages of the windows that it left open."""
+        """Rewinds, since an earlier job acknowledged the messages of windows that it left open."""
         from google.api_core.exceptions import GoogleAPIError
         from google.cloud import pubsub_v1
 
@@ -109,6 +115,7 @@ class PubSubSource:
 
 
 def check_replayable(subscription: Any, since: int) -> None:
+    """Raises an error unless the subscription still has every message from `since` on."""
     spans = [subscription.topic_message_retention_duration]
     if subscription.retain_acked_messages:
         spans.append(subscription.message_retention_duration)

@@ -11,17 +11,21 @@ from apache_beam.utils.timestamp import MAX_TIMESTAMP, Timestamp
 
 
 class BufferingDoFn(beam.DoFn):
-    """Its output takes the bundle's earliest timestamp, so it is never behind the watermark."""
+    """Collects elements, and processes them together when it is full or the bundle ends.
+
+    Its output takes the earliest timestamp collected, so it is never behind the watermark.
+    """
 
     def buffer(self, element: Any) -> bool:
         """Takes the element, and says whether it is time to flush."""
         raise NotImplementedError
 
     def flush(self) -> Iterable[Any]:
+        """Yields the output for all that was collected."""
         raise NotImplementedError
 
     def reset(self) -> None:
-        """Drops what a failed bundle left."""
+        """Empties the buffer, after a flush and before each bundle, since a bundle can fail."""
         raise NotImplementedError
 
     def start_bundle(self) -> None:
@@ -49,5 +53,5 @@ def _at(value: object, timestamp: Timestamp) -> Any:
 
 
 def count(name: str, amount: int = 1) -> None:
-    """Beam's metrics are exact, and for the operator only."""
+    """Adds to one of Beam's counters. They are exact, and for the operator only."""
     Metrics.counter("hushtally", name).inc(amount)

@@ -40,6 +40,7 @@ def close_windows(
     until: int,
     vouched_after: int,
 ) -> Any:
+    """Emits one tally for each window from `since` to `until`, in the order that they close."""
     ranges = {
         name: each.windows.within(since[name], until) for name, each in config.metrics.items()
     }

@@ -1,4 +1,4 @@
-"""Makes a batch that was delivered twice count once."""
+"""Brings the copies of a batch together, to apply the rule in `ingest/duplicates.py`."""
 
 import math
 import secrets
@@ -22,12 +22,13 @@ from hushtally.ingest.screening import arrival_times
 from hushtally.transforms.buffering import BufferingDoFn
 from hushtally.wire.batches import Batches, Origin
 
-_SHARD_BITS = 18
+_SHARD_BITS = 18  # many shards, so that the state of each stays small
 # A digest, or b"" for a batch that always counts; when to forget it; the batch; its origin.
 Delivery = tuple[bytes, int, bytes, Origin]
 
 
 def deduplicate_bounded(payloads: PCollection[bytes]) -> Any:
+    """Turns serialized batches into `Batches`, with all but the earliest copy marked."""
     return payloads | beam.Map(_keyed) | beam.GroupByKey() | beam.MapTuple(_marked)
 
 
@@ -44,11 +45,12 @@ def _marked(digest: bytes, copies: Iterable[tuple[int, bytes]]) -> Batches:
 
 
 def deduplicate_unbounded(payloads: PCollection[bytes], config: Config) -> Any:
+    """Turns a stream into `Batches`, and marks a copy if an earlier one can still be counted."""
     return (
         payloads
         | beam.Map(_with_arrival)
         | beam.ParDo(_Identify(config)).with_output_types(tuple[int, Any])
-        | beam.ParDo(_Remember())  # type: ignore[no-untyped-call]
+        | beam.ParDo(_MarkRepeats())  # type: ignore[no-untyped-call]
     )
 
 
@@ -58,6 +60,8 @@ def _with_arrival(payload: bytes, timestamp: Any = beam.DoFn.TimestampParam) -> 
 
 
 class _Identify(BufferingDoFn):
+    """Keys each batch by its digest, so that all copies reach the same shard of `_MarkRepeats`."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
 
@@ -78,7 +82,7 @@ class _Identify(BufferingDoFn):
 
 
 def _last_closes(config: Config, batches: Batches) -> list[int]:
-    """For each batch, when the last window closes in which its reports can count."""
+    """Returns, for each batch, when the last window closes in which its reports can count."""
     columns, metrics = to_columns(batches.payloads), list(config.metrics.values())
     times = columns.reports.field("time").to_numpy()
     arrival = arrival_times(batches.origins, columns.received)
@@ -95,8 +99,8 @@ def _last_closes(config: Config, batches: Batches) -> list[int]:
     return list(closes.tolist())
 
 
-class _Remember(beam.DoFn):
-    """Keeps each digest until its windows close. The shards are many, so each stays small."""
+class _MarkRepeats(beam.DoFn):
+    """Remembers each digest until its windows close, after which any copy is late anyway."""
 
     MEMORY = ReadModifyWriteStateSpec("memory", PickleCoder())
     FORGET = TimerSpec("forget", TimeDomain.WATERMARK)

@@ -16,7 +16,10 @@ from apache_beam.transforms.userstate import (
 
 
 class InOrder(beam.DoFn):
-    """Takes (key, (time, item)). An item without a time says that the stream has ended."""
+    """Takes (key, (time, item)), and passes the items to `handle` in order of time.
+
+    An item without a time says that the stream has ended. Nothing is handled after that.
+    """
 
     WAITING = BagStateSpec("waiting", PickleCoder())
     EARLIEST = ReadModifyWriteStateSpec("earliest", PickleCoder())
@@ -24,7 +27,7 @@ class InOrder(beam.DoFn):
     NEXT_DUE = TimerSpec("next_due", TimeDomain.WATERMARK)
 
     def handle(self, items: list[Any], state: dict[str, Any]) -> Iterable[Any]:
-        """Gets the items of one time. `state` lasts from call to call."""
+        """Processes the items of one time. Changes to `state` are kept for the next call."""
         raise NotImplementedError
 
     def process(

@@ -17,6 +17,7 @@ _log = logging.getLogger(__name__)
 
 
 def retry_if_unavailable(seconds: float, action: Callable[[In], Out], argument: In) -> Out:
+    """Calls `action`, and tries again for up to `seconds` while the ledger is unavailable."""
     deadline, pause = time.monotonic() + seconds, 0.5
     while True:
         try:

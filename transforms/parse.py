@@ -58,6 +58,8 @@ class ParseReports(beam.PTransform[PCollection[Any], PCollection[Reports]]):
 
 
 class _Screen(BufferingDoFn):
+    """Runs `screen` on many batches at once, keeps its rejections, and emits the rest."""
+
     def __init__(self, config: Config, deadlines: Deadlines, keep: bool) -> None:
         self._config, self._deadlines, self._keep = config, deadlines, keep
 

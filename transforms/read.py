@@ -89,6 +89,7 @@ def _scan(parts: Iterable[Part]) -> Iterator[Any]:
 
 
 def _sharing_an_id(shard: int, tables: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+    """Yields, by file, the numbers of the batches that may be copies, judging by id alone."""
     hashes, batches, files = np.concatenate(list(tables)).T
     _, group, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
     shared = sizes[group] > 1
@@ -100,6 +101,7 @@ def _sharing_an_id(shard: int, tables: Iterable[Any]) -> Iterator[tuple[int, Any
 def _digests(
     element: tuple[int, Iterable[Any]], paths: Sequence[str], damaged: Sequence[ReadCounts]
 ) -> Iterator[tuple[int, Any]]:
+    """Reads only those batches again, to compare their reports as well as their ids."""
     file, number_lists = element
     if _is_damaged(paths[file], damaged):
         return
@@ -129,13 +131,13 @@ def _read(
     if damaged and not skip:
         problems = sorted(ReadCounts.merged(damaged).skipped_files.values())
         raise InputError(
-            f"{'; '.join(problems[:10])}. Nothing was charged. Mend or remove what is damaged, "
-            "or pass --skip-corrupt to release without it"
+            f"{'; '.join(problems[:10])}. Nothing was charged. Repair or remove the damaged files, "
+            "or pass --skip-corrupt to release without them"
         )
     if piece is not None and not _is_damaged(piece.origin.name, damaged):
         yield from read_piece(piece, duplicates.get(piece.origin.name, ()))
 
 
 def _is_damaged(path: str, damaged: Sequence[ReadCounts]) -> bool:
-    """A file is left out whole, although other parts of it were found sound."""
+    """Says whether any part of a file is damaged, in which case all of it is left out."""
     return any(path in each.skipped_files for each in damaged)

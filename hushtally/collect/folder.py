@@ -1,4 +1,4 @@
-"""The sink for a folder. It decides when to seal, and how far `complete_through` may go."""
+"""Stores the collector's batches in a folder, and records up to when that folder is complete."""
 
 import asyncio
 import logging
@@ -25,12 +25,16 @@ _TICK_SECONDS = 0.5
 _SEAL_BYTES = 8 << 20
 _SEAL_BATCHES = 50_000
 _LONGEST_WAIT_SECONDS = 600
-_FORGET_SECONDS = 3600
+_ID_CLEANUP_SECONDS = 3600
 _log = logging.getLogger(__name__)
 
 
 class FolderSink:
-    """One thread does all disk work in turn, so a tick comes after every earlier arrival."""
+    """Keeps batches in an inbox, seals them into report files, and advances `complete_through`.
+
+    Every batch that was received before `complete_through` is in a report file. One thread does all
+    disk work in turn, so a tick comes after every earlier arrival.
+    """
 
     def __init__(self, load_config: Callable[[], Config], folder: Path) -> None:
         self._load_config, self._config = load_config, load_config()
@@ -42,32 +46,37 @@ class FolderSink:
         self._wake = asyncio.Event()
         self._complete_path = self._config.complete_through or str(folder / COMPLETE_FILE)
         self._locks = ExitStack()
-        if not is_url(self._complete_path):  # or the faster of two would vouch for the slower
+        if not is_url(self._complete_path):  # a second writer could declare our input complete
             shared = Path(self._complete_path)
             lock = hold_lock(shared.with_name(f".{shared.name}.lock"), self._complete_path)
             self._locks.enter_context(lock)
         self._last_tick = time.time()
-        self._last_forgotten = 0
-        self._sealed_through = self._complete = self._now = self._held_until = 0
+        self._last_id_cleanup = 0
+        self._sealed_through = self._complete_through = self._now = self._delayed_until = 0
         self._waiting_bytes = self._waiting_batches = 0
         self.problem: str | None = None
         if storage.exists(self._complete_path):
-            self._complete = self._now = closing_time(
+            self._complete_through = self._now = closing_time(
                 replace(self._config, complete_through=self._complete_path)
             )
-            self._hold()
+            self._delay_completeness()
         self._tick(self._clock())
 
     def _clock(self) -> int:
-        """Never runs backwards, so nothing is received before a time that was vouched for."""
+        """Never runs backwards, so no batch is received before a time already declared complete."""
         self._now = max(self._now, int(time.time()))
         return self._now
 
-    def _hold(self) -> None:
+    def _delay_completeness(self) -> None:
+        """Keeps `complete_through` still after an outage, so that devices can send again."""
         lateness = max(metric.windows.lateness for metric in self._config.metrics.values())
-        if self._held_until < time.time():
-            _log.info("after an outage: holding %s back for %d s", self._complete_path, lateness)
-        self._held_until = int(time.time()) + 1 + lateness
+        if self._delayed_until < time.time():
+            _log.info(
+                "after an outage, %s will not advance for %d s, so that devices can send again",
+                self._complete_path,
+                lateness,
+            )
+        self._delayed_until = int(time.time()) + 1 + lateness
 
     async def store(self, batch: ReportBatch) -> None:
         digest = digest_of(batch)
@@ -78,7 +87,7 @@ class FolderSink:
         if failure := await stored:
             raise OutputError(failure)
 
-    async def tend(self) -> None:
+    async def run_in_background(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
             with suppress(TimeoutError):
@@ -102,7 +111,7 @@ class FolderSink:
         try:
             self._inbox.add(arrivals)
         except HushtallyError as error:
-            self._hold()
+            self._delay_completeness()
             return str(error)
         self._waiting_batches += len(arrivals)
         self._waiting_bytes += sum(len(each.payload) for each in arrivals)
@@ -116,24 +125,27 @@ class FolderSink:
         return None
 
     def _tick(self, now: int) -> None:
-        """Every batch received before `now` is in the inbox."""
+        """Seals the inbox if it is time, and advances `complete_through` as far as is safe.
+
+        Every batch received before `now` must already be in the inbox.
+        """
         lateness = min(metric.windows.lateness for metric in self._config.metrics.values())
         # From start to start, so that a stall inside a tick is seen too.
         previous, self._last_tick = self._last_tick, time.time()
         if self._last_tick - previous > min(max(lateness / 10, 3), 30):
-            self._hold()  # devices saw an outage
+            self._delay_completeness()  # devices saw an outage
         if not self._sealed_through or self._is_time_to_seal(now):
             self._reload()
             self._inbox.seal(self._config)
             self._waiting_bytes = self._waiting_batches = 0
         if not self._waiting_batches:
             self._sealed_through = now
-        if self._sealed_through > max(self._complete, self._held_until):
+        if self._sealed_through > max(self._complete_through, self._delayed_until):
             storage.write(self._complete_path, f"{format_time(self._sealed_through)}\n".encode())
-            self._complete = self._sealed_through
-        if self._config.retention is not None and now > self._last_forgotten + _FORGET_SECONDS:
+            self._complete_through = self._sealed_through
+        if self._config.retention is not None and now > self._last_id_cleanup + _ID_CLEANUP_SECONDS:
             self._inbox.forget_removed_files()
-            self._last_forgotten = now
+            self._last_id_cleanup = now
 
     def _is_time_to_seal(self, now: int) -> bool:
         if not self._waiting_batches:
@@ -143,7 +155,7 @@ class FolderSink:
             self._waiting_bytes >= _SEAL_BYTES
             or self._waiting_batches >= _SEAL_BATCHES
             or now - since >= _LONGEST_WAIT_SECONDS
-            or since <= self._held_until < now
+            or since <= self._delayed_until < now
             or any(
                 windows.containing(since - windows.lateness)
                 < windows.containing(now - windows.lateness)
@@ -152,7 +164,7 @@ class FolderSink:
         )
 
     def _reload(self) -> None:
-        """Under old settings, a new metric's reports would be rejected and yet vouched for."""
+        """Reads the configuration again, so that a new metric's reports are not rejected."""
         try:
             if (new := self._load_config()) != self._as_loaded:
                 _check_with_ledger(new)
@@ -161,7 +173,9 @@ class FolderSink:
                 metrics, budgets = {**old.metrics, **new.metrics}, {**old.budgets, **new.budgets}
                 self._config, self._as_loaded = replace(new, metrics=metrics, budgets=budgets), new
         except HushtallyError as error:
-            _log.error("keeping the old configuration: %s", error)
+            _log.error(
+                "keeping the old configuration, because the new one cannot be used: %s", error
+            )
 
     def close(self) -> None:
         self._disk.shutdown()
@@ -172,7 +186,7 @@ class FolderSink:
 
 
 def _check_with_ledger(config: Config) -> None:
-    """Under a changed metric, good reports would be rejected and their window vouched for."""
+    """Refuses a changed metric, under which good reports would be rejected and lost."""
     try:
         Ledger(config).close()
     except ChangedMetricError:

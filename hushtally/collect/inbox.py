@@ -1,4 +1,4 @@
-"""A folder's collector: acknowledged batches wait in SQLite, and are then merged into files."""
+"""A collector's inbox: acknowledged batches wait in SQLite, and are then merged into files."""
 
 import fcntl
 import logging
@@ -43,20 +43,26 @@ class Arrival(NamedTuple):
 
 
 def hold_lock(path: Path, guarded: str) -> IO[str]:
-    """Until the file is closed, or the process dies."""
+    """Takes an exclusive lock, until the returned file is closed or the process ends."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         lock = path.open("a")
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise HushtallyError(f"another collector holds the lock on {guarded}") from None
+        raise HushtallyError(
+            f"another collector holds the lock on {guarded}; stop it or use another path"
+        ) from None
     except OSError as error:
         raise OutputError(f"cannot lock {guarded}: {error.strerror}") from None
     return lock
 
 
 class Inbox:
-    """Each batch is given its file's name on arrival, so a seal that is repeated adds nothing."""
+    """Holds batches durably until they are sealed, that is, validated and written to a file.
+
+    Each batch is assigned its file on arrival, so a seal that is repeated after a crash adds
+    nothing.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -67,7 +73,9 @@ class Inbox:
                 folder / COLLECTOR_FOLDER / "inbox.db", check_same_thread=False
             )
             if self._db.execute("PRAGMA user_version").fetchone()[0] > _FORMAT_VERSION:
-                raise HushtallyError(f"{folder} was written by a later version of hushtally")
+                raise HushtallyError(
+                    f"{folder} was written by a later version of hushtally; upgrade to open it"
+                )
             self._db.executescript(_SCHEMA)
 
     @contextmanager
@@ -79,7 +87,7 @@ class Inbox:
             raise OutputError(f"cannot store batches in {self._folder}: {error}") from None
 
     def add(self, arrivals: Sequence[Arrival]) -> None:
-        """All in one durable commit. A batch that was seen before is dropped."""
+        """Stores the batches in one durable commit, and drops those that were seen before."""
         with self._errors(), self._db:
             if self._open_file is None:
                 name = f"{compact_time(arrivals[0].received)}-{secrets.token_hex(4)}.tfrecord"
@@ -99,7 +107,7 @@ class Inbox:
         return not self._db.execute(remember, (digest, self._open_file)).rowcount
 
     def seal(self, config: Config) -> None:
-        """Moves all that waits into report files, and what is invalid into `rejected`."""
+        """Moves all waiting reports into report files, and the invalid ones into `rejected`."""
         self._open_file = None
         with self._errors():
             unsealed = "SELECT number, name FROM files WHERE number IN (SELECT file FROM waiting)"

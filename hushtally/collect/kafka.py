@@ -1,4 +1,4 @@
-"""The sink for Kafka. It forwards batches whole, and leaves the rest to the stream."""
+"""Forwards the collector's batches to Kafka. The streaming job validates and de-duplicates them."""
 
 import asyncio
 import logging
@@ -17,6 +17,8 @@ _log = logging.getLogger(__name__)
 
 
 class KafkaSink:
+    """Acknowledges a batch once all of the topic's in-sync replicas have it."""
+
     def __init__(self, topic: Topic) -> None:
         largest = int(topic.checked_settings()["max.message.bytes"])
         self._topic = topic.name
@@ -52,18 +54,18 @@ class KafkaSink:
             raise OutputError(failure.str())
 
     def _log_refusal(self, failure: KafkaError) -> None:
-        """Now and then, since an outage refuses every batch."""
+        """Logs each kind of failure once a minute at most, since an outage fails every batch."""
         if (now := time.monotonic()) >= self._quiet_until.get(failure.name(), now):
             self._quiet_until[failure.name()] = now + _REPEAT_SECONDS
             _log.error("Kafka did not take a batch: %s", failure.str())
 
-    async def tend(self) -> None:
+    async def run_in_background(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._watch())
+            tasks.create_task(self._monitor_topic())
             while True:
                 await asyncio.to_thread(self._producer.poll, 0.2)
 
-    async def _watch(self) -> None:
+    async def _monitor_topic(self) -> None:
         while True:
             problem = await asyncio.to_thread(self._probe)
             if problem != self.problem:

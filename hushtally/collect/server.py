@@ -1,4 +1,4 @@
-"""Answers devices. It says yes only once the sink has made the batch durable."""
+"""The collector's HTTP routes. A batch is acknowledged only once it is stored durably."""
 
 import asyncio
 import logging
@@ -7,24 +7,15 @@ import signal
 import time
 import traceback
 from collections.abc import Callable
-from http import HTTPStatus
 from typing import Any, Protocol
 
-from aiohttp import ClientPayloadError, StreamReader, web
-from aiohttp.http import HttpProcessingError
+from aiohttp import web
 
+from hushtally.collect.aiohttp_internals import SENDER_ERRORS, Server, invite_body
 from hushtally.errors import HushtallyError, UsageError
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import parse_batch
 
-# aiohttp's own messages name the sender's address and quote its headers.
-_SILENT = logging.Logger("silent", logging.CRITICAL + 1)
-_SENDERS_FAULTS = (
-    ConnectionError,
-    ClientPayloadError,
-    HttpProcessingError,
-    web.RequestPayloadError,
-)
 _REPEAT_SECONDS = 60
 _log = logging.getLogger(__name__)
 
@@ -34,10 +25,12 @@ class TooLargeError(HushtallyError):
 
 
 class Sink(Protocol):
+    """Where the collector stores batches: a folder or a Kafka topic."""
+
     async def store(self, batch: ReportBatch) -> None:
         """Sets `received`, and returns once the batch is durable. Raises HushtallyError if not."""
 
-    async def tend(self) -> None:
+    async def run_in_background(self) -> None:
         """Does the sink's background work until it is cancelled."""
 
     @property
@@ -46,8 +39,8 @@ class Sink(Protocol):
     def close(self) -> None: ...
 
 
-class _FaultLog:
-    """Says what was raised and where, but not its message, which may quote the request."""
+class _ErrorLog:
+    """Logs an error's type and place, but not its message, which may quote the request."""
 
     def __init__(self) -> None:
         self._quiet_until: dict[str, float] = {}
@@ -58,129 +51,47 @@ class _FaultLog:
             trace += f": {os.strerror(error.errno)}"
         if (now := time.monotonic()) >= self._quiet_until.get(trace, now):
             self._quiet_until[trace] = now + _REPEAT_SECONDS
-            _log.error("unexpected error; its message is withheld for privacy:\n%s", trace)
+            _log.error(
+                "an unexpected error occurred; its message is withheld for privacy:\n%s", trace
+            )
 
     def add_from_loop(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         if error := context.get("exception"):
             self.add(error)
 
 
-class _Connection(web.RequestHandler):
-    """Adds what aiohttp lacks: a deadline on headers, and an answer to a body that breaks off."""
+class _Routes:
+    """Answers requests. The status is 200 only once the sink has stored the batch durably."""
 
-    def __init__(self, server: "_Server") -> None:
-        super().__init__(
-            server,
-            loop=asyncio.get_running_loop(),
-            logger=_SILENT,
-            access_log=None,  # type: ignore[arg-type]
-            auto_decompress=False,
-            lingering_time=2,
-        )
-        self._patience, self._faults = server.patience, server.faults
-        self._deadline: asyncio.TimerHandle | None = None
-        self._body: StreamReader | None = None
-        self._sender_is_done = self._has_spoken = False
+    def __init__(self, sink: Sink, max_body: int, timeout: float, errors: _ErrorLog) -> None:
+        self._sink, self._max_body, self._timeout, self._errors = sink, max_body, timeout, errors
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
-        self.await_request()
-
-    def connection_lost(self, exc: BaseException | None) -> None:
-        self._cancel_deadline()
-        super().connection_lost(exc)
-
-    def data_received(self, data: bytes) -> None:
-        self._has_spoken = self._has_spoken or bool(data)
-        super().data_received(data)
-
-    def log_exception(self, *args: Any, **kw: Any) -> None:
-        error = kw.get("exc_info")
-        if isinstance(error, BaseException) and not isinstance(error, _SENDERS_FAULTS):
-            self._faults.add(error)
-
-    def await_request(self) -> None:
-        self._body, self._has_spoken = None, False
-        late = f"the headers took over {self._patience:g} s to arrive"
-        self._close_after(self._patience, HTTPStatus.REQUEST_TIMEOUT, late)
-
-    def begin_request(self, body: StreamReader) -> None:
-        self._cancel_deadline()
-        self._body = body
-        self._break_off()
-
-    def eof_received(self) -> bool:  # type: ignore[override]
-        self._sender_is_done = True
-        self._break_off()
-        if self._body is None:  # a whole request may be about to begin
-            self._close_after(0.05, HTTPStatus.BAD_REQUEST, "the headers were cut off")
-        return True  # it may still be listening
-
-    def _cancel_deadline(self) -> None:
-        if self._deadline:
-            self._deadline.cancel()
-
-    def _close_after(self, seconds: float, status: HTTPStatus, cause: str) -> None:
-        self._cancel_deadline()
-        if self.transport:
-            loop = asyncio.get_running_loop()
-            self._deadline = loop.call_later(seconds, self._give_up, status, cause)
-
-    def _give_up(self, status: HTTPStatus, cause: str) -> None:
-        if self._has_spoken and self.transport:  # an idle connection has asked nothing
-            self.transport.write(
-                f"HTTP/1.1 {status.value} {status.phrase}\r\nConnection: close\r\n"
-                f"Content-Type: text/plain\r\nContent-Length: {len(cause) + 1}\r\n\r\n"
-                f"{cause}\n".encode()
-            )
-        self.force_close()
-
-    def _break_off(self) -> None:
-        if self._sender_is_done and self._body and not self._body.is_eof():
-            self._body.set_exception(ConnectionResetError())
-
-
-class _Server(web.Server):
-    def __init__(self, sink: Sink, max_body: int, patience: float) -> None:
-        super().__init__(self._answer)
-        self._sink, self._max_body, self.patience = sink, max_body, patience
-        self.faults = _FaultLog()
-
-    def __call__(self) -> _Connection:
-        return _Connection(self)
-
-    async def _answer(self, request: Any) -> web.Response:
-        request.protocol.begin_request(request.content)
+    async def answer(self, request: web.BaseRequest) -> web.Response:
         try:
             status, text = await self._route(request)
         except Exception as error:
-            self.faults.add(error)
+            self._errors.add(error)
             status, text = 500, "the collector failed; send the same bytes again later"
-        response = web.Response(status=status, text=text + "\n")
-        if status >= 400:
-            response.force_close()
-        else:
-            request.protocol.await_request()
-        return response
+        return web.Response(status=status, text=text + "\n")
 
     async def _route(self, request: web.BaseRequest) -> tuple[int, str]:
         if request.path == "/health" and request.method in ("GET", "HEAD"):
             return (503, self._sink.problem) if self._sink.problem else (200, "ok")
         if request.path not in ("/", "/v1/reports"):
-            return 404, "POST a ReportBatch to /v1/reports"
+            return 404, "there is no such path; POST a ReportBatch to /v1/reports"
         if request.method != "POST":
-            return 405, "POST a ReportBatch"
+            return 405, "this method is not allowed; POST a ReportBatch"
         if request.headers.get("Content-Encoding", "identity").lower() != "identity":
-            return 415, "send the batch uncompressed"
+            return 415, "compression is not supported; send the batch uncompressed"
         try:
-            async with asyncio.timeout(self.patience):
+            async with asyncio.timeout(self._timeout):
                 body = await self._read(request)
         except TimeoutError:
             return (
                 408,
-                f"the body was cut off or malformed, or took over {self.patience:g} s to arrive",
+                f"the body was cut off or malformed, or took over {self._timeout:g} s to arrive",
             )
-        except _SENDERS_FAULTS:
+        except SENDER_ERRORS:
             return 400, "the body was cut off or malformed"
         if body is None:
             return 413, f"the body is too large: the limit is {self._max_body} bytes"
@@ -198,10 +109,10 @@ class _Server(web.Server):
         return 200, "stored"
 
     async def _read(self, request: web.BaseRequest) -> bytes | None:
+        """Returns the body, or None as soon as it is known to be over the limit."""
         if (request.content_length or 0) > self._max_body:
             return None
-        if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
-            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        invite_body(request)
         body = bytearray()
         async for piece in request.content.iter_any():
             body += piece
@@ -211,24 +122,29 @@ class _Server(web.Server):
 
 
 async def serve(
-    sink: Sink, host: str, port: int, max_body: int, patience: float, ready: Callable[[str], None]
+    sink: Sink, host: str, port: int, max_body: int, timeout: float, ready: Callable[[str], None]
 ) -> None:
-    """Until SIGINT or SIGTERM."""
+    """Serves until SIGINT or SIGTERM, or until the sink's background work ends.
+
+    It calls `ready` with its URL once it listens. A sender has `timeout` seconds for its headers,
+    and as long again for its body.
+    """
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    server = _Server(sink, max_body, patience)
-    asyncio.get_running_loop().set_exception_handler(server.faults.add_from_loop)
+    errors = _ErrorLog()
+    server = Server(_Routes(sink, max_body, timeout, errors).answer, timeout, errors.add)
+    asyncio.get_running_loop().set_exception_handler(errors.add_from_loop)
     runner = web.ServerRunner(server, shutdown_timeout=5)
     await runner.setup()
     try:
         await web.TCPSite(runner, host, port, backlog=1024).start()
     except OSError as error:
         raise UsageError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    tending = asyncio.create_task(sink.tend())
-    tending.add_done_callback(lambda _: stopping.set())
+    background = asyncio.create_task(sink.run_in_background())
+    background.add_done_callback(lambda _: stopping.set())
     ready(f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}/v1/reports")
     await stopping.wait()
     await runner.cleanup()
-    if not tending.cancel():
-        tending.result()
+    if not background.cancel():
+        background.result()

@@ -21,6 +21,8 @@ _WORTH_COMPARING = 64 << 10  # bytes
 
 @dataclass(frozen=True)
 class Columns:
+    """The reports of many batches as one Arrow array. They are parsed, but not yet validated."""
+
     reports: pa.StructArray
     batch: Ints  # for each report, the position of its batch
     received: Ints  # for each batch
@@ -43,11 +45,12 @@ def _to_table(payloads: list[bytes], message: Any = ReportBatch) -> pa.RecordBat
 
 
 def to_columns(payloads: Sequence[bytes]) -> Columns:
-    """The reports come in no particular order."""
+    """Parses batches, and lists those that are unparsable. The reports come in no fixed order."""
     return _read_alike(payloads) or _read_any(payloads)
 
 
 def _read_alike(payloads: Sequence[bytes]) -> Columns | None:
+    """Tries the fast parser, and returns None if the input is too small or too varied for it."""
     if sum(map(len, payloads)) < _WORTH_COMPARING:
         return None
     accepted, unparsable = _keep_only(has_outline, payloads)
@@ -90,6 +93,7 @@ def _batch_of_each(table: pa.RecordBatch) -> Ints:
 
 
 def to_batch(reports: pa.StructArray, batch_id: bytes = b"", received: int = 0) -> bytes:
+    """Serializes reports as one ReportBatch."""
     schema = _schema()
     listed = pa.ListArray.from_arrays([0, len(reports)], reports, schema.field("reports").type)
     table = pa.record_batch([listed, [batch_id], [received]], schema=schema)
@@ -98,6 +102,7 @@ def to_batch(reports: pa.StructArray, batch_id: bytes = b"", received: int = 0) 
 
 
 def to_arrow(metric: Metric, reports: Reports) -> pa.StructArray:
+    """Turns valid reports back into the columns of the wire format, for `to_batch`."""
     count, payloads = len(reports), reports.payloads
     row_numbers = np.arange(count + 1, dtype=np.int32)
     bits = [None, row_numbers * payloads.bits.shape[1], np.ascontiguousarray(payloads.bits)]

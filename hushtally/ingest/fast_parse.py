@@ -43,7 +43,11 @@ class _Shape:
 def read_by_shape(
     reports: pa.BinaryArray, report_type: pa.StructType
 ) -> tuple[pa.StructArray, Ints] | None:
-    """Their fields, and each row's position among them. None if they are unusual or varied."""
+    """Returns the parsed reports, and each row's position in the input.
+
+    Returns None if the reports are invalid, unusual or too varied. The caller then uses the general
+    parser.
+    """
     offsets = np.frombuffer(reports.buffers()[1], np.int32, len(reports) + 1, 4 * reports.offset)
     lengths = np.diff(offsets)
     if not len(reports) or lengths.min() == 0 or lengths.max() > _LONGEST_REPORT:
@@ -72,7 +76,7 @@ def read_by_shape(
 
 
 def _gather(data: pa.Buffer, starts: Ints, length: int) -> Bytes:
-    """A row for each start. NumPy copies a row far quicker as one item than as its bytes."""
+    """Copies a row from each start. NumPy copies a row far faster as one item than as bytes."""
     at_each_byte = np.ndarray((data.size - length + 1,), f"V{length}", data, strides=(1,))
     return at_each_byte[starts].view(np.uint8).reshape(-1, length)
 
@@ -113,7 +117,7 @@ def _value_after(report: bytes, tag_at: int) -> slice:
 
 
 def _compare_with_the_first(table: Bytes, shape: _Shape) -> tuple[Bools, Bytes]:
-    """Which rows have its shape, and for each offset, zero if all rows have the same byte."""
+    """Returns which rows have the first row's shape, and which offsets may vary between rows."""
     length = table.shape[1]
     step = 8 if length >= 8 else 1
     misfit, varies = np.zeros(len(table), f"u{step}"), np.ones(length, np.uint8)
@@ -129,7 +133,7 @@ def _compare_with_the_first(table: Bytes, shape: _Shape) -> tuple[Bools, Bytes]:
 
 
 def _varints(encoded: Bytes, size: int) -> Any:
-    """Cut to `size` bytes, as protobuf does."""
+    """Decodes one varint from each row, truncated to `size` bytes as protobuf does."""
     numbers = np.zeros(len(encoded), f"u{size}")
     for shift, column in zip(range(0, 8 * size, 7), encoded.T, strict=False):
         numbers |= (column & 0x7F).astype(numbers.dtype) << shift

@@ -36,6 +36,8 @@ class _Saved(msgspec.Struct):
 
 
 class FileIndex:
+    """What earlier runs found in each file. A missing or damaged index is treated as empty."""
+
     def __init__(self, config: Config, ledger_id: str) -> None:
         self._path = storage.join(config.state, f"files-{ledger_id}.json")
         self._archive = config.archive
@@ -52,31 +54,34 @@ class FileIndex:
         )
 
     def windows_in(self, file: FileInfo) -> list[WindowKey] | None:
-        """None if the file has to be read to find out."""
+        """Returns the windows that a file has reports for, or None if it must be read again."""
         entry = self._seen(file)
         trusted = entry and not entry.unsettled and entry.validation == self._validation
         return entry.windows if entry and trusted else None
 
     def holding(self, windows: set[WindowKey]) -> set[str]:
-        """The files that had reports for these windows when they were last read."""
+        """Returns the files that had reports for these windows when they were last read."""
         files = self._saved.files
         return {path for path in files if not windows.isdisjoint(files[path].windows)}
 
     @cached_property
-    def _paths_by_likeness(self) -> dict[tuple[str, int, float], str]:
-        return {_likeness(path, entry): path for path, entry in self._saved.files.items()}
+    def _paths_by_signature(self) -> dict[tuple[str, int, float], str]:
+        return {_signature(path, entry): path for path, entry in self._saved.files.items()}
 
     def _has_moved(self, file: FileInfo) -> bool:
-        old_path = self._paths_by_likeness.get(_likeness(file.path, file))
+        old_path = self._paths_by_signature.get(_signature(file.path, file))
         if old_path is None:
             return False
         return not storage.exists(old_path) or storage.canonical(old_path) == file.path
 
     def origin(self, file: FileInfo, wanted: set[WindowKey]) -> Origin:
+        """Says when a file became available, and whether its bad reports were already kept."""
         if entry := self._seen(file):
             # Under other rules, a report that was valid may now be missing from a release.
-            is_news = entry.validation != self._validation and not wanted.isdisjoint(entry.windows)
-            return Origin(file.path, seen_before=not is_news)
+            has_new_rules = entry.validation != self._validation and not wanted.isdisjoint(
+                entry.windows
+            )
+            return Origin(file.path, seen_before=not has_new_rules)
         # The stream that wrote an archive has reported its bad and late reports.
         if (self._archive and is_inside(file.path, self._archive)) or self._has_moved(file):
             return Origin(file.path, seen_before=True)
@@ -84,6 +89,7 @@ class FileIndex:
         return Origin(file.path, available=max(file.modified, self._saved.saved_at or -math.inf))
 
     def save(self, listed: Iterable[FileInfo], read_counts: ReadCounts) -> None:
+        """Records what this run read, and forgets the files that were removed."""
         files = dict(self._saved.files)
         present = {file.path: file for file in listed}
         for path in files.keys() - present.keys():
@@ -99,13 +105,13 @@ class FileIndex:
         storage.write(self._path, msgspec.json.encode(self._saved))
 
 
-def _likeness(path: str, file: FileInfo | Indexed) -> tuple[str, int, float]:
-    """What a file keeps when its folder is renamed."""
+def _signature(path: str, file: FileInfo | Indexed) -> tuple[str, int, float]:
+    """Returns what a file keeps when its folder is renamed: its name, size and date."""
     return path.rpartition("/")[2], file.size, file.modified
 
 
 def _validation_digest(config: Config) -> str:
-    """Of all that decides which reports are valid."""
+    """Returns a digest of all the settings that decide which reports are valid."""
     metrics = [
         (name, each.mechanism.fingerprint, each.segments, each.windows.start, each.windows.end)
         for name, each in sorted(config.metrics.items())

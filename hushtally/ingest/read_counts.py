@@ -11,6 +11,11 @@ from hushtally.base.windows import WindowKey
 
 @dataclass
 class ReadCounts:
+    """How many reports were accepted and rejected, and which windows each file holds.
+
+    Counts from different workers can be merged. They have no noise, so never publish them.
+    """
+
     accepted: Counter[WindowKey] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)  # by reason
     examples: dict[str, str] = field(default_factory=dict)  # a message for each reason

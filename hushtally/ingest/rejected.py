@@ -32,11 +32,15 @@ class Rejection:
 
 
 def is_rejected_file(path: str) -> bool:
+    """Says whether the path has a name that `keep_rejected` gives to its files."""
     return bool(re.search(r"[/\\][0-9a-f]{24}\.(rejected|json)$", path))
 
 
 def keep_rejected(folder: str, rejections: Sequence[Rejection]) -> None:
-    """Writes NAME.rejected and NAME.json. The name comes from the content, so retries agree."""
+    """Writes the reports to NAME.rejected and the reasons to NAME.json.
+
+    The name is a digest of the content, so a retry writes the same files again.
+    """
     if not rejections:
         return
     records = [to_record(batch) for each in rejections for batch in each.batches]

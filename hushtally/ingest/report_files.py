@@ -41,7 +41,10 @@ def check_name(path: str) -> None:
 
 
 def read_batches(path: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
-    """The serialized batches of a file, or of the records between two offsets."""
+    """Yields the serialized batches of a file, or of the records between two offsets.
+
+    Raises DamagedFileError if the file is cut off, corrupt or over a limit on size.
+    """
     with _opened(path) as (file, packed):
         if holds_one_batch(path):
             payload = file.read(MAX_BATCH_BYTES + 1)
@@ -80,7 +83,7 @@ def record_starts(path: str, apart: int) -> Iterator[tuple[int, int]]:
 
 @contextmanager
 def _opened(path: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-    """The content, and the file as it is stored."""
+    """Yields the decompressed content and the file as it is stored."""
     with storage.reading(path) as file:
         try:
             if not is_compressed(path):
@@ -122,7 +125,7 @@ def _check_unpacking(unpacked: int, records: int, packed: IO[bytes]) -> None:
     work = unpacked + 200 * records
     if work > 2 * MAX_BATCH_BYTES and work > MAX_COMPRESSION_RATIO * packed.tell():
         raise ValueError(
-            f"it unpacks to over {MAX_COMPRESSION_RATIO} times its size, as a bomb does"
+            f"it unpacks to over {MAX_COMPRESSION_RATIO} times its size, like a decompression bomb"
         )
 
 
@@ -142,7 +145,7 @@ def to_record(payload: bytes) -> bytes:
 
 
 def write_batches(path: str, payloads: Iterable[bytes]) -> None:
-    """In a .pb the batches join into one, which keeps the last id."""
+    """Writes a report file. In a .pb file the batches are joined into one with the last id."""
     check_name(path)
     pieces = _one_batch(payloads) if holds_one_batch(path) else map(to_record, payloads)
     storage.write(path, _gzipped(pieces) if is_compressed(path) else pieces)

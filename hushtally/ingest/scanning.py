@@ -1,4 +1,4 @@
-"""Checks report files whole before anything is counted."""
+"""Checks each report file from end to end before any of its reports is counted."""
 
 import time
 from array import array
@@ -32,13 +32,15 @@ class Piece:
 
 @dataclass(frozen=True)
 class Scan:
+    """What the first pass learned about a part of a file."""
+
     pieces: list[Piece]
     # A row for each batch that has an id: a hash of the id, and the batch's number in the file.
     ids: Ints
 
 
 def split(origin: Origin) -> list[Piece]:
-    """A large local file in a few parts, so that workers can share its scan."""
+    """Divides a large local file into a few parts, so that workers can share its scan."""
     path = origin.name
     size = 0 if is_url(path) or not _is_splittable(path) else storage.walk(path)[0].size
     if size < 2 * _PIECE_BYTES:
@@ -56,7 +58,7 @@ def _is_splittable(path: str) -> bool:
 
 
 def scan(part: Piece) -> Scan:
-    """Raises DamagedFileError for a file that is cut off or corrupt."""
+    """Divides a part into pieces and notes its ids. Raises DamagedFileError if it is damaged."""
     origin, path = part.origin, part.origin.name
     splittable, is_one_batch = _is_splittable(path), report_files.holds_one_batch(path)
     pieces, ids = [], array("q")
@@ -64,7 +66,7 @@ def scan(part: Piece) -> Scan:
     for number, payload in enumerate(report_files.read_batches(path, start, part.stop), first):
         if is_one_batch and not is_batch(payload):
             raise report_files.DamagedFileError(
-                f"{path} is cut off or corrupt: it is no ReportBatch, or has too many reports"
+                f"{path} is cut off or corrupt: it is not a ReportBatch, or has too many reports"
             )
         if (hashed := id_hash(payload)) is not None:
             ids.extend((hashed, number))
@@ -77,7 +79,7 @@ def scan(part: Piece) -> Scan:
 
 
 def is_being_written(file: FileInfo) -> bool:
-    """Cut off, and changed so lately that its writer may still be at work."""
+    """Says whether a file is damaged and changed so recently that it may be unfinished."""
     if file.modified < time.time() - _WRITING_SECONDS:
         return False
     try:
@@ -90,13 +92,14 @@ def is_being_written(file: FileInfo) -> bool:
 def identify_batches(
     path: str, numbers: Collection[int]
 ) -> Iterator[tuple[bytes, int, tuple[str, int]]]:
-    """The digest, `received` and number of each of these batches."""
+    """Yields the digest, `received` and place of each of these batches, for `mark_repeats`."""
     for number, payload in enumerate(report_files.read_batches(path)):
         if number in numbers and (identity := identify(payload)):
             yield *identity, (path, number)
 
 
 def read_piece(piece: Piece, duplicates: Collection[int]) -> Iterator[Batches]:
+    """Yields a piece's batches in groups, and marks those whose numbers are in `duplicates`."""
     again = replace(piece.origin, duplicate=True)
     batches = Batches()
     payloads = report_files.read_batches(piece.origin.name, piece.start, piece.stop)

@@ -53,7 +53,11 @@ def check_reachable(config: Config, runner: object) -> None:
         )
     for key in ("output", "rejected", "archive") if is_dataflow(runner) else ():
         path = getattr(config, key)
-        require(not path or is_url(path), key, "would vanish with a Dataflow worker; use gs://")
+        require(
+            not path or is_url(path),
+            key,
+            "is a local path, which would be lost with a Dataflow worker; use gs://",
+        )
 
 
 def check_inputs_are_reachable(inputs: Sequence[str], pipeline: beam.Pipeline) -> None:

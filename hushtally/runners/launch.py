@@ -103,7 +103,7 @@ def _progress_logged() -> Iterator[None]:
     def log_progress() -> None:
         pause = _FIRST_PROGRESS_SECONDS
         while not done.wait(pause):
-            _log.info("still running after %d s", time.monotonic() - started)
+            _log.info("the job is still running after %d s", time.monotonic() - started)
             pause = min(2 * pause, 3600)
 
     threading.Thread(target=log_progress, daemon=True).start()

@@ -1,4 +1,4 @@
-"""Serialized batches: where they came from, and which of them are the same."""
+"""Serialized batches, where they came from, and parsing within the limits on size."""
 
 import math
 from dataclasses import dataclass, field
@@ -13,6 +13,8 @@ from hushtally.wire import ReportBatch
 
 @dataclass(frozen=True)
 class Origin:
+    """Where and when a batch arrived, which decides whether it is late or already counted."""
+
     name: str = ""  # of the file, if any
     appended: float = 0  # the broker's append time, if any
     available: float = -math.inf  # when the batch could first have been read
@@ -40,12 +42,12 @@ class Batches:
 
     @property
     def is_full(self) -> bool:
-        """Large enough to hide the cost of a call, and small enough to stay in the cache."""
+        """Whether these are enough to hide the cost of a call. More would not fit the cache."""
         return self.size >= 2 << 20
 
 
 def _shallow_class(*, keep_reports: bool) -> Any:
-    """A ReportBatch whose reports are left as bytes, or only stepped over."""
+    """Builds a ReportBatch class that leaves the reports as bytes, or skips them."""
     file = descriptor_pb2.FileDescriptorProto()
     ReportBatch.DESCRIPTOR.file.CopyToProto(file)
     (batch,) = (each for each in file.message_type if each.name == "ReportBatch")
@@ -66,7 +68,7 @@ Outline = _shallow_class(keep_reports=True)
 
 
 def _is_too_large(payload: bytes) -> bool:
-    """Reports take far more memory parsed than sent, so they are counted first."""
+    """Counts the reports before parsing, since parsed reports take far more memory than bytes."""
     if len(payload) > MAX_BATCH_BYTES:
         return True
     # Each report starts with one of these bytes, which bounds the memory of an exact count.
@@ -86,22 +88,23 @@ def _parse(message: Any, payload: bytes) -> Any:
 
 
 def is_batch(payload: bytes) -> bool:
+    """Says whether the bytes are a whole ReportBatch within the limits on size."""
     return _parse(ReportBatch, payload) is not None
 
 
 def has_outline(payload: bytes) -> bool:
-    """Whether it is a batch, provided that each of its reports is one."""
+    """Says whether the bytes are a ReportBatch, without looking inside its reports."""
     return _parse(Outline, payload) is not None
 
 
 def id_of(payload: bytes) -> bytes:
-    """Without parsing the reports, which may yet turn out to be damaged."""
+    """Returns the batch's id, or no bytes. The reports are not parsed, and may be damaged."""
     header = _parse(_Header, payload)
     return b"" if header is None else bytes(header.id)
 
 
 def parse_batch(payload: bytes) -> ReportBatch | None:
-    """The batch without fields of later versions, or None if it is not one."""
+    """Returns the batch without unknown fields, or None if it is unparsable or too large."""
     batch: ReportBatch | None = _parse(ReportBatch, payload)
     if batch is not None:
         batch.DiscardUnknownFields()

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from hushtally.collect import server
+from hushtally.collect import aiohttp_internals, server
 from tests.support.deployment import answers
 from tests.support.running import Site
 
@@ -93,7 +93,7 @@ class FaultySink:
         if batch.reports[0].metric == "telltale":
             raise self.error(batch)
 
-    async def tend(self):
+    async def run_in_background(self):
         for metric in ("telltale", "telltale", "crashed"):
             self.answers.append(await asyncio.to_thread(self.post, answers(0, 1, metric=metric)))
 
@@ -131,7 +131,7 @@ def test_a_bug_outside_the_handler_is_logged_too(caplog, monkeypatch, method):
     def broken(connection, argument):
         raise KeyError(argument, connection.transport.get_extra_info("peername"))
 
-    monkeypatch.setattr(server._Connection, method, broken)
+    monkeypatch.setattr(aiohttp_internals._Connection, method, broken)
     sink = FaultySink(KeyError)
     sink.serve()
     assert {answer and answer[0] for answer in sink.answers} <= {None, 500}

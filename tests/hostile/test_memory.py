@@ -42,7 +42,7 @@ def test_ten_gibibytes_of_gzipped_zeros(tmp_path):
 
 def test_a_hundred_million_gzipped_empty_records(tmp_path):
     bomb = gzip.compress(to_record(b"") * 100_000) * 1000
-    assert "as a bomb does" in count(tmp_path, "a.tfrecord.gz", bomb)
+    assert "decompression bomb" in count(tmp_path, "a.tfrecord.gz", bomb)
 
 
 def test_a_record_that_claims_an_exbibyte(tmp_path):

@@ -1,0 +1,136 @@
+"""Every use of names and behaviour that aiohttp does not promise to keep.
+
+Check this module when upgrading aiohttp. tests/collect/test_aiohttp_internals.py covers each use.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import Any
+
+from aiohttp import ClientPayloadError, StreamReader, web
+from aiohttp.http import HttpProcessingError
+
+# aiohttp's own messages name the sender's address and quote its headers.
+_SILENT = logging.Logger("silent", logging.CRITICAL + 1)
+
+
+SENDER_ERRORS = (
+    ConnectionError,
+    ClientPayloadError,
+    HttpProcessingError,
+    web.RequestPayloadError,
+)
+
+
+class _Connection(web.RequestHandler):
+    """Adds what aiohttp lacks: a deadline for headers, and an answer to a body that is cut off."""
+
+    def __init__(self, server: "Server") -> None:
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            logger=_SILENT,
+            access_log=None,  # type: ignore[arg-type]
+            auto_decompress=False,
+            lingering_time=2,
+        )
+        self._header_timeout, self._log_error = server.timeout, server.log_error
+        self._deadline: asyncio.TimerHandle | None = None
+        self._body: StreamReader | None = None
+        self._sender_hung_up = self._has_sent_data = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self.await_request()
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        self._cancel_deadline()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._has_sent_data = self._has_sent_data or bool(data)
+        super().data_received(data)
+
+    def log_exception(self, *args: Any, **kw: Any) -> None:
+        error = kw.get("exc_info")
+        if isinstance(error, BaseException) and not isinstance(error, SENDER_ERRORS):
+            self._log_error(error)
+
+    def await_request(self) -> None:
+        """Starts the deadline for the next request's headers."""
+        self._body, self._has_sent_data = None, False
+        late = f"the headers took over {self._header_timeout:g} s to arrive"
+        self._close_after(self._header_timeout, HTTPStatus.REQUEST_TIMEOUT, late)
+
+    def begin_request(self, body: StreamReader) -> None:
+        """Ends the deadline, since the headers have arrived."""
+        self._cancel_deadline()
+        self._body = body
+        self._fail_if_cut_off()
+
+    def eof_received(self) -> bool:  # type: ignore[override]
+        self._sender_hung_up = True
+        self._fail_if_cut_off()
+        if self._body is None:  # a whole request may be about to begin
+            self._close_after(0.05, HTTPStatus.BAD_REQUEST, "the headers were cut off")
+        return True  # it may still be listening
+
+    def _cancel_deadline(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+
+    def _close_after(self, seconds: float, status: HTTPStatus, cause: str) -> None:
+        self._cancel_deadline()
+        if self.transport:
+            loop = asyncio.get_running_loop()
+            self._deadline = loop.call_later(seconds, self._answer_and_close, status, cause)
+
+    def _answer_and_close(self, status: HTTPStatus, cause: str) -> None:
+        if self._has_sent_data and self.transport:  # an idle connection has asked nothing
+            self.transport.write(
+                f"HTTP/1.1 {status.value} {status.phrase}\r\nConnection: close\r\n"
+                f"Content-Type: text/plain\r\nContent-Length: {len(cause) + 1}\r\n\r\n"
+                f"{cause}\n".encode()
+            )
+        self.force_close()
+
+    def _fail_if_cut_off(self) -> None:
+        if self._sender_hung_up and self._body and not self._body.is_eof():
+            self._body.set_exception(ConnectionResetError())
+
+
+class Server(web.Server):
+    """A server that never logs a request, and closes a connection after any error status.
+
+    A sender has `timeout` seconds for its headers. `log_error` gets each error that the sender
+    did not cause.
+    """
+
+    def __init__(
+        self,
+        answer: Callable[[web.BaseRequest], Awaitable[web.Response]],
+        timeout: float,
+        log_error: Callable[[BaseException], None],
+    ) -> None:
+        super().__init__(self._handle)
+        self._answer, self.timeout, self.log_error = answer, timeout, log_error
+
+    def __call__(self) -> _Connection:
+        return _Connection(self)
+
+    async def _handle(self, request: Any) -> web.Response:
+        request.protocol.begin_request(request.content)
+        response = await self._answer(request)
+        if response.status >= 400:
+            response.force_close()
+        else:
+            request.protocol.await_request()
+        return response
+
+
+def invite_body(request: web.BaseRequest) -> None:
+    """Answers `Expect: 100-continue`, which aiohttp's low-level server leaves unanswered."""
+    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")

@@ -1,0 +1,107 @@
+"""Each test fails if an upgrade of aiohttp moves or changes something that we rely on."""
+
+import asyncio
+import logging
+
+import pytest
+from aiohttp import web
+
+from hushtally.collect import aiohttp_internals
+from hushtally.collect.aiohttp_internals import SENDER_ERRORS, Server, invite_body
+
+POST = b"POST / HTTP/1.1\r\nHost: x\r\n"
+WHOLE = POST + b"Content-Length: 2\r\n\r\nhi"
+
+
+async def echo(request):
+    if request.path == "/bug":
+        raise KeyError
+    invite_body(request)
+    try:
+        return web.Response(body=await request.read())
+    except SENDER_ERRORS:
+        return web.Response(status=400, text="cut off")
+
+
+def exchange(sent, *, hang_up=False):
+    """Returns all that the server says before it closes, and the errors that it logged."""
+    errors = []
+
+    async def talk():
+        runner = web.ServerRunner(Server(echo, 0.3, errors.append))
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", 0).start()
+            reader, writer = await asyncio.open_connection(*runner.addresses[0])
+            writer.write(sent)
+            if hang_up:
+                writer.write_eof()
+            said = await asyncio.wait_for(reader.read(), 30)
+            writer.close()
+            return said
+        finally:
+            await runner.cleanup()
+
+    return asyncio.run(talk()), errors
+
+
+def test_our_connection_overrides_these_methods_and_shadows_no_other():
+    ours = {name for name in vars(aiohttp_internals._Connection) if not name.startswith("__")}
+    assert ours & set(dir(web.RequestHandler)) == {
+        "connection_made",
+        "connection_lost",
+        "data_received",
+        "eof_received",
+        "log_exception",
+    }
+
+
+def test_our_attributes_shadow_none_of_aiohttps():
+    async def attributes():
+        ours = Server(echo, 1, print)
+        theirs = web.Server(echo)
+        assert not {"_handle", "_answer", "timeout", "log_error"} & set(dir(theirs))
+        added = {
+            "_header_timeout",
+            "_log_error",
+            "_deadline",
+            "_body",
+            "_sender_hung_up",
+            "_has_sent_data",
+        }
+        assert set(dir(ours())) >= added
+        assert not added & set(dir(theirs()))
+
+    asyncio.run(attributes())
+
+
+@pytest.mark.parametrize(
+    ("sent", "hang_up", "start", "end"),
+    [
+        (POST, False, b"HTTP/1.1 408", b"to arrive\n"),
+        (POST, True, b"HTTP/1.1 400", b"headers were cut off\n"),
+        (WHOLE[:-1], True, b"HTTP/1.1 400", b"\r\ncut off"),
+        (WHOLE, True, b"HTTP/1.1 200", b"hi"),
+        (WHOLE, False, b"HTTP/1.1 200", b"hi"),  # the idle connection is then closed in silence
+        (
+            POST + b"Expect: 100-continue\r\n" + WHOLE[len(POST) :],
+            True,
+            b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200",
+            b"hi",
+        ),
+        (POST + b"Content-Encoding: gzip\r\n" + WHOLE[len(POST) :], True, b"HTTP/1.1 200", b"hi"),
+        (POST + b"Content-Length: many\r\n\r\n", False, b"HTTP/1.0 400", b""),
+    ],
+)
+def test_a_sender_is_answered_and_nothing_is_logged(caplog, sent, hang_up, start, end):
+    caplog.set_level(logging.DEBUG, "aiohttp")
+    said, errors = exchange(sent, hang_up=hang_up)
+    assert said.startswith(start)
+    assert said.endswith(end)
+    assert (errors, caplog.messages) == ([], [])
+
+
+def test_an_error_of_ours_reaches_our_log_and_not_aiohttps(caplog):
+    said, errors = exchange(b"GET /bug HTTP/1.1\r\nHost: x\r\n\r\n")
+    assert said.startswith(b"HTTP/1.1 500")
+    assert ([type(each) for each in errors], caplog.messages) == ([KeyError], [])

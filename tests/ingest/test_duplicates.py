@@ -1,0 +1,30 @@
+from itertools import permutations
+
+from hushtally.ingest.duplicates import id_hash, identify, is_repeat, mark_repeats
+from tests.support.deployment import START, answers
+
+UNKNOWN_FIELD = b"\xf8\x07\x01"
+
+
+def test_batches_are_the_same_only_with_the_same_id_and_reports():
+    first = answers(START, 1, batch_id=b"a", received=5)
+    copy = answers(START, 1, batch_id=b"a", received=9) + UNKNOWN_FIELD
+    digest, received = identify(first)
+    assert (received, identify(copy)) == (5, (digest, 9))
+    assert id_hash(first) == id_hash(copy)
+    assert identify(answers(START, 0, batch_id=b"a"))[0] != digest
+    assert identify(answers(START, 1, batch_id=b"b"))[0] != digest
+
+
+def test_a_batch_without_an_id_always_counts():
+    nameless = answers(START, 1, batch_id=b"")
+    assert (identify(nameless), id_hash(nameless)) == (None, None)
+    assert not is_repeat(None, lambda _: True)
+    assert is_repeat(b"digest", lambda _: True)
+
+
+def test_the_earliest_copy_counts_in_whatever_order_they_are_read():
+    copies = [(b"x", 2, b"later"), (b"x", 1, b"first"), (b"x", 1, b"tied"), (b"y", 9, b"other")]
+    for order in permutations(copies):
+        counted = [place for place, repeated in mark_repeats(order) if not repeated]
+        assert counted == [b"first", b"other"]
