@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from hushtally.base.arrays import Ints, group_rows
+from hushtally.base.arrays import Bools, Ints, group_rows
 from hushtally.base.times import LATEST
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config, Metric
@@ -51,7 +51,7 @@ def screen(config: Config, batches: Batches, deadlines: Deadlines | None = None)
         np.array([each.duplicate for each in origins], np.bool_),
     )
     verdict = validate(config, columns.reports, deliveries, deadlines or Deadlines())
-    accounting = _Accounting(config, batches, columns)
+    accounting = _Accounting(config, batches, columns, deliveries.duplicate)
     rejections = accounting.rejections(verdict)
     return Screened(verdict.accepted, rejections, accounting.read_counts(verdict, rejections))
 
@@ -73,10 +73,13 @@ def late_rejection(metric: Metric, reports: Reports) -> Rejection:
 class _Accounting:
     """Traces a verdict back to batches and files. `rows` are positions among all reports."""
 
-    def __init__(self, config: Config, batches: Batches, columns: Columns) -> None:
+    def __init__(
+        self, config: Config, batches: Batches, columns: Columns, duplicate: Bools
+    ) -> None:
         self.config, self.batches, self.columns = config, batches, columns
         origins = batches.origins
-        self.unreported = ~np.array([each.duplicate or each.seen_before for each in origins], bool)
+        self.duplicate = duplicate
+        self.unreported = ~duplicate & ~np.array([each.seen_before for each in origins], bool)
         numbers: dict[str, int] = {}
         self.file = np.array([numbers.setdefault(each.name, len(numbers)) for each in origins], int)
         self.file_names = list(numbers)
@@ -91,7 +94,7 @@ class _Accounting:
 
     def read_counts(self, verdict: Verdict, rejections: Sequence[Rejection]) -> ReadCounts:
         counts = ReadCounts(
-            duplicate_batches=sum(each.duplicate for each in self.batches.origins),
+            duplicate_batches=int(self.duplicate.sum()),
             windows_in_file=self._windows_in_file(verdict),
         )
         for reports in verdict.accepted:

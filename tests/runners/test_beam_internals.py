@@ -11,6 +11,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability import local_job_service
 from apache_beam.runners.portability.fn_api_runner import worker_handlers
+from apache_beam.runners.portability.fn_api_runner.fn_runner import ExtendedProvisionInfo
 
 from hushtally.errors import UsageError
 from hushtally.runners import beam_internals
@@ -71,7 +72,9 @@ def test_the_servers_for_local_workers_listen_on_loopback(addresses):
 def test_a_worker_process_logs_over_loopback_and_its_output_is_captured(addresses, caplog):
     caplog.set_level(logging.INFO, "apache_beam.worker")
     command = f"{shlex.quote(sys.executable)} -c 'import sys; sys.stderr.write(\"from a worker\")'"
-    worker = local_job_service.SubprocessSdkWorker(command.encode(), "localhost:0", None)
+    worker = local_job_service.SubprocessSdkWorker(
+        command.encode(), "localhost:0", ExtendedProvisionInfo()
+    )
     with beam_internals.loopback_only(), beam_internals.worker_output_logged():
         worker.run()
     assert addresses == ["localhost:0"]
