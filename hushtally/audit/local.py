@@ -20,9 +20,13 @@ _FEWEST = 20
 
 
 def audit_local(config: Config, metric: Metric, trials: int, risk: float) -> Iterator[Finding]:
+    """Tests the local epsilon and the truth rate, of the bulk encoder and of real Clients.
+
+    A correct mechanism fails each of the checks with a probability of at most `risk`.
+    """
     evidence = evidence_for(metric.mechanism)
     if evidence is None:
-        detail = "not tested: the audit knows no two values of this metric to tell apart"
+        detail = "not tested, because the audit has no pair of values to compare for this metric"
         yield Finding(subject=metric.name, check="local epsilon", verdict="note", detail=detail)
         return
     layout = metric.mechanism.layout
@@ -76,12 +80,14 @@ def _attack(
         subject=metric.name,
         check=f"local epsilon ({source})",
         verdict=verdict_of(bound <= stated),
-        detail=f"so few trials can show no more than {reach:.3g}" if reach <= stated else "",
+        detail=f"this number of trials cannot show an epsilon above {reach:.3g}"
+        if reach <= stated
+        else "",
         stated=stated,
         low=bound,
         samples=2 * trials,
     )
-    # This sees an encoder that never lies even where epsilon is beyond the trials' reach.
+    # This catches an encoder that never lies, even if the trials are too few to bound epsilon.
     low, high = rate_interval(truths, truths + lies, risk)
     yield Finding(
         subject=metric.name,

@@ -16,7 +16,7 @@ def norm_sub(estimates: Floats, total: float) -> Floats:
 
 
 def at_most(estimates: Floats, total: float) -> Floats:
-    """For an incomplete list of values, the total is only an upper bound."""
+    """The nearest non-negative counts that do not exceed the total, for an incomplete list."""
     clipped = estimates.clip(0)
     return clipped if clipped.sum() <= total else norm_sub(estimates, total)
 
@@ -24,7 +24,7 @@ def at_most(estimates: Floats, total: float) -> Floats:
 def split_by_segment(counts: Floats, guesses: Floats, sizes: Floats) -> Floats:
     """Shares each count among segments, near their own guesses and within their sizes.
 
-    The pooled counts are the more precise, so it is the segments that give way.
+    The pooled counts are the more precise, so only the segments' counts are adjusted.
     """
     total = sizes.sum()
     if total <= 0:

@@ -1,4 +1,4 @@
-"""What a mechanism's estimator is told, and what it gives back."""
+"""The inputs and outputs of an estimator."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class TallyNoise:
-    """What a tally carries beside the clients' fresh noise."""
+    """The noise in a tally that an estimator must allow for, beyond the clients' fresh noise."""
 
     variance: float = 0  # of each cell's release noise, which may be a sum of several draws
     largest_draw: float = 0  # the variance of the widest of those draws
@@ -40,9 +40,9 @@ class TallyNoise:
 
 @dataclass(frozen=True, kw_only=True)
 class ErrorProfile:
-    """What a forecast needs to know of an estimator, beyond `Mechanism.variances`."""
+    """What a forecast needs to know of an estimator's errors, beyond `Estimator.variances`."""
 
-    holder_variance: float = 0  # more, for each report of the value
+    holder_variance: float = 0  # what each report of the value adds to its variance
     largest_weight: float = 1  # as in Estimate
     skew: float = 0  # as in Estimate
     repetition: float = 1  # how much remembered noise multiplies the local variance
@@ -53,7 +53,10 @@ class ErrorProfile:
 
 @dataclass(frozen=True, kw_only=True)
 class Estimate:
-    """Unconstrained counts. A variance or a weight may be one number for all values."""
+    """Estimated counts, before they are made non-negative and consistent with the total.
+
+    A variance or a weight is either an array with an entry for each value, or one number for all.
+    """
 
     values: Sequence[str]
     total: float
@@ -71,12 +74,16 @@ class Estimate:
     mean_up_to: float | None = None  # the one count is a sum of numbers, in units of this
 
     def with_the_rest_unlisted(self, more_variance: float) -> "Estimate":
-        """For counts with independent errors. `more_variance` is of the total, and any shared."""
+        """A copy in which `unlisted` is the total less all counts, whose errors are independent.
+
+        `more_variance` is the variance of the total, and any that the counts share.
+        """
         variance = np.zeros_like(self.raw) + self.local_variance + self.release_variance
         rest = self.total - float(self.raw.sum()), float(variance.sum()) + more_variance
         return replace(self, unlisted=rest)
 
     def only(self, kept: list[int]) -> "Estimate":
+        """A copy with only the values at these positions, in this order."""
         columns: dict[str, Any] = {
             name: column[kept]
             for name, column in vars(self).items()

@@ -38,9 +38,7 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
         kept = sorted(np.flatnonzero(significant & reaches).tolist(), key=lambda i: -found.raw[i])
         published = found.only(kept).with_the_rest_unlisted(noise.variance * cells.size)
         if (smallest_visible := 5 * float(absent.max())) > self.mechanism.threshold * found.total:
-            warning = (
-                f"a string held by fewer than about {smallest_visible:,.0f} reports may be missed"
-            )
+            warning = f"strings with under about {smallest_visible:,.0f} reports may be missed"
             return replace(published, warnings=(warning,))
         return published
 
@@ -113,7 +111,7 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
             ],
             total=total,
             raw=raw,
-            best=raw,  # strings that won a search are no sample to learn a prior from
+            best=raw,  # the search selects large counts, so no prior can be learned from them
             local_variance=absent / share**2 + held,
             absent_variance=crowded / share**2,
             release_variance=hashed.variances(0, noise.variance)[1] * levels / share,
@@ -122,7 +120,7 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
         )
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
-        """For a string of the full length, which only one level can count."""
+        """The variances of a string of the full length, which only one level can count."""
         local, release = self._hashed.variances(reports, cell_variance)
         return local * self.mechanism.max_length, release * self.mechanism.max_length**2
 
@@ -142,7 +140,7 @@ def _unfinished(prefix: bytes) -> bytes:
 
 @cache
 def _next_bytes(unfinished: bytes) -> list[bytes]:
-    """Those that keep the text valid UTF-8."""
+    """The bytes that can follow these and keep the text valid UTF-8."""
     valid = []
     for byte in (bytes([number]) for number in range(256)):
         try:

@@ -37,7 +37,7 @@ class OneBitMeanEstimator(Estimator[OneBitMean]):
         )
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
-        """For a mean in the middle of the range."""
+        """The variances when the mean is in the middle of the range, where they are largest."""
         gap = 1 - 2 * self.mechanism.lowest_rate
         return reports / 4 / gap**2, cell_variance / 2 / gap**2
 

@@ -85,7 +85,7 @@ class SketchEstimator(Estimator[Sketch]):
 
     def cheaper_settings(self) -> Iterator[dict[str, int]]:
         rows, columns = self.mechanism.rows, self.mechanism.columns
-        # A sketch with fewer cells than this would drown in collisions instead.
+        # A sketch with fewer cells than this would lose more to collisions than it gains.
         while rows * columns >= max(2 * len(self.mechanism.candidates), 2048):
             if columns > 64 and (columns >= rows or rows <= 16):
                 columns //= 2

@@ -16,7 +16,10 @@ _LAPLACE_95 = 2.118303  # ln(20) / sqrt(2)
 
 
 def half_width(estimate: Estimate, noise: TallyNoise, std_error: Floats) -> Floats:
-    """Of the 95% interval: between a normal's and a Laplace's, by the error's kurtosis."""
+    """Half the width of the 95% interval.
+
+    It lies between a normal's and a Laplace's, according to the error's kurtosis.
+    """
     widest = estimate.largest_weight**2 * noise.largest_draw
     kurtosis_share = widest * estimate.release_variance / np.maximum(std_error**4, 1e-300)
     width: Floats = std_error * (NORMAL_95 + (_LAPLACE_95 - NORMAL_95) * kurtosis_share.clip(0, 1))

@@ -1,4 +1,4 @@
-"""Decodes upstream's counts, and writes its results file."""
+"""Decodes the counts file of Google's RAPPOR tools, and writes results in their format."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -48,7 +48,10 @@ def decode_files(
     hash: str = "python",
     decoder: str = Rappor.decoder,
 ) -> Result:
-    """`list_path` holds the candidates or a map. The result has no release noise."""
+    """Estimates counts from a parameters file, a counts file, and candidates or a map.
+
+    `list_path` is a map if `is_map` is set. The result has no release noise.
+    """
     params = read_params(params_path)
     if is_map:  # no hash is used, so take the one whose limits fit
         hash = "java" if params.bits > 256 else "python"
@@ -57,7 +60,8 @@ def decode_files(
         mechanism = Rappor(**settings)
     except ConfigError as error:
         raise UsageError(
-            f"{params_path} (k is bits, h is hashes, m is cohorts), with the {hash} hash: {error}"
+            f"the parameters in {params_path} are not valid with the {hash} hash: {error}. "
+            "In that file, k is bits, h is hashes and m is cohorts"
         ) from None
     counts = read_counts(counts_path, params)
     if is_map:
@@ -70,13 +74,13 @@ def decode_files(
 
 
 def to_cells(counts: Ints) -> Ints:
-    """A tally sums bits as +1 and -1, and has the number of reports last."""
+    """Converts counts to a tally, which sums bits as +1 and -1 and ends with the report count."""
     reports = counts[:, :1]
     return np.hstack([2 * counts[:, 1:] - reports, reports])
 
 
 def upstream_csv(result: Result) -> bytes:
-    """The detected strings, largest first."""
+    """The detected strings, largest first, in the columns of Google's results.csv."""
     total = result.noisy_total
     rows = []
     for row in sorted(result.estimates, key=lambda row: -row.count):

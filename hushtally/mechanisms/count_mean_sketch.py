@@ -13,6 +13,8 @@ from hushtally.mechanisms.sketch import ColumnWeights, Sketch
 
 @dataclass(frozen=True, kw_only=True)
 class CountMeanSketch(Sketch):
+    """A report is one row's signs: +1 at the value's column and -1 elsewhere, before flipping."""
+
     name = "count_mean_sketch"
 
     @property

@@ -16,7 +16,11 @@ from hushtally.mechanisms.parts.values import numbers_in
 
 @dataclass(frozen=True, kw_only=True)
 class DBitFlip(LocallyPrivate):
-    """Equal buckets from 0 to `maximum`. Without one, a value is its bucket's number."""
+    """A report holds bits for `d` of the buckets, which the client samples once.
+
+    The buckets divide the range from 0 to `maximum` equally. Without a maximum, a value is its
+    bucket's number.
+    """
 
     name = "d_bit_flip"
 
@@ -53,6 +57,7 @@ class DBitFlip(LocallyPrivate):
 
     @property
     def odds(self) -> float:
+        """How many times likelier a bit is to be true than flipped."""
         return math.exp(self.local_epsilon / 2)
 
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:

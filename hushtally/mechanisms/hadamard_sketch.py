@@ -14,6 +14,8 @@ from hushtally.mechanisms.sketch import ColumnWeights, Sketch
 
 @dataclass(frozen=True, kw_only=True)
 class HadamardSketch(Sketch):
+    """A report is a row, a position in that row's Hadamard transform, and one randomized sign."""
+
     name = "hadamard_sketch"
 
     def __post_init__(self) -> None:
@@ -58,5 +60,6 @@ class HadamardSketch(Sketch):
 
 
 def is_plus(a: Ints, b: Ints) -> Bools:
+    """Whether the Hadamard matrix has +1 in row `a` and column `b`."""
     even: Bools = np.bitwise_count(a & b) & 1 == 0
     return even

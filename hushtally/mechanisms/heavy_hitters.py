@@ -23,6 +23,8 @@ WHOLE_PAD, CUT_PAD = b"\xff", b"\xfe"
 
 @dataclass(frozen=True, kw_only=True)
 class HeavyHitters(LocallyPrivate):
+    """A report is the randomized hash of one prefix of the client's string."""
+
     name = "heavy_hitters"
     server_fields = ("threshold",)
 
@@ -55,6 +57,7 @@ class HeavyHitters(LocallyPrivate):
         return 1
 
     def padded(self, value: str) -> bytes:
+        """The value in `max_length` + 1 bytes. The padding says whether it was cut."""
         kept = value.encode()[: self.max_length].decode(errors="ignore")  # whole characters
         return kept.encode().ljust(self.max_length + 1, WHOLE_PAD if kept == value else CUT_PAD)
 

@@ -1,4 +1,4 @@
-"""What every mechanism provides. Each lives in mechanisms/, in a file with its name."""
+"""What every mechanism provides: what a device sends, and how the server sums it."""
 
 import math
 import zlib
@@ -18,7 +18,12 @@ Parameter = int | float | str | tuple[str, ...]
 
 @dataclass(frozen=True, kw_only=True)
 class Mechanism(ABC):
-    """A local randomizer and its estimator. Its fields are its configuration keys."""
+    """A local randomizer and its tally. Its fields are its configuration keys.
+
+    Both privacy guarantees rest on this class: `encode` must satisfy `epsilon`, and no report
+    within `layout` may move the tally by more than `sensitivity`. Everything after the release
+    noise belongs to the mechanism's Estimator.
+    """
 
     name: ClassVar[str]
     # Fields that clients never see, and so are no part of the fingerprint.
@@ -32,7 +37,7 @@ class Mechanism(ABC):
     @property
     @abstractmethod
     def layout(self) -> Layout:
-        """Which reports validation accepts."""
+        """The reports that validation accepts."""
 
     @property
     @abstractmethod
@@ -58,12 +63,12 @@ class Mechanism(ABC):
         return math.inf
 
     def parameters(self) -> dict[str, Parameter]:
-        """What client and server must agree on."""
+        """The settings that client and server must agree on."""
         names = (field.name for field in fields(self) if field.name not in self.server_fields)
         return {"mechanism": self.name} | {name: getattr(self, name) for name in names}
 
     def tally_parameters(self) -> dict[str, Parameter]:
-        """What the meaning of a stored tally depends on. The ledger refuses a change."""
+        """The settings that give a stored tally its meaning. The ledger refuses a change."""
         return self.parameters()
 
     @cached_property

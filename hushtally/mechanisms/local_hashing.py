@@ -16,6 +16,8 @@ from hushtally.mechanisms.parts.response import HashedResponse
 
 @dataclass(frozen=True, kw_only=True)
 class LocalHashing(LocallyPrivate):
+    """A report is a cohort, which picks the hash, and the value's randomized bucket under it."""
+
     name = "local_hashing"
 
     cohorts: int = 1024

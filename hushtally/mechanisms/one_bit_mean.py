@@ -17,6 +17,8 @@ from hushtally.mechanisms.parts.values import numbers_in
 
 @dataclass(frozen=True, kw_only=True)
 class OneBitMean(LocallyPrivate):
+    """A report is one bit, whose chance of being 1 grows in proportion to the client's number."""
+
     name = "one_bit_mean"
 
     maximum: float
@@ -27,11 +29,15 @@ class OneBitMean(LocallyPrivate):
         super().__post_init__()
         check_maximum(self.maximum)
         check_range(self.steps, "steps", 1, 1_000_000)
-        require(0 <= self.gamma < 0.4999, "gamma", f"is {self.gamma}; write 0 or more, below 0.5")
+        require(
+            0 <= self.gamma < 0.4999,
+            "gamma",
+            f"is {self.gamma}; write a number from 0 to below 0.5",
+        )
 
     @property
     def lowest_rate(self) -> float:
-        """Of sending 1, which is that of a client at zero."""
+        """The probability that a client whose number is zero sends a 1."""
         return (1 - 2 * self.gamma) / (math.exp(self.local_epsilon) + 1) + self.gamma
 
     @property

@@ -16,6 +16,8 @@ from hushtally.mechanisms.parts.values import positions_in
 
 @dataclass(frozen=True, kw_only=True)
 class RandomizedResponse(LocallyPrivate):
+    """A report is the position of one listed value. The tally counts the reports of each."""
+
     name = "randomized_response"
 
     values: tuple[str, ...]

@@ -23,7 +23,10 @@ DECODERS = ("empirical_bayes", "least_squares")
 
 @dataclass(frozen=True, kw_only=True)
 class Rappor(Mechanism):
-    """With `values` this is basic RAPPOR: one bit for each value, and no hashing."""
+    """A report is the client's cohort and a randomized Bloom filter of its value.
+
+    With `values` this is basic RAPPOR, which has one bit for each value and no hashing.
+    """
 
     name = "rappor"
 
@@ -41,12 +44,16 @@ class Rappor(Mechanism):
     def __post_init__(self) -> None:
         for key in "fpq":
             check_range(getattr(self, key), key, 0, 1)
-        require(self.f < 1, "f", "is 1, which leaves no signal; try 0.5")
-        require(abs(self.rates.gap) > 1e-6, "q", "equals p, which leaves no signal; try 0.75")
+        require(self.f < 1, "f", "is 1, so reports would say nothing about the values; try 0.5")
+        require(
+            abs(self.rates.gap) > 1e-6,
+            "q",
+            "equals p, so reports would say nothing about the values; try 0.75",
+        )
         require(
             all(0 < rate < 1 for rate in (self.rates.when_clear, self.rates.when_set)),
             "f",
-            "is 0 while p or q is 0 or 1, which gives no privacy; try f = 0.5",
+            "is 0 while p or q is 0 or 1, so a report could reveal its value; try f = 0.5",
         )
         check_choice(self.decoder, "decoder", DECODERS)
         if self.values:
@@ -73,17 +80,18 @@ class Rappor(Mechanism):
             min(len(self.candidates), self.bits * self.cohorts) <= MAX_FIT_SIZE
             and len(self.candidates) * self.cohorts * self.hashes <= MAX_BLOOM_ENTRIES,
             "candidates",
-            f"lists {len(self.candidates):,}, too many to fit with so many bits and cohorts; "
-            "shorten the list (see docs/limits.md)",
+            f"lists {len(self.candidates):,} values, which is too many to decode with so many bits "
+            "and cohorts; shorten the list (see docs/limits.md)",
         )
 
     @property
     def _takes_two_bytes(self) -> bool:
-        """Of the digest, for each hash."""
+        """Whether each hash uses two bytes of the digest instead of one."""
         return self.hash == "java" or self.bits > 256
 
     @property
     def width(self) -> int:
+        """The number of bits in a report."""
         return len(self.values) or self.bits
 
     @property
@@ -146,6 +154,7 @@ class Rappor(Mechanism):
 
     @cached_property
     def candidate_bits(self) -> Ints:
+        """The bit that each candidate sets, by candidate, cohort and hash."""
         by_cohort = [
             self.bloom_bits(self.candidates, [cohort] * len(self.candidates))
             for cohort in range(self.cohorts)

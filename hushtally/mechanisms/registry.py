@@ -27,9 +27,11 @@ MECHANISMS = {kind.name: kind for kind in _KINDS}
 
 
 def mechanism_names() -> list[str]:
+    """The values that the `mechanism` key accepts."""
     return list(MECHANISMS)
 
 
 def mechanism_class(name: str) -> type[Mechanism]:
+    """The class with this name. Raises a ConfigError that lists the names if there is none."""
     check_choice(name, "mechanism", mechanism_names())
     return MECHANISMS[name]

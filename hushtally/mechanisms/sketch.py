@@ -29,7 +29,11 @@ class ColumnWeights:
 
 @dataclass(frozen=True, kw_only=True)
 class Sketch(LocallyPrivate):
-    """The tally is either the sketch's cells or each candidate's support, with a count."""
+    """A report hashes the value to a column of one random row, and gives each column a sign.
+
+    The tally is either the sketch's cells or each candidate's sum of signs, with the number of
+    reports. `noise_on` chooses between them.
+    """
 
     server_fields = ("candidates", "noise_on")
 
@@ -48,15 +52,18 @@ class Sketch(LocallyPrivate):
 
     @property
     @abstractmethod
-    def weights(self) -> ColumnWeights: ...
+    def weights(self) -> ColumnWeights:
+        """How a column's count follows from its signs."""
 
     @property
     @abstractmethod
-    def cell_shape(self) -> tuple[int, ...]: ...
+    def cell_shape(self) -> tuple[int, ...]:
+        """The shape of the tally of cells."""
 
     @property
     @abstractmethod
-    def cell_sensitivity(self) -> int: ...
+    def cell_sensitivity(self) -> int:
+        """The most that one report moves the tally of cells, in L1."""
 
     @property
     @abstractmethod
@@ -64,17 +71,20 @@ class Sketch(LocallyPrivate):
         """How many cells one estimate collects the noise of."""
 
     @abstractmethod
-    def randomize(self, row: Ints, column: Ints, coins: Coins) -> Payloads: ...
+    def randomize(self, row: Ints, column: Ints, coins: Coins) -> Payloads:
+        """One report for each client, whose value hashes to this column of this row."""
 
     @abstractmethod
     def supporters(self, payloads: Payloads, columns: Ints) -> Ints:
         """How many of the reports give +1 at these columns, which have a row for each report."""
 
     @abstractmethod
-    def tally_cells(self, payloads: Payloads, cells: Ints) -> None: ...
+    def tally_cells(self, payloads: Payloads, cells: Ints) -> None:
+        """Adds valid reports to the tally of cells, in place."""
 
     @property
     def tallies_candidates(self) -> bool:
+        """Whether the tally holds the candidates' sums instead of the sketch's cells."""
         if self.noise_on != "auto":
             return self.noise_on == "candidates"
         # From the configuration alone, so the choice says nothing of the reports.
@@ -83,18 +93,22 @@ class Sketch(LocallyPrivate):
 
     @property
     def gain(self) -> float:
+        """The factor that corrects a count for the reports that hash to its column by chance."""
         return self.columns / (self.columns - 1)
 
     @property
     def total_weight(self) -> float:
+        """The weight of the number of reports in a candidate's count."""
         return self.gain * (self.weights.count_weight - 1 / self.columns)
 
     @property
     def candidate_noise_factor(self) -> float:
+        """A count's release variance over one cell's, with the tally of candidates."""
         return (self.gain * self.weights.sign_weight) ** 2 + self.total_weight**2
 
     @property
     def cell_noise_factor(self) -> float:
+        """A count's release variance over one cell's, with the tally of cells."""
         return self.gain * self.weights.sign_weight**2 * self.cells_read
 
     @property
@@ -112,6 +126,7 @@ class Sketch(LocallyPrivate):
 
     @cached_property
     def candidate_keys(self) -> Keys:
+        """The candidates' hash keys, computed once."""
         return keys_of(self.candidates)
 
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:

@@ -17,6 +17,8 @@ from hushtally.mechanisms.parts.values import positions_in
 
 @dataclass(frozen=True, kw_only=True)
 class UnaryEncoding(LocallyPrivate):
+    """A report has a bit for each listed value. The client's own is 1 half of the time."""
+
     name = "unary_encoding"
 
     values: tuple[str, ...]

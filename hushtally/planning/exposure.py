@@ -31,6 +31,8 @@ class Exposure:
 
 @dataclass(frozen=True, kw_only=True)
 class BudgetPlan:
+    """When one budget runs out, if every window is released."""
+
     budget: str
     epsilon: Decimal
     per: str
@@ -39,6 +41,10 @@ class BudgetPlan:
 
 
 def exposures_of(metrics: Sequence[Metric], group: int) -> list[Exposure]:
+    """The epsilons of a client that reports to all these metrics, over a day, a week and a year.
+
+    The group figures are for `group` such clients together.
+    """
     exposures = []
     for name, span in SPANS.items():
         local, release = 0.0, Decimal(0)
@@ -60,6 +66,7 @@ def exposures_of(metrics: Sequence[Metric], group: int) -> list[Exposure]:
 
 
 def lifetime_note(mechanism: Mechanism) -> str:
+    """Tells the reader whether the local epsilon is bounded over a client's lifetime."""
     if math.isfinite(mechanism.lifetime_epsilon):
         return (
             f"Remembered noise bounds any number of reports of one unchanged value by local "
@@ -67,20 +74,28 @@ def lifetime_note(mechanism: Mechanism) -> str:
             "or when the client's secret is lost or reset: each new value or secret adds as much "
             "again, and the reports can show that there was a change."
         )
-    cause = "With f = 0 no noise is remembered" if hasattr(mechanism, "f") else "Noise is fresh"
+    cause = "Each report gets new noise"
+    if hasattr(mechanism, "f"):
+        cause = "With f = 0 no noise is remembered"
     return f"{cause}, so there is no lifetime bound: every report adds its local epsilon."
 
 
 def budget_plans(config: Config, notes: list[str]) -> list[BudgetPlan]:
+    """A plan for each budget, from the ledger if it can be read. Appends any caveat to `notes`."""
     known = {}
     try:
         if Ledger.exists(config):
             with Ledger(config) as ledger:
                 known = {status.budget: status for status in budget_statuses(ledger)}
-                notes += (f"waiting for `budget --apply`: {each}" for each in ledger.loosenings)
+                notes += (
+                    f"this change takes effect only after `budget --apply`: {each}"
+                    for each in ledger.loosenings
+                )
     except (ConfigError, LedgerError) as error:
         # Trying out a change that the ledger would refuse is a fair use of a plan.
-        notes.append(f"the budgets are planned without what the ledger has spent, since {error}")
+        notes.append(
+            f"the plan assumes that nothing is spent, because the ledger cannot be used: {error}"
+        )
     plans = []
     for name, budget in config.budgets.items():
         if status := known.get(name):
@@ -100,6 +115,7 @@ def budget_plans(config: Config, notes: list[str]) -> list[BudgetPlan]:
 
 
 def unspent_plan(name: str, budget: Budget, metrics: Sequence[Metric]) -> BudgetPlan:
+    """The plan of a budget of which nothing has been spent."""
     epsilon, reserve = to_units(budget.epsilon), to_units(budget.reserve)
     account = Account(name, epsilon, budget.per, reserve, Spending(), Spending())
     return BudgetPlan(

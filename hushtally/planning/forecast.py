@@ -18,7 +18,7 @@ from hushtally.estimators.tails import FALSE_DISCOVERY_RATE, p_values
 from hushtally.privacy.noise import ReleaseNoise
 
 ASSUMED_REPORTS = 100_000
-# Noise under this share of the reports swamps nothing, however small the local error is.
+# Noise under this share of the reports is harmless, however small the local error is.
 _HARMLESS_SHARE = 0.0005
 POWER = 0.8
 MOST_CLIENTS = 10**12
@@ -30,7 +30,7 @@ _UNLISTED_VALUES = 10_000  # taken to collide where there is no list
 
 @dataclass(frozen=True)
 class CountErrors:
-    """Standard errors in the count of a rare value."""
+    """The standard errors in one value's count, among so many reports."""
 
     reports: float
     local: float
@@ -42,10 +42,12 @@ class CountErrors:
 
     @property
     def release_dominates(self) -> bool:
+        """Whether the release noise more than doubles the error, and is too large to ignore."""
         return self.total > 2 * self.local and self.release > _HARMLESS_SHARE * self.reports
 
 
 def expected_errors(metric: Metric, reports: float) -> CountErrors:
+    """The errors to expect in a rare value's count, in one window's total over all segments."""
     noise = TallyNoise.of(ReleaseNoise.for_metric(metric))
     local, release = estimator_for(metric.mechanism).variances(
         reports, noise.variance * metric.shape[0]
@@ -54,6 +56,7 @@ def expected_errors(metric: Metric, reports: float) -> CountErrors:
 
 
 def noise_warning(metric: Metric, reports: int) -> str | None:
+    """A warning with remedies if the release noise would dominate the error, or else None."""
     reports = max(reports, 1)
     errors = expected_errors(metric, reports)
     if not errors.release_dominates:
@@ -75,21 +78,24 @@ def noise_warning(metric: Metric, reports: int) -> str | None:
     cures.append(f"release_epsilon = {epsilon:f}")
     cures.append(f"a window long enough to hold {math.ceil(_round_up(enough)):,} reports")
     return (
-        f"{metric.name}: at {reports:,} reports a window the release noise swamps the signal: it "
-        f"takes the standard error from {errors.local:,.0f} to {errors.total:,.0f} reports "
-        f"({errors.total / reports:.1%} of them). Better: {', or '.join(cures)}"
+        f"{metric.name}: with {reports:,} reports in a window, the release noise swamps the "
+        f"signal. It raises the standard error from {errors.local:,.0f} to {errors.total:,.0f} "
+        f"reports ({errors.total / reports:.1%} of them). Use {', or '.join(cures)}"
     )
 
 
 def _round_up(number: float) -> Decimal:
-    """To two significant digits, with a margin for the sampler's discreteness."""
+    """Rounds up to two significant digits, with a margin for the sampler's discreteness."""
     exponent = math.floor(math.log10(number)) - 1
     return Decimal(math.ceil(1.02 * number / 10**exponent)).scaleb(exponent)
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """For one window's total, in which every client sends as many reports as it may."""
+    """Predicts the errors and detections of one window's total, over so many listed values.
+
+    It assumes that every client sends as many reports as it may.
+    """
 
     metric: Metric
     values: int
@@ -101,7 +107,7 @@ class Forecast:
         )
 
     def errors(self, clients: int, share: float, *, as_fitted: bool = False) -> CountErrors:
-        """In the count of a value that this share of the clients holds."""
+        """The errors in the count of a value that this share of the clients holds."""
         reports, profile = clients * self.metric.max_reports_per_client, self._profile
         rare, count = expected_errors(self.metric, reports), share * reports
         absent = rare.local**2 * profile.repetition
@@ -115,13 +121,13 @@ class Forecast:
         return CountErrors(reports, math.sqrt(local), rare.release * math.sqrt(gain))
 
     def assumption(self) -> str | None:
-        """What the error depends on that no configuration tells."""
+        """Sentences on what the forecast assumes about the clients' values, if anything."""
         sentences = [self._profile.assumption] if self._profile.assumption else []
         if self._profile.hash_freedom:
             sentences.append(
                 f"Hash collisions are predicted for {self._colliding:,} values whose counts fall "
                 "as 1/rank (Zipf's law), and for typical hashes. Other counts, or common values "
-                "that are not listed, change the error, the more so with few cohorts or rows."
+                "that are not listed, change the error, especially with few cohorts or rows."
             )
         return " ".join(sentences) or None
 
@@ -172,14 +178,14 @@ class Forecast:
         return bool(p_values(unlucky, noise)[0] <= FALSE_DISCOVERY_RATE * min(2 / self.values, 1))
 
     def smallest_share(self, clients: int) -> float | None:
-        """None if not even a value that everyone holds is detected."""
+        """The smallest share that is detected, or None if not even 100% is."""
         holders = bisect_left(
             range(clients + 1), True, lo=1, key=lambda each: self.detects(clients, each / clients)
         )
         return holders / clients if holders <= clients else None
 
     def clients_needed(self, share: float) -> int | None:
-        """None if it takes more than MOST_CLIENTS."""
+        """The fewest clients that detect this share, or None if over MOST_CLIENTS."""
         clients = bisect_left(
             range(MOST_CLIENTS + 1), True, lo=1, key=lambda each: self.detects(each, share)
         )

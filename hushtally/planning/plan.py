@@ -30,7 +30,7 @@ _LARGEST_RELEASE_EPSILON = 10**7  # so that 30 days of it are a valid budget
 
 @dataclass(frozen=True)
 class StandardError:
-    """In a share, or for a mean in the metric's own unit."""
+    """The standard error of a share, or of a mean in the metric's own unit."""
 
     local: float
     release: float
@@ -39,6 +39,8 @@ class StandardError:
 
 @dataclass(frozen=True, kw_only=True)
 class Detection:
+    """Whether a value with this share, among so many values, is marked `detected`."""
+
     values: int
     share: float
     detectable: bool
@@ -48,6 +50,8 @@ class Detection:
 
 @dataclass(frozen=True, kw_only=True)
 class MetricPlan:
+    """The predicted error and privacy of one metric."""
+
     metric: str
     mechanism: str
     clients: int
@@ -68,6 +72,8 @@ class MetricPlan:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """Everything that `plan` prints. Its fields are the keys of the JSON output."""
+
     group: int
     metrics: list[MetricPlan]
     privacy: list[Exposure]  # of a client that reports to all of them
@@ -85,7 +91,7 @@ def plan_from_numbers(
     reports_per_day: int,
     group: int,
 ) -> Plan:
-    """For one new metric with daily windows, under the best mechanism."""
+    """Plans one new metric with daily windows, under the mechanism with the least error."""
     _check(clients, share, group)
     check_range(values, "values", 2, MAX_LISTED_VALUES)
     check_range(reports_per_day, "reports_per_day", 1, 10_000)
@@ -122,7 +128,7 @@ def plan_from_numbers(
 def plan_from_config(
     config: Config, *, metric: str | None, clients: int | None, share: float, group: int
 ) -> Plan:
-    """Reads the ledger if there is one, and changes nothing."""
+    """Plans one or all of the metrics. Reads the ledger if there is one, and changes nothing."""
     _check(ASSUMED_REPORTS if clients is None else clients, share, group)
     chosen = list(config.metrics.values()) if metric is None else [config.metric(metric)]
     plans, notes = [], []
@@ -134,7 +140,7 @@ def plan_from_config(
         plans.append(_metric_plan(each, size, share, group, recommend(each, size, share)))
     if clients is None and not all(each.expected_reports for each in chosen):
         notes.append(
-            f"assuming {ASSUMED_REPORTS:,} clients where a metric sets no expected_reports; "
+            f"the plan assumes {ASSUMED_REPORTS:,} clients for metrics without expected_reports; "
             "give --clients for another number"
         )
     budgets = budget_plans(config, notes)
@@ -150,7 +156,11 @@ def plan_from_config(
 def _check(clients: int, share: float, group: int) -> None:
     check_range(clients, "clients", 1, MOST_CLIENTS)
     check_range(group, "group", 1, MOST_CLIENTS)
-    require(0 < share <= 1, "share", f"is {share:g}; write above 0 and up to 1, such as 0.01 or 1%")
+    require(
+        0 < share <= 1,
+        "share",
+        f"is {share:g}; write a share above 0 and up to 1, such as 0.01 or 1%",
+    )
 
 
 def _metric_plan(

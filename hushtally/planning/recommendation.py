@@ -21,13 +21,15 @@ _MOST_WRITTEN_OUT = 12  # values; a longer list goes in a file
 
 @dataclass(frozen=True, kw_only=True)
 class Recommendation:
+    """The mechanism with the least error, and a block of configuration that selects it."""
+
     mechanism: str
     std_errors: dict[str, float]  # of each mechanism that fits, the best first
     block: str
 
 
 def _alternatives(mechanism: Mechanism) -> Iterator[Mechanism]:
-    """Those that answer the same question at the same local epsilon."""
+    """The mechanisms that answer the same question at the same local epsilon."""
     epsilon = min(max(mechanism.epsilon, 1e-6), 100)
     # Only hashing lets a client hold a value that is not listed.
     if len(closed := getattr(mechanism, "values", ())) > 1:
@@ -39,7 +41,7 @@ def _alternatives(mechanism: Mechanism) -> Iterator[Mechanism]:
 
 
 def ranked_alternatives(metric: Metric, clients: int, share: float) -> list[tuple[float, Metric]]:
-    """By the standard error in the share."""
+    """The metric under each alternative mechanism, with its share's standard error, best first."""
     values, ranked = len(estimator_for(metric.mechanism).listed), []
     for mechanism in _alternatives(metric.mechanism):
         with suppress(ConfigError):  # its tally is too large
@@ -52,7 +54,10 @@ def ranked_alternatives(metric: Metric, clients: int, share: float) -> list[tupl
 def recommend(
     metric: Metric, clients: int, share: float, new_budget: Budget | None = None
 ) -> Recommendation | None:
-    """None unless clients hold strings, as the rivals' do, and these are listed."""
+    """The best mechanism for a metric that lists values or candidates, and None for any other.
+
+    With `new_budget`, the block defines that budget too and keeps the metric's name.
+    """
     listed = getattr(metric.mechanism, "values", ()) or getattr(metric.mechanism, "candidates", ())
     if not listed or not (ranked := ranked_alternatives(metric, clients, share)):
         return None

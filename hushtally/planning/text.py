@@ -14,7 +14,7 @@ _CLEARLY_BETTER = 0.95  # of the present error
 
 
 def plan_text(plan: Plan, *, is_new: bool) -> str:
-    """A metric that exists gets a block to paste only if that would be clearly better."""
+    """The plan as text. An existing metric gets a block to paste only if that is clearly better."""
     parts = [part for each in plan.metrics for part in _metric(each, plan.group, is_new)]
     if len(plan.metrics) > 1:
         parts += ["== All metrics together", _privacy(plan.privacy, plan.group)]
@@ -73,9 +73,9 @@ def _verdict(detection: Detection) -> str:
             if smallest is None
             else f"The smallest share that can be detected is {_percent(smallest)}. "
         )
-        + f"Detecting {_percent(share)} takes {clients} clients. To detect is to be marked "
-        f"`detected` in {POWER:.0%} of windows, at a {FALSE_DISCOVERY_RATE:.0%} false discovery "
-        f"rate over {detection.values:,} values."
+        + f"Detecting {_percent(share)} takes {clients} clients. A value counts as detected if it "
+        f"is marked `detected` in {POWER:.0%} of windows, at a {FALSE_DISCOVERY_RATE:.0%} false "
+        f"discovery rate over {detection.values:,} values."
     )
 
 

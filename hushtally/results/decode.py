@@ -25,7 +25,7 @@ _ENOUGH_TO_LEARN_FROM = 20  # values
 
 
 def decode(metric: Metric, tally: Tally | Release) -> Result:
-    """Estimates for one window. Only those of a Release are safe to publish."""
+    """Estimates for one window. The result is safe to publish only if `tally` is a Release."""
     header = Result(
         metric=metric.name,
         mechanism=metric.mechanism.name,
@@ -47,7 +47,11 @@ def decode_cells(
     segments: Sequence[str],
     noises: Sequence[TallyNoise],
 ) -> Result:
-    """Completes a result from cells whose first axis, like `noises`, runs over segments."""
+    """A copy of `header` with the estimates from these cells.
+
+    The first axis of `cells`, like `noises`, runs over segments. Counts are never negative, never
+    add up to more than the noisy total, and are the sums of their segments' counts.
+    """
     noise = replace(noises[0], variance=sum(each.variance for each in noises))
     estimator = estimator_for(mechanism)
     whole = estimator.estimate(cells.sum(axis=0, dtype=np.float64), noise)
@@ -161,6 +165,7 @@ def _unlisted(estimate: Estimate) -> Unlisted:
 
 
 def guarantee_of(metric: Metric, release: Release) -> Guarantee:
+    """The privacy guarantee that is published with this release."""
     return Guarantee(
         local_epsilon=round(metric.mechanism.epsilon, _PLACES),
         release_epsilon=release.epsilon,

@@ -21,6 +21,11 @@ def selected_results(
     span: int | None,
     candidates: FilePath | None,
 ) -> list[Result]:
+    """The results that `query` prints for a metric between two times.
+
+    They are the stored results, unless `span` asks for sums over longer periods or `candidates`
+    names another list. Then the stored noisy tallies are decoded again.
+    """
     settings = ledger.config.metric(metric)
     if candidates is not None:
         settings = with_candidates(settings, candidates)
@@ -44,7 +49,7 @@ def stored_results(
 def decoded_again(
     ledger: Ledger, metric: Metric, since: int = 0, until: int = LATEST
 ) -> Iterator[Result]:
-    """The same windows, from their noisy tallies and with this metric's candidates."""
+    """The windows of `stored_results`, decoded from their noisy tallies with these candidates."""
     from hushtally.results.decode import decode  # a plain query does without SciPy
 
     for key in _current_keys(ledger, metric, since, until):
@@ -52,20 +57,25 @@ def decoded_again(
 
 
 def has_candidates(metric: Metric) -> bool:
+    """Whether the metric is decoded against a list that clients do not see."""
     return bool(getattr(metric.mechanism, "candidates", ()))
 
 
 def with_candidates(metric: Metric, path: FilePath) -> Metric:
+    """The metric with the candidates in this file.
+
+    Raises UsageError if its stored tallies cannot be decoded against another list.
+    """
     if not has_candidates(metric):
         raise UsageError(
-            f"--candidates does not apply to {metric.name}, whose clients choose from fixed "
-            "values; it is for a metric with `candidates`"
+            f"--candidates does not apply to {metric.name}, because that metric has no "
+            "`candidates`; leave the option out"
         )
     mechanism = replace(metric.mechanism, candidates=read_values(path))  # type: ignore[call-arg]
     if mechanism.tally_parameters() != metric.mechanism.tally_parameters():
         raise UsageError(
-            f"--candidates does not apply to {metric.name}, whose stored tallies depend on its "
-            "candidates; count another list under a new metric name"
+            f"--candidates does not apply to {metric.name}, because its stored tallies depend on "
+            "its candidates; to count another list, add a metric with a new name"
         )
     return replace(metric, mechanism=mechanism)
 

@@ -78,7 +78,7 @@ def test_it_is_caught_where_epsilon_is_beyond_the_trials_reach(tmp_path, monkeyp
     sketch = CountMeanSketch(local_epsilon=8, columns=64, rows=16, candidates=("a",))
     findings = list(audit_local(*configured(tmp_path, mechanism=sketch), 5000, RISK))
     assert failed(findings) == {"truth rate (encoder)"}
-    assert "can show no more than" in findings[0].detail
+    assert "cannot show an epsilon above" in findings[0].detail
 
 
 def test_stuck_coins_on_the_device_are_caught(tmp_path, monkeypatch):

@@ -246,7 +246,7 @@ def test_the_ledger_is_read_and_left_as_it_was(tmp_path):
     [budget] = planned(written(tmp_path, RAPPOR))["budgets"]
     assert (budget["runs_out"], budget["from_ledger"]) == ("2026-01-05T12:00:00Z", True)
     refused = planned(written(tmp_path, RAPPOR.replace("bits = 128", "bits = 32")))
-    assert "without what the ledger has spent" in refused["notes"][0]
+    assert "assumes that nothing is spent" in refused["notes"][0]
     assert (tmp_path / "ledger.db").read_bytes() == before
 
 
@@ -273,7 +273,7 @@ def test_every_mechanism_can_be_planned(path):
         ("--values 1", "values: is 1"),
         ("--group 0", "group: is 0"),
         ("--metric m", "give CONFIG too"),
-        ("some.toml --values 3", "CONFIG sets what --values would"),
+        ("some.toml --values 3", "--values cannot be used with CONFIG"),
     ],
 )
 def test_bad_usage_names_its_cause(arguments, message):

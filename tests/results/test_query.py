@@ -218,7 +218,7 @@ def test_the_table_shows_the_unlisted_share(homepages):
 def test_fixed_values_refuse_candidates(tmp_path, metric):
     deploy(tmp_path, more=home(BASIC))
     refusal = query(tmp_path, "--candidates", "list.txt", metric=metric, exit_code=2)
-    assert "fixed values" in refusal.stderr
+    assert "has no `candidates`" in refusal.stderr
 
 
 def test_an_unreadable_list_is_named(homepages):

@@ -19,12 +19,12 @@ class BitCounts:
 
     @property
     def sign_weight(self) -> float:
-        """The number of true ones is this times the sum of signs,"""
+        """The weight of a bit's sum of signs in the estimated number of true ones."""
         return 1 / (2 * self.rates.gap)
 
     @property
     def count_weight(self) -> float:
-        """plus this times the number of reports."""
+        """The weight of the number of reports in the estimated number of true ones."""
         return (1 - 2 * self.rates.when_clear) / (2 * self.rates.gap)
 
     def variance(self, share_set: Number, repeats: int = 1) -> Number:
@@ -34,11 +34,12 @@ class BitCounts:
         return (sent + (repeats - 1) * self.rates.covariance) / self.rates.gap**2
 
     def bit_variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
+        """The local and the release variance in the count of a bit that is rarely set."""
         weights = self.sign_weight**2 + self.count_weight**2
         return reports * self.variance(0.0), cell_variance * weights
 
     def error_profile(self, repeats: int, hashes: int = 1) -> ErrorProfile:
-        """Of a count that is read from so many bits."""
+        """The profile of a count that is read from `hashes` bits."""
         return ErrorProfile(
             holder_variance=(self.variance(1.0) - self.variance(0.0)) / hashes,
             largest_weight=max(abs(self.sign_weight), abs(self.count_weight)) / hashes,
@@ -49,7 +50,7 @@ class BitCounts:
     def estimate_each_bit(
         self, values: Sequence[str], cells: Floats, noise: TallyNoise
     ) -> Estimate:
-        """For one bit a value, from their sums of signs followed by the count."""
+        """Counts values that each have one bit. The cells are sums of signs, then the count."""
         total = float(cells[-1])
         reports = max(total, 0)
         raw = self.sign_weight * cells[:-1] + self.count_weight * total

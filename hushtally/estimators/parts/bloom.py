@@ -24,7 +24,10 @@ def fit_candidates(
     noise: TallyNoise,
     decoder: str,
 ) -> Estimate:
-    """`set_bits[v, j]` lists the bits that candidate v sets in cohort j, with -1 for none."""
+    """Estimates each candidate's count, and warns if the candidates do not explain the tally.
+
+    `set_bits[v, j]` lists the bits that candidate v sets in cohort j, with -1 for none.
+    """
     total = float(cells[:, -1].sum())
     cohort_shares = _cohort_shares(cells[:, -1], noise)
     # Candidates with the same bits in every cohort that has reports are fitted as one.
@@ -63,7 +66,7 @@ def fit_candidates(
 
 
 def _without_repeats(set_bits: Ints) -> Ints:
-    """Two hashes that meet set one bit."""
+    """Marks repeated bits with -1, since two hashes that coincide set only one bit."""
     ordered = np.sort(set_bits, axis=2)
     ordered[:, :, 1:][ordered[:, :, 1:] == ordered[:, :, :-1]] = -1
     return np.sort(ordered, axis=2)
@@ -76,10 +79,12 @@ def _is_mostly_unlisted(total: float, unlisted: tuple[float, float]) -> bool:
 def _misfit_warnings(total: float, unlisted: tuple[float, float], fit: Fit | None) -> Iterator[str]:
     signs = []
     if _is_mostly_unlisted(total, unlisted):
-        signs.append(f"about {min(unlisted[0] / total, 1):.0%} of the reports hold other values")
+        signs.append(
+            f"about {min(unlisted[0] / total, 1):.0%} of the reports hold values that are not listed"
+        )
     # Laplace noise makes the ratio vary more than a chi-square's, hence the wide margin.
     if fit and fit.ratio > max(1.5, 1 + 10 / math.sqrt(fit.degrees_of_freedom)):
-        signs.append(f"the misfit is {fit.ratio:.1f} times what noise leaves")
+        signs.append(f"the misfit is {fit.ratio:.1f} times what noise would cause")
     if signs:
         yield (
             f"the candidates do not explain the data: {', and '.join(signs)}. Add the missing "
@@ -95,8 +100,8 @@ def _indistinguishable_warnings(
         names = [repr(candidates[member]) for member in np.flatnonzero(group == each).tolist()]
         more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
         yield (
-            f"{', '.join(names[:_NAMES_SHOWN])}{more} set the same bits and cannot be told apart; "
-            "they share their count equally"
+            f"{', '.join(names[:_NAMES_SHOWN])}{more} set the same bits and cannot be told apart, "
+            "so their count is split equally between them"
         )
     if len(alike) > _NAMES_SHOWN:
         yield f"{len(alike) - _NAMES_SHOWN} more groups of candidates cannot be told apart"

@@ -1,6 +1,6 @@
 """The default fit: the same equations, under a prior on counts that is learned from the data.
 
-Expectation propagation stands a Gaussian in for each count's prior, and refines them in turn.
+Expectation propagation approximates each count's prior by a Gaussian, and refines these in turn.
 Knowing that most counts are small or zero lets it solve for more counts than there are equations.
 """
 
@@ -24,7 +24,7 @@ _FEWEST_ROUNDS, _MOST_ROUNDS, _WORK = 5, 25, 4e11
 
 
 def empirical_bayes(equations: Equations) -> tuple[Solution, Fit | None, Floats]:
-    """Also gives the posterior median of each listed count."""
+    """Solves the equations. Also gives the fit, and each listed count's posterior median."""
     solution, fit, medians = _propagate(equations)
     # With equations to spare, the plain fit is nearly as precise, and has no bias at all.
     if 2 * equations.design.shape[1] <= equations.informative_rows:

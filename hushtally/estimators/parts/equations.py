@@ -37,11 +37,12 @@ class Equations:
 
     @property
     def is_determined(self) -> bool:
+        """Whether there are more informative equations than counts."""
         return bool(self.design.shape[1] < self.informative_rows)
 
     @cached_property
     def informative_rows(self) -> int:
-        """An empty cohort's equations say nothing."""
+        """The number of equations, leaving out those of empty cohorts."""
         return int((self.design.sum(axis=1) > 0).sum())
 
     @cached_property
@@ -68,7 +69,7 @@ class Equations:
         return weighed.reshape(rows.shape)
 
     def pieces(self) -> Iterator[slice]:
-        """Of the counts, each small enough for dense rows."""
+        """Slices of the counts, each small enough to handle as a dense matrix."""
         rows, unknowns = self.design.shape
         step = max(_CELLS_PER_PIECE // rows, 1)
         return (slice(first, first + step) for first in range(0, unknowns, step))
@@ -81,12 +82,15 @@ class Equations:
         )
 
     def chi_square(self, counts: Floats) -> float:
+        """The squared residual of these counts, weighted by the noise."""
         misfit = self.observed - self.design @ counts
         return float(self.weigh(misfit[None])[0] @ misfit)
 
 
 @dataclass(frozen=True)
 class Solution:
+    """Each count's estimate, with its variance split into local and release noise."""
+
     raw: Floats
     local_variance: Floats
     release_variance: Floats

@@ -29,7 +29,7 @@ def read_table(
     A cell must estimate, up to a constant for its row, how many of that row's reports hash to it.
     The hashes are fixed, so a collision with a large value repeats in every window. Large values
     are therefore fitted jointly and taken out. What the rest leaves is measured, not assumed.
-    The table is used up.
+    The table is overwritten.
     """
     rows, columns = table.shape
     table -= table.mean(axis=1, keepdims=True)
@@ -77,7 +77,7 @@ def read_table(
 
     freedom = rows * (columns - 1)
     fitted, counts = np.zeros(len(keys)), read(keys)
-    # Taking out the largest quietens the table, which lets the next largest stand out.
+    # Subtracting the largest counts lowers the noise, which reveals the next largest.
     for _ in range(MOST_PASSES):
         known = np.flatnonzero(fitted)
         waiting = np.where(fitted == 0, counts, 0)

@@ -32,10 +32,11 @@ class HashedCounts:
 
     @property
     def holder_variance(self) -> float:
-        """What each client that holds the value adds."""
+        """What each client that holds the value adds to the variance of its count."""
         return (1 - self.response.bucket_response.truth - 1 / self.response.buckets) / self._gap
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
+        """The local and the release variance in the count of a rare value."""
         weight = self.largest_weight / self._gap
         return (
             reports * weight / self.response.buckets,
@@ -43,7 +44,7 @@ class HashedCounts:
         )
 
     def error_profile(self, levels: int = 1) -> ErrorProfile:
-        """Of a count that is read from the clients at one of so many levels."""
+        """The profile of a count that is read from the clients at one of `levels` levels."""
         return ErrorProfile(
             holder_variance=levels * self.holder_variance + levels - 1,
             largest_weight=levels * self.largest_weight,

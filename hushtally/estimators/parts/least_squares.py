@@ -14,6 +14,7 @@ _LARGE_COUNT_THRESHOLD = 3.5  # standard errors
 
 
 def least_squares(equations: Equations) -> tuple[Solution, Fit | None]:
+    """Solves the equations. The fit is None if they are too few to measure it."""
     unknowns = equations.design.shape[1]
     mean = np.full(unknowns, equations.total / unknowns)
     if not equations.is_determined:
@@ -25,12 +26,16 @@ def least_squares(equations: Equations) -> tuple[Solution, Fit | None]:
 
 
 def fit_of(equations: Equations, marginals: MarginalEstimates) -> Fit:
+    """How well the posterior means explain the equations."""
     freedom = max(round(equations.informative_rows - marginals.parameters), 1)
     return Fit(round(equations.chi_square(marginals.posterior_mean), 3), freedom)
 
 
 def dispersion_of(fit: Fit) -> float:
-    """Unlisted values act as more noise. Chance alone moves the ratio by about the margin."""
+    """The factor, at least 1, by which unlisted values inflate the variances.
+
+    The margin that is subtracted is about as much as chance alone moves the ratio.
+    """
     return max(fit.ratio - math.sqrt(2 / fit.degrees_of_freedom), 1)
 
 

@@ -11,6 +11,8 @@ _PSEUDO_COUNT = 3.0  # spread over all bumps, so that a few values do not fix th
 
 
 class Mixture:
+    """A mixture of Gaussians as a prior on counts from about `smallest` to `largest`, or zero."""
+
     def __init__(self, smallest: float, largest: float) -> None:
         bumps = max(int(np.log(largest / smallest) / np.log(_STEP)) + 2, 2)
         self._centres = np.append(0, smallest * _STEP ** np.arange(bumps))

@@ -14,6 +14,7 @@ class BitRates:
 
     @classmethod
     def of_rappor(cls, f: float, p: float, q: float) -> "BitRates":
+        """The rates after both of RAPPOR's steps, the permanent and the instantaneous."""
         forced = f / 2 * (p + q)
         return cls(forced + (1 - f) * p, forced + (1 - f) * q, (q - p) ** 2 * f / 2 * (1 - f / 2))
 

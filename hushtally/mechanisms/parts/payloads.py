@@ -27,7 +27,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Payloads:
-    """One row for each report."""
+    """The randomized fields of many reports, with one row for each report."""
 
     cohort: Ints
     index: Ints
@@ -59,9 +59,11 @@ class Payloads:
         return len(self.cohort)
 
     def take(self, rows: Ints | Bools | slice) -> "Payloads":
+        """Only these reports."""
         return Payloads(self.cohort[rows], self.index[rows], self.bits[rows], self.indexes[rows])
 
     def unpacked(self, bits: int) -> Bytes:
+        """Each report's first `bits` bits, as zeros and ones."""
         return np.unpackbits(self.bits, axis=1, count=bits, bitorder="little")
 
     def add_signs(self, cells: Ints) -> None:

@@ -16,7 +16,7 @@ class Coins(Protocol):
     """Uniform numbers in [0, 1). The first axis runs over clients."""
 
     def fresh(self, *shape: int) -> Floats:
-        """New for each report."""
+        """Numbers that are drawn anew for each report."""
 
     def remembered(self, purpose: str, keys: Sequence[object], width: int) -> Floats:
         """A row for each key: the same whenever one client asks with that purpose and key."""

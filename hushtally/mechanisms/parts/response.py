@@ -26,9 +26,11 @@ class Response:
 
     @property
     def truth(self) -> float:
+        """The probability of the true answer."""
         return math.exp(self.epsilon) * self.other
 
     def randomize(self, truth: Ints, coins: Coins) -> Ints:
+        """Each client's randomized answer."""
         # Testing the small probability makes any rounding err towards more noise.
         lies = coins.fresh(len(truth)) < self.other * (self.choices - 1)
         shift = 1 + pick(coins.fresh(len(truth)), self.choices - 1)
@@ -44,6 +46,7 @@ class HashedResponse:
 
     @property
     def buckets(self) -> int:
+        """The number of buckets with the least variance, about e^epsilon + 1, up to a limit."""
         return min(math.floor(math.exp(self.epsilon) + 1.5), _MOST_BUCKETS)
 
     @property
@@ -51,4 +54,5 @@ class HashedResponse:
         return Response(self.buckets, self.epsilon)
 
     def randomize(self, keys: Keys, cohort: Ints, coins: Coins) -> Ints:
+        """Each client's randomized bucket, under its cohort's hash."""
         return self.bucket_response.randomize(buckets_of(keys, cohort, self.buckets), coins)

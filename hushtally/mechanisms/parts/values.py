@@ -9,7 +9,7 @@ from hushtally.errors import UsageError
 
 
 def positions_in(listed: Sequence[str], values: Sequence[str]) -> Ints:
-    """Where each value stands in a closed list."""
+    """Each value's position in a closed list. Raises UsageError for one that is not listed."""
     position = {value: index for index, value in enumerate(listed)}
     try:
         return np.array([position[value] for value in values], np.int64)
@@ -19,11 +19,14 @@ def positions_in(listed: Sequence[str], values: Sequence[str]) -> Ints:
 
 
 def numbers_in(values: Sequence[str], maximum: float) -> Floats:
-    """Values outside the range count as its ends, since not reporting them would show."""
+    """The values as numbers from 0 to `maximum`. Raises UsageError for one that is no number.
+
+    A number outside the range is clipped, because a missing report would reveal it.
+    """
     try:
         numbers = np.array([float(value) for value in values], np.float64)
     except ValueError as error:
         raise UsageError(f"the metric takes numbers: {error}") from None
     if np.isnan(numbers).any():
-        raise UsageError("the metric takes numbers, and NaN is none")
+        raise UsageError("the metric takes numbers, and NaN is not a number")
     return numbers.clip(0, maximum)
