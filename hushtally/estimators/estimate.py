@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from hushtally.base.arrays import Floats
-
-if TYPE_CHECKING:
-    from hushtally.privacy.noise import ReleaseNoise
+from hushtally.privacy.noise import ReleaseNoise
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class TallyNoise:
     repeats: int = 1  # the most reports that may share one client's remembered noise
 
     @classmethod
-    def of(cls, noise: "ReleaseNoise", repeats: int = 1) -> "TallyNoise":
+    def of(cls, noise: ReleaseNoise, repeats: int = 1) -> "TallyNoise":
         """For a tally that carries one draw of this release noise."""
         return cls(noise.variance, noise.variance, repeats)
 

@@ -79,12 +79,10 @@ def _is_mostly_unlisted(total: float, unlisted: tuple[float, float]) -> bool:
 def _misfit_warnings(total: float, unlisted: tuple[float, float], fit: Fit | None) -> Iterator[str]:
     signs = []
     if _is_mostly_unlisted(total, unlisted):
-        signs.append(
-            f"about {min(unlisted[0] / total, 1):.0%} of the reports hold values that are not listed"
-        )
+        signs.append(f"about {min(unlisted[0] / total, 1):.0%} of the reports hold unlisted values")
     # Laplace noise makes the ratio vary more than a chi-square's, hence the wide margin.
     if fit and fit.ratio > max(1.5, 1 + 10 / math.sqrt(fit.degrees_of_freedom)):
-        signs.append(f"the misfit is {fit.ratio:.1f} times what noise would cause")
+        signs.append(f"the misfit is {fit.ratio:.1f} times what noise alone would cause")
     if signs:
         yield (
             f"the candidates do not explain the data: {', and '.join(signs)}. Add the missing "
