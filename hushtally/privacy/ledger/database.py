@@ -12,8 +12,8 @@ from sqlalchemy import Connection, Engine, NullPool, create_engine, exc, make_ur
 from hushtally.base.extras import needs_extra
 from hushtally.base.paths import is_url
 from hushtally.config.model import Config
+from hushtally.config.password import resolve_password
 from hushtally.errors import ConfigError, LedgerError, LedgerUnavailableError
-from hushtally.privacy.ledger.password import resolve_password
 
 LOCK_TIMEOUT_SECONDS = 60
 _DAMAGE = (

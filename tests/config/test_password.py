@@ -1,8 +1,8 @@
 import pytest
 
 from hushtally.config.load import load_config
+from hushtally.config.password import resolve_password
 from hushtally.errors import ConfigError
-from hushtally.privacy.ledger.password import resolve_password
 from tests.support.deployment import write_config
 from tests.support.invoking import invoke
 
