@@ -20,6 +20,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
 from hushtally.results.decode import decode, guarantee_of
+from hushtally.results.documents import keep_documents
 from tests.dashboard.browsing import chromium
 
 METRICS = 20
@@ -56,7 +57,7 @@ def fill(folder: Path, days: int) -> None:
                     result, estimates=rows, guarantee=guarantee_of(metric, release), **times
                 )
                 documents[name, release.window, 0] = to_json(result)
-            ledger.keep_documents(documents)
+            keep_documents(ledger, documents)
 
 
 def main(days: int) -> None:

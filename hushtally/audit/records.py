@@ -7,10 +7,10 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Row
+from sqlalchemy import Row, select
 
 from hushtally import storage
 from hushtally.audit.findings import Finding, verdict_of
@@ -18,12 +18,29 @@ from hushtally.base.paths import is_url
 from hushtally.base.times import format_time
 from hushtally.config.epsilon import from_units
 from hushtally.config.model import Config
-from hushtally.privacy.ledger.ledger import Books, Ledger
+from hushtally.privacy.ledger.ledger import Ledger
+from hushtally.privacy.ledger.schema import budgets, charges, releases
 from hushtally.privacy.ledger.terms import describe_per
+from hushtally.results.documents import read_documents
 from hushtally.results.publishing import output_files
 
 Rows = Sequence[Row[Any]]
 _MOST_NAMED = 10
+
+
+class _Tables(NamedTuple):
+    """The ledger's tables as they stood at one moment, without the tallies and results."""
+
+    budgets: Rows
+    charges: Rows
+    releases: Rows
+
+
+def _read_tables(ledger: Ledger) -> _Tables:
+    paid = select(*(each for each in releases.c if each.name not in ("cells", "result")))
+    queries = (select(budgets), select(charges), paid.where(~releases.c.withheld))
+    with ledger.transaction() as connection:
+        return _Tables(*(connection.execute(query).all() for query in queries))
 
 
 def audit_records(config: Config, metric: str | None) -> Iterator[Finding]:
@@ -38,23 +55,23 @@ def audit_records(config: Config, metric: str | None) -> Iterator[Finding]:
         )
         return
     with Ledger(config) as ledger:
-        books = ledger.books()
-        for budget in books.budgets:
+        tables = _read_tables(ledger)
+        for budget in tables.budgets:
             if metric is None or budget.name == config.metrics[metric].budget:
-                paid = [row for row in books.releases if row.budget == budget.name]
-                yield _check_totals(budget, paid, books)
+                paid = [row for row in tables.releases if row.budget == budget.name]
+                yield _check_totals(budget, paid, tables)
                 yield _check_limit(budget, paid)
-        rows = [row for row in books.releases if metric in (None, row.metric)]
-        yield _check_rows(config, rows, {budget.name for budget in books.budgets})
+        rows = [row for row in tables.releases if metric in (None, row.metric)]
+        yield _check_rows(config, rows, {budget.name for budget in tables.budgets})
         yield from _check_files(ledger, rows, present)
 
 
-def _check_totals(budget: Row[Any], paid: Rows, books: Books) -> Finding:
+def _check_totals(budget: Row[Any], paid: Rows, tables: _Tables) -> Finding:
     summed: Counter[tuple[int, bool]] = Counter()
     for row in paid:
         summed[row.window_start, row.revision > 0] += row.epsilon
     stored: Counter[tuple[int, bool]] = Counter()
-    for row in books.charges:
+    for row in tables.charges:
         if row.budget == budget.name:
             stored.update({(row.window_start, False): row.firsts})
             stored.update({(row.window_start, True): row.revisions})
@@ -112,11 +129,11 @@ def _check_limit(budget: Row[Any], paid: Rows) -> Finding:
     return Finding(subject=subject, check=check, verdict=verdict_of(not overdrawn), detail=detail)
 
 
-def _check_rows(config: Config, rows: Rows, budgets: set[str]) -> Finding:
+def _check_rows(config: Config, rows: Rows, known: set[str]) -> Finding:
     faults = []
     for row in rows:
         metric = config.metrics.get(row.metric)
-        if row.budget not in budgets or row.epsilon <= 0:
+        if row.budget not in known or row.epsilon <= 0:
             faults.append(f"{_name(row)} was charged to no budget")
         elif metric and row.sensitivity != metric.sensitivity:
             faults.append(
@@ -139,7 +156,7 @@ def _check_files(ledger: Ledger, rows: Rows, present: set[str]) -> Iterator[Find
     ]
     keys = [(row.metric, row.window_start, row.revision) for row in possible]
     faults, known, matching = [], set(), set()
-    for row, key, document in zip(possible, keys, ledger.documents(keys), strict=True):
+    for row, key, document in zip(possible, keys, read_documents(ledger, keys), strict=True):
         if document is None:
             faults += [f"the ledger has lost the result of {_name(row)}"] * row.published
             continue

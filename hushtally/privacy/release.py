@@ -1,57 +1,58 @@
-"""A tally on its way from exact to published."""
+"""A tally on its way from exact to publishable: a Draft, then a Release or Withheld."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
 from hushtally.base.arrays import Ints, narrowed
 from hushtally.base.times import format_time
-from hushtally.config.model import Metric
+from hushtally.base.windows import WindowKey
+from hushtally.config.model import Config, Metric
 from hushtally.errors import UsageError
 from hushtally.privacy.noise import ReleaseNoise, Sampler
 from hushtally.privacy.tally import Tally
 
 
 @dataclass(frozen=True, kw_only=True)
-class Draft:
-    """A noisy tally that nobody has paid for yet. It must never be published."""
+class _Charge:
+    """Which release of which window, and what it costs."""
 
     metric: str
     window: int
     revision: int
     budget: str
     epsilon: Decimal
-    sensitivity: int
-    noise_scale: float
-    segments: tuple[str, ...]
-    cells: Ints
 
 
 @dataclass(frozen=True, kw_only=True)
-class Release:
-    """A noisy tally as the ledger holds it: charged, and safe to publish."""
-
-    metric: str
-    window: int
-    revision: int
-    budget: str
-    epsilon: Decimal
+class _NoisyTally(_Charge):
     sensitivity: int
     noise_scale: float
     segments: tuple[str, ...]
     cells: Ints
+
+    @property
+    def noise(self) -> ReleaseNoise:
+        return ReleaseNoise(self.noise_scale)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft(_NoisyTally):
+    """A noisy tally that has not been charged. It must never be published."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release(_NoisyTally):
+    """A noisy tally as the ledger holds it: charged, and safe to publish."""
+
     budget_left: Decimal
     lifetime_spend: Decimal
 
 
 @dataclass(frozen=True, kw_only=True)
-class Withheld:
-    """A window that did not fit its budget."""
+class Withheld(_Charge):
+    """A window that did not fit its budget. Its noisy tally was thrown away."""
 
-    metric: str
-    window: int
-    revision: int
-    budget: str
-    epsilon: Decimal
     budget_left: Decimal  # what this release could have spent
 
     def __str__(self) -> str:
@@ -64,7 +65,7 @@ class Withheld:
 
 
 def draft(metric: Metric, tally: Tally, revision: int = 0, sampler: Sampler | None = None) -> Draft:
-    """Puts noise on every cell."""
+    """Adds the metric's release noise to every cell. Only tests pass a `sampler`."""
     if tally.cells.shape != metric.shape or tally.cells.dtype.kind != "i":
         raise UsageError(
             f"a tally of {metric.name} must be signed integers of shape {metric.shape}, "
@@ -83,3 +84,9 @@ def draft(metric: Metric, tally: Tally, revision: int = 0, sampler: Sampler | No
         segments=metric.segments,
         cells=narrowed(noisy),
     )
+
+
+def charge_order(config: Config) -> Callable[[WindowKey], tuple[int, int]]:
+    """A sort key that serves earlier windows first, then metrics in the configuration's order."""
+    rank = {name: position for position, name in enumerate(config.metrics)}
+    return lambda key: (key[1], rank[key[0]])

@@ -7,6 +7,7 @@ from hushtally.base.json_text import to_json
 from hushtally.base.times import compact_time, parse_time
 from hushtally.config.model import Config
 from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
+from hushtally.results.documents import keep_documents, mark_published, read_documents, superseded
 from hushtally.results.model import Result, result_from_json
 from hushtally.results.render import results_csv
 
@@ -43,7 +44,7 @@ def publish(ledger: Ledger, results: Sequence[Result]) -> None:
         (result.metric, parse_time(result.window_start), result.revision): to_json(result)
         for result in results
     }
-    _write(ledger, ledger.keep_documents(documents))
+    _write(ledger, keep_documents(ledger, documents))
 
 
 def republish(ledger: Ledger, keys: Sequence[ReleaseKey]) -> None:
@@ -53,21 +54,21 @@ def republish(ledger: Ledger, keys: Sequence[ReleaseKey]) -> None:
 
 def stored_documents(ledger: Ledger, keys: Sequence[ReleaseKey]) -> Iterator[bytes]:
     """Decodes only a release whose run died before it could."""
-    for key, document in zip(keys, ledger.documents(keys), strict=True):
+    for key, document in zip(keys, read_documents(ledger, keys), strict=True):
         if document is None:
             from hushtally.results.decode import decode
 
             result = decode(ledger.config.metrics[key[0]], ledger.release(key))
-            document = ledger.keep_documents({key: to_json(result)})[key]
+            document = keep_documents(ledger, {key: to_json(result)})[key]
         yield document
 
 
 def _write(ledger: Ledger, documents: dict[ReleaseKey, bytes]) -> None:
     if not documents:
         return
-    superseded = ledger.superseded(list(documents))
+    outdated = superseded(ledger, list(documents))
     for key, document in documents.items():
-        if key not in superseded:
+        if key not in outdated:
             for path, content in output_files(ledger.config.output, key, document).items():
                 storage.write(path, content)
-    republish(ledger, ledger.mark_published(list(documents)))
+    republish(ledger, mark_published(ledger, list(documents)))

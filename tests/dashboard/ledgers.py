@@ -9,6 +9,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
 from hushtally.results.decode import decode
+from hushtally.results.documents import keep_documents
 from tests.support.deployment import day, no_noise
 
 
@@ -34,4 +35,4 @@ def release(config, name, cells_by_day, sampler=no_noise):
     with Ledger(config) as ledger:
         outcomes = ledger.charge([draft(metric, each, sampler=sampler) for each in tallies], 0)
         paid = [each for each in outcomes if hasattr(each, "cells")]
-        ledger.keep_documents({(name, e.window, 0): to_json(decode(metric, e)) for e in paid})
+        keep_documents(ledger, {(name, e.window, 0): to_json(decode(metric, e)) for e in paid})

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from hushtally.privacy.ledger import Ledger
+from hushtally.results.documents import read_documents
 from hushtally.results.publishing import output_files
 from tests.support.deployment import day
 from tests.support.invoking import invoke
@@ -38,7 +39,7 @@ def assert_rerun_releases_once(site):
         history = [entry[:4] for entry in ledger.history("crashed")]
         kept = {
             Path(path).relative_to(site.config.output).as_posix(): content
-            for key, document in zip(keys, ledger.documents(keys), strict=True)
+            for key, document in zip(keys, read_documents(ledger, keys), strict=True)
             for path, content in output_files(site.config.output, key, document).items()
         }
     assert history == [(day(0), 0, False, True), (day(1), 0, False, True)]

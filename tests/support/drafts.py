@@ -12,9 +12,9 @@ def charge(ledger, number, *, fill=0, revision=0, epsilon=None, metric="crashed"
     """Offers the ledger a tally of this day with `fill` in every cell."""
     settings = ledger.config.metrics[metric]
     tally = Tally(metric, day(number), np.full(settings.shape, fill))
-    offer = draft(settings, tally, revision, no_noise)
     if epsilon:
-        offer = replace(offer, epsilon=Decimal(epsilon))
+        settings = replace(settings, release_epsilon=Decimal(epsilon))
+    offer = draft(settings, tally, revision, no_noise)
     return ledger.charge([offer], 1.0, retry_withheld=retry)[0]
 
 

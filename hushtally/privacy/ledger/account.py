@@ -12,7 +12,7 @@ from hushtally.privacy.ledger.schema import budgets, charges
 
 @dataclass
 class Spending:
-    """Dated amounts, with the sum over any span at hand."""
+    """Charges by the start of their window, with running sums so that any span is quick to add."""
 
     dates: list[int] = field(default_factory=list)
     running: list[int] = field(default_factory=lambda: [0])  # the sum before each date
@@ -84,6 +84,7 @@ class Account:
         return cls(name, epsilon, per, reserve, firsts, everything)
 
     def left(self, date: int) -> int:
+        """What the fullest span that holds this date has not spent."""
         return max(self.epsilon - self.everything.worst_span(date, self.per), 0)
 
     def available(self, date: int, revision: int) -> int:
@@ -94,6 +95,7 @@ class Account:
         return max(min(self.left(date), unreserved), 0)
 
     def try_charge(self, date: int, revision: int, amount: int) -> bool:
+        """Records the charge, unless it would overdraw the budget."""
         if amount > self.available(date, revision):
             return False
         for spending in (self.everything,) if revision else (self.everything, self.firsts):

@@ -5,31 +5,29 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
 from hushtally.base.times import format_time
 from hushtally.config.epsilon import from_units, to_units
-from hushtally.config.model import Config
+from hushtally.config.model import Config, Metric
 from hushtally.errors import LedgerError, LedgerUnavailableError
 from hushtally.privacy.ledger.account import Account
-from hushtally.privacy.ledger.schema import metrics, pack_cells, releases, unpack_cells
+from hushtally.privacy.ledger.schema import (
+    BY_KEY,
+    WITHOUT_RESULT,
+    key_of,
+    metrics,
+    pack_cells,
+    releases,
+    unpack_cells,
+)
 from hushtally.privacy.release import Draft, Release, Withheld
 
-BY_KEY = (
-    (releases.c.metric == bindparam("key_metric"))
-    & (releases.c.window_start == bindparam("key_window"))
-    & (releases.c.revision == bindparam("key_revision"))
-)
-WITHOUT_RESULT = select(*(column for column in releases.c if column.name != "result"))
 _FIND, _REMOVE, _ADD = (
     WITHOUT_RESULT.where(BY_KEY),
     delete(releases).where(BY_KEY),
     insert(releases),
 )
-
-
-def key_of(metric: str, window: int, revision: int) -> dict[str, object]:
-    return {"key_metric": metric, "key_window": window, "key_revision": revision}
 
 
 def charge(
@@ -39,6 +37,7 @@ def charge(
     read_at: float,
     retry_withheld: bool,
 ) -> list[Release | Withheld]:
+    """The outcome of each draft. The budget is checked here, and nowhere else."""
     dates = [draft.window for draft in drafts]
     accounts = {
         name: Account.load(connection, name, min(dates), max(dates))
@@ -53,10 +52,12 @@ def charge(
         if stored and not (stored["withheld"] and retry_withheld):
             outcomes.append(to_outcome(stored))
             continue
-        _check(config, draft, terms[draft.metric].budget, terms[draft.metric].pruned_before)
+        metric, recorded = config.metrics[draft.metric], terms[draft.metric]
+        _check_noise(metric, draft)
+        _check_window(metric, draft, recorded.budget, recorded.pruned_before)
         if stored:
             connection.execute(_REMOVE, key)
-        row = _decide(accounts[draft.budget], draft) | {"read_at": read_at}
+        row = _charge_or_withhold(accounts[draft.budget], draft) | {"read_at": read_at}
         connection.execute(_ADD, row)
         outcomes.append(to_outcome(row))
     for account in accounts.values():
@@ -64,8 +65,26 @@ def charge(
     return outcomes
 
 
-def _check(config: Config, draft: Draft, budget: str, pruned_before: int) -> None:
-    windows = config.metrics[draft.metric].windows
+def _check_noise(metric: Metric, draft: Draft) -> None:
+    """The caller is not trusted to have worked out the sensitivity, the scale or the charge."""
+    subject = f"{draft.metric} {format_time(draft.window)}"
+    if (draft.cells.shape, draft.segments) != (metric.shape, metric.segments) or draft.revision < 0:
+        raise LedgerError(f"{subject} does not have the shape of one of the metric's releases")
+    if draft.sensitivity < metric.sensitivity:
+        raise LedgerError(
+            f"{subject} states sensitivity {draft.sensitivity}, but the metric's is "
+            f"{metric.sensitivity}, so it was not released"
+        )
+    charged = from_units(to_units(draft.epsilon))
+    if draft.epsilon <= 0 or not draft.noise.is_enough(draft.sensitivity, charged):
+        raise LedgerError(
+            f"{subject} has noise of scale {draft.noise_scale:g}, which is too little for "
+            f"sensitivity {draft.sensitivity} at epsilon {charged:f}, so it was not released"
+        )
+
+
+def _check_window(metric: Metric, draft: Draft, budget: str, pruned_before: int) -> None:
+    windows = metric.windows
     subject = f"{draft.metric} {format_time(draft.window)}"
     if draft.window not in windows:
         raise LedgerError(f"{subject} is not the start of one of the metric's windows")
@@ -74,12 +93,12 @@ def _check(config: Config, draft: Draft, budget: str, pruned_before: int) -> Non
     if draft.window < pruned_before:
         raise LedgerError(f"{subject} has lost reports to retention, so it cannot be released")
     if (early := windows.closes(draft.window) - time.time()) > 0:
-        # A broker's clock may be a little ahead of a worker's, which waiting mends.
+        # A broker's clock may be a little ahead of a worker's, so it is worth waiting.
         error = LedgerUnavailableError if early < 60 else LedgerError
         raise error(f"{subject} is open until {format_time(windows.closes(draft.window))}")
 
 
-def _decide(account: Account, draft: Draft) -> dict[str, object]:
+def _charge_or_withhold(account: Account, draft: Draft) -> dict[str, object]:
     epsilon = to_units(draft.epsilon)
     paid = account.try_charge(draft.window, draft.revision, epsilon)
     return {

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sqlalchemy import Connection, Engine, NullPool, create_engine, exc, make_url
@@ -41,6 +41,8 @@ _POSTGRESQL = {
 
 
 class Database:
+    """A SQLite file or a PostgreSQL database. Its failures are raised as LedgerError."""
+
     def __init__(self, config: Config) -> None:
         self.location = config.ledger
         self._is_file = not is_url(config.ledger)
@@ -65,18 +67,33 @@ class Database:
             "otherwise find the old ledger, since a new one would spend the budget again"
         )
 
-    def is_prepared(self) -> bool:
+    def exists(self) -> bool:
         return not self._is_file or Path(self.location).exists()
 
-    def prepare(self) -> None:
-        """Makes room for a ledger, without harming one that is there."""
-        if self.is_prepared():
+    def create_file(self) -> None:
+        """Creates an empty SQLite file if there is none."""
+        if self.exists():
             return
         try:
             Path(self.location).parent.mkdir(parents=True, exist_ok=True)
             Path(self.location).touch()
         except OSError as error:
             raise LedgerError(f"cannot create {self.location}: {error.strerror}") from None
+
+    def keep_copy(self, suffix: str) -> str | None:
+        """Copies a SQLite ledger to a file beside it. Call it before the first write."""
+        if not self._is_file:
+            return None
+        copy, partial = self.location + suffix, Path(f"{self.location}{suffix}.partial")
+        try:
+            partial.unlink(missing_ok=True)
+            partial.touch(Path(self.location).stat().st_mode & 0o777)
+            with closing(self._open_file()) as source, closing(sqlite3.connect(partial)) as target:
+                source.backup(target)
+            partial.replace(copy)
+        except (OSError, sqlite3.Error) as error:
+            raise LedgerError(f"cannot keep a copy of the ledger as {copy}: {error}") from None
+        return copy
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Connection]:
@@ -88,7 +105,7 @@ class Database:
         except (exc.OperationalError, exc.InterfaceError, exc.InternalError) as error:
             raise LedgerUnavailableError(
                 f"cannot use the ledger at {self.location}: {_one_line(error.orig)}. "
-                "Run again once that is mended; nothing is charged twice"
+                "Fix that and run the command again; nothing is charged twice"
             ) from None
         except exc.ProgrammingError as error:
             raise LedgerError(

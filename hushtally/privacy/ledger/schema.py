@@ -1,4 +1,4 @@
-"""The ledger's tables. A change here needs a new format version and a migration."""
+"""The ledger's tables. A change here needs a step in `migrations`."""
 
 import io
 import zlib
@@ -15,12 +15,11 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    bindparam,
     select,
 )
 
 from hushtally.base.arrays import Ints
-
-FORMAT_VERSION = 1
 
 metadata = MetaData()
 
@@ -103,6 +102,18 @@ is_current = ~releases.c.withheld & ~(
     )
     .exists()
 )
+
+
+BY_KEY = (
+    (releases.c.metric == bindparam("key_metric"))
+    & (releases.c.window_start == bindparam("key_window"))
+    & (releases.c.revision == bindparam("key_revision"))
+)
+WITHOUT_RESULT = select(*(column for column in releases.c if column.name != "result"))
+
+
+def key_of(metric: str, window: int, revision: int) -> dict[str, object]:
+    return {"key_metric": metric, "key_window": window, "key_revision": revision}
 
 
 def pack_cells(cells: Ints) -> bytes:

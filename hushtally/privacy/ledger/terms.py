@@ -1,4 +1,4 @@
-"""Holds the configuration to the budgets and metrics that the ledger remembers."""
+"""Compares the configuration with the budgets and metrics that the ledger remembers."""
 
 import hashlib
 import json
@@ -30,6 +30,7 @@ class Amendment:
 
 
 def compare(connection: Connection, config: Config) -> Amendment:
+    """Raises ConfigError for a change that would alter the meaning of a stored tally."""
     amendment = Amendment(config)
     known_budgets = {row.name: row for row in connection.execute(select(budgets))}
     known_metrics = {row.name: row for row in connection.execute(select(metrics))}

@@ -1,8 +1,11 @@
 import itertools
+import math
 import multiprocessing
 import time
+from dataclasses import replace
 from decimal import Decimal
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -10,8 +13,10 @@ from hypothesis import strategies as st
 from hushtally.base.times import DAY
 from hushtally.errors import LedgerError
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.release import Release
+from hushtally.privacy.release import Release, draft
+from hushtally.privacy.tally import Tally
 from hushtally.results.budget_status import budget_statuses
+from hushtally.results.documents import keep_documents, mark_published
 from tests.support.deployment import START, day
 from tests.support.drafts import charge, fits, metric_table
 
@@ -70,18 +75,18 @@ def test_only_closed_windows_are_charged(open_ledger, number, message):
 def test_the_first_document_stands_and_an_unpaid_one_is_refused(open_ledger):
     ledger, key = open_ledger(), ("crashed", day(0), 0)
     with pytest.raises(LedgerError, match="did not release"):
-        ledger.keep_documents({key: b"unpaid"})
+        keep_documents(ledger, {key: b"unpaid"})
     charge(ledger, 0)
-    ledger.keep_documents({key: b"first"})
-    assert ledger.keep_documents({key: b"second"}) == {key: b"first"}
+    keep_documents(ledger, {key: b"first"})
+    assert keep_documents(ledger, {key: b"second"}) == {key: b"first"}
 
 
 def test_publishing_an_old_revision_asks_for_the_newest_again(open_ledger):
     ledger, old, new = open_ledger(), ("crashed", day(0), 0), ("crashed", day(0), 1)
     charge(ledger, 0)
     charge(ledger, 0, revision=1)
-    assert ledger.mark_published([new]) == []
-    assert ledger.mark_published([old]) == [new]
+    assert mark_published(ledger, [new]) == []
+    assert mark_published(ledger, [old]) == [new]
     assert not ledger.history("crashed")[-1].published
 
 
@@ -150,3 +155,29 @@ def test_rival_writers_agree_and_never_overdraw(open_ledger):
     assert first == second
     assert len(first) == 20
     assert spent(ledger) == 2
+
+
+@pytest.mark.parametrize(
+    ("lie", "message"),
+    [
+        ({"noise_scale": math.nextafter(30, 0)}, "too little"),
+        ({"noise_scale": 0.0}, "too little"),
+        ({"noise_scale": math.nan}, "too little"),
+        ({"epsilon": Decimal("0.099999999")}, "too little"),
+        ({"epsilon": Decimal(0)}, "too little"),
+        ({"epsilon": Decimal(-1)}, "too little"),
+        ({"epsilon": Decimal("0.0000000019"), "noise_scale": 1.6e9}, "too little"),
+        ({"sensitivity": 1, "noise_scale": 10.0}, "states sensitivity 1, but the metric's is 3"),
+        ({"cells": np.zeros((1, 3), np.int8)}, "shape"),
+        ({"revision": -1}, "shape"),
+    ],
+    ids=str,
+)
+def test_the_ledger_refuses_noise_that_is_too_little_for_the_charge(open_ledger, lie, message):
+    ledger = open_ledger(more="max_reports_per_client = 3")
+    metric = ledger.config.metrics["crashed"]
+    first, second = (draft(metric, Tally("crashed", day(n), np.ones((1, 2), int))) for n in (0, 1))
+    with pytest.raises(LedgerError, match=message):
+        ledger.charge([first, replace(second, **lie)], 0)
+    assert (ledger.history("crashed"), spent(ledger)) == ([], 0)
+    assert [each.noise_scale for each in ledger.charge([first, second], 0)] == [30, 30]

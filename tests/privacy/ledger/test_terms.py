@@ -5,7 +5,7 @@ import pytest
 
 from hushtally.config.load import load_config
 from hushtally.errors import ConfigError, LedgerError
-from hushtally.privacy.ledger import Ledger, schema
+from hushtally.privacy.ledger import Ledger
 from tests.support.deployment import START, day
 from tests.support.drafts import charge, fits, metric_table
 
@@ -22,13 +22,6 @@ def test_only_create_makes_a_ledger_and_it_never_resets_one(configure):
         charge(ledger, 0)
         assert not Ledger.create(config)
         assert len(ledger.history("crashed")) == 1
-
-
-def test_another_format_is_refused(open_ledger, monkeypatch):
-    open_ledger()
-    monkeypatch.setattr(schema, "FORMAT_VERSION", schema.FORMAT_VERSION + 1)
-    with pytest.raises(LedgerError, match="has format"):
-        open_ledger()
 
 
 @pytest.mark.parametrize(
