@@ -11,12 +11,10 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from hushtally import storage
 from hushtally.base.paths import is_url
-from hushtally.base.times import LATEST
 from hushtally.config.model import Config
 from hushtally.errors import EmptyWindowError, HushtallyError, InputError, UsageError
 from hushtally.ingest.completeness import closing_time, with_collectors
 from hushtally.pipelines import batch
-from hushtally.privacy.due import closed_windows
 from hushtally.privacy.ledger import Ledger
 from hushtally.runners.engines import check_reachable, runner_of
 from hushtally.runs.prepare import Request
@@ -69,4 +67,4 @@ def follow(
 
 
 def _closed(config: Config, closed_by: int) -> list[range]:
-    return [closed_windows(each, 0, LATEST, closed_by) for each in config.metrics.values()]
+    return [each.windows.closed_by(closed_by) for each in config.metrics.values()]

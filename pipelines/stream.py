@@ -121,4 +121,4 @@ def _probe_old_windows(
         for window in islice(metric.windows.within(firsts[name], created), _OLD_WINDOWS_PROBED):
             closes = metric.windows.closes(window)
             if not source.may_have_messages(window - config.max_clock_skew, closes):
-                Due([], [(name, window)]).stop_if_unvouched()
+                Due([], [(name, window)]).stop_if_reports_are_missing()

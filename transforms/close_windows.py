@@ -19,11 +19,10 @@ from apache_beam.transforms.userstate import (
 )
 
 from hushtally.base.times import DAY, LATEST
-from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config, Metric
 from hushtally.ingest.rejected import keep_rejected
 from hushtally.ingest.screening import late_rejection
-from hushtally.privacy.due import Due
+from hushtally.privacy.due import Completeness, Due, windows_due
 from hushtally.privacy.tally import PartialTally, Reports, Tallier, Tally, add_up
 from hushtally.transforms.buffering import count
 from hushtally.transforms.in_order import InOrder
@@ -168,29 +167,24 @@ class _JoinShards(InOrder):
             parts.setdefault((part.metric, part.window), []).append(part)
             if part.window < self._vouched_after and part.amounts.any():
                 filled.add((part.metric, part.window))
-        while (keys := self._next_to_close(joined)) and all(
-            len(parts.get(key, ())) == _SHARDS for key in keys
+        while (due := self._next_to_close(joined)).windows and all(
+            len(parts.get(key, ())) == _SHARDS for key in due.windows
         ):
-            self._stop_if_unvouched(keys, filled)
-            for name, window in keys:
+            due.given_reports_in(self._config, filled).stop_if_reports_are_missing()
+            for name, window in due.windows:
                 tally = add_up(self._config.metrics[name], window, parts.pop((name, window)))
                 follows = window - self._ranges[name].step if joined[name] else None
                 joined[name] += 1
                 yield replace(tally, follows=follows)
 
-    def _next_to_close(self, joined: Mapping[str, int]) -> list[WindowKey]:
-        closes = {
-            (name, window): self._config.metrics[name].windows.closes(window)
+    def _next_to_close(self, joined: Mapping[str, int]) -> Due:
+        """What is due once the watermark has reached the earliest close that is still ahead."""
+        upcoming = {
+            name: next(iter(windows[joined[name] :]), LATEST)
             for name, windows in self._ranges.items()
-            for window in windows[joined[name] :][:1]
         }
-        earliest = min(closes.values(), default=None)
-        return [key for key in closes if closes[key] == earliest]
-
-    def _stop_if_unvouched(self, keys: list[WindowKey], filled: set[WindowKey]) -> None:
-        unvouched = [
-            (name, window)
-            for name, window in keys
-            if window + self._ranges[name].step <= self._vouched_after
-        ]
-        Due(keys, unvouched).given_reports_in(self._config, filled).stop_if_unvouched()
+        metrics = self._config.metrics
+        closes = min(metrics[name].windows.closes(window) for name, window in upcoming.items())
+        return windows_due(
+            self._config, upcoming, LATEST, Completeness(closes, self._vouched_after)
+        )

@@ -31,9 +31,10 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
 
     def __init__(self, inputs: Sequence[str | Origin], *, skip_corrupt: bool = False) -> None:
         super().__init__()
-        paths = [each for each in inputs if isinstance(each, str)]
+        self.inputs = [each for each in inputs if isinstance(each, str)]
         self._origins = [each for each in inputs if isinstance(each, Origin)]
-        self._origins += [Origin(file.path) for file in list_inputs(paths)]
+        self._origins += [Origin(file.path) for file in list_inputs(self.inputs)]
+        self.files = [origin.name for origin in self._origins]
         self._skip_corrupt = skip_corrupt
         self.read_counts: Any = (
             None  # once applied, the skipped files as a PCollection of ReadCounts

@@ -13,7 +13,7 @@ from hushtally.config.model import Config
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
-from hushtally.privacy.release import Draft, Release, draft
+from hushtally.privacy.release import Draft, Release, charge_order, draft
 from hushtally.privacy.tally import Tally
 from hushtally.runners.engines import check_reachable
 from hushtally.transforms.buffering import count
@@ -60,13 +60,13 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
         drafts = tallies | beam.FlatMap(_draw_noise, self._config, self._revision, self._sampler)
         releases: PCollection[Release]
         if tallies.is_bounded:
-            cashier = _Cashier(
+            charger = _Charger(
                 self._config, self._retry_withheld, self._read_at, BATCH_RETRY_SECONDS
             )
-            releases = drafts | beam.GroupByKey() | beam.FlatMap(_charge_all, cashier)
+            releases = drafts | beam.GroupByKey() | beam.FlatMap(_charge_all, charger)
         else:
-            cashier = _Cashier(self._config, self._retry_withheld, None, STREAM_RETRY_SECONDS)
-            releases = drafts | beam.ParDo(_ChargeInOrder(cashier)).with_output_types(Release)
+            charger = _Charger(self._config, self._retry_withheld, None, STREAM_RETRY_SECONDS)
+            releases = drafts | beam.ParDo(_ChargeInOrder(charger)).with_output_types(Release)
         return releases
 
 
@@ -82,15 +82,17 @@ def _draw_noise(
 
 
 @dataclass(frozen=True)
-class _Cashier:
+class _Charger:
+    """Offers drafts to the ledger in the order of `charge_order`, and emits those it stores."""
+
     config: Config
     retry_withheld: bool
     read_at: float | None
     retry_seconds: float
 
     def charge(self, drafts: Iterable[Draft]) -> Iterator[Release]:
-        rank = {name: position for position, name in enumerate(self.config.metrics)}
-        ordered = sorted(drafts, key=lambda each: (each.window, rank[each.metric]))
+        order = charge_order(self.config)
+        ordered = sorted(drafts, key=lambda each: order((each.metric, each.window)))
         for first in range(0, len(ordered), _DRAFTS_PER_TRANSACTION):
             some = ordered[first : first + _DRAFTS_PER_TRANSACTION]
             for outcome in retry_if_unavailable(self.retry_seconds, self._charge_together, some):
@@ -107,13 +109,13 @@ class _Cashier:
             return ledger.charge(drafts, read_at, retry_withheld=self.retry_withheld)
 
 
-def _charge_all(element: tuple[str, Iterable[Any]], cashier: _Cashier) -> Iterator[Release]:
-    return cashier.charge(noisy for _, (_, noisy) in element[1])
+def _charge_all(element: tuple[str, Iterable[Any]], charger: _Charger) -> Iterator[Release]:
+    return charger.charge(noisy for _, (_, noisy) in element[1])
 
 
 class _ChargeInOrder(InOrder):
-    def __init__(self, cashier: _Cashier) -> None:
-        self._cashier = cashier
+    def __init__(self, charger: _Charger) -> None:
+        self._charger = charger
 
     def handle(self, items: list[Any], state: dict[str, Any]) -> Iterator[Release]:
         # Beam's bundle engine lets a later window overtake, so each waits for the one before it.
@@ -127,4 +129,4 @@ class _ChargeInOrder(InOrder):
             else:
                 held.append((follows, noisy))
         state["held"] = held
-        return self._cashier.charge(ready)
+        return self._charger.charge(ready)

@@ -11,11 +11,13 @@ from hushtally.base.times import LATEST, parse_time
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
-from hushtally.ingest.completeness import closing_time
-from hushtally.privacy.due import Due, check_count, closed_windows, vouch
+from hushtally.privacy.due import Due
 from hushtally.privacy.tally import PartialTally, Reports, Tallier, Tally, add_up
+from hushtally.runners.graph import transforms_before
+from hushtally.runs.own_pipeline import due_in_pipeline
 from hushtally.transforms.buffering import BufferingDoFn
 from hushtally.transforms.close_windows import close_windows
+from hushtally.transforms.read import ReadBatches
 
 _CELLS_HELD = 1 << 23
 
@@ -23,8 +25,10 @@ _CELLS_HELD = 1 << 23
 class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
     """Emits one exact tally for every closed window from `since` on, empty windows too.
 
-    Bounded input needs `until`, and fails if no metric has a report in one of the windows,
-    unless `allow_empty` vouches for the input.
+    Bounded input needs `until`, and follows the rules of `hushtally run`. A window is left out
+    until `complete_through`, or the COMPLETE file of each collector's folder that ReadBatches
+    reads, has passed its close. A window in which no metric has a report fails the pipeline,
+    unless such a file or `allow_empty` shows that it really is empty.
 
     With unbounded input a tally is emitted when the watermark passes its window's close, with
     that time as its timestamp. The jump to infinity at the end of a stream closes nothing, since
@@ -59,7 +63,7 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
                 reports, config, self._since, self._until or LATEST, vouched_after
             )
             return tallies
-        due = self._due or self._closed_windows()
+        due = self._due or self._due_for(reports)
         summed = reports | beam.ParDo(_Sum(config, due)).with_outputs("windows", main="parts")
         nothing = reports.pipeline | "Start" >> beam.Create([None])
         waits = [] if self._after is None else [AsList(self._after)]
@@ -74,17 +78,18 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
         )
         return tallies
 
-    def _closed_windows(self) -> Due:
+    def _due_for(self, reports: PCollection[Reports]) -> Due:
         if self._until is None:
             raise UsageError("TallyReports needs `until` for bounded input: where the input ends")
-        closed_by = closing_time(self._config)
-        closed = {
-            name: closed_windows(metric, self._since[name], self._until, closed_by)
-            for name, metric in self._config.metrics.items()
-        }
-        check_count(sum(map(len, closed.values())))
-        windows = [(name, window) for name in closed for window in closed[name]]
-        return vouch(self._config, windows, self._allow_empty)
+        readers = [each for each in transforms_before(reports) if isinstance(each, ReadBatches)]
+        return due_in_pipeline(
+            self._config,
+            [path for reader in readers for path in reader.inputs],
+            {path for reader in readers for path in reader.files},
+            self._since,
+            self._until,
+            self._allow_empty,
+        )
 
 
 class _Sum(BufferingDoFn):
@@ -110,7 +115,7 @@ class _Sum(BufferingDoFn):
 def _empty_tallies(
     _: None, config: Config, due: Due, with_reports: Iterable[Any], *waits: Any
 ) -> Iterator[PartialTally]:
-    due.given_reports_in(config, set().union(*with_reports)).stop_if_unvouched()
+    due.given_reports_in(config, set().union(*with_reports)).stop_if_reports_are_missing()
     for key in due.windows:
         yield PartialTally.empty(*key)
 

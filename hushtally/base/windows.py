@@ -38,5 +38,9 @@ class Windows:
         """The windows that lie wholly between the two times."""
         return range(self.first_from(since), min(until - self.length + 1, self.end), self.length)
 
+    def closed_by(self, time: int, since: int = 0, until: int = LATEST) -> range:
+        """The windows between `since` and `until` that have closed by this time."""
+        return self.within(since, min(until, time - self.lateness))
+
     def __contains__(self, window: int) -> bool:
         return self.start <= window < self.end and self.containing(window) == window

@@ -22,7 +22,7 @@ def closing_time(config: Config) -> int:
     try:
         if text.upper() != "NOW":
             through = int(text) if text.isdecimal() else parse_time(text)
-            if through <= LATEST:  # milliseconds would vouch for everything
+            if through <= LATEST:  # a time in milliseconds would lie far in the future
                 return min(now, through)
     except UsageError:
         pass
@@ -37,7 +37,7 @@ def collectors_among(folders: Iterable[str]) -> list[str]:
 
 
 def with_collectors(config: Config, inputs: Sequence[str]) -> Config:
-    """Without `complete_through`, heeds the slowest collector that owns an input folder."""
+    """Without `complete_through`, uses the COMPLETE file of the slowest input's collector."""
     if config.complete_through:
         return config
     owned = [

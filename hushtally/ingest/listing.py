@@ -26,12 +26,13 @@ class Listing:
     roots: list[str]  # the inputs, with patterns expanded
     files: list[FileInfo]
     closed_by: int
-    is_vouched_for: bool = False  # by a `complete_through` file
+    has_complete_file: bool = False  # and `closed_by` is its time
     collectors: Sequence[str] = ()  # their folders
     left_out: Sequence[FileInfo] = ()  # what its collector has sealed, and the inputs do not name
 
 
 def list_delivered(config: Config, inputs: Sequence[str]) -> Listing:
+    """The report files, and the time up to which every collector has delivered its reports."""
     if config.complete_through:
         folders = {*inputs, *map(_folder_of, (config.complete_through, *inputs))}
     else:
@@ -42,7 +43,7 @@ def list_delivered(config: Config, inputs: Sequence[str]) -> Listing:
         config = with_collectors(config, sorted(folders))
         if not config.complete_through:
             return Listing(roots, found, began)
-    # The file vouches only for a listing that was made after it was read, and of a whole folder.
+    # The file's time holds only for a listing of the whole folder, made after it was read.
     closed_by = closing_time(config)
     collectors = collectors_among(sorted(folders))
     unnamed = [each for each in collectors if not any(is_inside(each, root) for root in inputs)]

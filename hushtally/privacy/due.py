@@ -1,22 +1,40 @@
-"""Which windows a run releases. It depends on the clock and the ledger, never on reports."""
+"""Which windows are due for release. That depends on times and the ledger, never on reports."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from hushtally.base.limits import MAX_WINDOWS_PER_RUN
 from hushtally.base.times import LATEST, format_time
 from hushtally.base.windows import WindowKey
-from hushtally.config.model import Config, Metric
+from hushtally.config.model import Config
 from hushtally.errors import EmptyWindowError, UsageError
 from hushtally.privacy.ledger.ledger import Entry
 
 
 @dataclass(frozen=True)
+class Completeness:
+    """What is known of the input, apart from the reports in it."""
+
+    through: int  # it holds every report that arrived before this time
+    # An empty window is believed if it ends after this time. An earlier one may be a wrong path.
+    empty_after: int = LATEST
+
+
+@dataclass(frozen=True)
 class Due:
+    """The windows to release."""
+
     windows: Sequence[WindowKey]
-    # Those among them that stop the run unless some metric has a valid report in them.
-    unvouched: Sequence[WindowKey] = ()
+    # Those among them that stop the release unless some metric has a valid report in them.
+    need_reports: Sequence[WindowKey] = ()
+
+    def without(self, keys: Set[WindowKey]) -> "Due":
+        if not keys:
+            return self
+        return Due(
+            *([k for k in each if k not in keys] for each in (self.windows, self.need_reports))
+        )
 
     def given_reports_in(self, config: Config, windows: Iterable[WindowKey]) -> "Due":
         starts = sorted({window for _, window in windows})
@@ -25,11 +43,11 @@ class Due:
             end = window + config.metrics[metric].windows.length
             return bisect_left(starts, window) == bisect_left(starts, end)
 
-        return replace(self, unvouched=[key for key in self.unvouched if is_empty(*key)])
+        return replace(self, need_reports=[key for key in self.need_reports if is_empty(*key)])
 
-    def stop_if_unvouched(self) -> None:
-        if self.unvouched:
-            starts = sorted({window for _, window in self.unvouched})
+    def stop_if_reports_are_missing(self) -> None:
+        if self.need_reports:
+            starts = sorted({window for _, window in self.need_reports})
             more = f" and {len(starts) - 1:,} more" if len(starts) > 1 else ""
             raise EmptyWindowError(
                 f"no metric has a valid report in the window from {format_time(starts[0])}{more}, "
@@ -38,14 +56,36 @@ class Due:
             )
 
 
-def closed_windows(metric: Metric, since: int, until: int, closed_by: int) -> range:
-    return metric.windows.within(since, min(until, closed_by - metric.windows.lateness))
+def windows_due(
+    config: Config,
+    since: Mapping[str, int],
+    until: int,
+    completeness: Completeness,
+    *,
+    history: Mapping[str, Sequence[Entry]] | None = None,
+    revision: int = 0,
+    retry_withheld: bool = False,
+) -> Due:
+    """Every window in the range that closed while the input was complete, and is not yet done.
+
+    `run`, `stream` and TallyReports all decide here. `since` has a time for each metric.
+    """
+    windows: list[WindowKey] = []
+    for name, metric in config.metrics.items():
+        closed = metric.windows.closed_by(completeness.through, since[name], until)
+        entries = history[name] if history else ()
+        _check_count(len(closed) - len(entries))  # before a huge range is listed
+        done = _done(name, closed, entries, revision, retry_withheld)
+        windows += [(name, window) for window in closed if window not in done]
+    _check_count(len(windows))
+    lengths = {name: metric.windows.length for name, metric in config.metrics.items()}
+    doubted = [key for key in windows if key[1] + lengths[key[0]] <= completeness.empty_after]
+    return Due(windows, doubted)
 
 
-def still_due(
+def _done(
     metric: str, closed: range, history: Sequence[Entry], revision: int, retry_withheld: bool
-) -> list[WindowKey]:
-    check_count(len(closed) - len(history))
+) -> set[int]:
     done = set()
     for entry in history:
         if entry.revision == revision and not (entry.withheld and retry_withheld):
@@ -57,24 +97,12 @@ def still_due(
                     f"{entry.revision}; pass --revision {entry.revision + 1} to release it again"
                 )
             done.add(entry.window)
-    return [(metric, window) for window in closed if window not in done]
+    return done
 
 
-def check_count(windows: int) -> None:
+def _check_count(windows: int) -> None:
     if windows > MAX_WINDOWS_PER_RUN:
         raise UsageError(
-            f"{windows:,} windows are due, and one run takes {MAX_WINDOWS_PER_RUN:,}; "
-            "check `start` and `window`, or release them in steps with an earlier --to"
+            f"{windows:,} windows are due, and one run can release {MAX_WINDOWS_PER_RUN:,}. "
+            "Check `start` and `window`, or release them in steps with an earlier --to"
         )
-
-
-def vouch(
-    config: Config, windows: Collection[WindowKey], allow_empty: bool, trusted_after: int = LATEST
-) -> Due:
-    """Input is trusted to be complete for the windows that end after `trusted_after`."""
-    check_count(len(windows))
-    lengths: Mapping[str, int] = {
-        name: each.windows.length for name, each in config.metrics.items()
-    }
-    unvouched = [key for key in windows if key[1] + lengths[key[0]] <= trusted_after]
-    return Due(list(windows), [] if allow_empty else unvouched)

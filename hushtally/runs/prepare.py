@@ -16,7 +16,7 @@ from hushtally.errors import UsageError
 from hushtally.ingest.file_index import FileIndex
 from hushtally.ingest.listing import Listing, list_delivered
 from hushtally.ingest.scanning import is_being_written
-from hushtally.privacy.due import Due, closed_windows, still_due, vouch
+from hushtally.privacy.due import Completeness, Due, windows_due
 from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
 from hushtally.privacy.validation import Deadlines
 from hushtally.results.publishing import published_names, unpublished_releases
@@ -53,6 +53,8 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class RunPlan:
+    """All that a run needs to build its pipeline."""
+
     config: Config
     request: Request
     read_at: float
@@ -65,33 +67,39 @@ class RunPlan:
 
 
 def plan_run(ledger: Ledger, request: Request) -> RunPlan:
+    """Lists the input and decides what is due. It raises before anything is charged or written."""
     config = ledger.config
     guards.check_inputs_are_private(config, request.inputs)
     listing = list_delivered(config, request.inputs)
     read_at = time.time()
-
-    windows: list[WindowKey] = []
+    history = {name: ledger.history(name) for name in config.metrics}
+    kept_from = {name: ledger.pruned_before(name) for name in config.metrics}
+    has_witness = listing.has_complete_file or request.live
+    due = windows_due(
+        config,
+        kept_from if request.since is None else dict.fromkeys(config.metrics, request.since),
+        request.until,
+        Completeness(listing.closed_by, empty_after(ledger, has_witness, request.allow_empty)),
+        history=history,
+        revision=request.revision,
+        retry_withheld=request.since is not None,
+    )
     unpublished: list[ReleaseKey] = []
     released = {}
     for name, metric in config.metrics.items():
-        kept_from = ledger.pruned_before(name)
-        since = kept_from if request.since is None else request.since
-        closed = closed_windows(metric, since, request.until, listing.closed_by)
-        history, names = ledger.history(name), published_names(config, name)
-        due = still_due(name, closed, history, request.revision, request.since is not None)
         if not request.revision:
-            due = _without_lost_retries(due, history, kept_from)
-        guards.check_retained(due, kept_from)
-        guards.check_ledger_is_not_behind(ledger, name, (window for _, window in due), names)
-        windows += due
+            due = due.without(_lost_retries(name, due, history[name], kept_from[name]))
+        own, names = [key for key in due.windows if key[0] == name], published_names(config, name)
+        guards.check_retained(own, kept_from[name])
+        guards.check_ledger_is_not_behind(ledger, name, (window for _, window in own), names)
         in_range = metric.windows.within(request.since or 0, request.until)
         unpublished += unpublished_releases(
-            name, [entry for entry in history if entry.window in in_range], names
+            name, [entry for entry in history[name] if entry.window in in_range], names
         )
-        released[name] = _read_times(history, due)
+        released[name] = _read_times(history[name], own)
 
-    index, wanted = FileIndex(config, ledger.id), set(windows)
-    _check_input_is_whole(index, listing, wanted)
+    index, wanted = FileIndex(config, ledger.id), set(due.windows)
+    check_input_is_whole(index, listing, wanted)
     to_read, elsewhere = [], set()
     for file in listing.files:
         held = index.windows_in(file)
@@ -99,14 +107,12 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
             elsewhere.update(held)
         elif not (request.live and is_being_written(file)):
             to_read.append(index.origin(file, wanted))
-    trusted_after = ledger.created if listing.is_vouched_for or request.live else LATEST
-    vouched = vouch(config, windows, request.allow_empty, trusted_after)
     return RunPlan(
         config=config,
         request=request,
         read_at=read_at,
         listing=listing,
-        due=vouched.given_reports_in(config, elsewhere),
+        due=due.given_reports_in(config, elsewhere),
         deadlines=Deadlines(released=released),
         unpublished=unpublished,
         index=index,
@@ -114,17 +120,24 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
     )
 
 
-def _without_lost_retries(
-    due: list[WindowKey], history: Sequence[Entry], kept_from: int
-) -> list[WindowKey]:
-    """Or one withheld window would for ever stop a schedule that has a fixed --from."""
-    withheld = {entry.window for entry in history if entry.withheld and entry.window < kept_from}
-    if lost := [key for key in due if key[1] in withheld]:
+def empty_after(ledger: Ledger | None, has_witness: bool, allow_empty: bool) -> int:
+    """Empty windows are believed from `init` on, if something shows the input to be complete."""
+    if allow_empty:
+        return 0
+    return ledger.created if ledger and has_witness else LATEST
+
+
+def _lost_retries(name: str, due: Due, history: Sequence[Entry], kept_from: int) -> set[WindowKey]:
+    """Withheld windows whose reports are gone. They would stop a schedule with a fixed --from."""
+    withheld = {
+        (name, each.window) for each in history if each.withheld and each.window < kept_from
+    }
+    if lost := withheld.intersection(due.windows):
         _log.warning(
             "%d window(s) of %s up to %s have lost reports to retention, and stay withheld",
-            *(len(lost), lost[0][0], format_time(lost[-1][1])),
+            *(len(lost), name, format_time(max(lost)[1])),
         )
-    return [key for key in due if key[1] not in withheld]
+    return lost
 
 
 def _read_times(history: Sequence[Entry], due: Sequence[WindowKey]) -> tuple[Ints, Floats]:
@@ -135,7 +148,8 @@ def _read_times(history: Sequence[Entry], due: Sequence[WindowKey]) -> tuple[Int
     return np.array(list(read_at), np.int64), np.array(list(read_at.values()))
 
 
-def _check_input_is_whole(index: FileIndex, listing: Listing, wanted: set[WindowKey]) -> None:
+def check_input_is_whole(index: FileIndex, listing: Listing, wanted: set[WindowKey]) -> None:
+    """Stops if a file that may hold reports of these windows is not among the inputs."""
     if wanted:
         unknown = {file.path for file in listing.left_out if index.windows_in(file) is None}
         named = {file.path for file in listing.files}

@@ -13,7 +13,7 @@ from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import UNPARSABLE
 from hushtally.planning.forecast import noise_warning
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.release import Withheld
+from hushtally.privacy.release import Withheld, charge_order
 from hushtally.results.render import printable, table
 from hushtally.runs.prepare import RunPlan
 
@@ -84,13 +84,12 @@ def _preview(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> str:
     config, due = plan.config, plan.due.windows
     if not due:
         return "Nothing is due."
-    rank = {name: position for position, name in enumerate(config.metrics)}
-    ordered = sorted(due, key=lambda key: (key[1], rank[key[0]]))
+    ordered = sorted(due, key=charge_order(config))
     accounts = {
         name: ledger.account(name, ordered[0][1], ordered[-1][1]) for name in config.budgets
     }
-    unvouched = plan.due.given_reports_in(config, read_counts.accepted).unvouched
-    stops, costs, rows = set(unvouched), Counter[str](), []
+    empty = plan.due.given_reports_in(config, read_counts.accepted).need_reports
+    stops, costs, rows = set(empty), Counter[str](), []
     for name, window in ordered:
         metric = config.metrics[name]
         cost = to_units(metric.release_epsilon)
