@@ -54,6 +54,7 @@ fuzz: .venv/.installed
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 # The mapped include path gives the module the name that pickle will look for.

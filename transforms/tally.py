@@ -13,7 +13,7 @@ from hushtally.config.model import Config
 from hushtally.errors import UsageError
 from hushtally.privacy.due import Due
 from hushtally.privacy.tally import PartialTally, Reports, Tallier, Tally, add_up
-from hushtally.runners.graph import transforms_before
+from hushtally.runners.beam_internals import transforms_before
 from hushtally.runs.own_pipeline import due_in_pipeline
 from hushtally.transforms.buffering import BufferingDoFn
 from hushtally.transforms.close_windows import close_windows
