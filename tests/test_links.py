@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.deployment import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+DOCS = sorted(ROOT.glob("docs/*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "hushtally/privacy/README.md", *DOCS]
 
 
 def prose(page):
@@ -34,6 +35,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_links_to_every_page():
-    readme, *docs = PAGES
-    assert docs
-    assert {f"docs/{page.name}" for page in docs} - set(links(readme)) == set()
+    assert DOCS
+    assert {f"docs/{page.name}" for page in DOCS} - set(links(ROOT / "README.md")) == set()
