@@ -15,6 +15,8 @@ from apache_beam.runners.portability.fn_api_runner.fn_runner import ExtendedProv
 
 from hushtally.errors import UsageError
 from hushtally.runners import beam_internals
+from hushtally.runners.beam_internals import transforms_before
+from hushtally.transforms import new_pipeline
 
 
 def test_the_parser_knows_the_options_of_every_class_and_raises_our_error():
@@ -82,3 +84,12 @@ def test_a_worker_process_logs_over_loopback_and_its_output_is_captured(addresse
     while "from a worker" not in caplog.messages:
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def test_the_transforms_before_a_collection_can_be_found():
+    pipeline = new_pipeline()
+    ours, other = beam.Create([1]), beam.Create([2])
+    pipeline | "Other" >> other
+    tagged = pipeline | ours | beam.FlatMap(lambda each: [each]).with_outputs("side", main="main")
+    found = transforms_before((tagged.main, tagged.side) | beam.Flatten())
+    assert [any(each is known for each in found) for known in (ours, other)] == [True, False]
