@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: bench demo fuzz test test-engines test-failures test-install lint protos
+.PHONY: bench demo fuzz test test-engines test-failures test-install test-slow lint protos
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -19,7 +19,10 @@ demo: .venv/.installed
 	$(BIN)/hushtally demo
 
 test: .venv/.dev
-	$(PYTEST) -m "not install and not engines" --ignore tests/engines --ignore tests/failures
+	$(PYTEST) -m "not install and not engines and not slow" --ignore tests/engines --ignore tests/failures
+
+test-slow: .venv/.dev
+	$(PYTEST) -m slow
 
 test-failures: .venv/.dev
 	$(PYTEST) tests/failures

@@ -1,11 +1,24 @@
+import gc
+import sys
+
 import pytest
 from hypothesis import settings
 
+from tests.support import beam_caches
 from tests.support.recording_server import serving
 from tests.support.servers import Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish(session):
+    uses_engines = any(item.get_closest_marker("engines") for item in session.items)
+    if "apache_beam" in sys.modules and not uses_engines:
+        beam_caches.install()
+    # The garbage collector would otherwise scan all imported modules again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,8 @@ from decimal import Decimal
 import pytest
 
 from hushtally.config.load import load_config
-from hushtally.errors import ConfigError
-from tests.support.deployment import START, write_config
+from hushtally.errors import ConfigError, UsageError
+from tests.support.deployment import START, day, write_config
 from tests.support.invoking import invoke
 
 RAPPOR = """
@@ -117,3 +117,13 @@ def test_a_device_needs_no_candidate_file(tmp_path):
         load_config(path)
     (tmp_path / "c.txt").write_text("a\n")
     assert load_config(path).metrics["home"].mechanism.fingerprint == device.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("number", "cure"),
+    [(-1, "starts at 2026-01-01.*a later time"), (5, "ends at 2026-01-03.*an earlier time")],
+)
+def test_a_time_outside_a_metric_names_the_limit_that_it_passed(tmp_path, number, cure):
+    metric = load_config(write_config(tmp_path, more="end = 2026-01-03")).metric("crashed")
+    with pytest.raises(UsageError, match=cure):
+        metric.window_at(day(number))

@@ -15,8 +15,9 @@ from hushtally.results.decode import decode
 from hushtally.results.publishing import publish
 from hushtally.runs.prepare import Request
 from tests.support.batch_site import Site
-from tests.support.deployment import answers, day, deploy, hushtally, write_config
+from tests.support.deployment import answers, day, deploy, write_config
 from tests.support.drafts import charge
+from tests.support.invoking import invoke
 
 
 def test_a_link_counts_by_its_own_ending(tmp_path):
@@ -36,8 +37,8 @@ def test_a_revision_refuses_part_of_its_input_and_init_an_emptied_ledger(tmp_pat
         batch.run(config, Request(inputs=[str(late)], since=day(0), until=day(1), revision=1))
 
     (tmp_path / "ledger.db").write_bytes(b"")
-    done = hushtally("init", tmp_path / "hushtally.toml")
-    assert (done.returncode, "spend their budget again" in done.stderr) == (1, True)
+    done = invoke("init", tmp_path / "hushtally.toml", exit_code=1)
+    assert "spend their budget again" in done.stderr
 
 
 def test_a_file_and_a_link_to_it_are_listed_once_and_a_bad_link_is_named(tmp_path):

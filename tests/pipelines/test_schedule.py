@@ -26,6 +26,7 @@ from hushtally.runners.arguments import split_arguments
 from hushtally.runs.prepare import Request
 from tests.support.batch_site import Site
 from tests.support.deployment import answers, day, deploy, hushtally, no_noise, write_config
+from tests.support.invoking import invoke
 from tests.support.waiting import wait_for
 
 
@@ -110,8 +111,7 @@ def test_prune_clears_an_archive_and_releases_nothing(tmp_path):
     put(tmp_path, "0.pb", answers(day(0), 1))
     run(config, tmp_path, 1)
     put(tmp_path, "1.pb", answers(day(1), 1))
-    done = hushtally("prune", write_config(tmp_path, top='archive = "in"\nretention = "1d"'))
-    assert done.returncode == 0, done.stderr
+    invoke("prune", write_config(tmp_path, top='archive = "in"\nretention = "1d"'))
     assert [path.name for path in (tmp_path / "in").iterdir()] == ["1.pb"]
     assert len(list((tmp_path / "releases/crashed").iterdir())) == 2
 
@@ -129,7 +129,7 @@ def test_stream_follows_a_folder_past_unfinished_files_and_empty_windows(tmp_pat
     path = write_config(tmp_path, budget="epsilon = 1_000_000_000")
     text = path.read_text().replace("2026-01-01T00:00:00Z", format_time(start))
     path.write_text(
-        text.replace('"1d"', '"2s"').replace('"6h"', '"0s"').replace("0.1", "1_000_000")
+        text.replace('"1d"', '"1s"').replace('"6h"', '"0s"').replace("0.1", "1_000_000")
     )
     config = load_config(path)
     Ledger.create(config)
@@ -139,15 +139,18 @@ def test_stream_follows_a_folder_past_unfinished_files_and_empty_windows(tmp_pat
     command = [sys.executable, "-m", "hushtally", "stream", path, tmp_path / "in"]
     with subprocess.Popen(command) as process:
         try:
-            third = tmp_path / "releases/crashed" / f"{compact_time(start + 4)}.json"
+            third = tmp_path / "releases/crashed" / f"{compact_time(start + 2)}.json"
             wait_for(lambda: process.poll() is not None or third.exists(), "three windows")
         finally:
             process.send_signal(signal.SIGTERM)
         assert process.wait(60) == 0
-    assert [cells(config, start + 2 * n) for n in range(3)] == [[0, 2], [0, 0], [0, 0]]
+    assert [cells(config, start + n) for n in range(3)] == [[0, 2], [0, 0], [0, 0]]
 
 
-def test_stream_takes_up_a_changed_configuration_and_outlasts_a_broken_one(tmp_path, caplog):
+def test_stream_takes_up_a_changed_configuration_and_outlasts_a_broken_one(
+    tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr("hushtally.pipelines.follow._RETRY_SECONDS", 0.1)
     site = Site(tmp_path, days=2, top='complete_through = "COMPLETE"', budget="epsilon = 0.1")
     (tmp_path / "more").mkdir()
     (tmp_path / "more/a.pb").write_bytes(answers(day(1), 1))
