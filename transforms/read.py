@@ -1,5 +1,6 @@
 """Reads report files, so that no report has to cross a shuffle."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from apache_beam.pvalue import AsDict, AsList, PCollection, TaggedOutput
 
 from hushtally.base.arrays import group_rows
+from hushtally.base.text_files import FilePath
 from hushtally.errors import InputError
 from hushtally.ingest.duplicates import mark_repeats
 from hushtally.ingest.listing import list_inputs
@@ -29,9 +31,9 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
     report is emitted, unless `skip_corrupt` leaves it out whole.
     """
 
-    def __init__(self, inputs: Sequence[str | Origin], *, skip_corrupt: bool = False) -> None:
+    def __init__(self, inputs: Sequence[FilePath | Origin], *, skip_corrupt: bool = False) -> None:
         super().__init__()
-        self.inputs = [each for each in inputs if isinstance(each, str)]
+        self.inputs = [os.fspath(each) for each in inputs if not isinstance(each, Origin)]
         self._origins = [each for each in inputs if isinstance(each, Origin)]
         self._origins += [Origin(file.path) for file in list_inputs(self.inputs)]
         self.files = [origin.name for origin in self._origins]

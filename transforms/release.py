@@ -15,6 +15,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
 from hushtally.privacy.release import Draft, Release, charge_order, draft
 from hushtally.privacy.tally import Tally
+from hushtally.runners.beam_internals import transforms_before
 from hushtally.runners.engines import check_reachable
 from hushtally.transforms.buffering import count
 from hushtally.transforms.in_order import InOrder
@@ -23,6 +24,7 @@ from hushtally.transforms.ledger_retry import (
     STREAM_RETRY_SECONDS,
     retry_if_unavailable,
 )
+from hushtally.transforms.tally import TallyReports
 
 _DRAFTS_PER_TRANSACTION = 200
 _log = logging.getLogger(__name__)
@@ -57,6 +59,10 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
 
     def expand(self, tallies: PCollection[Tally]) -> PCollection[Release]:
         check_reachable(self._config, tallies.pipeline.runner)
+        for earlier in transforms_before(tallies):
+            if isinstance(earlier, TallyReports) and earlier.plan:
+                with Ledger(self._config) as ledger:
+                    earlier.plan.check_release(ledger, self._revision)
         drafts = tallies | beam.FlatMap(_draw_noise, self._config, self._revision, self._sampler)
         releases: PCollection[Release]
         if tallies.is_bounded:

@@ -14,7 +14,7 @@ from hushtally.errors import UsageError
 from hushtally.privacy.due import Due
 from hushtally.privacy.tally import PartialTally, Reports, Tallier, Tally, add_up
 from hushtally.runners.beam_internals import transforms_before
-from hushtally.runs.own_pipeline import due_in_pipeline
+from hushtally.runs.own_pipeline import PipelinePlan, plan_pipeline
 from hushtally.transforms.buffering import BufferingDoFn
 from hushtally.transforms.close_windows import close_windows
 from hushtally.transforms.read import ReadBatches
@@ -49,6 +49,7 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
     ) -> None:
         super().__init__()
         self._config, self._due, self._after = config, due, after
+        self.plan: PipelinePlan | None = None  # once applied, for LaplaceRelease to check
         if not isinstance(since, Mapping):
             since = dict.fromkeys(config.metrics, 0 if since is None else parse_time(since))
         self._since = since
@@ -82,14 +83,15 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
         if self._until is None:
             raise UsageError("TallyReports needs `until` for bounded input: where the input ends")
         readers = [each for each in transforms_before(reports) if isinstance(each, ReadBatches)]
-        return due_in_pipeline(
+        self.plan = plan_pipeline(
             self._config,
-            [path for reader in readers for path in reader.inputs],
+            [path for reader in readers for path in reader.inputs] if readers else None,
             {path for reader in readers for path in reader.files},
             self._since,
             self._until,
             self._allow_empty,
         )
+        return self.plan.due
 
 
 class _Sum(BufferingDoFn):

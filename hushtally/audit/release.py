@@ -64,7 +64,7 @@ def audit_release(metric: Metric, trials: int, risk: float) -> Iterator[Finding]
     bound = epsilon_lower_bound(scores[:count], scores[count:], risk)
     stated, reach = float(metric.release_epsilon), epsilon_reach(count, risk)
     if reach <= stated:
-        remarks.append(f"so few trials can show no more than {reach:.3g}")
+        remarks.append(f"this number of trials cannot show an epsilon above {reach:.3g}")
     yield Finding(
         subject=metric.name,
         check="release epsilon",

@@ -74,12 +74,12 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
     read_at = time.time()
     history = {name: ledger.history(name) for name in config.metrics}
     kept_from = {name: ledger.pruned_before(name) for name in config.metrics}
-    has_witness = listing.has_complete_file or request.live
+    witnessed_from = ledger.created if listing.has_complete_file or request.live else None
     due = windows_due(
         config,
         kept_from if request.since is None else dict.fromkeys(config.metrics, request.since),
         request.until,
-        Completeness(listing.closed_by, empty_after(ledger, has_witness, request.allow_empty)),
+        Completeness(listing.closed_by, empty_after(witnessed_from, request.allow_empty)),
         history=history,
         revision=request.revision,
         retry_withheld=request.since is not None,
@@ -120,11 +120,9 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
     )
 
 
-def empty_after(ledger: Ledger | None, has_witness: bool, allow_empty: bool) -> int:
-    """Empty windows are believed from `init` on, if something shows the input to be complete."""
-    if allow_empty:
-        return 0
-    return ledger.created if ledger and has_witness else LATEST
+def empty_after(witnessed_from: int | None, allow_empty: bool) -> int:
+    """Empty windows are believed from the time on which something shows the input is complete."""
+    return 0 if allow_empty else witnessed_from or LATEST
 
 
 def _lost_retries(name: str, due: Due, history: Sequence[Entry], kept_from: int) -> set[WindowKey]:

@@ -104,4 +104,4 @@ def test_too_many_windows(tmp_path):
     arguments = ["run", tmp_path / "hushtally.toml", tmp_path / "in", "--to", "2026-01-01"]
     code, output = capped(400, "command", *arguments)
     assert code == 2
-    assert "one run takes 200,000" in output
+    assert "one run can release 200,000" in output
