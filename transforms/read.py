@@ -13,7 +13,7 @@ from hushtally.base.arrays import group_rows
 from hushtally.base.text_files import FilePath
 from hushtally.errors import InputError
 from hushtally.ingest.duplicates import mark_repeats
-from hushtally.ingest.listing import list_inputs
+from hushtally.ingest.input_files import list_inputs
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.report_files import DamagedFileError
 from hushtally.ingest.scanning import Piece, identify_batches, read_piece, scan, split

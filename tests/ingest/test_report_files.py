@@ -3,7 +3,7 @@ from apache_beam.io.tfrecordio import _TFRecordUtil
 
 from hushtally.ingest import scanning as inputs
 from hushtally.ingest.duplicates import identify
-from hushtally.ingest.listing import list_inputs
+from hushtally.ingest.input_files import list_inputs
 from hushtally.ingest.report_files import SUFFIXES, DamagedFileError, read_batches, write_batches
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import Origin
