@@ -6,10 +6,12 @@ Local Beam runners cannot close windows in a streaming job, so this takes its pl
 import logging
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from hushtally import storage
+from hushtally.base.clock import SteadyClock
 from hushtally.base.paths import is_url
 from hushtally.config.model import Config
 from hushtally.errors import EmptyWindowError, HushtallyError, InputError, UsageError
@@ -46,15 +48,17 @@ def follow(
         ledger.enroll()
     _log.info("following %s", ", ".join(request.inputs))
     released, last_failure, watched = None, "", request.inputs
+    clock = SteadyClock(min(metric.windows.length for metric in config.metrics.values()))
     while not stopping.is_set():
         pause: float = _POLL_SECONDS
+        clock.check()
+        now = clock.earliest()
         try:
-            if last_failure or released != _closed(
-                config, closing_time(with_collectors(config, watched))
-            ):
+            closed_by = min(now, closing_time(with_collectors(config, watched)))
+            if last_failure or released != _closed(config, closed_by):
                 # Old settings would reject a new segment's reports, and undo a raised budget.
                 config = load_config()
-                listing = batch.run(config, request, options).listing
+                listing = batch.run(config, replace(request, now=now), options).listing
                 released, last_failure = _closed(config, listing.closed_by), ""
                 watched = [*request.inputs, *listing.collectors]  # some may lie below an input
         except HushtallyError as error:

@@ -2,12 +2,13 @@
 
 import signal
 import threading
+import time
 from functools import partial
 
 import click
 
 from hushtally.base.times import LATEST
-from hushtally.cli.options import PASS_TO_BEAM, TIME, config_argument, load, settings_option
+from hushtally.cli.options import PASS_TO_BEAM, TIME, config_argument, load, say, settings_option
 from hushtally.errors import UsageError
 
 EXIT_WITHHELD = 3
@@ -214,4 +215,20 @@ def prune(config_path: str, inputs: tuple[str, ...]) -> None:
     )
 
 
-COMMANDS = (run, stream, prune)
+@click.command()
+@config_argument
+@click.option("--today", required=True, type=TIME, help="Today's date, such as 2026-01-31.")
+def resume(config_path: str, today: int) -> None:
+    """Confirm that a long pause was real, and not a wrong clock.
+
+    After a pause longer than `max_pause`, nothing is released or deleted until you run this.
+    """
+    from hushtally.privacy.ledger import Ledger
+    from hushtally.runs import clock_check
+
+    with Ledger(load(config_path)) as ledger:
+        clock_check.resume(ledger, int(time.time()), today)
+    say("The clock is confirmed. The next run releases the windows that closed during the pause.")
+
+
+COMMANDS = (run, stream, prune, resume)

@@ -5,17 +5,16 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from hushtally import storage
 from hushtally.base.paths import is_url
-from hushtally.base.times import format_time
+from hushtally.collect.completion import CompleteFile
 from hushtally.collect.inbox import Arrival, Inbox, hold_lock
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, OutputError
-from hushtally.ingest.completeness import COMPLETE_FILE, closing_time
+from hushtally.ingest.completeness import COMPLETE_FILE
 from hushtally.ingest.duplicates import digest_of
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.terms import ChangedMetricError
@@ -44,43 +43,23 @@ class FolderSink:
         self._disk = ThreadPoolExecutor(1)
         self._queue: list[tuple[Arrival, asyncio.Future[str | None]]] = []
         self._wake = asyncio.Event()
-        self._complete_path = self._config.complete_through or str(folder / COMPLETE_FILE)
+        complete_path = self._config.complete_through or str(folder / COMPLETE_FILE)
         self._locks = ExitStack()
-        if not is_url(self._complete_path):  # a second writer could declare our input complete
-            shared = Path(self._complete_path)
-            lock = hold_lock(shared.with_name(f".{shared.name}.lock"), self._complete_path)
+        if not is_url(complete_path):  # a second writer could declare our input complete
+            shared = Path(complete_path)
+            lock = hold_lock(shared.with_name(f".{shared.name}.lock"), complete_path)
             self._locks.enter_context(lock)
-        self._last_tick = time.time()
-        self._last_id_cleanup = 0
-        self._sealed_through = self._complete_through = self._now = self._delayed_until = 0
         self._waiting_bytes = self._waiting_batches = 0
         self.problem: str | None = None
-        if storage.exists(self._complete_path):
-            self._complete_through = self._now = closing_time(
-                replace(self._config, complete_through=self._complete_path)
-            )
-            self._delay_completeness()
-        self._tick(self._clock())
-
-    def _clock(self) -> int:
-        """Never runs backwards, so no batch is received before a time already declared complete."""
-        self._now = max(self._now, int(time.time()))
-        return self._now
-
-    def _delay_completeness(self) -> None:
-        """Keeps `complete_through` still after an outage, so that devices can send again."""
-        lateness = max(metric.windows.lateness for metric in self._config.metrics.values())
-        if self._delayed_until < time.time():
-            _log.info(
-                "after an outage, %s will not advance for %d s, so that devices can send again",
-                self._complete_path,
-                lateness,
-            )
-        self._delayed_until = int(time.time()) + 1 + lateness
+        self._inbox.seal(self._config)
+        self._complete = CompleteFile(complete_path, self._config)
+        # These three are readings of the monotonic clock.
+        self._last_tick = self._sealed_at = self._next_id_cleanup = time.monotonic()
+        self._tick(time.monotonic())
 
     async def store(self, batch: ReportBatch) -> None:
         digest = digest_of(batch)
-        batch.received = self._clock()
+        batch.received = self._complete.arrival_time()
         stored = asyncio.get_running_loop().create_future()
         self._queue.append((Arrival(digest, batch.received, batch.SerializeToString()), stored))
         self._wake.set()
@@ -94,12 +73,12 @@ class FolderSink:
                 async with asyncio.timeout(_TICK_SECONDS):
                     await self._wake.wait()
             self._wake.clear()
-            now, queue, self._queue = self._clock(), self._queue, []
+            now, queue, self._queue = time.monotonic(), self._queue, []
             failure = await loop.run_in_executor(self._disk, self._add, [each for each, _ in queue])
             for _, stored in queue:
                 if not stored.done():  # its request may have been cancelled
                     stored.set_result(failure)
-            if abs(time.time() - self._last_tick) >= _TICK_SECONDS:
+            if now - self._last_tick >= _TICK_SECONDS:
                 failure = await loop.run_in_executor(self._disk, self._try_tick, now) or failure
                 if failure and failure != self.problem:
                     _log.error("%s", failure)
@@ -111,56 +90,44 @@ class FolderSink:
         try:
             self._inbox.add(arrivals)
         except HushtallyError as error:
-            self._delay_completeness()
+            self._complete.wait_for_retries()
             return str(error)
         self._waiting_batches += len(arrivals)
         self._waiting_bytes += sum(len(each.payload) for each in arrivals)
         return None
 
-    def _try_tick(self, now: int) -> str | None:
+    def _try_tick(self, now: float) -> str | None:
         try:
             self._tick(now)
         except HushtallyError as error:
             return str(error)
         return None
 
-    def _tick(self, now: int) -> None:
+    def _tick(self, now: float) -> None:
         """Seals the inbox if it is time, and advances `complete_through` as far as is safe.
 
-        Every batch received before `now` must already be in the inbox.
+        Every batch received before the monotonic time `now` must already be in the inbox.
         """
-        lateness = min(metric.windows.lateness for metric in self._config.metrics.values())
-        # From start to start, so that a stall inside a tick is seen too.
-        previous, self._last_tick = self._last_tick, time.time()
-        if self._last_tick - previous > min(max(lateness / 10, 3), 30):
-            self._delay_completeness()  # devices saw an outage
-        if not self._sealed_through or self._is_time_to_seal(now):
+        self._last_tick = now
+        self._inbox.check_in_place()
+        self._complete.check_clocks()
+        if self._is_time_to_seal(now):
             self._reload()
             self._inbox.seal(self._config)
             self._waiting_bytes = self._waiting_batches = 0
         if not self._waiting_batches:
-            self._sealed_through = now
-        if self._sealed_through > max(self._complete_through, self._delayed_until):
-            storage.write(self._complete_path, f"{format_time(self._sealed_through)}\n".encode())
-            self._complete_through = self._sealed_through
-        if self._config.retention is not None and now > self._last_id_cleanup + _ID_CLEANUP_SECONDS:
+            self._sealed_at = now
+        self._complete.advance(self._sealed_at)
+        if self._config.retention is not None and now >= self._next_id_cleanup:
             self._inbox.forget_removed_files()
-            self._last_id_cleanup = now
+            self._next_id_cleanup = now + _ID_CLEANUP_SECONDS
 
-    def _is_time_to_seal(self, now: int) -> bool:
-        if not self._waiting_batches:
-            return False
-        since = self._sealed_through
-        return (
+    def _is_time_to_seal(self, now: float) -> bool:
+        return self._waiting_batches > 0 and (
             self._waiting_bytes >= _SEAL_BYTES
             or self._waiting_batches >= _SEAL_BATCHES
-            or now - since >= _LONGEST_WAIT_SECONDS
-            or since <= self._delayed_until < now
-            or any(
-                windows.containing(since - windows.lateness)
-                < windows.containing(now - windows.lateness)
-                for windows in (metric.windows for metric in self._config.metrics.values())
-            )
+            or now - self._sealed_at >= _LONGEST_WAIT_SECONDS
+            or self._complete.holds_back_a_window(now)
         )
 
     def _reload(self) -> None:
@@ -172,6 +139,7 @@ class FolderSink:
                 # A metric that was left out by a slip would lose its reports for good.
                 metrics, budgets = {**old.metrics, **new.metrics}, {**old.budgets, **new.budgets}
                 self._config, self._as_loaded = replace(new, metrics=metrics, budgets=budgets), new
+                self._complete.config = self._config
         except HushtallyError as error:
             _log.error(
                 "keeping the old configuration, because the new one cannot be used: %s", error
@@ -180,9 +148,8 @@ class FolderSink:
     def close(self) -> None:
         self._disk.shutdown()
         self._reload()
-        self._inbox.seal(self._config)
-        self._inbox.close()
-        self._locks.close()
+        with self._locks, closing(self._inbox):
+            self._inbox.seal(self._config)
 
 
 def _check_with_ledger(config: Config) -> None:

@@ -2,10 +2,11 @@
 
 import fcntl
 import logging
+import os
 import secrets
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -65,18 +66,27 @@ class Inbox:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self._db_path = folder, folder / COLLECTOR_FOLDER / "inbox.db"
         self._open_file: int | None = None
         with self._errors():
             self._lock = hold_lock(folder / COLLECTOR_FOLDER / "lock", str(folder))
-            self._db = sqlite3.connect(
-                folder / COLLECTOR_FOLDER / "inbox.db", check_same_thread=False
-            )
+            self._db = sqlite3.connect(self._db_path, check_same_thread=False)
             if self._db.execute("PRAGMA user_version").fetchone()[0] > _FORMAT_VERSION:
                 raise HushtallyError(
                     f"{folder} was written by a later version of hushtally; upgrade to open it"
                 )
             self._db.executescript(_SCHEMA)
+            self._opened = self._db_path.stat()
+
+    def check_in_place(self) -> None:
+        """An open inbox can be written after its folder has moved, but no run would see it."""
+        with suppress(OSError):
+            if os.path.samestat(self._opened, self._db_path.stat()):
+                return
+        raise OutputError(
+            f"{self._folder} was moved, replaced or deleted, so no batch is accepted. Move it "
+            "back, or start the collector again in its new place, with the batches that it had"
+        )
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -88,6 +98,7 @@ class Inbox:
 
     def add(self, arrivals: Sequence[Arrival]) -> None:
         """Stores the batches in one durable commit, and drops those that were seen before."""
+        self.check_in_place()
         with self._errors(), self._db:
             if self._open_file is None:
                 name = f"{compact_time(arrivals[0].received)}-{secrets.token_hex(4)}.tfrecord"
@@ -100,6 +111,7 @@ class Inbox:
                     self._db.execute(
                         "INSERT INTO waiting VALUES (?, ?, ?)", (file, received, payload)
                     )
+        self.check_in_place()
 
     def _check_and_remember(self, digest: bytes) -> bool:
         """Says whether the digest was already known. It is known afterwards."""
@@ -109,6 +121,7 @@ class Inbox:
     def seal(self, config: Config) -> None:
         """Moves all waiting reports into report files, and the invalid ones into `rejected`."""
         self._open_file = None
+        self.check_in_place()
         with self._errors():
             unsealed = "SELECT number, name FROM files WHERE number IN (SELECT file FROM waiting)"
             for number, name in self._db.execute(unsealed).fetchall():
@@ -116,6 +129,7 @@ class Inbox:
                     leftover.unlink()  # from a kill in mid-write; retention would never find it
                 if not (self._folder / name).exists():
                     write_batches(str(self._folder / name), self._merged(config, number, name))
+                self.check_in_place()  # or the file may have gone to a new folder of that name
                 with self._db:
                     self._db.execute("DELETE FROM waiting WHERE file = ?", [number])
                 self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds raw reports too

@@ -155,6 +155,7 @@ def _config(top: _Table, candidates: bool) -> Config:
         archive=top.optional_path("archive"),
         ledger_password=top.get("ledger_password", str, "") or None,
         max_clock_skew=top.span("max_clock_skew", 3600),
+        max_pause=top.span("max_pause", Config.max_pause),
     )
     shared = {
         name: replace(metrics[name], release_epsilon=_even_share(config, name, even))

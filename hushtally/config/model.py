@@ -9,7 +9,7 @@ from decimal import Decimal
 from hushtally.base.checks import check_listed, check_range
 from hushtally.base.limits import MAX_TALLY_CELLS
 from hushtally.base.paths import is_inside, is_url
-from hushtally.base.times import format_time
+from hushtally.base.times import DAY, format_time
 from hushtally.base.windows import Windows
 from hushtally.config.epsilon import check_epsilon
 from hushtally.errors import UsageError, require
@@ -127,6 +127,7 @@ class Config:
     archive: str | None = None
     ledger_password: str | None = None  # where to find it; never the password itself
     max_clock_skew: int = 3600
+    max_pause: int = 35 * DAY
 
     def __post_init__(self) -> None:
         require(bool(self.metrics), "metrics", "is empty; add a [metrics.NAME] table")
@@ -185,6 +186,11 @@ class Config:
             'must say where to find the password; write "env:NAME", "file:/absolute/path" or '
             '"secret:projects/PROJECT/secrets/NAME/versions/latest"',
         )
+
+    @property
+    def longest_pause(self) -> int:
+        """A clock that is further ahead of the last run is not believed."""
+        return max(self.max_pause, *(2 * each.windows.length for each in self.metrics.values()))
 
     def metric(self, name: str) -> Metric:
         """The metric with this name. Raises UsageError if there is none."""

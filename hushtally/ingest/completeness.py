@@ -16,20 +16,20 @@ COMPLETE_FILE = "COMPLETE"
 def closing_time(config: Config) -> int:
     """The time by which a window must have closed. Read it before listing the input."""
     now = int(time.time())
-    if config.complete_through is None:
-        return now
-    text = storage.read(config.complete_through).decode("utf-8-sig", "replace").strip()
+    return min(now, complete_time(config.complete_through)) if config.complete_through else now
+
+
+def complete_time(path: str) -> int:
+    """The time that a `complete_through` or COMPLETE file holds."""
+    text = storage.read(path).decode("utf-8-sig", "replace").strip()
     try:
         if text.upper() != "NOW":
             through = int(text) if text.isdecimal() else parse_time(text)
             if through <= LATEST:  # a time in milliseconds would lie far in the future
-                return min(now, through)
+                return through
     except UsageError:
         pass
-    raise InputError(
-        f"{config.complete_through} must hold a time such as 2026-01-31T06:00:00Z, "
-        f"not {text[:40]!r}"
-    )
+    raise InputError(f"{path} must hold a time such as 2026-01-31T06:00:00Z, not {text[:40]!r}")
 
 
 def collectors_among(folders: Iterable[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Holds a user's own batch pipeline to the rules by which `run` releases windows."""
 
+import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from hushtally.privacy.due import Completeness, Due, windows_due
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.publishing import published_names
 from hushtally.runs import guards
+from hushtally.runs.clock_check import check_clock
 from hushtally.runs.prepare import check_input_is_whole, empty_after
 
 
@@ -24,8 +26,14 @@ class PipelinePlan:
     newer_files: Sequence[str]  # those that came after the pipeline had listed its input
 
     def check_release(self, ledger: Ledger, revision: int) -> None:
-        """Stops where `run` would: at input that is not whole, or at an old copy of the ledger."""
+        """Stops where `run` would: at a wrong clock, partial input or an old copy of the ledger."""
         config, wanted = ledger.config, set(self.due.windows)
+        if wanted:
+            now, starts = int(time.time()), [window for _, window in wanted]
+            end = max(window + config.metrics[name].windows.length for name, window in wanted)
+            collectors = self.listing.collectors if self.listing else ()
+            if check_clock(ledger, now, collectors, min(starts), end, deletes=False):
+                ledger.mark_active(now)
         for name in config.metrics:
             current = ledger.current_revisions(name)
             wanted -= {(name, window) for window in current if current[window] >= revision}

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
 from hushtally.privacy.validation import Deadlines
 from hushtally.results.publishing import published_names, unpublished_releases
 from hushtally.runs import guards
+from hushtally.runs.clock_check import check_clock
 from hushtally.wire.batches import Origin
 
 _log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class Request:
     allow_empty: bool = False
     skip_corrupt: bool = False
     detach: bool = False
+    now: int | None = None  # the present, if the caller knows it better than the system's clock
     live: bool = False  # the input is being followed: files may be unfinished, windows empty
 
     def __post_init__(self) -> None:
@@ -58,6 +60,7 @@ class RunPlan:
     config: Config
     request: Request
     read_at: float
+    now: int
     listing: Listing
     due: Due
     deadlines: Deadlines
@@ -72,6 +75,11 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
     guards.check_inputs_are_private(config, request.inputs)
     listing = list_delivered(config, request.inputs)
     read_at = time.time()
+    now = min(int(read_at), request.now or LATEST)
+    listing = replace(listing, closed_by=min(listing.closed_by, now))
+    span, deletes = (request.since or 0, request.until), config.retention is not None
+    if check_clock(ledger, now, listing.collectors, *span, deletes=deletes) and not request.dry_run:
+        ledger.mark_active(now)
     history = {name: ledger.history(name) for name in config.metrics}
     kept_from = {name: ledger.pruned_before(name) for name in config.metrics}
     witnessed_from = ledger.created if listing.has_complete_file or request.live else None
@@ -111,6 +119,7 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
         config=config,
         request=request,
         read_at=read_at,
+        now=now,
         listing=listing,
         due=due.given_reports_in(config, elsewhere),
         deadlines=Deadlines(released=released),

@@ -1,7 +1,6 @@
 """Deletes old reports once their windows have been released or withheld."""
 
 import logging
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 
 def apply_retention(
-    ledger: Ledger, index: FileIndex, files: Sequence[FileInfo], roots: Sequence[str]
+    ledger: Ledger, index: FileIndex, files: Sequence[FileInfo], roots: Sequence[str], now: int
 ) -> None:
     """Deletes the input files and rejected reports that are older than `retention`.
 
@@ -28,7 +27,7 @@ def apply_retention(
     config = ledger.config
     if config.retention is None:
         return
-    old = int(time.time()) - config.retention
+    old = now - config.retention
     # A metric that the configuration has dropped has no valid reports, so its files go by age.
     cutoffs = dict.fromkeys(ledger.metric_names(), old + 1 + config.max_clock_skew)
     for name, metric in config.metrics.items():

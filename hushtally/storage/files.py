@@ -66,7 +66,7 @@ def read(path: str) -> bytes:
         return file.read()
 
 
-def write(path: str, content: bytes | Iterable[bytes]) -> None:
+def write(path: str, content: bytes | Iterable[bytes], *, make_folder: bool = True) -> None:
     """Writes a file atomically and durably, creating its folder if needed.
 
     A reader never sees part of the content. Raises OutputError on failure.
@@ -76,18 +76,23 @@ def write(path: str, content: bytes | Iterable[bytes]) -> None:
         if is_url(path):
             _remote().write(path, pieces)
         else:
+            if make_folder:
+                _make_folder(Path(path).parent)
             _write_local(Path(path), pieces)
     except OSError as error:
         raise OutputError(f"cannot write {path}: {error.strerror or error}") from None
 
 
-def _write_local(path: Path, pieces: Iterable[bytes]) -> None:
+def _make_folder(folder: Path) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):
         raise NotADirectoryError(
             "part of its path is a file, not a folder; move that file or choose another path"
         ) from None
+
+
+def _write_local(path: Path, pieces: Iterable[bytes]) -> None:
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(6)}.tmp")
     try:
         with _starting_a_file:

@@ -128,3 +128,22 @@ def test_it_does_not_start_with_a_metric_that_the_ledger_refuses(tmp_path):
     changed = load_config(write_config(tmp_path, more="max_reports_per_client = 2"))
     with pytest.raises(ConfigError, match="max_reports_per_client"):
         FolderSink(lambda: changed, tmp_path / "in")
+
+
+def test_a_moved_folder_gets_503_and_loses_nothing(tmp_path):
+    (tmp_path / "old").mkdir()
+    with Site(tmp_path / "old") as site:
+        collector = site.collect()
+        assert site.post(answers(site.start, 0)) == 200
+        site.folder.rename(tmp_path / "new")
+        assert site.post(answers(site.start, 1)) == 503
+        wait_for(lambda: site.ask("GET", "/health")[0] == 503)
+        assert not site.folder.exists()
+        (tmp_path / "new").rename(site.folder)
+        assert site.post(answers(site.start, 0)) == 200
+        site.folder.rename(tmp_path / "new")
+        collector.child.terminate()
+        assert (collector.child.wait(60), site.folder.exists()) == (1, False)
+    config = load_config(tmp_path / "new/hushtally.toml")
+    FolderSink(lambda: config, tmp_path / "new/in").close()
+    assert count(tmp_path / "new/in") == 2

@@ -26,7 +26,7 @@ def test_a_file_that_was_replaced_during_the_run_is_kept(tmp_path):
 
     config = replace(site.config, retention=DAY)
     with Ledger(config) as ledger:
-        apply_retention(ledger, FileIndex(config, ledger.id), listed, [str(site.incoming)])
+        apply_retention(ledger, FileIndex(config, ledger.id), listed, [str(site.incoming)], day(99))
     assert [path.name for path in site.incoming.iterdir()] == ["0.pb"]
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
-from hushtally.base.times import format_time
+from hushtally.base.times import LATEST, format_time
 from hushtally.config.epsilon import from_units, to_units
 from hushtally.config.model import Config, Metric
 from hushtally.errors import LedgerError, LedgerUnavailableError
 from hushtally.privacy.ledger.account import Account
+from hushtally.privacy.ledger.database import CLOCK_TOLERANCE_SECONDS, server_time
 from hushtally.privacy.ledger.schema import (
     BY_KEY,
     WITHOUT_RESULT,
@@ -45,6 +46,7 @@ def charge(
     }
     known = select(metrics.c.name, metrics.c.budget, metrics.c.pruned_before)
     terms = {row.name: row for row in connection.execute(known)}
+    now = min(time.time(), (server_time(connection) or LATEST) + CLOCK_TOLERANCE_SECONDS)
     outcomes = []
     for draft in drafts:
         key = key_of(draft.metric, draft.window, draft.revision)
@@ -54,7 +56,7 @@ def charge(
             continue
         metric, recorded = config.metrics[draft.metric], terms[draft.metric]
         _check_noise(metric, draft)
-        _check_window(metric, draft, recorded.budget, recorded.pruned_before)
+        _check_window(metric, draft, recorded.budget, recorded.pruned_before, now)
         if stored:
             connection.execute(_REMOVE, key)
         row = _charge_or_withhold(accounts[draft.budget], draft) | {"read_at": read_at}
@@ -83,7 +85,9 @@ def _check_noise(metric: Metric, draft: Draft) -> None:
         )
 
 
-def _check_window(metric: Metric, draft: Draft, budget: str, pruned_before: int) -> None:
+def _check_window(
+    metric: Metric, draft: Draft, budget: str, pruned_before: int, now: float
+) -> None:
     windows = metric.windows
     subject = f"{draft.metric} {format_time(draft.window)}"
     if draft.window not in windows:
@@ -92,7 +96,7 @@ def _check_window(metric: Metric, draft: Draft, budget: str, pruned_before: int)
         raise LedgerError(f"{subject}: the metric has moved to budget {budget}; restart the job")
     if draft.window < pruned_before:
         raise LedgerError(f"{subject} has lost reports to retention, so it cannot be released")
-    if (early := windows.closes(draft.window) - time.time()) > 0:
+    if (early := windows.closes(draft.window) - now) > 0:
         # A broker's clock may be a little ahead of a worker's, so it is worth waiting.
         error = LedgerUnavailableError if early < 60 else LedgerError
         raise error(f"{subject} is open until {format_time(windows.closes(draft.window))}")

@@ -16,6 +16,7 @@ from hushtally.config.password import resolve_password
 from hushtally.errors import ConfigError, LedgerError, LedgerUnavailableError
 
 LOCK_TIMEOUT_SECONDS = 60
+CLOCK_TOLERANCE_SECONDS = 300  # how far apart two machines' clocks may be
 _DAMAGE = (
     exc.DBAPIError,
     exc.NoResultFound,
@@ -119,6 +120,14 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def server_time(connection: Connection) -> int | None:
+    if connection.dialect.name == "sqlite":
+        return None
+    return int(
+        connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp())").scalar_one()
+    )
 
 
 def _postgresql(config: Config) -> Engine:

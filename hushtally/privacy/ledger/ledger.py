@@ -13,6 +13,7 @@ from sqlalchemy import (
     insert,
     inspect,
     select,
+    true,
     update,
 )
 
@@ -21,7 +22,7 @@ from hushtally.config.model import Config
 from hushtally.errors import ConfigError
 from hushtally.privacy.ledger import charging, schema, terms
 from hushtally.privacy.ledger.account import Account
-from hushtally.privacy.ledger.database import Database
+from hushtally.privacy.ledger.database import Database, server_time
 from hushtally.privacy.ledger.migrations import format_of, migrate, newest_format
 from hushtally.privacy.ledger.schema import (
     BY_KEY,
@@ -66,6 +67,7 @@ class Ledger:
             row = connection.execute(select(about)).one()
             self.id: str = row.id
             self.created: int = row.created
+            self.last_active: int = row.last_active
             self._adopt(terms.compare(connection, config))
 
     @contextmanager
@@ -98,7 +100,8 @@ class Ledger:
             is_new = not inspect(connection).has_table(about.name)
             if is_new:
                 schema.metadata.create_all(connection, checkfirst=False)
-                identity = {"id": secrets.token_hex(8), "created": int(time.time())}
+                now = int(time.time())
+                identity = {"id": secrets.token_hex(8), "created": now, "last_active": now}
                 connection.execute(insert(about).values(format_version=newest_format(), **identity))
                 _amend(connection, terms.compare(connection, config))
         database.close()
@@ -145,6 +148,16 @@ class Ledger:
         pending = None if self.loosenings else self.config.budgets.get(budget)
         with self.transaction() as connection:
             return Account.load(connection, budget, earliest, latest, pending)
+
+    def server_time(self) -> int | None:
+        """The clock of a database server. A SQLite file has none."""
+        with self.transaction() as connection:
+            return server_time(connection)
+
+    def mark_active(self, now: int, *, may_go_back: bool = False) -> None:
+        with self.transaction(write=True) as connection:
+            behind = true() if may_go_back else about.c.last_active < now
+            connection.execute(update(about).where(behind).values(last_active=now))
 
     def metric_names(self) -> list[str]:
         with self.transaction() as connection:

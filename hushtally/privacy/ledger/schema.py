@@ -29,6 +29,8 @@ about = Table(
     Column("format_version", Integer, nullable=False),
     Column("id", Text, nullable=False),
     Column("created", BigInteger, nullable=False),
+    # The latest time that is known to have come, against which a run checks its clock.
+    Column("last_active", BigInteger, nullable=False),
 )
 
 # Every epsilon is a whole number of billionths.

@@ -1,0 +1,68 @@
+"""Stops a run whose clock is far ahead, before it charges for the future or deletes reports.
+
+The clock is compared only with times that move without traffic: the ledger's last activity, the
+database server's clock and the COMPLETE file. Reports can be forged, or absent.
+"""
+
+from collections.abc import Sequence
+
+from hushtally.base.times import DAY, format_time
+from hushtally.config.model import Config
+from hushtally.errors import InputError, UsageError
+from hushtally.ingest.completeness import complete_time, with_collectors
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.ledger.database import CLOCK_TOLERANCE_SECONDS
+
+
+def check_clock(
+    ledger: Ledger, now: int, collectors: Sequence[str], since: int, until: int, *, deletes: bool
+) -> bool:
+    """Says whether the clock is believed. If it is not, only work that needs no clock may go on."""
+    config = ledger.config
+    witnessed = max(ledger.last_active, _complete_time(config, collectors, now))
+    if (server := ledger.server_time()) is not None:
+        if now > server + CLOCK_TOLERANCE_SECONDS:
+            raise InputError(
+                f"this machine's clock says {format_time(now)}, but the ledger's database says "
+                f"{format_time(server)}. Nothing was charged or deleted. Correct the wrong clock"
+            )
+        return True
+    if now - witnessed <= config.longest_pause:
+        return True
+    has_new_windows = any(
+        each.windows.closed_by(now, since, until) != each.windows.closed_by(witnessed, since, until)
+        for each in config.metrics.values()
+    )
+    if has_new_windows or deletes:
+        raise InputError(
+            f"the clock says {format_time(now)}, but nothing has run since "
+            f"{format_time(witnessed)}, {(now - witnessed) / DAY:,.1f} days earlier, so the clock "
+            "may be wrong. Nothing was charged or deleted. Check the clock. If there really was "
+            "such a pause, run `hushtally resume CONFIG --today YYYY-MM-DD` with today's date"
+        )
+    return False
+
+
+def resume(ledger: Ledger, now: int, today: int) -> None:
+    """Believes the clock from now on, if it agrees with the date that the operator typed."""
+    if abs(now - today) > 2 * DAY:  # the operator's day may not be UTC's
+        raise UsageError(
+            f"--today is {format_time(today)[:10]}, but this machine's clock says "
+            f"{format_time(now)}; correct the one that is wrong"
+        )
+    ledger.mark_active(now, may_go_back=True)
+
+
+def _complete_time(config: Config, collectors: Sequence[str], now: int) -> int:
+    """A time in the future is no evidence, and a collector never means to write one."""
+    config = with_collectors(config, collectors)
+    through = complete_time(config.complete_through) if config.complete_through else 0
+    if through <= now + CLOCK_TOLERANCE_SECONDS:
+        return through
+    if collectors:
+        raise InputError(
+            f"{config.complete_through} says {format_time(through)}, which is in the future, so "
+            "either the collector's clock or this one is wrong. Nothing was charged. Correct the "
+            "clock, and start the collector if it has stopped; it then corrects the file"
+        )
+    return 0
