@@ -1,6 +1,5 @@
 """The `collect` command."""
 
-from functools import partial
 from pathlib import Path
 
 import click
@@ -41,6 +40,13 @@ from hushtally.errors import UsageError
     type=click.FloatRange(0.1),
     help="How many seconds a device has to send its headers, and then again to send its body.",
 )
+@click.option(
+    "--allow-origin",
+    multiple=True,
+    metavar="ORIGIN",
+    help="Let only web pages on this origin post, such as https://app.example. Repeat the option "
+    "for several. By default, pages on any origin may post.",
+)
 @settings_option(
     "--kafka-option",
     "A librdkafka setting for the connection to Kafka. Repeat the option for several.",
@@ -52,17 +58,20 @@ def collect(
     port: int,
     max_body: int,
     timeout: float,
+    allow_origin: tuple[str, ...],
     kafka_option: dict[str, str],
 ) -> None:
     """Receive batches of reports from devices over HTTP."""
     import asyncio
 
     from hushtally.base.paths import is_inside, is_url
-    from hushtally.collect.server import Sink, serve
-    from hushtally.config.load import load_config
+    from hushtally.collect.cors import Origins
+    from hushtally.collect.live_config import LiveConfig
+    from hushtally.collect.server import Rules, Sink, serve
 
-    load = partial(load_config, config_path, candidates=False)
-    if is_inside(target, load().output):
+    origins = Origins(allow_origin)
+    config = LiveConfig(Path(config_path), validates=not is_url(target))
+    if is_inside(target, config.current.output):
         raise UsageError(
             f"{target} is inside `output`, which is for publishing; choose a folder outside it, "
             "because reports must stay private"
@@ -78,11 +87,10 @@ def collect(
     else:
         from hushtally.collect.folder import FolderSink
 
-        sink = FolderSink(load, Path(target).absolute())
+        sink = FolderSink(config.reload, Path(target).absolute())
+    rules = Rules(config=config, origins=origins, max_body=max_body, timeout=timeout)
     try:
-        asyncio.run(
-            serve(sink, host, port, max_body, timeout, lambda url: say(f"listening on {url}"))
-        )
+        asyncio.run(serve(sink, host, port, rules, lambda url: say(f"listening on {url}")))
     finally:
         sink.close()
 

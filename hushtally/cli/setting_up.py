@@ -23,6 +23,8 @@ lateness = "6h"                 # A window closes this long after it ends, to wa
 ledger = "ledger.db"            # This file records the budget spent. Never delete it.
 output = "releases"             # Results go in this folder, which is safe to publish.
 rejected = "rejected"           # Reports that were not counted go here. Keep them private.
+enforce_cap = true              # `collect` refuses a batch with more reports than one device may
+                                # send. Write false if a relay merges the batches of many devices.
 
 [budgets.app]
 epsilon = 33                    # The releases of any 30 days may spend at most this much.

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from hushtally.base.paths import is_url
@@ -16,8 +15,6 @@ from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, OutputError
 from hushtally.ingest.completeness import COMPLETE_FILE
 from hushtally.ingest.duplicates import digest_of
-from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.ledger.terms import ChangedMetricError
 from hushtally.wire import ReportBatch
 
 _TICK_SECONDS = 0.5
@@ -37,8 +34,6 @@ class FolderSink:
 
     def __init__(self, load_config: Callable[[], Config], folder: Path) -> None:
         self._load_config, self._config = load_config, load_config()
-        _check_with_ledger(self._config)
-        self._as_loaded = self._config
         self._inbox = Inbox(folder)
         self._disk = ThreadPoolExecutor(1)
         self._queue: list[tuple[Arrival, asyncio.Future[str | None]]] = []
@@ -51,6 +46,7 @@ class FolderSink:
             self._locks.enter_context(lock)
         self._waiting_bytes = self._waiting_batches = 0
         self.problem: str | None = None
+        self.busy_since: float | None = None
         self._inbox.seal(self._config)
         self._complete = CompleteFile(complete_path, self._config)
         # These three are readings of the monotonic clock.
@@ -69,10 +65,12 @@ class FolderSink:
     async def run_in_background(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
+            self.busy_since = None
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TICK_SECONDS):
                     await self._wake.wait()
             self._wake.clear()
+            self.busy_since = time.monotonic()
             now, queue, self._queue = time.monotonic(), self._queue, []
             failure = await loop.run_in_executor(self._disk, self._add, [each for each, _ in queue])
             for _, stored in queue:
@@ -132,31 +130,10 @@ class FolderSink:
 
     def _reload(self) -> None:
         """Reads the configuration again, so that a new metric's reports are not rejected."""
-        try:
-            if (new := self._load_config()) != self._as_loaded:
-                _check_with_ledger(new)
-                old = self._config
-                # A metric that was left out by a slip would lose its reports for good.
-                metrics, budgets = {**old.metrics, **new.metrics}, {**old.budgets, **new.budgets}
-                self._config, self._as_loaded = replace(new, metrics=metrics, budgets=budgets), new
-                self._complete.config = self._config
-        except HushtallyError as error:
-            _log.error(
-                "keeping the old configuration, because the new one cannot be used: %s", error
-            )
+        self._config = self._complete.config = self._load_config()
 
     def close(self) -> None:
         self._disk.shutdown()
         self._reload()
         with self._locks, closing(self._inbox):
             self._inbox.seal(self._config)
-
-
-def _check_with_ledger(config: Config) -> None:
-    """Refuses a changed metric, under which good reports would be rejected and lost."""
-    try:
-        Ledger(config).close()
-    except ChangedMetricError:
-        raise
-    except HushtallyError as error:  # devices must be served all the same
-        _log.warning("the configuration was not checked against the ledger: %s", error)

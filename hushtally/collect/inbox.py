@@ -1,25 +1,21 @@
 """A collector's inbox: acknowledged batches wait in SQLite, and are then merged into files."""
 
 import fcntl
-import logging
 import os
 import secrets
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from hushtally.base.times import compact_time
+from hushtally.collect.merging import merge
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, OutputError
-from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.ingest.completeness import COLLECTOR_FOLDER
 from hushtally.ingest.duplicates import is_repeat
-from hushtally.ingest.rejected import keep_rejected
 from hushtally.ingest.report_files import write_batches
-from hushtally.ingest.screening import screen
-from hushtally.wire.batches import Batches, Origin
 
 _FORMAT_VERSION = 1
 _SCHEMA = f"""
@@ -33,8 +29,6 @@ _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS seen (digest BLOB PRIMARY KEY, file INTEGER NOT NULL) WITHOUT ROWID;
     PRAGMA user_version = {_FORMAT_VERSION};
 """
-_REPORTS_PER_BATCH = 10_000
-_log = logging.getLogger(__name__)
 
 
 class Arrival(NamedTuple):
@@ -135,22 +129,10 @@ class Inbox:
                 self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds raw reports too
 
     def _merged(self, config: Config, number: int, name: str) -> Iterator[bytes]:
-        rows = self._db.execute(
-            "SELECT received, batch FROM waiting WHERE file = ?", [number]
-        ).fetchall()
-        batches, origin = Batches(), Origin(name)
-        for _, payload in rows:
-            batches.add(payload, origin)
-        screened = screen(config, batches)
-        keep_rejected(config.rejected, screened.rejections)
-        for reason, amount in screened.read_counts.rejected.items():
-            _log.warning("rejected %s as %s; see %s", f"{amount:,}", reason, config.rejected)
-        latest = max(received for received, _ in rows)
-        for reports in screened.accepted:
-            columns = to_arrow(config.metrics[reports.metric], reports)
-            for first in range(0, len(columns), _REPORTS_PER_BATCH):
-                merged = columns.slice(first, _REPORTS_PER_BATCH)
-                yield to_batch(merged, secrets.token_bytes(16), latest)
+        waiting = "FROM waiting WHERE file = ?"
+        (latest,) = self._db.execute(f"SELECT max(received) {waiting}", [number]).fetchone()
+        with closing(self._db.execute(f"SELECT batch {waiting}", [number])) as rows:
+            yield from merge(config, (payload for (payload,) in rows), name, latest)
 
     def forget_removed_files(self) -> None:
         """Drops the ids of the batches whose files retention has removed."""

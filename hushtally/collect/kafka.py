@@ -24,10 +24,15 @@ class KafkaSink:
         self._topic = topic.name
         self.problem: str | None = None
         self._quiet_until: dict[str, float] = {}
+        self._undelivered: dict[object, float] = {}  # since when; the oldest comes first
         durable = {"acks": "all", "enable.idempotence": True}
         # Or the producer could bundle small batches into one that the broker finds too large.
         limits = {"message.max.bytes": min(max(largest, 1000), 10**9), "message.timeout.ms": 10_000}
         self._producer = Producer({**limits, **topic.client_settings, **durable})
+
+    @property
+    def busy_since(self) -> float | None:
+        return next(iter(self._undelivered.values()), None)
 
     async def store(self, batch: ReportBatch) -> None:
         batch.received = int(time.time())
@@ -47,6 +52,8 @@ class KafkaSink:
             settle(KafkaError(KafkaError._QUEUE_FULL))
         except KafkaException as error:
             settle(error.args[0])
+        self._undelivered[outcome] = time.monotonic()
+        outcome.add_done_callback(self._undelivered.pop)
         if failure := await outcome:
             self._log_refusal(failure)
             if failure.code() == KafkaError.MSG_SIZE_TOO_LARGE:

@@ -7,16 +7,28 @@ import signal
 import time
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from aiohttp import web
 
 from hushtally.collect.aiohttp_internals import SENDER_ERRORS, Server, invite_body
+from hushtally.collect.cap import excess_in
+from hushtally.collect.capacity import BusyError, Capacity
+from hushtally.collect.cors import Origins
+from hushtally.collect.live_config import LiveConfig
 from hushtally.errors import HushtallyError, UsageError
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import parse_batch
 
 _REPEAT_SECONDS = 60
+_STALL_SECONDS = 2
+_RETRY_AFTER_SECONDS = 5
+_METHODS = {
+    "/health": ("GET", "HEAD", "OPTIONS"),
+    "/v1/reports": ("POST", "OPTIONS"),
+    "/": ("POST", "OPTIONS"),
+}
 _log = logging.getLogger(__name__)
 
 
@@ -36,7 +48,21 @@ class Sink(Protocol):
     @property
     def problem(self) -> str | None: ...
 
+    @property
+    def busy_since(self) -> float | None:
+        """When the oldest unfinished work began, by `time.monotonic`."""
+
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """Which requests the collector takes."""
+
+    config: LiveConfig
+    origins: Origins
+    max_body: int
+    timeout: float  # seconds for the headers, again for the body, and again for its turn
 
 
 class _ErrorLog:
@@ -63,43 +89,89 @@ class _ErrorLog:
 class _Routes:
     """Answers requests. The status is 200 only once the sink has stored the batch durably."""
 
-    def __init__(self, sink: Sink, max_body: int, timeout: float, errors: _ErrorLog) -> None:
-        self._sink, self._max_body, self._timeout, self._errors = sink, max_body, timeout, errors
+    def __init__(self, sink: Sink, rules: Rules, errors: _ErrorLog) -> None:
+        self._sink, self._rules, self._errors = sink, rules, errors
+        self._capacity = Capacity()
 
     async def answer(self, request: web.BaseRequest) -> web.Response:
         try:
             status, text = await self._route(request)
+        except BusyError:
+            status, text = 503, "the collector is busy; send the same bytes again later"
         except Exception as error:
             self._errors.add(error)
             status, text = 500, "the collector failed; send the same bytes again later"
-        return web.Response(status=status, text=text + "\n")
+        is_options = request.method == "OPTIONS"
+        headers = self._rules.origins.headers(request.headers.get("Origin"), preflight=is_options)
+        if status == 503:
+            headers["Retry-After"] = str(_RETRY_AFTER_SECONDS)
+        elif status in (204, 405):
+            headers["Allow"] = ", ".join(_METHODS[request.path])
+        return web.Response(status=status, text=text + "\n" if text else None, headers=headers)
 
     async def _route(self, request: web.BaseRequest) -> tuple[int, str]:
-        if request.path == "/health" and request.method in ("GET", "HEAD"):
-            return (503, self._sink.problem) if self._sink.problem else (200, "ok")
-        if request.path not in ("/", "/v1/reports"):
+        if request.path not in _METHODS:
             return 404, "there is no such path; POST a ReportBatch to /v1/reports"
-        if request.method != "POST":
-            return 405, "this method is not allowed; POST a ReportBatch"
+        if request.method not in _METHODS[request.path]:
+            return 405, "this method is not allowed; POST a ReportBatch to /v1/reports"
+        # A browser sends an untyped post without asking first, so headers alone would not stop it.
+        if not self._rules.origins.allows(request.headers.get("Origin")):
+            return 403, "pages on this origin may not post; name it with --allow-origin"
+        if request.method == "OPTIONS":
+            return 204, ""
+        if request.path == "/health":
+            return self._health()
         if request.headers.get("Content-Encoding", "identity").lower() != "identity":
             return 415, "compression is not supported; send the batch uncompressed"
+        with self._capacity.holding() as grow_to:
+            return await self._receive(request, grow_to)
+
+    def _health(self) -> tuple[int, str]:
+        if problem := self._sink.problem:
+            return 503, problem
+        since = self._sink.busy_since
+        if since is not None and (waited := time.monotonic() - since) > _STALL_SECONDS:
+            return 503, f"storing batches has been stalled for {waited:.0f} s"
+        return 200, "ok"
+
+    async def _receive(
+        self, request: web.BaseRequest, grow_to: Callable[[int], None]
+    ) -> tuple[int, str]:
+        timeout = self._rules.timeout
         try:
-            async with asyncio.timeout(self._timeout):
-                body = await self._read(request)
+            async with asyncio.timeout(timeout):
+                body = await self._read(request, grow_to)
         except TimeoutError:
-            return (
-                408,
-                f"the body was cut off or malformed, or took over {self._timeout:g} s to arrive",
-            )
+            return 408, f"the body was cut off or malformed, or took over {timeout:g} s to arrive"
         except SENDER_ERRORS:
             return 400, "the body was cut off or malformed"
         if body is None:
-            return 413, f"the body is too large: the limit is {self._max_body} bytes"
-        batch = parse_batch(body)
+            return 413, f"the body is too large: the limit is {self._rules.max_body} bytes"
+        async with self._capacity.parsing(len(body), timeout):
+            return await self._store(body)
+
+    async def _read(self, request: web.BaseRequest, grow_to: Callable[[int], None]) -> bytes | None:
+        """Returns the body, or None as soon as it is known to be over the limit."""
+        if (request.content_length or 0) > self._rules.max_body:
+            return None
+        invite_body(request)
+        body = bytearray()
+        async for piece in request.content.iter_any():
+            body += piece
+            if len(body) > self._rules.max_body:
+                return None
+            grow_to(len(body))
+        return bytes(body)
+
+    async def _store(self, body: bytes) -> tuple[int, str]:
+        batch, config = parse_batch(body), self._rules.config.current
         if batch is None:
             return 400, "the body is unparsable: it is not a ReportBatch, or was cut off"
         if not batch.reports:
             return 400, "the batch holds no reports"
+        # 413 is the one refusal after which a client goes on to its later batches.
+        if config.enforce_cap and (excess := excess_in(batch, config)):
+            return 413, excess
         try:
             await self._sink.store(batch)
         except TooLargeError as error:
@@ -108,32 +180,19 @@ class _Routes:
             return 503, "the batch could not be stored; send the same bytes again later"
         return 200, "stored"
 
-    async def _read(self, request: web.BaseRequest) -> bytes | None:
-        """Returns the body, or None as soon as it is known to be over the limit."""
-        if (request.content_length or 0) > self._max_body:
-            return None
-        invite_body(request)
-        body = bytearray()
-        async for piece in request.content.iter_any():
-            body += piece
-            if len(body) > self._max_body:
-                return None
-        return bytes(body)
-
 
 async def serve(
-    sink: Sink, host: str, port: int, max_body: int, timeout: float, ready: Callable[[str], None]
+    sink: Sink, host: str, port: int, rules: Rules, ready: Callable[[str], None]
 ) -> None:
-    """Serves until SIGINT or SIGTERM, or until the sink's background work ends.
+    """Serves until SIGINT or SIGTERM, or until the background work ends.
 
-    It calls `ready` with its URL once it listens. A sender has `timeout` seconds for its headers,
-    and as long again for its body.
+    It calls `ready` with its URL once it listens.
     """
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     errors = _ErrorLog()
-    server = Server(_Routes(sink, max_body, timeout, errors).answer, timeout, errors.add)
+    server = Server(_Routes(sink, rules, errors).answer, rules.timeout, errors.add)
     asyncio.get_running_loop().set_exception_handler(errors.add_from_loop)
     runner = web.ServerRunner(server, shutdown_timeout=5)
     await runner.setup()
@@ -141,10 +200,14 @@ async def serve(
         await web.TCPSite(runner, host, port, backlog=1024).start()
     except OSError as error:
         raise UsageError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    background = asyncio.create_task(sink.run_in_background())
-    background.add_done_callback(lambda _: stopping.set())
+    background = [
+        asyncio.create_task(work) for work in (sink.run_in_background(), rules.config.follow())
+    ]
+    for task in background:
+        task.add_done_callback(lambda _: stopping.set())
     ready(f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}/v1/reports")
     await stopping.wait()
     await runner.cleanup()
-    if not background.cancel():
-        background.result()
+    for task in background:
+        if not task.cancel():
+            task.result()

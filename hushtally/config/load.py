@@ -33,6 +33,7 @@ _METRIC_KEYS = (
     *("max_reports_per_client", "expected_reports"),
 )
 _KINDS: dict[object, str] = {
+    bool: "true or false, without quotes",
     int: "a whole number",
     float: "a number without quotes",
     Decimal: "a number",
@@ -153,6 +154,7 @@ def _config(top: _Table, candidates: bool) -> Config:
         complete_through=top.optional_path("complete_through"),
         retention=top.span("retention") if "retention" in top.entries else None,
         archive=top.optional_path("archive"),
+        enforce_cap=top.get("enforce_cap", bool, False),
         ledger_password=top.get("ledger_password", str, "") or None,
         max_clock_skew=top.span("max_clock_skew", 3600),
         max_pause=top.span("max_pause", Config.max_pause),

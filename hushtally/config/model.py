@@ -127,6 +127,7 @@ class Config:
     archive: str | None = None
     ledger_password: str | None = None  # where to find it; never the password itself
     max_clock_skew: int = 3600
+    enforce_cap: bool = False
     max_pause: int = 35 * DAY
 
     def __post_init__(self) -> None:

@@ -56,6 +56,31 @@ def screen(config: Config, batches: Batches, deadlines: Deadlines | None = None)
     return Screened(verdict.accepted, rejections, accounting.read_counts(verdict, rejections))
 
 
+def screen_for_storage(
+    config: Config, batches: Batches
+) -> tuple[list[pa.StructArray], list[Rejection]]:
+    """Like `screen` without deadlines or duplicates, for reports that are stored and not tallied.
+
+    It returns each metric's valid reports in the order of their windows, dated at the window's
+    start and with their fingerprint. Its cost does not grow with the number of windows.
+    """
+    columns, count = to_columns(batches.payloads), len(batches.payloads)
+    arrival = arrival_times(batches.origins, columns.received)
+    # Duplicates are checked like any report, but are not split into one group for each window.
+    deliveries = Deliveries(columns.batch, arrival, np.zeros(count), np.ones(count, np.bool_))
+    verdict = validate(config, columns.reports, deliveries, Deadlines())
+    valid = []
+    for metric, rows, windows in verdict.windows:
+        order = np.argsort(windows, kind="stable")
+        reports = columns.reports.take(rows[order])
+        fields = {each.name: reports.field(each.name) for each in reports.type}
+        fields["time"] = windows[order]
+        fields["fingerprint"] = np.full(len(rows), metric.mechanism.fingerprint, np.uint32)
+        valid.append(pa.StructArray.from_arrays(list(fields.values()), fields=list(reports.type)))
+    accounting = _Accounting(config, batches, columns, np.zeros(count, np.bool_))
+    return valid, accounting.rejections(verdict)
+
+
 def arrival_times(origins: Sequence[Origin], received: Ints) -> Ints:
     """Returns each batch's arrival: the broker's append time, else `received`, else the clock."""
     appended = np.array([each.appended for each in origins]).astype(np.int64)

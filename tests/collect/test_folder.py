@@ -6,6 +6,7 @@ from hushtally.client.client import Client, make_batch
 from hushtally.collect import inbox as inbox_module
 from hushtally.collect.folder import FolderSink
 from hushtally.collect.inbox import Arrival, Inbox
+from hushtally.collect.live_config import LiveConfig
 from hushtally.config.load import load_config
 from hushtally.errors import ConfigError, OutputError
 from hushtally.ingest.duplicates import identify
@@ -125,9 +126,9 @@ def test_a_slip_in_the_configuration_rejects_no_good_report(tmp_path, slip):
 
 def test_it_does_not_start_with_a_metric_that_the_ledger_refuses(tmp_path):
     deploy(tmp_path)
-    changed = load_config(write_config(tmp_path, more="max_reports_per_client = 2"))
+    changed = write_config(tmp_path, more="max_reports_per_client = 2")
     with pytest.raises(ConfigError, match="max_reports_per_client"):
-        FolderSink(lambda: changed, tmp_path / "in")
+        LiveConfig(changed, validates=True)
 
 
 def test_a_moved_folder_gets_503_and_loses_nothing(tmp_path):

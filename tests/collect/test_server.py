@@ -7,7 +7,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from hushtally.collect import aiohttp_internals, server
-from tests.support.deployment import answers
+from hushtally.collect.cors import Origins
+from hushtally.collect.live_config import LiveConfig
+from tests.support.deployment import answers, write_config
 from tests.support.running import Site
 
 POST = b"POST /v1/reports HTTP/1.1\r\nHost: x\r\nUser-Agent: telltale\r\n"
@@ -81,7 +83,7 @@ def test_bad_requests_are_told_the_cause_harm_nobody_and_leave_no_trace(tmp_path
 class FaultySink:
     """Its background work is a device's, so the server stops when that is done."""
 
-    problem = None
+    problem = busy_since = None
 
     def __init__(self, error):
         self.error, self.answers = error, []
@@ -105,8 +107,10 @@ class FaultySink:
             except ConnectionError:
                 return None
 
-    def serve(self):
-        asyncio.run(server.serve(self, "127.0.0.1", 0, 1000, 60, self.ready))
+    def serve(self, folder):
+        config = LiveConfig(write_config(folder), validates=False)
+        rules = server.Rules(config=config, origins=Origins(), max_body=1000, timeout=60)
+        asyncio.run(server.serve(self, "127.0.0.1", 0, rules, self.ready))
 
 
 def assert_logged_once_without_the_request(caplog, *words):
@@ -118,22 +122,22 @@ def assert_logged_once_without_the_request(caplog, *words):
 
 
 @pytest.mark.parametrize("error", [KeyError, TimeoutError, ConnectionError])
-def test_a_bug_is_logged_without_the_request_and_answered_with_500(caplog, error):
+def test_a_bug_is_logged_without_the_request_and_answered_with_500(tmp_path, caplog, error):
     sink = FaultySink(error)
-    sink.serve()
+    sink.serve(tmp_path)
     failed = (500, "the collector failed; send the same bytes again later\n")
     assert sink.answers == [failed, failed, (200, "stored\n")]
     assert_logged_once_without_the_request(caplog, error.__name__, "in store")
 
 
 @pytest.mark.parametrize("method", ["data_received", "begin_request"])
-def test_a_bug_outside_the_handler_is_logged_too(caplog, monkeypatch, method):
+def test_a_bug_outside_the_handler_is_logged_too(tmp_path, caplog, monkeypatch, method):
     def broken(connection, argument):
         raise KeyError(argument, connection.transport.get_extra_info("peername"))
 
     monkeypatch.setattr(aiohttp_internals._Connection, method, broken)
     sink = FaultySink(KeyError)
-    sink.serve()
+    sink.serve(tmp_path)
     assert {answer and answer[0] for answer in sink.answers} <= {None, 500}
     assert_logged_once_without_the_request(caplog, "KeyError", "in broken")
 

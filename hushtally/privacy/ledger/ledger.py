@@ -92,6 +92,18 @@ class Ledger:
                 return inspect(connection).has_table(about.name)
 
     @staticmethod
+    def check_report_terms(config: Config) -> None:
+        """Raises ChangedMetricError if the configuration would judge reports by other rules.
+
+        It writes nothing, and takes a configuration that was loaded without its candidates.
+        """
+        with closing(Database(config)) as database, database.transaction() as connection:
+            if not inspect(connection).has_table(about.name):
+                raise database.missing()
+            format_of(connection, config.ledger)
+            terms.check_report_terms(connection, config)
+
+    @staticmethod
     def create(config: Config) -> bool:
         """Creates the ledger, unless there is one. Says whether it did."""
         database = Database(config)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -50,6 +50,18 @@ def compare(connection: Connection, config: Config) -> Amendment:
     return amendment
 
 
+def check_report_terms(connection: Connection, config: Config) -> None:
+    """Raises ChangedMetricError only for a change to what makes a report valid.
+
+    How reports are tallied is left out, because it may depend on the candidates.
+    """
+    known = select(metrics.c.name, metrics.c.parameters, metrics.c.segments, metrics.c.first_window)
+    for old in connection.execute(known).all():
+        if metric := config.metrics.get(old.name):
+            fixed = _fixed(metric, metric.mechanism.parameters())
+            _check_unchanged(metric, fixed, old)
+
+
 def describe_per(per: int | None) -> str:
     return format_span(per) if per else "lifetime"
 
@@ -82,11 +94,15 @@ def _compare_budget(amendment: Amendment, name: str, budget: Budget, old: Row[An
 
 def fixed_parameters(metric: Metric) -> dict[str, object]:
     """All that a metric may never change. A list stands as its digest."""
+    return _fixed(metric, metric.mechanism.tally_parameters())
+
+
+def _fixed(metric: Metric, parameters: Mapping[str, object]) -> dict[str, object]:
     fixed: dict[str, object] = {
         "window": format_span(metric.windows.length),
         "max_reports_per_client": metric.max_reports_per_client,
     }
-    for key, value in metric.mechanism.tally_parameters().items():
+    for key, value in parameters.items():
         if isinstance(value, tuple):
             digest = hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
             value = f"{len(value)} values with digest {digest}"
@@ -121,7 +137,7 @@ def _add_metric(amendment: Amendment, metric: Metric, known: Collection[Row[Any]
     return first
 
 
-def _compare_metric(amendment: Amendment, metric: Metric, old: Row[Any]) -> int:
+def _check_unchanged(metric: Metric, fixed: Mapping[str, object], old: Row[Any]) -> None:
     def refuse(key: str, was: object, now: object) -> ChangedMetricError:
         return ChangedMetricError(
             f"metrics.{metric.name}.{key}: changed from {was} to {now} since the ledger recorded "
@@ -129,7 +145,7 @@ def _compare_metric(amendment: Amendment, metric: Metric, old: Row[Any]) -> int:
         )
 
     remembered = json.loads(old.parameters)
-    for key, value in fixed_parameters(metric).items():
+    for key, value in fixed.items():
         if remembered.get(key, "unset") != value:
             raise refuse(key, remembered.get(key, "unset"), value)
     if metric.windows.start not in (remembered["start"], old.first_window):
@@ -139,6 +155,11 @@ def _compare_metric(amendment: Amendment, metric: Metric, old: Row[Any]) -> int:
         raise refuse("segments", "none", list(metric.segments))
     if metric.segments[: len(segments)] != segments:
         raise refuse("segments", list(segments), f"{list(metric.segments)} (only append to it)")
+
+
+def _compare_metric(amendment: Amendment, metric: Metric, old: Row[Any]) -> int:
+    _check_unchanged(metric, fixed_parameters(metric), old)
+    segments = tuple(json.loads(old.segments))
     if metric.budget != old.budget:
         amendment.loosenings.append(
             f"metrics.{metric.name}.budget moves from {old.budget} to {metric.budget}"

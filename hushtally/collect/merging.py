@@ -1,0 +1,46 @@
+"""Validates waiting batches and merges them, a piece at a time, so that memory stays bounded."""
+
+import logging
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from hushtally.config.model import Config
+from hushtally.ingest.columns import to_batch
+from hushtally.ingest.rejected import keep_rejected
+from hushtally.ingest.screening import screen_for_storage
+from hushtally.wire.batches import Batches, Origin
+
+_PIECE_BYTES = 1 << 20
+_REPORTS_PER_BATCH = 10_000
+_log = logging.getLogger(__name__)
+
+
+def merge(config: Config, payloads: Iterable[bytes], name: str, received: int) -> Iterator[bytes]:
+    """Yields the valid reports as batches for the file `name`, and keeps the others in `rejected`.
+
+    The same payloads give the same files in `rejected`, so it is safe to repeat after a crash.
+    """
+    rejected: Counter[str] = Counter()
+    for piece in _in_pieces(payloads, Origin(name)):
+        valid, rejections = screen_for_storage(config, piece)
+        keep_rejected(config.rejected, rejections)
+        for each in rejections:
+            rejected[each.reason] += each.count
+        for reports in valid:
+            for first in range(0, len(reports), _REPORTS_PER_BATCH):
+                merged = reports.slice(first, _REPORTS_PER_BATCH)
+                yield to_batch(merged, secrets.token_bytes(16), received)
+    for reason, amount in rejected.items():
+        _log.warning("rejected %s as %s; see %s", f"{amount:,}", reason, config.rejected)
+
+
+def _in_pieces(payloads: Iterable[bytes], origin: Origin) -> Iterator[Batches]:
+    piece = Batches()
+    for payload in payloads:
+        if piece.size and piece.size + len(payload) > _PIECE_BYTES:
+            yield piece
+            piece = Batches()
+        piece.add(payload, origin)
+    if piece.size:
+        yield piece
