@@ -8,14 +8,17 @@ from contextlib import closing, suppress
 from itertools import chain, islice
 
 from hushtally.base.text_files import FilePath, read_lines
+from hushtally.base.value_lists import SEPARATORS, log_doubts, marks_in, without_formula_guard
 from hushtally.errors import UsageError
 
-SEPARATORS = ",;\t|"
 # Three digits after a point could be decimals or thousands, so "1.000" is not read.
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,18})([.,](0|00|0{4,}))?")
-_NUMERIC = re.compile(r"[-+]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
 _TOP_LINES = 60  # where the separator and the header are looked for
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+# A space or an apostrophe between groups of three digits can only mark thousands.
+_GROUP_MARK = r"[ '_\u00a0\u2009\u202f\u2019]"
+_GROUPED = re.compile(rf"[0-9]{{1,3}}({_GROUP_MARK}[0-9]{{3}})+([.,]0+)?")
+_NUMERIC = re.compile(rf"[-+]?[0-9]([0-9.,]|{_GROUP_MARK})*([eE][-+]?[0-9]+)?")
 
 Rows = Iterator[tuple[int, list[str]]]
 
@@ -74,11 +77,14 @@ def _select(
     positions = [header.index(name) for name in names]
     fewest = len(header) if strict else max(positions) + 1
     for line, cells in rows:
-        if strict and "\n" in "".join(cells):
-            raise UsageError(
-                f"{path}, line {line}: a quoted cell runs over several lines and may hide rows; "
-                "close its quote, or remove the line break"
+        if "\n" in "".join(cells):
+            # A note may have several lines, unless one of them could be a row.
+            doubtful = (
+                cell
+                for at, cell in enumerate(cells)
+                if strict or at in positions or re.search(f"\n.*[{SEPARATORS}]", cell)
             )
+            refuse_line_breaks(path, line, doubtful)
         if len(cells) < fewest or any(cells[len(header) :]):
             raise UsageError(
                 f"{path}, line {line}: expected {len(header)} cells, got {len(cells)}; "
@@ -88,6 +94,15 @@ def _select(
         # Joined files repeat the header.
         if chosen[0].lower() != names[0] or [cell.lower() for cell in chosen] != list(names):
             yield line, chosen
+
+
+def refuse_line_breaks(path: FilePath, line: int, cells: Iterable[str]) -> None:
+    """Raises UsageError for a cell of several lines, in a row that ends on this line."""
+    if breaks := "".join(cells).count("\n"):
+        raise UsageError(
+            f"{path}, line {line}: a quoted cell runs over several lines, from line "
+            f"{line - breaks}, and may hide rows; close its quote, or remove the line break"
+        )
 
 
 def read_numeric_rows(path: FilePath) -> Rows:
@@ -110,7 +125,8 @@ def without_padding(cells: list[str]) -> list[str]:
 
 def whole_number(cell: str, where: str) -> int:
     """Reads a cell as an integer of 0 or more. An error message starts with `where`."""
-    match = _WHOLE_NUMBER.fullmatch(cell)
+    digits = re.sub(_GROUP_MARK, "", cell) if _GROUPED.fullmatch(cell) else cell
+    match = _WHOLE_NUMBER.fullmatch(digits)
     if not match:
         raise UsageError(
             f"{where}: expected a whole number of 0 or more in plain digits, got {cell!r}"
@@ -121,7 +137,9 @@ def whole_number(cell: str, where: str) -> int:
 def read_population(path: FilePath) -> dict[str, int]:
     """Reads a `value,count` file. The counts of a repeated value are added up."""
     population: Counter[str] = Counter()
-    for line, (value, count) in read_columns(path, ("value", "count")):
+    values = {}
+    for line, (cell, count) in read_columns(path, ("value", "count")):
+        values[line] = value = without_formula_guard(cell)
         if not value:
             raise UsageError(f"{path}, line {line}: the value is empty; name it or remove the row")
         population[value] += whole_number(count, f"{path}, line {line}, count")
@@ -132,4 +150,5 @@ def read_population(path: FilePath) -> dict[str, int]:
             f"{path}, line {line}: {value!r} holds the sum of the other rows; remove the row or, "
             "if it is a real value, move it up"
         )
+    log_doubts(marks_in(values, f"{path}, line"))
     return dict(+population)

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TextIO
 
+from hushtally.base.value_lists import log_doubts, parse_list
 from hushtally.errors import UsageError
 
 FilePath = str | PathLike[str]
@@ -35,12 +36,10 @@ def read_text(path: FilePath) -> str:
 
 
 def read_values(path: FilePath) -> tuple[str, ...]:
-    """The values of a file with one on each line, without blanks or repeats, in file order."""
-    lines = (line.strip() for line in read_text(path).split("\n"))
-    values = tuple(dict.fromkeys(line for line in lines if line))
-    if not values:
-        raise UsageError(f"{path} is empty; list one value on each line")
-    return values
+    """The values of a list file, in file order. Any that may never match is logged as a warning."""
+    listed = parse_list(read_text(path), str(path))
+    log_doubts(listed.doubts)
+    return listed.values
 
 
 def read_lines(path: FilePath) -> Generator[str, None, None]:

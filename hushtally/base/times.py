@@ -13,20 +13,45 @@ DAY = 86_400
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": 3600, "m": 60, "s": 1}
 _SPAN_PART = re.compile(r"([0-9]{1,9}) ?([wdhms]) ?")
 _LONGEST_SPAN = 36_525 * DAY
+_DATE = r"[0-9]{4}-?(?:[0-9]{2}-?[0-9]{2}|W[0-9]{2}(?:-?[0-9])?)"
+_DATE_WITH_OFFSET = re.compile(rf"^({_DATE}) ?(Z|[-+][0-9]{{2}}(?::?[0-9]{{2}})?)$")
+# Only seconds may have a fraction: Python reads 06.30 as 0.3 seconds past six.
+_CLOCK = r"[0-9]{2}(:?[0-9]{2}(:?[0-9]{2}([.,][0-9]+)?)?)?"
+_CLEAR_TIME = re.compile(rf"{_DATE}([T _/]{_CLOCK} ?(Z|[-+]{_CLOCK})?)?")
 
 
 def parse_time(moment: str | date) -> int:
-    """Reads RFC 3339, a bare date or `now`. Without an offset the time is UTC."""
+    """Reads RFC 3339, a date or `now`. Without an offset the time is UTC."""
     text = str(moment).strip().upper()
     if text == "NOW":
         return int(time.time())
+    text = re.sub(r" ?(UTC|GMT)$", "Z", text)
+    # Python would read a date's offset as the time of day.
+    text = _DATE_WITH_OFFSET.sub(r"\1T00:00\2", text)
+    seconds = parse_loose_time(text) if _CLEAR_TIME.fullmatch(text) else None
+    if seconds is None:
+        raise UsageError(f"{str(moment)!r} is not a time; {_cure_for_time(text)}")
+    return seconds
+
+
+def parse_loose_time(text: str) -> int | None:
+    """Python's own reading, which takes any character after the date as the start of the time."""
     try:
-        parsed = datetime.fromisoformat(text)
+        parsed = datetime.fromisoformat(text.strip().upper())
     except ValueError:
-        raise UsageError(
-            f"{str(moment)!r} is not a time; write 2026-01-31, 2026-01-31T06:00:00Z or now"
-        ) from None
+        return None
     return (parsed.replace(tzinfo=parsed.tzinfo or UTC) - EPOCH) // timedelta(seconds=1)
+
+
+def _cure_for_time(text: str) -> str:
+    if re.fullmatch(r"(19|20)[0-9]{10}([0-9]{2})?", text):
+        return f"put a T between the date and the time, as in {text[:8]}T{text[8:]}"
+    if unix := re.fullmatch(r"@?([0-9]{9,10})(([0-9]{3}){0,3})(\.[0-9]+)?", text):
+        unit = ("seconds", "milliseconds", "microseconds", "nanoseconds")[len(unix[2]) // 3]
+        return f"if it is in Unix {unit}, write {format_time(int(unix[1]))}"
+    if re.fullmatch(r"[0-9]{1,2}:[0-9:.]+Z?", text):
+        return "it has no date, so write one before it, as in 2026-01-31T06:00:00Z"
+    return "write 2026-01-31, 2026-01-31T06:00:00Z or now"
 
 
 def format_time(seconds: float) -> str:
@@ -50,9 +75,24 @@ def parse_span(text: str) -> int:
     if not parts or _SPAN_PART.sub("", text).strip() or seconds > _LONGEST_SPAN:
         raise UsageError(
             f'{text!r} is not a span; write a whole number and s, m, h, d or w, such as "90m" '
-            'or "30d", of at most 100 years'
+            f'or "30d", of at most 100 years{_likely_span(text)}'
         )
     return seconds
+
+
+def _likely_span(text: str) -> str:
+    spelled = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([A-Za-z]*)", text.strip())
+    if not spelled:
+        return ""
+    number, unit = spelled[1], spelled[2].lower()
+    if not unit:
+        return f'. It has no unit: "{number}d" is days, "{number}h" hours and "{number}s" seconds'
+    if unit.startswith("mo") or spelled[2] == "M":
+        return f'. Months differ in length, and m is minutes; try "{round(30 * float(number))}d"'
+    seconds = round(float(number) * (_UNITS | {"y": 365 * DAY}).get(unit[0], 0))
+    if unit.startswith(("ms", "mil", "mic")) or not 0 < seconds <= _LONGEST_SPAN:
+        return ""
+    return f'. Did you mean "{format_span(seconds)}"?'
 
 
 def format_span(seconds: int) -> str:

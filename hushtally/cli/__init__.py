@@ -19,10 +19,14 @@ from hushtally.cli import (
     report,
     setting_up,
 )
+from hushtally.cli.options import with_home_folders
 from hushtally.errors import HushtallyError
 
 
 class _ErrorReportingGroup(click.Group):
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(context, with_home_folders(args))
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)

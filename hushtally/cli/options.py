@@ -1,10 +1,12 @@
 """Arguments that several commands share."""
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from hushtally.base.paths import with_home
 from hushtally.base.times import LATEST, parse_span, parse_time
 from hushtally.errors import UsageError
 
@@ -79,11 +81,27 @@ def settings_option(flag: str, help: str) -> Callable[[Command], Command]:
     return click.option(flag, multiple=True, metavar="KEY=VALUE", callback=as_mapping, help=help)
 
 
-def load(path: str) -> "Config":
-    """Loads the configuration. The import is deferred, so that `--help` does not load NumPy."""
-    from hushtally.config.load import load_config
+def load(path: str, *, candidates: bool = True) -> "Config":
+    """Loads the configuration, and prints each of its warnings once for each command."""
+    from hushtally.config.load import load_with_doubts  # so that `--help` does not load NumPy
 
-    return load_config(path)
+    config, doubts = load_with_doubts(path, candidates=candidates)
+    if context := click.get_current_context(silent=True):  # a reloading thread has none
+        said = context.meta.setdefault("hushtally.warnings", set())
+        for warning in doubts.warnings:
+            if warning not in said:
+                said.add(warning)
+                say(f"warning: {warning}")
+    return config
+
+
+def with_home_folders(arguments: list[str]) -> list[str]:
+    """Expands each ~/ that the shell left alone, as it does in quotes and in --out=~/file."""
+    paths = (re.fullmatch(r"(--[\w-]+=|)(~/.*)", each) for each in arguments)
+    return [
+        path[1] + with_home(path[2]) if path else each
+        for each, path in zip(arguments, paths, strict=True)
+    ]
 
 
 def say(message: str) -> None:

@@ -8,7 +8,7 @@ import click
 
 from hushtally.base.times import DAY, format_time
 from hushtally.cli.options import at_option, config_argument, load, report_file_option, say
-from hushtally.errors import LedgerError
+from hushtally.errors import ConfigError, LedgerError
 
 if TYPE_CHECKING:
     from hushtally.config.model import Config
@@ -80,6 +80,7 @@ def init(config_path: str, reports: int | None) -> None:
         storage.write(config_path, STARTER.format(start=start).encode())
         say(f"wrote {config_path}. Edit it, then run `hushtally init {shlex.quote(config_path)}`")
         return
+    _refuse_to_fix_a_misread_start(config_path)
     config = load(config_path)
     _refuse_to_replace_a_lost_ledger(config)
     created = Ledger.create(config)
@@ -102,6 +103,15 @@ def init(config_path: str, reports: int | None) -> None:
     click.echo(table((*header, "at_reports", "std_error"), rows, left=2))
     for warning in filter(None, warnings):
         say(f"warning: {warning}")
+
+
+def _refuse_to_fix_a_misread_start(config_path: str) -> None:
+    from hushtally.config.load import load_with_doubts
+    from hushtally.privacy.ledger import Ledger
+
+    config, doubts = load_with_doubts(config_path)
+    if doubts.misread_starts and not Ledger.exists(config):
+        raise ConfigError(f"{config_path}: {doubts.misread_starts[0]}")
 
 
 def _refuse_to_replace_a_lost_ledger(config: "Config") -> None:

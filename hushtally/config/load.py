@@ -2,10 +2,12 @@
 
 import difflib
 import math
+import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import MISSING, fields, replace
+from dataclasses import MISSING, dataclass, fields, replace
+from datetime import date
 from decimal import Decimal
 from fractions import Fraction
 from os import PathLike
@@ -14,12 +16,14 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from hushtally.base.paths import is_url
-from hushtally.base.text_files import read_text, read_values
-from hushtally.base.times import LATEST, parse_span, parse_time
+from hushtally.base.paths import is_url, with_home
+from hushtally.base.text_files import read_text
+from hushtally.base.times import LATEST, format_time, parse_loose_time, parse_span, parse_time
+from hushtally.base.value_lists import parse_list
 from hushtally.base.windows import Windows
+from hushtally.config.doubts import as_inline_list, inline_list_doubts, path_doubt, span_doubts
 from hushtally.config.model import Budget, Config, Metric
-from hushtally.errors import ConfigError, HushtallyError, require
+from hushtally.errors import ConfigError, HushtallyError, UsageError, require
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.registry import mechanism_class
 
@@ -43,6 +47,15 @@ _KINDS: dict[object, str] = {
 }
 
 
+@dataclass
+class Doubts:
+    """What a valid configuration says that is unlikely to be meant. Each text starts with a key."""
+
+    warnings: list[str]
+    # Those of the warnings that a new ledger would fix for good, with a result known to be wrong.
+    misread_starts: list[str]
+
+
 def load_config(path: str | PathLike[str], *, candidates: bool = True) -> Config:
     """Reads and validates a configuration file.
 
@@ -50,13 +63,40 @@ def load_config(path: str | PathLike[str], *, candidates: bool = True) -> Config
     the candidate files are not read and need not exist. Raises UsageError if the file cannot be
     read, and ConfigError, naming the key, if it is invalid.
     """
-    file = Path(path).absolute()
+    return load_with_doubts(path, candidates=candidates)[0]
+
+
+def load_with_doubts(
+    path: str | PathLike[str], *, candidates: bool = True
+) -> tuple[Config, Doubts]:
+    """Like `load_config`, and also returns the warnings for the operator."""
+    file, doubts = Path(with_home(str(path))).absolute(), Doubts([], [])
     try:
         document = tomllib.loads(read_text(file))
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}") from None
-    with _prefixed(f"{path}: "):
-        return _config(_Table(document, file.parent), candidates)
+        raise ConfigError(f"{path} is not valid TOML: {error}{_toml_cure(file, error)}") from None
+    try:
+        config = _config(_Table(document, file.parent, doubts), candidates)
+    except HushtallyError as error:
+        key = str(error).partition(" ")[0]
+        causes = (each.removeprefix(key) for each in doubts.warnings if each.startswith(key))
+        raise ConfigError(f"{path}: {error}" + "".join(f". Note that{c}" for c in causes)) from None
+    doubts.warnings = list(dict.fromkeys([*doubts.warnings, *span_doubts(config, document)]))
+    return config, doubts
+
+
+def _toml_cure(file: Path, error: tomllib.TOMLDecodeError) -> str:
+    at = re.search(r"at line ([0-9]+)", str(error))
+    line = read_text(file).split("\n")[int(at[1]) - 1 if at else -1]
+    if "\\" in line:
+        return "; in a path, write / for each backslash"
+    if re.search("[\u2018\u2019\u201c\u201d]", line):
+        return '; write straight quotes (") for the curly ones'
+    if not line.replace("\t", "").isprintable():
+        return "; the line has a hidden character, such as a no-break space, so type it again"
+    if re.match(r"[^=#]+=\s*[^\s\"'\[]", line) and "overwrite" not in str(error):
+        return '; put text and spans in quotes, as in "1d", and write numbers as 0.5 or 1000'
+    return ""
 
 
 @contextmanager
@@ -68,9 +108,16 @@ def _prefixed(prefix: str) -> Iterator[None]:
 
 
 class _Table:
-    def __init__(self, entries: Mapping[str, Any], folder: Path) -> None:
+    def __init__(
+        self, entries: Mapping[str, Any], folder: Path, doubts: Doubts, prefix: str = ""
+    ) -> None:
         self.entries = entries
         self.folder = folder
+        self.doubts = doubts
+        self.prefix = prefix
+
+    def warn(self, key: str, *doubts: str) -> None:
+        self.doubts.warnings += (f"{self.prefix}{key}: {doubt}" for doubt in doubts)
 
     def allow_only(self, known: Collection[str]) -> None:
         for key in self.entries:
@@ -100,33 +147,104 @@ class _Table:
     def span(self, key: str, default: int = _REQUIRED) -> int:
         return self.read(key, lambda text: parse_span(str(text)), default)
 
+    def time(self, key: str, default: int = _REQUIRED) -> int:
+        return self.read(key, lambda moment: self._fixed_time(key, str(moment)), default)
+
+    def _fixed_time(self, key: str, text: str) -> int:
+        if text.strip().lower() == "now":
+            raise ConfigError(
+                '"now" would be a different time on every run; write a fixed time, such as '
+                "2026-01-31"
+            )
+        # Ledgers and devices hold the loose reading, so it stands wherever there is one.
+        held = parse_loose_time(text)
+        if held is None or held < 0:
+            return parse_time(text)
+        read_as = f"{text!r} is read as {format_time(held)}"
+        try:
+            meant = parse_time(text)
+        except UsageError:
+            self.warn(key, f"{read_as}; write that, or the time that you meant, in that form")
+            return held
+        if meant != held:
+            self.warn(
+                key,
+                f"{read_as}, with the offset as the time of day. For midnight at that offset, "
+                f"write {format_time(meant)}; if a ledger has the metric, write "
+                f"{format_time(held)}",
+            )
+            if key == "start":
+                self.doubts.misread_starts.append(self.doubts.warnings[-1])
+        elif "W" in text.upper():
+            self.warn(key, f"{read_as}, since ISO weeks start on Monday; write the date itself")
+        return held
+
     def path(self, key: str, default: str = _REQUIRED) -> str:
+        require(
+            not isinstance(self.entries.get(key), date),
+            key,
+            "is a time, but this key takes a path; name a file that holds the time, in quotes",
+        )
         text = self.get(key, str, default)
         require(bool(text), key, "is empty; name a path")
         require(
             "\0" not in text, key, "contains a NUL character, which a path cannot have; remove it"
         )
-        return text if is_url(text) else str(self.folder / text)
+        path = text if is_url(text) else str(self.folder / with_home(text, self.folder))
+        if key in self.entries and (doubt := path_doubt(key, text, path)):
+            self.warn(key, doubt)
+        return path
 
     def optional_path(self, key: str) -> str | None:
         return self.path(key) if key in self.entries else None
 
     def listed(self, key: str) -> tuple[str, ...]:
-        """A list written in place, or the name of a file that holds it."""
-        if isinstance(self.entries.get(key), str):
-            return self.read(key, lambda name: read_values(self.folder / name))
-        return self.get(key, tuple[str, ...], ())
+        """A list written in place or in a file, exactly as it is written."""
+        return self.listed_or_csv(key, lambda lines, cells: False)
+
+    def listed_or_csv(
+        self, key: str, may_replace: Callable[[tuple[str, ...], tuple[str, ...]], bool]
+    ) -> tuple[str, ...]:
+        """Like `listed`, but takes a CSV file's values if they may replace its lines."""
+        name = self.entries.get(key)
+        if not isinstance(name, str):
+            values = self.get(key, tuple[str, ...], ())
+            self.warn(key, *inline_list_doubts(values, self.folder))
+            return values
+        path = self.path(key)
+        try:
+            listed = parse_list(read_text(path), path)
+        except UsageError as error:
+            cure = ""
+            if is_url(name):
+                cure = "; a list must be a local file"
+            elif "cannot read" in str(error) and re.search(r"[,;|]|^[^./]*$", name):
+                cure = f"; text in quotes names a file, so for values write {as_inline_list(name)}"
+            raise ConfigError(f"{key}: {error}{cure}") from None
+        if listed.csv_line and not may_replace(listed.lines, listed.values):
+            self.warn(
+                key,
+                f"{listed.csv_line} is CSV, but each whole line of this list is a value, with its "
+                "quotes and separators; list only the values, one on each line (under a new "
+                "metric name, if the ledger has this one)",
+            )
+            return listed.lines
+        self.warn(key, *listed.doubts)
+        return listed.values
 
     def tables(self, key: str) -> dict[str, "_Table"]:
-        group = _Table(self.get(key, dict), self.folder)
+        group = _Table(self.get(key, dict), self.folder, self.doubts)
         with _prefixed(f"{key}."):
-            return {name: _Table(group.get(name, dict), self.folder) for name in group.entries}
+            return {
+                name: _Table(group.get(name, dict), self.folder, self.doubts, f"{key}.{name}.")
+                for name in group.entries
+            }
 
 
 def _config(top: _Table, candidates: bool) -> Config:
     top.allow_only(_TOP_KEYS)
     schedule = Windows(
-        start=top.read("start", _fixed_time),
+        start=top.time("start"),
         length=top.span("window"),
         lateness=top.span("lateness", 0),
     )
@@ -139,7 +257,7 @@ def _config(top: _Table, candidates: bool) -> Config:
     for name, table in top.tables("metrics").items():
         if table.entries.get("release_epsilon") == "even":
             even.append(name)
-            table = _Table({**table.entries, "release_epsilon": 1}, table.folder)
+            table.entries = {**table.entries, "release_epsilon": 1}
         with _prefixed(f"metrics.{name}."):
             metrics[name] = _metric(name, table, schedule, candidates)
     rejected = top.path("rejected", "rejected")
@@ -166,14 +284,6 @@ def _config(top: _Table, candidates: bool) -> Config:
     return replace(config, metrics=metrics | shared)
 
 
-def _fixed_time(moment: Any) -> int:
-    if str(moment).strip().lower() == "now":
-        raise ConfigError(
-            '"now" would be a different time on every run; write a fixed time, such as 2026-01-31'
-        )
-    return parse_time(moment)
-
-
 def _budget(table: _Table) -> Budget:
     table.allow_only([field.name for field in fields(Budget)])
     renews = table.entries.get("per", "lifetime") != "lifetime"
@@ -189,10 +299,10 @@ def _metric(name: str, table: _Table, schedule: Windows, candidates: bool) -> Me
         name=name,
         mechanism=_mechanism(table, candidates),
         windows=Windows(
-            start=table.read("start", _fixed_time, schedule.start),
+            start=table.time("start", schedule.start),
             length=table.span("window", schedule.length),
             lateness=table.span("lateness", schedule.lateness),
-            end=table.read("end", _fixed_time, LATEST),
+            end=table.time("end", LATEST),
         ),
         has_own_start="start" in table.entries,
         budget=table.get("budget", str),
@@ -213,10 +323,22 @@ def _mechanism(table: _Table, candidates: bool) -> Mechanism:
         if field.name == "candidates" and not candidates:
             continue
         field_type: Any = field.type
-        if field_type == tuple[str, ...] and field.name in table.entries:
+        if field.name == "candidates":
+            settings[field.name] = ()  # read below, once the other settings are known
+        elif field_type == tuple[str, ...] and field.name in table.entries:
             settings[field.name] = table.listed(field.name)
         else:
             settings[field.name] = table.get(field.name, field_type, field.default)
+
+    def is_free(*lists: tuple[str, ...]) -> bool:
+        """Whether the ledger would fix none of these lists of candidates."""
+        if "noise_on" not in settings:
+            return True
+        tallies = (kind(**settings | {"candidates": each}).tally_parameters() for each in lists)
+        return not any("candidates" in each for each in tallies)
+
+    if "candidates" in settings:
+        settings["candidates"] = table.listed_or_csv("candidates", is_free)
     mechanism = kind(**settings)
     # A server needs the candidates that a client can do without. Basic RAPPOR lists values instead.
     if candidates and "candidates" in settings and not settings.get("values"):

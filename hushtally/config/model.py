@@ -18,6 +18,12 @@ from hushtally.mechanisms.interface import Mechanism
 _SAFE_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,98}[A-Za-z0-9_])?")
 _PASSWORD_IN_URL = re.compile(r"^\w+://[^/@:]*:.*@|[?&]\w*password=", re.IGNORECASE)
 _PASSWORD_PLACE = re.compile(r"env:\w+|file:/.+|secret:projects/.+/secrets/.+/versions/.+")
+_LEDGER_CURES = {
+    "sqlite": "; remove sqlite:/// and write the path alone",
+    "file": "; remove file:// and write the path alone",
+    "postgres": "; write postgresql:// for postgres://",
+    "postgresql": "; remove the driver's name after the +",
+}
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
@@ -173,7 +179,8 @@ class Config:
         require(
             not is_url(self.ledger) or self.ledger.startswith("postgresql://"),
             "ledger",
-            "must be the path of a SQLite file or a postgresql:// URL",
+            "must be the path of a SQLite file or a postgresql:// URL"
+            + _LEDGER_CURES.get(re.split(r"[:+]", self.ledger)[0], ""),
         )
         require(
             not (is_url(self.ledger) and _PASSWORD_IN_URL.search(self.ledger)),

@@ -10,11 +10,11 @@ from hushtally.base.arrays import Ints
 from hushtally.base.text_files import FilePath, read_values
 from hushtally.errors import ConfigError, UsageError
 from hushtally.estimators.estimate import TallyNoise
-from hushtally.google_rappor.inputs import read_counts, read_map, read_params
+from hushtally.google_rappor.inputs import Params, read_counts, read_map, read_params
 from hushtally.mechanisms.parts.values import positions_in
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.results.decode import decode_cells
-from hushtally.results.model import Result
+from hushtally.results.model import Result, Unlisted
 from hushtally.results.render import to_csv
 
 _RESULT_COLUMNS = (
@@ -53,6 +53,14 @@ def decode_files(
     `list_path` is a map if `is_map` is set. The result has no release noise.
     """
     params = read_params(params_path)
+    if params.bits == 1:
+        names = read_map(list_path, params)[0] if is_map else read_values(list_path)
+        if len(names) > 1:
+            raise UsageError(
+                f"{list_path} lists {len(names)} strings, but k = 1 in {params_path} can count "
+                "only one; list only the string that sets the bit, such as TRUE"
+            )
+        return _decode_boolean(names[0], params, params_path, read_counts(counts_path, params))
     if is_map:  # no hash is used, so take the one whose limits fit
         hash = "java" if params.bits > 256 else "python"
     settings: dict[str, Any] = asdict(params) | {"hash": hash, "decoder": decoder}
@@ -71,6 +79,23 @@ def decode_files(
         mechanism = replace(mechanism, candidates=read_values(list_path))
     header = Result(metric="", mechanism=mechanism.name, window_start="", window_end="")
     return decode_cells(header, mechanism, to_cells(counts)[None], (), [TallyNoise()])
+
+
+def _decode_boolean(name: str, params: Params, params_path: FilePath, counts: Ints) -> Result:
+    """Decodes one bit as basic RAPPOR, with a second value for the clients that leave it clear."""
+    try:
+        mechanism = Rappor(f=params.f, p=params.p, q=params.q, values=(name, f"not {name}"))
+    except ConfigError as error:
+        raise UsageError(f"the parameters in {params_path} are not valid: {error}") from None
+    reports, ones = counts.sum(axis=0)
+    # With this sum, the two estimates add up to the number of reports.
+    others = reports * (mechanism.rates.when_set + mechanism.rates.when_clear) - ones
+    cells = to_cells(np.array([[reports, ones, others]]))[None]
+    header = Result(metric="", mechanism=mechanism.name, window_start="", window_end="")
+    result = decode_cells(header, mechanism, cells, (), [TallyNoise()])
+    row = result.estimates[0]
+    shares = (max(1 - count / result.noisy_total, 0) for count in (row.count, row.high, row.low))
+    return replace(result, estimates=(row,), unlisted=Unlisted(*(round(s, 6) for s in shares)))
 
 
 def to_cells(counts: Ints) -> Ints:

@@ -11,10 +11,12 @@ from hushtally.base.csv_files import (
     is_numeric,
     read_columns,
     read_numeric_rows,
+    refuse_line_breaks,
     whole_number,
     without_padding,
 )
 from hushtally.base.text_files import FilePath
+from hushtally.base.value_lists import log_doubts, marks_in
 from hushtally.errors import UsageError
 
 _BLANKS = ("", "NA")  # R writes NA for a blank cell
@@ -109,7 +111,10 @@ def read_map(path: FilePath, params: Params) -> tuple[tuple[str, ...], Ints]:
     """Reads a map file as the candidates and their bits, by cohort and hash. A blank is -1."""
     set_bits: dict[str, Ints] = {}
     rows = dropwhile(lambda row: not any(map(is_numeric, row[1][1:])), read_numeric_rows(path))
+    values = {}
     for line, (value, *cells) in rows:
+        refuse_line_breaks(path, line, [value])
+        values[line] = value
         where = f"{path}, line {line}"
         bits = _mapped_bits(cells, where, params)
         if not np.array_equal(set_bits.setdefault(value, bits), bits):
@@ -119,6 +124,7 @@ def read_map(path: FilePath, params: Params) -> tuple[tuple[str, ...], Ints]:
             f"{path} has no row with a string and its bit positions; check that it is a map, or "
             "pass a plain list of strings with --candidates"
         )
+    log_doubts(marks_in(values, f"{path}, line"))
     return tuple(set_bits), np.stack(list(set_bits.values()))
 
 
