@@ -62,7 +62,7 @@ def run(
             if not outcome.overtaken:
                 plan.index.save(plan.listing.files, read_counts)
             log_outcome(plan, outcome)
-            apply_retention(ledger, plan.index, plan.listing.files, plan.listing.roots, plan.now)
+            apply_retention(ledger, plan.index, plan.listing, plan.now)
         return outcome
 
 

@@ -62,7 +62,7 @@ PARAMETERS = {
     hushtally.Sender.record: "self metric value * segment",
     hushtally.Sender.flush: "self",
     hushtally.read_results: "config metric * since until rollup candidates",
-    transforms.ReadBatches: "inputs * skip_corrupt",
+    transforms.ReadBatches: "inputs * skip_corrupt skip_missing",
     transforms.ArchiveBatches: "folder",
     transforms.ParseReports: "config * keep_rejected",
     transforms.TallyReports: "config * since until allow_empty vouched_after",

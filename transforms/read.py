@@ -13,10 +13,11 @@ from hushtally.base.arrays import group_rows
 from hushtally.base.text_files import FilePath
 from hushtally.errors import InputError
 from hushtally.ingest.duplicates import mark_repeats
-from hushtally.ingest.input_files import list_inputs
+from hushtally.ingest.input_files import expand, list_inputs
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.report_files import DamagedFileError
 from hushtally.ingest.scanning import Piece, identify_batches, read_piece, scan, split
+from hushtally.ingest.sealed import plain_name, sealed_sizes
 from hushtally.wire.batches import Batches, Origin
 
 _ID_SHARDS = 16
@@ -28,16 +29,25 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
     """The batches in these files and folders, with repeated ones marked, for ParseReports.
 
     A first pass checks every file and compares ids. A damaged file fails the pipeline before a
-    report is emitted, unless `skip_corrupt` leaves it out whole.
+    report is emitted, unless `skip_corrupt` leaves it out whole. A missing file that is known to
+    hold a due window stops the release, unless `skip_missing` is set.
     """
 
-    def __init__(self, inputs: Sequence[FilePath | Origin], *, skip_corrupt: bool = False) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[FilePath | Origin],
+        *,
+        skip_corrupt: bool = False,
+        skip_missing: bool = False,
+    ) -> None:
         super().__init__()
         self.inputs = [os.fspath(each) for each in inputs if not isinstance(each, Origin)]
         self._origins = [each for each in inputs if isinstance(each, Origin)]
-        self._origins += [Origin(file.path) for file in list_inputs(self.inputs)]
+        paths = [file.path for file in list_inputs(self.inputs)]
+        sizes = sealed_sizes(expand(self.inputs), paths)
+        self._origins += [Origin(path, sealed_size=sizes.get(plain_name(path))) for path in paths]
         self.files = [origin.name for origin in self._origins]
-        self._skip_corrupt = skip_corrupt
+        self._skip_corrupt, self.skip_missing = skip_corrupt, skip_missing
         self.read_counts: Any = (
             None  # once applied, the skipped files as a PCollection of ReadCounts
         )

@@ -90,6 +90,7 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
             self._since,
             self._until,
             self._allow_empty,
+            skip_missing=any(reader.skip_missing for reader in readers),
         )
         return self.plan.due
 

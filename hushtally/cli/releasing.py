@@ -22,6 +22,11 @@ _allow_empty = click.option(
 _skip_corrupt = click.option(
     "--skip-corrupt", is_flag=True, help="Skip damaged input files, instead of stopping."
 )
+_skip_missing = click.option(
+    "--skip-missing",
+    is_flag=True,
+    help="Release without input files or collectors that have gone missing, instead of stopping.",
+)
 _detach = click.option(
     "--detach",
     is_flag=True,
@@ -53,6 +58,7 @@ _detach = click.option(
 )
 @_allow_empty
 @_skip_corrupt
+@_skip_missing
 @_detach
 @click.option(
     "--revision",
@@ -68,6 +74,7 @@ def run(
     dry_run: bool,
     allow_empty: bool,
     skip_corrupt: bool,
+    skip_missing: bool,
     detach: bool,
     revision: int | None,
 ) -> None:
@@ -92,6 +99,7 @@ def run(
         dry_run=dry_run,
         allow_empty=allow_empty,
         skip_corrupt=skip_corrupt,
+        skip_missing=skip_missing,
         detach=detach,
     )
     outcome = batch.run(config, request, options)
@@ -114,6 +122,7 @@ def run(
 @_allow_empty
 @_detach
 @_skip_corrupt
+@_skip_missing
 @click.option(
     "--expansion-service",
     metavar="HOST:PORT",
@@ -135,6 +144,7 @@ def stream(
     allow_empty: bool,
     detach: bool,
     skip_corrupt: bool,
+    skip_missing: bool,
     expansion_service: str | None,
     kafka_option: dict[str, str],
     kafka_java_option: dict[str, str],
@@ -174,6 +184,7 @@ def stream(
             until=LATEST,
             allow_empty=allow_empty,
             skip_corrupt=skip_corrupt,
+            skip_missing=skip_missing,
             live=True,
         )
         follow(partial(load, config_path), request, options, stopping)

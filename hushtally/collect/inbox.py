@@ -15,7 +15,9 @@ from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, OutputError
 from hushtally.ingest.completeness import COLLECTOR_FOLDER
 from hushtally.ingest.duplicates import is_repeat
-from hushtally.ingest.report_files import write_batches
+from hushtally.ingest.known_collectors import identify_inbox
+from hushtally.ingest.report_files import DamagedFileError, read_batches, write_batches
+from hushtally.ingest.sealed import record_path, size_of, write_record
 
 _FORMAT_VERSION = 1
 _SCHEMA = f"""
@@ -64,6 +66,7 @@ class Inbox:
         self._open_file: int | None = None
         with self._errors():
             self._lock = hold_lock(folder / COLLECTOR_FOLDER / "lock", str(folder))
+            identify_inbox(folder, is_new=not self._db_path.exists())
             self._db = sqlite3.connect(self._db_path, check_same_thread=False)
             if self._db.execute("PRAGMA user_version").fetchone()[0] > _FORMAT_VERSION:
                 raise HushtallyError(
@@ -121,12 +124,24 @@ class Inbox:
             for number, name in self._db.execute(unsealed).fetchall():
                 for leftover in self._folder.glob(f".{name}.*.tmp"):
                     leftover.unlink()  # from a kill in mid-write; retention would never find it
-                if not (self._folder / name).exists():
-                    write_batches(str(self._folder / name), self._merged(config, number, name))
+                self._write_sealed(config, number, name)
                 self.check_in_place()  # or the file may have gone to a new folder of that name
                 with self._db:
                     self._db.execute("DELETE FROM waiting WHERE file = ?", [number])
                 self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds raw reports too
+
+    def _write_sealed(self, config: Config, number: int, name: str) -> None:
+        """Writes a file and then its record. A whole file from an interrupted seal is kept."""
+        path, payloads = self._folder / name, list(self._merged(config, number, name))
+        earlier = None
+        with suppress(DamagedFileError):
+            earlier = list(read_batches(str(path))) if path.exists() else None
+        if earlier is not None and size_of(earlier) >= size_of(payloads):
+            payloads = earlier
+        else:
+            self.check_in_place()
+            write_batches(str(path), payloads)
+        write_record(config, str(self._folder), name, payloads)
 
     def _merged(self, config: Config, number: int, name: str) -> Iterator[bytes]:
         waiting = "FROM waiting WHERE file = ?"
@@ -140,7 +155,13 @@ class Inbox:
             present = {path.name for path in self._folder.iterdir()}
             sealed = "SELECT number, name FROM files WHERE number NOT IN (SELECT file FROM waiting)"
             rows = self._db.execute(sealed).fetchall()
-            gone = [(n,) for n, name in rows if name not in present and n != self._open_file]
+            gone = [
+                (n,)
+                for n, name in rows
+                if name not in present
+                and n != self._open_file
+                and not Path(record_path(str(self._folder), name)).exists()
+            ]
             if gone:
                 self._db.executemany("DELETE FROM files WHERE number = ?", gone)
                 self._db.execute("DELETE FROM seen WHERE file NOT IN (SELECT number FROM files)")

@@ -2,13 +2,15 @@
 
 import os
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from hushtally import storage
 from hushtally.base.paths import is_inside
 from hushtally.config.model import Config
 from hushtally.ingest.completeness import closing_time, collectors_among, with_collectors
 from hushtally.ingest.input_files import expand, list_under
+from hushtally.ingest.sealed import Sealed, collectors_below, plain_name, read_records
 from hushtally.storage import FileInfo
 
 
@@ -20,30 +22,43 @@ class Listing:
     has_complete_file: bool = False  # and `closed_by` is its time
     collectors: Sequence[str] = ()  # their folders
     left_out: Sequence[FileInfo] = ()  # what its collector has sealed, and the inputs do not name
+    records: Mapping[str, Sequence[Sealed]] = field(default_factory=dict)  # by collector
+
+    def missing(self) -> list[tuple[str, Sealed]]:
+        """The sealed files that are nowhere in the input, with their collectors' folders."""
+        names = {plain_name(file.path) for file in self.files}
+        return [
+            (folder, record)
+            for folder, records in self.records.items()
+            for record in records
+            if record.name not in names
+        ]
 
 
 def list_delivered(config: Config, inputs: Sequence[str]) -> Listing:
     """The report files, and the time up to which every collector has delivered its reports."""
     if config.complete_through:
         folders = {*inputs, *map(_folder_of, (config.complete_through, *inputs))}
+        folders |= collectors_below(expand(inputs))
     else:
         began, roots = int(time.time()), expand(inputs)
         found = list_under(roots)
         # A collector's folder may lie below an input, or be all that a pattern matches files in.
-        folders = {*roots, *(_folder_of(file.path) for file in found)}
+        folders = {*collectors_below(roots), *(_folder_of(file.path) for file in found)}
         config = with_collectors(config, sorted(folders))
         if not config.complete_through:
             return Listing(roots, found, began)
     # The file's time holds only for a listing of the whole folder, made after it was read.
     closed_by = closing_time(config)
-    collectors = collectors_among(sorted(folders))
+    collectors = sorted(set(map(storage.canonical, collectors_among(folders))))
+    records = {folder: read_records(folder) for folder in collectors}
     unnamed = [each for each in collectors if not any(is_inside(each, root) for root in inputs)]
     sealed = list_under(unnamed)
     roots = expand(inputs)
     found = list_under(roots)
     named = {file.path for file in found}
     left_out = [each for each in sealed if each.path not in named]
-    return Listing(roots, found, closed_by, True, collectors, left_out)
+    return Listing(roots, found, closed_by, True, collectors, left_out, records)
 
 
 def _folder_of(path: str) -> str:

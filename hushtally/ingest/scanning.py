@@ -12,6 +12,7 @@ from hushtally.base.arrays import Ints
 from hushtally.base.paths import is_url
 from hushtally.ingest import report_files
 from hushtally.ingest.duplicates import id_hash, identify
+from hushtally.ingest.sealed import is_sealed
 from hushtally.storage import FileInfo
 from hushtally.wire.batches import Batches, Origin, is_batch
 
@@ -74,13 +75,18 @@ def scan(part: Piece) -> Scan:
         if splittable and offset - start >= _PIECE_BYTES:
             pieces.append(Piece(origin, start, offset, first))
             start, first = offset, number + 1
+    if part.stop is None and origin.sealed_size not in (None, offset):
+        raise report_files.DamagedFileError(
+            f"{path} is cut off or corrupt: it holds {offset:,} bytes, but its collector wrote "
+            f"{origin.sealed_size:,}"
+        )
     pieces.append(Piece(origin, start, None if is_one_batch else offset, first))
     return Scan(pieces, np.array(ids, np.int64).reshape(-1, 2))
 
 
 def is_being_written(file: FileInfo) -> bool:
     """Says whether a file is damaged and changed so recently that it may be unfinished."""
-    if file.modified < time.time() - _WRITING_SECONDS:
+    if file.modified < time.time() - _WRITING_SECONDS or is_sealed(file.path):
         return False
     try:
         scan(Piece(Origin(file.path)))

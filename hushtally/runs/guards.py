@@ -1,6 +1,7 @@
 """Checks that stop a run before it releases an incomplete window or spends budget twice."""
 
-from collections.abc import Collection, Iterable, Sequence
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -11,6 +12,9 @@ from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
 from hushtally.errors import InputError, LedgerError, UsageError
 from hushtally.privacy.ledger import Ledger
+
+_MOST_NAMED = 10
+_log = logging.getLogger(__name__)
 
 
 class _Published(msgspec.Struct):
@@ -33,8 +37,24 @@ def check_none_is_left_out(unnamed: Iterable[str]) -> None:
         raise InputError(
             f"{len(left_out)} file(s) that are not in the input, such as {left_out[0]}, may hold "
             "reports for these windows, and a window needs all of its reports. Add the files or "
-            "their folder to the input, or move them away. Nothing was charged"
+            "their folder to the input, or move them away and pass --skip-missing. Nothing "
+            "was charged"
         )
+
+
+def check_none_is_missing(problems: Mapping[str, str], skip_missing: bool) -> None:
+    """Raises InputError, or only warns, if reports are lost. `problems` says how, by path."""
+    if not problems:
+        return
+    named = "; ".join(f"{path} {problems[path]}" for path in sorted(problems)[:_MOST_NAMED])
+    if len(problems) > _MOST_NAMED:
+        named += f"; and {len(problems) - _MOST_NAMED:,} more"
+    if not skip_missing:
+        raise InputError(
+            f"a window that is due may lack reports: {named}. Nothing was charged. Put back what "
+            "is missing, anywhere in the input, or pass --skip-missing to release without it"
+        )
+    _log.warning("going on without missing reports: %s", named)
 
 
 def check_retained(due: Sequence[WindowKey], kept_from: int) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from hushtally.config.model import Config
 from hushtally.errors import ConfigError, LedgerError
 from hushtally.ingest.file_index import FileIndex
+from hushtally.ingest.known_collectors import KnownCollectors
 from hushtally.ingest.listing import Listing, list_delivered
 from hushtally.privacy.due import Completeness, Due, windows_due
 from hushtally.privacy.ledger import Ledger
@@ -24,6 +25,7 @@ class PipelinePlan:
     due: Due
     listing: Listing | None  # None if the pipeline has a source of its own
     newer_files: Sequence[str]  # those that came after the pipeline had listed its input
+    skip_missing: bool = False
 
     def check_release(self, ledger: Ledger, revision: int) -> None:
         """Stops where `run` would: at a wrong clock, partial input or an old copy of the ledger."""
@@ -41,7 +43,9 @@ class PipelinePlan:
             guards.check_ledger_is_not_behind(ledger, name, own, published_names(config, name))
         if self.listing and wanted:
             guards.check_none_is_left_out(self.newer_files)
-            check_input_is_whole(FileIndex(config, ledger.id), self.listing, wanted)
+            index = FileIndex(config, ledger.id)
+            known = KnownCollectors(config, ledger.id, self.listing.collectors)
+            check_input_is_whole(index, known, self.listing, wanted, self.skip_missing)
 
 
 def plan_pipeline(
@@ -51,6 +55,8 @@ def plan_pipeline(
     since: Mapping[str, int],
     until: int,
     allow_empty: bool,
+    *,
+    skip_missing: bool = False,
 ) -> PipelinePlan:
     """`inputs` are those of ReadBatches, or None if the pipeline has a source of its own."""
     listing = list_delivered(config, inputs or [])
@@ -61,6 +67,7 @@ def plan_pipeline(
         None if inputs is None else listing,
         # The pipeline listed its files before the COMPLETE file was read.
         [file.path for file in listing.files if file.path not in files_read],
+        skip_missing,
     )
 
 

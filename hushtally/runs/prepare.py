@@ -14,8 +14,10 @@ from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
 from hushtally.ingest.file_index import FileIndex
+from hushtally.ingest.known_collectors import KnownCollectors
 from hushtally.ingest.listing import Listing, list_delivered
 from hushtally.ingest.scanning import is_being_written
+from hushtally.ingest.sealed import plain_name
 from hushtally.privacy.due import Completeness, Due, windows_due
 from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
 from hushtally.privacy.validation import Deadlines
@@ -38,6 +40,7 @@ class Request:
     dry_run: bool = False
     allow_empty: bool = False
     skip_corrupt: bool = False
+    skip_missing: bool = False
     detach: bool = False
     now: int | None = None  # the present, if the caller knows it better than the system's clock
     live: bool = False  # the input is being followed: files may be unfinished, windows empty
@@ -70,7 +73,7 @@ class RunPlan:
 
 
 def plan_run(ledger: Ledger, request: Request) -> RunPlan:
-    """Lists the input and decides what is due. It raises before anything is charged or written."""
+    """Lists the input and decides what is due. It raises before anything is charged."""
     config = ledger.config
     guards.check_inputs_are_private(config, request.inputs)
     listing = list_delivered(config, request.inputs)
@@ -107,14 +110,19 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
         released[name] = _read_times(history[name], own)
 
     index, wanted = FileIndex(config, ledger.id), set(due.windows)
-    check_input_is_whole(index, listing, wanted)
+    known = KnownCollectors(config, ledger.id, listing.collectors)
+    if not request.dry_run:
+        known.save(now, gives_up=request.skip_missing)
+    check_input_is_whole(index, known, listing, wanted, request.skip_missing)
+    sizes = {each.name: each.size for records in listing.records.values() for each in records}
     to_read, elsewhere = [], set()
     for file in listing.files:
         held = index.windows_in(file)
         if held is not None and wanted.isdisjoint(held):
             elsewhere.update(held)
         elif not (request.live and is_being_written(file)):
-            to_read.append(index.origin(file, wanted))
+            size = sizes.get(plain_name(file.path))
+            to_read.append(replace(index.origin(file, wanted), sealed_size=size))
     return RunPlan(
         config=config,
         request=request,
@@ -155,11 +163,26 @@ def _read_times(history: Sequence[Entry], due: Sequence[WindowKey]) -> tuple[Int
     return np.array(list(read_at), np.int64), np.array(list(read_at.values()))
 
 
-def check_input_is_whole(index: FileIndex, listing: Listing, wanted: set[WindowKey]) -> None:
-    """Stops if a file that may hold reports of these windows is not among the inputs."""
-    if wanted:
-        unknown = {file.path for file in listing.left_out if index.windows_in(file) is None}
-        named = {file.path for file in listing.files}
-        # A link may stand where a folder was.
-        known = set(map(storage.canonical, index.holding(wanted) - named)) - named
-        guards.check_none_is_left_out(unknown | known)
+def check_input_is_whole(
+    index: FileIndex,
+    collectors: KnownCollectors,
+    listing: Listing,
+    wanted: set[WindowKey],
+    skip_missing: bool,
+) -> None:
+    """Stops if a file or a collector that may hold reports of these windows is not in the input."""
+    if not wanted:
+        return
+    unknown = {file.path for file in listing.left_out if index.windows_in(file) is None}
+    named = {file.path for file in listing.files}
+    # A link may stand where a folder was.
+    known = set(map(storage.canonical, index.holding(wanted) - named)) - named
+    guards.check_none_is_left_out(unknown | known)
+    missing = {
+        storage.join(folder, record.name): "was sealed by its collector, and is missing"
+        for folder, record in listing.missing()
+        if record.may_hold(wanted)
+    }
+    for folder in collectors.missing(wanted):
+        missing[folder] = "held a collector that is missing from the input, or was replaced"
+    guards.check_none_is_missing(missing, skip_missing)

@@ -1,7 +1,7 @@
 """Deletes old reports once their windows have been released or withheld."""
 
 import logging
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hushtally import storage
@@ -9,22 +9,22 @@ from hushtally.base.paths import is_url
 from hushtally.base.times import format_time
 from hushtally.errors import InputError
 from hushtally.ingest.file_index import FileIndex
+from hushtally.ingest.listing import Listing
 from hushtally.ingest.rejected import is_rejected_file
+from hushtally.ingest.sealed import plain_name, record_path
 from hushtally.privacy.ledger import Ledger
 from hushtally.storage import FileInfo
 
 _log = logging.getLogger(__name__)
 
 
-def apply_retention(
-    ledger: Ledger, index: FileIndex, files: Sequence[FileInfo], roots: Sequence[str], now: int
-) -> None:
+def apply_retention(ledger: Ledger, index: FileIndex, listing: Listing, now: int) -> None:
     """Deletes the input files and rejected reports that are older than `retention`.
 
     An input file is kept until all of its windows have been released or withheld. The target of a
-    link is never deleted if it lies outside `roots`.
+    link is never deleted if it lies outside the input.
     """
-    config = ledger.config
+    config, files, roots = ledger.config, listing.files, listing.roots
     if config.retention is None:
         return
     old = now - config.retention
@@ -68,8 +68,21 @@ def apply_retention(
         expired += [file for file in kept if is_rejected_file(file.path) and file.modified < old]
     for file in expired:
         storage.delete(file.path)
+    # A record goes after its file, so that a crash leaves no file unprotected.
+    removed = {file.path for file in expired}
+    remaining = replace(listing, files=[file for file in files if file.path not in removed])
+    removed_names = set(map(plain_name, removed))
+    for folder, record in remaining.missing():
+        held = record.windows
+        is_past = held is not None and all(at < cutoffs.get(name, 0) for name, at in held)
+        if record.name in removed_names or (is_past and not _is_in(folder, record.name)):
+            storage.delete(record_path(folder, record.name))
     if expired:
         _log.info("retention removed %d file(s)", len(expired))
+
+
+def _is_in(folder: str, name: str) -> bool:
+    return any(storage.exists(storage.join(folder, name + ending)) for ending in ("", ".gz"))
 
 
 def _is_unchanged(listed: FileInfo) -> bool:

@@ -143,6 +143,13 @@ def names_in(folder: str) -> set[str]:
     return set()
 
 
+def folders_in(folder: str) -> list[str]:
+    """The folders directly in a local folder, except hidden ones."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        return [each.path for each in entries if each.is_dir() and not each.name.startswith(".")]
+    return []
+
+
 def walk(path: str) -> list[FileInfo]:
     """Lists every file below a folder except hidden ones. For a file, it lists that file."""
     try:

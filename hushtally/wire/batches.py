@@ -20,6 +20,7 @@ class Origin:
     available: float = -math.inf  # when the batch could first have been read
     seen_before: bool = False  # an earlier run has already kept and counted its bad reports
     duplicate: bool = False
+    sealed_size: int | None = None  # of the file, unpacked, as its collector recorded it
 
 
 @dataclass

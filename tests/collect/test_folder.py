@@ -65,6 +65,7 @@ def test_ids_last_as_long_as_their_reports(tmp_path):
         assert sorted(report.index for report in site.reports()) == [0, 1]
 
         old_file.unlink()
+        (site.incoming / f".collector/sealed/{old_file.name}.json").unlink()
         collector = site.collect()
         assert site.post(old) == site.post(new) == 200
         collector.stop()

@@ -8,6 +8,7 @@ from hushtally.config.load import load_config
 from hushtally.errors import InputError
 from hushtally.ingest.file_index import FileIndex
 from hushtally.ingest.input_files import list_inputs
+from hushtally.ingest.listing import Listing
 from hushtally.pipelines import batch
 from hushtally.privacy.ledger import Ledger
 from hushtally.runs.prepare import Request
@@ -26,7 +27,9 @@ def test_a_file_that_was_replaced_during_the_run_is_kept(tmp_path):
 
     config = replace(site.config, retention=DAY)
     with Ledger(config) as ledger:
-        apply_retention(ledger, FileIndex(config, ledger.id), listed, [str(site.incoming)], day(99))
+        apply_retention(
+            ledger, FileIndex(config, ledger.id), Listing([str(site.incoming)], listed, 0), day(99)
+        )
     assert [path.name for path in site.incoming.iterdir()] == ["0.pb"]
 
 

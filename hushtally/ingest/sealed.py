@@ -1,0 +1,111 @@
+"""A collector's record of each file that it sealed, by which a run notices a cut or missing file.
+
+A record is written after its file, and before the collector's COMPLETE file moves past it.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from hushtally import storage
+from hushtally.base.arrays import group_rows
+from hushtally.base.paths import is_url
+from hushtally.base.text_columns import positions
+from hushtally.base.windows import WindowKey
+from hushtally.config.model import Config
+from hushtally.errors import InputError
+from hushtally.ingest.columns import to_columns
+from hushtally.ingest.completeness import COLLECTOR_FOLDER
+from hushtally.ingest.report_files import RECORD_OVERHEAD
+
+_RECORDS = f"{COLLECTOR_FOLDER}/sealed"
+_SEALED_NAME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}\.tfrecord")
+
+
+class Sealed(msgspec.Struct, frozen=True):
+    """What a collector wrote. A damaged record has only its name, and may hold any window."""
+
+    name: str
+    size: int | None = None
+    windows: list[WindowKey] | None = None
+
+    def may_hold(self, windows: set[WindowKey]) -> bool:
+        return self.windows is None or not windows.isdisjoint(self.windows)
+
+
+def plain_name(path: str) -> str:
+    """The part of its path that a file keeps when it is moved or gzipped."""
+    return re.sub(r"(?i)\.gz$", "", path.replace("\\", "/").rpartition("/")[2])
+
+
+def is_sealed(path: str) -> bool:
+    """Says whether a collector wrote this file. The first release's files have no records."""
+    return bool(_SEALED_NAME.fullmatch(plain_name(path))) or storage.is_folder(
+        storage.join(path.rpartition("/")[0], COLLECTOR_FOLDER)
+    )
+
+
+def size_of(payloads: Iterable[bytes]) -> int:
+    return sum(len(each) + RECORD_OVERHEAD for each in payloads)
+
+
+def windows_of(config: Config, payloads: Sequence[bytes]) -> set[WindowKey]:
+    """The windows that these batches have reports for, valid or not."""
+    reports, metrics = to_columns(payloads).reports, list(config.metrics.values())
+    times = reports.field("time").to_numpy()
+    return {
+        (metrics[position].name, window)
+        for position, rows in group_rows(positions(reports.field("metric"), tuple(config.metrics)))
+        if position >= 0
+        for window in np.unique(metrics[position].windows.containing(times[rows])).tolist()
+    }
+
+
+def record_path(collector: str, name: str) -> str:
+    return storage.join(collector, _RECORDS, f"{name}.json")
+
+
+def write_record(config: Config, collector: str, name: str, payloads: Sequence[bytes]) -> None:
+    record = Sealed(name, size_of(payloads), sorted(windows_of(config, payloads)))
+    Path(collector, _RECORDS).mkdir(exist_ok=True)  # never the collector's folder, if it has moved
+    storage.write(record_path(collector, name), msgspec.json.encode(record), make_folder=False)
+
+
+def read_records(collector: str) -> list[Sealed]:
+    """Read them before listing the files, so that no record is newer than the listing."""
+    records = []
+    for entry in sorted(storage.names_in(storage.join(collector, _RECORDS))):
+        if entry.startswith(".") or not entry.endswith(".json"):
+            continue
+        path = record_path(collector, name := entry.removesuffix(".json"))
+        try:
+            records.append(msgspec.json.decode(storage.read(path), type=Sealed))
+        except (InputError, msgspec.DecodeError):
+            if storage.exists(path):  # else another run's retention has just removed it
+                records.append(Sealed(name))
+    return records
+
+
+def collectors_below(roots: Iterable[str]) -> set[str]:
+    """The collectors' folders at or below these paths, even those that hold no report file."""
+    visited, waiting = set(), [storage.canonical(root) for root in roots if not is_url(root)]
+    while waiting:
+        if (folder := waiting.pop()) not in visited and storage.is_folder(folder):
+            visited.add(folder)
+            waiting += map(storage.canonical, storage.folders_in(folder))
+    return {each for each in visited if storage.is_folder(storage.join(each, COLLECTOR_FOLDER))}
+
+
+def sealed_sizes(roots: Iterable[str], files: Iterable[str]) -> dict[str, int]:
+    """The recorded size, by name, of each file of the collectors among these inputs."""
+    folders = collectors_below(roots) | {path.rpartition("/")[0] for path in files}
+    return {
+        record.name: record.size
+        for folder in folders
+        if not is_url(folder)
+        for record in read_records(folder)
+        if record.size is not None
+    }
