@@ -226,6 +226,10 @@ class Sender:
                 connection.request("POST", target, batch, headers)
             with connection.getresponse() as answer:
                 if answer.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+                    with suppress(OSError, http.client.HTTPException):  # the status is enough
+                        cause = answer.read(300).decode(errors="replace").strip()
+                        if "enforce_cap" in cause:
+                            _log.warning("%s refused a batch: %s", self._url.netloc, cause)
                     return False
                 text = answer.read(200).decode(errors="replace").strip()
         except (OSError, http.client.HTTPException) as error:

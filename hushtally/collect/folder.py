@@ -76,7 +76,7 @@ class FolderSink:
             for _, stored in queue:
                 if not stored.done():  # its request may have been cancelled
                     stored.set_result(failure)
-            if now - self._last_tick >= _TICK_SECONDS:
+            if now - self._last_tick >= _TICK_SECONDS or self._waiting_bytes >= _SEAL_BYTES:
                 failure = await loop.run_in_executor(self._disk, self._try_tick, now) or failure
                 if failure and failure != self.problem:
                     _log.error("%s", failure)

@@ -75,6 +75,19 @@ def test_nothing_is_acknowledged_during_an_outage_and_the_collector_recovers(kaf
         }
 
 
+def test_enforce_cap_follows_the_file_and_keeps_a_batch_out_of_the_topic(kafka, tmp_path):
+    topic = kafka.new_topic()
+    with Site(tmp_path, top="enforce_cap = true") as site:
+        collector = site.collect(to=f"kafka://{kafka.address}/{topic}")
+        crowd = answers(site.start, *[1] * 1001)
+        status, text = site.ask("POST", "/", crowd)
+        assert (status, "max_reports_per_client = 1000" in text) == (413, True)
+        site.path.write_text(site.path.read_text().replace("= true", "= false"))
+        wait_for(lambda: site.post(crowd) == 200)
+        collector.stop()
+        assert len(messages_in(kafka, topic)) == 1
+
+
 def test_health_tells_of_a_deleted_topic(kafka, tmp_path):
     from confluent_kafka.admin import AdminClient
 

@@ -1,0 +1,80 @@
+import time
+
+import pytest
+
+from hushtally.cli.setting_up import STARTER
+from hushtally.client.sender import Sender
+from hushtally.collect.cap import MAX_UNKNOWN_REPORTS, MAX_WINDOWS, excess_in
+from hushtally.config.load import load_config
+from hushtally.errors import ConfigError, DeliveryError
+from hushtally.wire import Report, ReportBatch
+from tests.support.deployment import answers
+from tests.support.running import METRIC, Site
+from tests.support.waiting import wait_for
+
+DAY = 86400
+
+
+def test_the_starter_sets_it_and_the_default_is_off(tmp_path):
+    starter, path = STARTER.format(start="2026-01-01"), tmp_path / "starter.toml"
+    path.write_text(starter)
+    assert load_config(path).enforce_cap is True
+    assert Site(tmp_path).config.enforce_cap is False
+    path.write_text(starter.replace("enforce_cap = true", 'enforce_cap = "no"'))
+    with pytest.raises(ConfigError, match=r"enforce_cap.*true or false"):
+        load_config(path)
+
+
+def test_reports_are_counted_by_metric_and_window(tmp_path):
+    site = Site(tmp_path)
+    site.path.write_text(site.path.read_text() + METRIC.format(name="other"))
+
+    def excess(*groups):
+        reports = [
+            Report(metric=metric, time=site.start + offset)
+            for metric, offsets in groups
+            for offset in offsets
+        ]
+        return excess_in(ReportBatch(reports=reports), load_config(site.path))
+
+    assert excess(("crashed", [0] * 1000), ("other", [0] * 1000), ("crashed", [DAY] * 1000)) is None
+    assert "max_reports_per_client = 1000" in excess(("crashed", range(1001)))
+    assert excess(("crashed", range(0, MAX_WINDOWS * DAY, DAY))) is None
+    assert "windows" in excess(("crashed", range(-DAY, MAX_WINDOWS * DAY, DAY)))
+    assert excess(("new", [0] * MAX_UNKNOWN_REPORTS)) is None
+    assert "unknown" in excess(("new", [0] * MAX_UNKNOWN_REPORTS), ("", [0]))
+
+
+def test_it_follows_the_file_and_a_sender_is_never_blocked(tmp_path, caplog):
+    with Site(tmp_path, top="enforce_cap = false") as site:
+        collector, crowd = site.collect(), answers(site.start, *[1] * 1001)
+        assert site.post(crowd) == 200
+        added = METRIC.format(name="added")
+        enforcing = site.path.read_text().replace("= false", "= true")
+        site.path.write_text(enforcing + added.replace("client = 1000", "client = 2"))
+        wait_for(lambda: site.post(crowd) == 413)
+        status, text = site.ask("POST", "/", answers(site.start, 1, 1, 1, metric="added"))
+        assert (status, "max_reports_per_client = 2" in text) == (413, True)
+
+        honest = Sender(load_config(site.path), site.url, tmp_path / "honest.db")
+        for _ in range(5):
+            honest.record("added", "yes")
+        assert honest.flush() == 1
+
+        (tmp_path / "app.toml").write_text(enforcing + added)  # shipped with a larger cap
+        mistaken = Sender(load_config(tmp_path / "app.toml"), site.url, tmp_path / "mistaken.db")
+        for _ in range(3):
+            mistaken.record("added", "yes")
+        with pytest.raises(DeliveryError, match="413"):
+            mistaken.flush()
+        assert "max_reports_per_client = 2" in caplog.text
+        mistaken.record("crashed", "yes")
+        with pytest.raises(DeliveryError, match="1 other batch"):
+            mistaken.flush()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(time, "time", lambda: site.start + 2 * DAY)
+            assert mistaken.flush() == 0  # its window has closed, so the batch is discarded
+
+        collector.stop()
+        stored = [report.metric for report in site.reports()]
+        assert (stored.count("crashed"), stored.count("added")) == (1001 + 1, 2)

@@ -1,0 +1,100 @@
+"""Every file in examples/mechanisms, through one real `collect`, `stream` and `run`."""
+
+import json
+import re
+import shutil
+import time
+import tomllib
+
+from hushtally.base.times import format_time
+from hushtally.client.client import Client, make_batch
+from hushtally.config.load import load_config
+from hushtally.privacy.ledger import Ledger
+from tests.support.deployment import ROOT
+from tests.support.running import Site
+from tests.support.waiting import wait_for
+
+EXAMPLES = ROOT / "examples/mechanisms"
+CLIENTS = 20
+
+
+def as_toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f'"{key}" = {as_toml(each)}' for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(as_toml, value)) + "]"
+    return json.dumps(value, default=str)
+
+
+def example_metrics():
+    """Each example's metrics with next to no release noise, and sketches with each `noise_on`."""
+    for file in sorted(EXAMPLES.glob("*.toml")):
+        for name, table in tomllib.loads(file.read_text())["metrics"].items():
+            table |= {"budget": "app", "release_epsilon": 1_000_000}
+            for key in ("start", "end", "window", "lateness"):
+                table.pop(key, None)
+            yield f"{file.stem}-{name}", table
+            if "noise_on" in table:
+                default = {key: each for key, each in table.items() if key != "noise_on"}
+                yield f"{file.stem}-{name}-default", default
+                yield f"{file.stem}-{name}-listed", default | {"noise_on": "candidates"}
+
+
+def deploy_examples(folder, start):
+    shutil.copytree(EXAMPLES, folder, ignore=shutil.ignore_patterns("*.toml"), dirs_exist_ok=True)
+    metrics = "".join(f"{name} = {as_toml(table)}\n" for name, table in example_metrics())
+    # The first window ends in a few seconds, and no other ends during the test.
+    (folder / "hushtally.toml").write_text(
+        f'start = {format_time(start)}\nwindow = "1d"\n'
+        f"[budgets.app]\nepsilon = 1_000_000_000\n[metrics]\n{metrics}"
+    )
+    Ledger.create(config := load_config(folder / "hushtally.toml"))
+    return config
+
+
+def report_of(config, metric, now):
+    values = getattr(metric.mechanism, "values", ()) or ("1",)
+    segment = metric.segments[0] if metric.segments else ""
+    return Client(config).report(metric.name, values[0], segment=segment, now=now)
+
+
+def totals(folder):
+    files = (folder / "releases").glob("*/*.json")
+    return {file.parent.name: json.loads(file.read_text())["noisy_total"] for file in files}
+
+
+def test_every_example_is_collected_streamed_and_run(tmp_path):
+    with Site(tmp_path) as site:
+        (tmp_path / "ledger.db").unlink()
+        start = int(time.time()) - 86400 + 3
+        config = deploy_examples(tmp_path, start)
+        assert any(
+            metric.mechanism.tallies_candidates
+            for name, metric in config.metrics.items()
+            if name.endswith("-default")
+        )
+
+        text, device = site.path.read_text(), tmp_path / "collector.toml"
+        device.write_text(re.sub(r'"candidates" = "[^"]+"', '"candidates" = "absent.txt"', text))
+        whole, site.path = site.path, device
+        collector, site.path = site.collect(), whole
+        for _ in range(CLIENTS):
+            reports = [report_of(config, metric, start) for metric in config.metrics.values()]
+            assert site.post(make_batch(reports)) == 200
+        collector.stop()
+        assert "rejected" not in collector.log
+        assert "not checked" not in collector.log
+
+        site.collect()  # this one has the candidates at hand
+        wait_for(lambda: site.complete_through() >= start + 86400)
+        stream = site.launch("stream", site.incoming)
+        wait_for(lambda: len(totals(tmp_path)) == len(config.metrics) or stream.child.poll())
+        streamed = totals(tmp_path)
+        assert streamed.keys() == config.metrics.keys(), stream.log
+        stream.stop()
+
+        deploy_examples(second := tmp_path / "second", start)
+        site.path = second / "hushtally.toml"
+        run = site.launch("run", site.incoming, "--to", format_time(start + 86400))
+        assert run.child.wait(120) == 0, run.log
+        assert totals(second) == streamed == dict.fromkeys(config.metrics, CLIENTS)

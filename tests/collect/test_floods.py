@@ -1,0 +1,92 @@
+import asyncio
+import http.client
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, ExitStack, closing
+
+import pytest
+
+from hushtally.collect import capacity, merging
+from hushtally.collect.capacity import BusyError, Capacity
+from hushtally.ingest.completeness import COLLECTOR_FOLDER
+from hushtally.wire import Report, ReportBatch
+from tests.collect.test_server import connect, sized
+from tests.support.deployment import answers, day, deploy
+from tests.support.running import Site
+from tests.support.waiting import wait_for
+
+
+def answer_to(site, method, path, body=None):
+    with closing(http.client.HTTPConnection("127.0.0.1", site.port, timeout=60)) as connection:
+        connection.request(method, path, body, {"Origin": "https://app.example"})
+        return connection.getresponse()
+
+
+def test_a_full_or_stalled_collector_says_so_and_recovers(tmp_path):
+    with Site(tmp_path) as site:
+        collector = site.collect("--max-body", 4 << 20, "--timeout", 60)
+        relayed = answers(site.start, *[1] * 70_000)
+        assert answer_to(site, "GET", "/v1/reports").headers["Allow"] == "POST, OPTIONS"
+        assert answer_to(site, "POST", "/health").headers["Allow"] == "GET, HEAD, OPTIONS"
+
+        unfinished = sized(4 << 20, bytes((4 << 20) - 1))
+        hogs = [connect(site, unfinished) for _ in range(capacity.MAX_HELD_BYTES >> 22)]
+        junk = b"\xff" * (capacity.SMALL_BYTES + 1)
+        wait_for(lambda: site.post(junk) == 503)
+        busy = answer_to(site, "POST", "/", relayed)
+        assert (busy.status, busy.headers["Retry-After"]) == (503, "5")
+        assert busy.headers["Access-Control-Expose-Headers"] == "Retry-After"
+        assert site.post(answers(site.start, 0)) == 200
+        for each in hogs:
+            each.close()
+        wait_for(lambda: site.post(relayed) == 200)
+
+        inbox = site.incoming / COLLECTOR_FOLDER / "inbox.db"
+        with closing(sqlite3.connect(inbox)) as rival, ThreadPoolExecutor() as pool:
+            rival.execute("BEGIN IMMEDIATE")
+            held = pool.submit(site.post, last := answers(site.start, 0))
+            wait_for(lambda: "stalled" in site.ask("GET", "/health")[1])
+            health = answer_to(site, "GET", "/health")
+            assert (health.status, health.headers["Retry-After"]) == (503, "5")
+            rival.rollback()
+            assert held.result() == 200 or site.post(last) == 200
+        wait_for(lambda: site.ask("GET", "/health") == (200, "ok"))
+        collector.stop()
+        assert len(site.reports()) == 70_002
+
+
+def test_large_bodies_take_turns_and_small_ones_pass_them():
+    async def scenario():
+        room, large = Capacity(), capacity.MAX_PARSED_BYTES + 1
+        for _ in range(2):  # the second round finds all the room given back
+            async with AsyncExitStack() as stack:
+                await stack.enter_async_context(room.parsing(large, 1))
+                with pytest.raises(BusyError):
+                    await stack.enter_async_context(room.parsing(capacity.SMALL_BYTES + 1, 0.01))
+                for _ in range(capacity.MAX_SMALL_BATCHES):
+                    await stack.enter_async_context(room.parsing(100, 1))
+                with pytest.raises(BusyError):
+                    await stack.enter_async_context(room.parsing(100, 1))
+            with ExitStack() as stack:
+                stack.enter_context(room.holding())(capacity.MAX_HELD_BYTES)
+                with pytest.raises(BusyError):
+                    stack.enter_context(room.holding())(large)
+
+    asyncio.run(scenario())
+
+
+def test_merging_works_in_pieces_and_not_window_by_window(tmp_path, monkeypatch):
+    monkeypatch.setattr(merging, "_PIECE_BYTES", 100_000)
+    config, days = deploy(tmp_path), range(5000)
+    reports = [Report(metric="crashed", time=day(each) + 7, index=each % 2) for each in days]
+    payload = ReportBatch(reports=[*reports[::-1], Report()], received=day(5000))
+    payloads = iter([payload.SerializeToString()] * 3)
+    merged = merging.merge(config, payloads, "name", day(5000))
+    first = ReportBatch.FromString(next(merged))
+    assert payloads.__length_hint__() == 1
+    fingerprint = config.metric("crashed").mechanism.fingerprint
+    assert list(first.reports) == [
+        Report(metric="crashed", time=day(each), index=each % 2, fingerprint=fingerprint)
+        for each in days
+    ]
+    assert [len(ReportBatch.FromString(each).reports) for each in merged] == [5000, 5000]
