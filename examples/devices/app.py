@@ -7,6 +7,8 @@ from pathlib import Path
 from hushtally import Sender, load_config
 from hushtally.errors import CapReachedError, DeliveryError
 
+if len(sys.argv) != 4:
+    sys.exit("usage: python app.py URL QUEUE_FILE THEME")
 url, queue_file, theme = sys.argv[1:]
 config = load_config(Path(__file__).with_name("hushtally.toml"), candidates=False)
 sender = Sender(config, url, queue_file, max_waiting=1)

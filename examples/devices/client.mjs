@@ -15,6 +15,8 @@ const START = Date.parse("2026-01-01T00:00:00Z") / 1000;
 const WINDOW = 86400;
 const CAP = 1;
 
+const WINDOWS_REMEMBERED = 1000;
+
 function fingerprint() {
   const lines = [`local_epsilon=${LOCAL_EPSILON.toFixed(6)}`, "mechanism=randomized_response"];
   lines.push(...VALUES.map((value) => `values=${value}`));
@@ -56,12 +58,33 @@ function save() {
   fs.renameSync(`${stateFile}.new`, stateFile);
 }
 
+// Each window has its own count, so that a clock that was wrong neither lifts the cap nor blocks
+// the present. The earliest windows are dropped first, and then count as full.
+function forgetOldWindows() {
+  const windows = Object.keys(state.counts).map(Number).sort((a, b) => a - b);
+  for (const window of windows.slice(0, -WINDOWS_REMEMBERED)) {
+    delete state.counts[window];
+    state.fullBefore = Math.max(state.fullBefore, window + 1);
+  }
+}
+
+function load() {
+  if (!fs.existsSync(stateFile)) return { counts: {}, fullBefore: 0, unsent: null };
+  const saved = JSON.parse(fs.readFileSync(stateFile, "utf8"));
+  if (saved.counts) return saved;
+  // This form holds only the latest window's count. If that window lies ahead, the present one
+  // may have been used.
+  const fullBefore = Math.min(saved.window, Math.floor(Date.now() / 1000) + 1);
+  state = { counts: { [saved.window]: saved.count }, fullBefore, unsent: saved.unsent };
+  if (Number.isFinite(fullBefore)) save();
+  return state;
+}
+
 async function send() {
   const now = Math.floor(Date.now() / 1000);
   const window = now - ((now - START) % WINDOW);
-  const count = window > state.window ? 0 : state.count;
-  // Only the latest window's count is saved, so treat any earlier window as having reached the cap.
-  if (!state.unsent && (now < START || window < state.window || count >= CAP)) return 0;
+  const count = state.counts[window] ?? 0;
+  if (!state.unsent && (now < START || window < state.fullBefore || count >= CAP)) return 0;
 
   const secure = url.startsWith("https:");
   const request = (secure ? https : http).request(url, {
@@ -75,7 +98,9 @@ async function send() {
       // Count the report against the cap only once connected, because it cannot leave before then.
       if (!state.unsent) {
         const unsent = makeBatch(window, randomize(VALUES.indexOf(theme))).toString("base64");
-        state = { window, count: count + 1, unsent };
+        state.counts[window] = count + 1;
+        state.unsent = unsent;
+        forgetOldWindows();
         save();
       }
       request.end(Buffer.from(state.unsent, "base64"));
@@ -90,10 +115,18 @@ async function send() {
 }
 
 const [url, stateFile, theme] = process.argv.slice(2);
-if (!VALUES.includes(theme)) throw new Error(`THEME is one of: ${VALUES.join(", ")}`);
-let state = fs.existsSync(stateFile)
-  ? JSON.parse(fs.readFileSync(stateFile, "utf8"))
-  : { window: 0, count: 0, unsent: null };
+if (!VALUES.includes(theme)) {
+  console.error(`usage: node client.mjs URL STATE_FILE THEME (one of: ${VALUES.join(", ")})`);
+  process.exit(2);
+}
+let state;
+try {
+  state = load();
+  if (!Number.isFinite(state.fullBefore)) throw new Error("it is not this client's state");
+} catch (error) {
+  console.error(`cannot read ${stateFile}: ${error.message}; remove it once this window has ended`);
+  process.exit(1);
+}
 try {
   let sent = 0;
   if (state.unsent) sent += await send();

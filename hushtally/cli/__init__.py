@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import sys
 from typing import Any
@@ -27,18 +28,50 @@ class _ErrorReportingGroup(click.Group):
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
         return super().parse_args(context, with_home_folders(args))
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # Text is for people, so a character that the terminal lacks is escaped. CSV, JSON and
+        # Parquet are written as bytes, which this leaves alone.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*arguments, **options)
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
         except HushtallyError as error:
             click.echo(f"error: {error}", err=True)
             context.exit(error.exit_code)
+        except BrokenPipeError:
+            raise  # the reader has seen enough, and click ends quietly
+        except OSError as error:
+            from hushtally.storage import explain
+
+            where = f"cannot use {error.filename}: " if error.filename else ""
+            click.echo(f"error: {where}{explain(error)}", err=True)
+            _drop_unwritable_output()
+            context.exit(1)
+        except UnicodeEncodeError as error:
+            click.echo(
+                f"error: {error.object[:200]!a} is not valid {error.encoding} text; retype the "
+                "argument, or rename the file or folder",
+                err=True,
+            )
+            context.exit(2)
         except KeyboardInterrupt:
             click.echo(
                 "The command was interrupted. You can run it again: no window is charged twice.",
                 err=True,
             )
             context.exit(1)
+
+
+def _drop_unwritable_output() -> None:
+    """Otherwise Python tries to write it again at exit, and prints that failure too."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        sys.stdout = io.StringIO()
 
 
 @click.group(cls=_ErrorReportingGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,8 +1,10 @@
 """The commands that read the ledger."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import astuple, fields
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 import click
 
@@ -18,10 +20,20 @@ from hushtally.cli.options import (
 )
 from hushtally.errors import UsageError
 
+if TYPE_CHECKING:
+    from hushtally.privacy.ledger import Ledger
+    from hushtally.results.model import Result
+
 
 @click.command()
 @config_argument
-@click.option("--metric", required=True, help="The name of the metric to show.")
+@click.option(
+    "--metric",
+    "metrics",
+    required=True,
+    multiple=True,
+    help="The name of a metric to show. Repeat the option to show several.",
+)
 @from_option
 @to_option
 @click.option(
@@ -39,7 +51,7 @@ from hushtally.errors import UsageError
 @format_option("table", "csv", "json", "parquet")
 def query(
     config_path: str,
-    metric: str,
+    metrics: tuple[str, ...],
     since: int,
     until: int,
     span: int | None,
@@ -53,40 +65,69 @@ def query(
     from hushtally.base.json_text import to_json
     from hushtally.privacy.ledger import Ledger
     from hushtally.results.query import has_candidates, selected_results
-    from hushtally.results.render import notes_on, results_csv, results_table, unlisted_table
+    from hushtally.results.render import (
+        mixes_shares_and_means,
+        results_csv,
+        results_table,
+        unlisted_table,
+    )
 
-    if form == "parquet" and sys.stdout.isatty():
+    if form == "parquet" and sys.stdout and sys.stdout.isatty():
         raise UsageError(
             "Parquet is a binary format; redirect the output to a file, as in `> results.parquet`"
         )
     with Ledger(load(config_path)) as ledger:
-        settings = ledger.config.metric(metric)
-        results = selected_results(ledger, metric, since, until, span, candidates)
-        withheld = {each.window for each in ledger.withheld(metric, since, until)}
-        withheld -= ledger.current_revisions(metric, since, until).keys()
-    if span is not None:
-        from hushtally.results.rollup import spans_of
-
-        # A roll-up lists its own missing windows, so list only those in spans without a result.
-        spans, shown = spans_of(settings.windows, span), {each.window_start for each in results}
-        withheld = {each for each in withheld if format_time(spans.containing(each)) not in shown}
-    for window in sorted(withheld):
-        say(f"{metric} {format_time(window)} was withheld for lack of budget")
-    for result in results:
-        for note in notes_on(result):
-            say(note)
-    if not results:
-        say(f"no window of {metric} has been released in this range")
+        by_metric = {
+            name: selected_results(ledger, name, since, until, span, candidates)
+            for name in dict.fromkeys(metrics)
+        }
+        for name, found in by_metric.items():
+            for note in _notes(ledger, name, found, since, until, span):
+                say(note)
+    results = [result for found in by_metric.values() for result in found]
+    if form in ("csv", "parquet") and mixes_shares_and_means(results):
+        say(
+            "these metrics measure both shares and means, so the table has the columns of both, "
+            "and each row leaves the other kind's columns empty"
+        )
     if form == "table":
-        click.echo(results_table(results))
-        if results and has_candidates(settings):
-            click.echo(f"\n{unlisted_table(results)}")
+        tables = []
+        for name, found in by_metric.items():
+            if found:
+                tables.append(results_table(found))
+                if has_candidates(ledger.config.metric(name)):
+                    tables.append(unlisted_table(found))
+        click.echo("\n\n".join(tables or [results_table([])]))
     elif form == "parquet":
         from hushtally.results.tables import to_parquet
 
         click.echo(to_parquet(results), nl=False)
     else:
         click.echo(results_csv(results) if form == "csv" else to_json(results), nl=False)
+
+
+def _notes(
+    ledger: "Ledger", metric: str, results: "list[Result]", since: int, until: int, span: int | None
+) -> Iterator[str]:
+    """What to say beside a metric's results: which windows are missing, and any warnings."""
+    from hushtally.results.render import notes_on
+
+    withheld = {each.window for each in ledger.withheld(metric, since, until)}
+    withheld -= ledger.current_revisions(metric, since, until).keys()
+    if span is not None:
+        from hushtally.results.rollup import spans_of
+
+        # A roll-up lists its own missing windows, so list only those in spans without a result.
+        spans = spans_of(ledger.config.metric(metric).windows, span)
+        shown = {each.window_start for each in results}
+        withheld = {each for each in withheld if format_time(spans.containing(each)) not in shown}
+    for window in sorted(withheld):
+        yield f"{metric} {format_time(window)} was withheld for lack of budget"
+    for result in results:
+        yield from notes_on(result)
+    if not results:
+        cause = "; --from is later than --to" if since > until else ""
+        yield f"no window of {metric} has been released in this range{cause}"
 
 
 @click.command()

@@ -3,13 +3,15 @@
 import secrets
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
+from contextlib import suppress
 from itertools import pairwise
+from numbers import Number
 
 import msgspec
 import numpy as np
 
-from hushtally.base.times import format_time
+from hushtally.base.times import LATEST, format_time
 from hushtally.config.model import Config, Metric
 from hushtally.errors import CapReachedError, UsageError
 from hushtally.mechanisms.parts.randomness import DeviceCoins
@@ -17,6 +19,10 @@ from hushtally.wire import Report, ReportBatch
 
 _WINDOWS_REMEMBERED = 32
 _SPANS_REMEMBERED = 8
+
+
+class DamagedStateError(UsageError):
+    """A saved state that no version of hushtally wrote."""
 
 
 class _ReportCounts(msgspec.Struct, omit_defaults=True):
@@ -55,8 +61,11 @@ class _ReportCounts(msgspec.Struct, omit_defaults=True):
             spans[at : at + 2] = [(spans[at][0], spans[at + 1][1])]
 
 
-class _State(msgspec.Struct):
+class _Versioned(msgspec.Struct):
     format_version: int
+
+
+class _State(_Versioned):
     secret: bytes  # the cohort and all remembered noise derive from it
     sent: dict[str, _ReportCounts]
 
@@ -70,6 +79,7 @@ class Client:
     """
 
     def __init__(self, config: Config, state: str | bytes | None = None) -> None:
+        check_config(config)
         self.config = config
         self._state = _State(1, secrets.token_bytes(32), {}) if state is None else _load(state)
         self._lock = threading.Lock()
@@ -94,11 +104,11 @@ class Client:
 
         The report does not count against the cap, and may wait on the device until `stamp`.
         """
-        settings = self.config.metric(metric)
+        settings = metric_named(self.config, metric)
         settings.segment_position(segment)
         mechanism = settings.mechanism
         coins = DeviceCoins(self._state.secret, f"{metric}\0{mechanism.fingerprint}")
-        payloads = mechanism.encode([str(value)], np.zeros(1, np.int64), coins)
+        payloads = mechanism.encode([_as_text(value)], np.zeros(1, np.int64), coins)
         return Report(
             metric=metric,
             cohort=int(payloads.cohort[0]),
@@ -115,9 +125,10 @@ class Client:
         Raises CapReachedError if the cap is reached, and UsageError if the report was made with
         other parameters.
         """
+        _check_is_report(report)
         metric = self.config.metric(report.metric)
         check_settings(metric, report)
-        window = metric.windows.containing(int(time.time() if now is None else now))
+        window = metric.windows.containing(_seconds(now))
         with self._lock:
             sent = self._state.sent.setdefault(metric.name, _ReportCounts())
             if sent.is_full(window, metric):
@@ -131,6 +142,62 @@ class Client:
         stamped.CopyFrom(report)
         stamped.time = window
         return stamped
+
+
+def use_up_window(client: Client, moment: int) -> None:
+    """Makes each metric's window at this time count as full, after the counts were lost."""
+    for name in client.config.metrics:
+        spans = client._state.sent.setdefault(name, _ReportCounts()).forgotten
+        if not any(first <= moment <= last for first, last in spans):
+            spans.append((moment, moment))
+            spans.sort()
+
+
+def check_config(config: object) -> None:
+    """Raises UsageError unless this is a loaded configuration."""
+    if not isinstance(config, Config):
+        raise UsageError(
+            f"config must be the result of load_config(path), not a {type(config).__name__}"
+        )
+
+
+def metric_named(config: Config, name: object) -> Metric:
+    """The metric with this name. Raises UsageError for anything else, whatever its type."""
+    return config.metric(name if isinstance(name, str) else repr(name))
+
+
+def _as_text(value: object) -> str:
+    """The text that is randomized. An error never quotes it, since it is private."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    # A date, a path or a UUID has a text of its own. None and most objects have only a repr.
+    has_text = type(value).__str__ is not object.__str__ and not isinstance(value, Sized)
+    if not (has_text or isinstance(value, str | Number)):
+        raise UsageError(
+            f"a value must be one string or number, not {type(value).__name__}; convert it, or "
+            "report each item separately"
+        )
+    try:
+        text = str(value)
+        text.encode()
+    except ValueError:
+        raise UsageError(
+            "the value cannot be written as UTF-8 text; if it comes from a file name or an "
+            "argument, pass value.encode(errors='replace').decode()"
+        ) from None
+    return text
+
+
+def _seconds(now: float | None) -> int:
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 <= (seconds := int(time.time() if now is None else now)) <= LATEST:
+            return seconds
+    raise UsageError(f"now must be a time in Unix seconds, as time.time() gives, not {now!r}")
+
+
+def _check_is_report(report: object) -> None:
+    if not isinstance(report, Report):
+        raise UsageError(f"expected a Report from a Client, not a {type(report).__name__}")
 
 
 def check_settings(metric: Metric, report: Report) -> None:
@@ -149,20 +216,25 @@ def make_batch(reports: Iterable[Report]) -> bytes:
 
     To retry, send the same bytes: the server counts each id once.
     """
-    return ReportBatch(reports=reports, id=secrets.token_bytes(16)).SerializeToString()
+    try:
+        return ReportBatch(reports=reports, id=secrets.token_bytes(16)).SerializeToString()
+    except (TypeError, ValueError):
+        raise UsageError("make_batch takes a list of reports, as in make_batch([report])") from None
 
 
 def _load(saved: str | bytes) -> _State:
     try:
+        if msgspec.json.decode(saved, type=_Versioned).format_version > 1:
+            raise UsageError(
+                "the client's saved state is damaged, or from a later version of hushtally; pass "
+                "the text of `Client.state` unchanged, or upgrade"
+            )
         state = msgspec.json.decode(saved, type=_State)
-    except msgspec.DecodeError as error:
-        raise UsageError(
+        if state.format_version != 1 or len(state.secret) != 32:
+            raise ValueError("its version or its secret is invalid")
+    except (msgspec.DecodeError, TypeError, ValueError) as error:
+        raise DamagedStateError(
             f"the client's saved state is damaged: {error}; pass the text of `Client.state` "
             "unchanged"
         ) from None
-    if state.format_version != 1 or len(state.secret) != 32:
-        raise UsageError(
-            "the client's saved state is damaged, or from a later version of hushtally; pass the "
-            "text of `Client.state` unchanged, or upgrade"
-        )
     return state

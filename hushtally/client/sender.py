@@ -6,50 +6,28 @@ import sqlite3
 import ssl
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from http import HTTPStatus
+from numbers import Real
 from os import PathLike
-from pathlib import Path
-from urllib.parse import SplitResult, urlsplit
-
-from google.protobuf.message import DecodeError
 
 from hushtally.base.times import format_time
-from hushtally.client.client import Client, check_settings, make_batch
+from hushtally.client.client import check_config, check_settings, make_batch, metric_named
+from hushtally.client.connection import Connection, connect, parse_url
+from hushtally.client.queue_file import QueueFile
 from hushtally.config.model import Config, Metric
-from hushtally.errors import CapReachedError, DeliveryError, OutputError, UsageError
+from hushtally.errors import CapReachedError, DeliveryError, UsageError
 from hushtally.wire import Report, ReportBatch
 
 _BATCH_BYTES = 256 << 10
 _BATCH_FRAMING = 18  # bytes, for the id
 _REPORT_FRAMING = 11  # bytes at most, for the time, the tag and the length
 _SHRINK_FACTOR = 8  # large, because the reports in each oversized batch cannot be delivered
-_SCHEMA = """
-    PRAGMA secure_delete = ON;
-    CREATE TABLE IF NOT EXISTS client (
-        only INTEGER PRIMARY KEY CHECK (only = 1), state TEXT NOT NULL
-    );
-    CREATE TABLE IF NOT EXISTS waiting (
-        number INTEGER PRIMARY KEY, metric TEXT NOT NULL, report BLOB NOT NULL
-    );
-    CREATE TABLE IF NOT EXISTS stamped (number INTEGER PRIMARY KEY, batch BLOB NOT NULL);
-    CREATE TABLE IF NOT EXISTS too_large (size INTEGER PRIMARY KEY);
-"""
 _log = logging.getLogger("hushtally.sender")
 
 
-def _parse_url(url: str) -> SplitResult:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if "@" in parts.netloc:
-            raise UsageError("a collector's URL cannot hold a user or a password; remove them")
-        # http.client would refuse such a URL only after the reports had been stamped.
-        is_plain = url.isascii() and url.isprintable() and " " not in url
-        host = (parts.hostname or "").encode("idna")
-        if parts.scheme in ("http", "https") and host and parts.port != 0 and is_plain:
-            return parts
-    raise UsageError(f"{url!r} is not a collector's URL; write https://HOST/v1/reports")
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real)
 
 
 def _check_not_ended(metric: Metric, now: int) -> None:
@@ -58,7 +36,7 @@ def _check_not_ended(metric: Metric, now: int) -> None:
 
 
 def _waiting(db: sqlite3.Connection) -> list[tuple[int, Report]]:
-    rows = db.execute("SELECT number, report FROM waiting ORDER BY number").fetchall()
+    rows = db.execute("SELECT number, CAST(report AS BLOB) FROM waiting ORDER BY number").fetchall()
     return [(number, Report.FromString(report)) for number, report in rows]
 
 
@@ -78,7 +56,13 @@ class Sender:
         timeout: float = 30,
         max_waiting: int = 1000,
     ) -> None:
-        self._config, self._url, self._path = config, _parse_url(url), Path(path)
+        check_config(config)
+        if not _is_number(timeout) or not 0 <= timeout < 1e9:
+            raise UsageError(f"timeout must be a number of seconds, not {timeout!r}")
+        if not _is_number(max_waiting):
+            raise UsageError(f"max_waiting must be a number of reports, not {max_waiting!r}")
+        self._config, self._url = config, parse_url(url)
+        self._queue = QueueFile(config, path, timeout)
         self._timeout, self._max_waiting = timeout, max_waiting
 
     def record(self, metric: str, value: str | float, *, segment: str = "") -> None:
@@ -87,8 +71,11 @@ class Sender:
         Raises CapReachedError if `max_waiting` reports of the metric are already queued, or if
         the metric has ended.
         """
-        _check_not_ended(self._config.metric(metric), int(time.time()))
-        with self._transaction() as (db, client):
+        _check_not_ended(metric_named(self._config, metric), int(time.time()))
+        self._queue.recovering(lambda: self._record(metric, value, segment))
+
+    def _record(self, metric: str, value: str | float, segment: str) -> None:
+        with self._queue.transaction() as (db, client):
             if self._is_full(db, metric):
                 self._discard_outdated(db)
             if not (is_full := self._is_full(db, metric)):
@@ -105,12 +92,15 @@ class Sender:
 
         After a DeliveryError, the undelivered reports stay queued. Call it again later.
         """
-        with self._transaction() as (db, _):
+        return self._queue.recovering(self._flush)
+
+    def _flush(self) -> int:
+        with self._queue.transaction() as (db, _):
             self._discard_outdated(db)
         delivered = 0
         refused: set[bytes] = set()
         while self._next_batch(refused, stamp=False):
-            with closing(self._connect()) as connection:
+            with closing(connect(self._url, self._timeout)) as connection:
                 # Only now may a report leave, so only now does it get its time and count.
                 if not (batch := self._next_batch(refused, stamp=True)):
                     continue
@@ -152,7 +142,7 @@ class Sender:
 
     def _next_batch(self, refused: set[bytes], stamp: bool) -> bytes | None:
         """A batch to retry, or else a new one. Without `stamp`, nothing is saved."""
-        with self._transaction(commit=stamp) as (db, client):
+        with self._queue.transaction(commit=stamp) as (db, client):
             for (retry,) in db.execute("SELECT batch FROM stamped ORDER BY number").fetchall():
                 if retry not in refused:
                     ReportBatch.FromString(retry)  # raises if the queue is damaged
@@ -178,7 +168,7 @@ class Sender:
             return batch
 
     def _note_delivery(self, batch: bytes) -> None:
-        with self._transaction() as (db, _):
+        with self._queue.transaction() as (db, _):
             db.execute("DELETE FROM stamped WHERE batch = ?", [batch])
             db.execute("DELETE FROM too_large WHERE size <= ?", [len(batch)])
 
@@ -193,7 +183,7 @@ class Sender:
             each.metric in metrics and now < metrics[each.metric].windows.closes(each.time)
             for each in reports
         )
-        with self._transaction() as (db, _):
+        with self._queue.transaction() as (db, _):
             db.execute("INSERT OR IGNORE INTO too_large VALUES (?)", [len(batch)])
             if not is_in_time:
                 db.execute("DELETE FROM stamped WHERE batch = ?", [batch])
@@ -204,27 +194,13 @@ class Sender:
                 )
         return is_in_time
 
-    def _connect(self) -> http.client.HTTPConnection:
-        # http.client, since it lets connecting be told apart from sending.
-        secure = self._url.scheme == "https"
-        kind = http.client.HTTPSConnection if secure else http.client.HTTPConnection
-        port = self._url.port or kind.default_port  # or it takes one from an IPv6 address
-        connection = kind(self._url.hostname or "", port, timeout=self._timeout)
-        try:
-            connection.connect()
-        except OSError as error:
-            raise DeliveryError(f"cannot connect to {self._url.netloc}: {error}") from None
-        return connection
-
-    def _post(self, connection: http.client.HTTPConnection, batch: bytes) -> bool:
+    def _post(self, connection: Connection, batch: bytes) -> bool:
         """Returns False if the batch is too large. Any other failure raises DeliveryError."""
-        target = self._url._replace(scheme="", netloc="", fragment="").geturl() or "/"
-        headers = {"Content-Type": "application/x-protobuf"}
         try:
             # A server may answer and hang up before the body's end.
             with suppress(ConnectionError, ssl.SSLEOFError):
-                connection.request("POST", target, batch, headers)
-            with connection.getresponse() as answer:
+                connection.http.request("POST", connection.target, batch, connection.headers)
+            with connection.http.getresponse() as answer:
                 if answer.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
                     with suppress(OSError, http.client.HTTPException):  # the status is enough
                         cause = answer.read(300).decode(errors="replace").strip()
@@ -242,19 +218,3 @@ class Sender:
                 "check the URL, and whether the network requires a login"
             )
         return True
-
-    @contextmanager
-    def _transaction(self, commit: bool = True) -> Iterator[tuple[sqlite3.Connection, Client]]:
-        try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._path.touch(0o600)  # it holds the secret
-            with closing(sqlite3.connect(self._path, self._timeout, isolation_level=None)) as db:
-                db.executescript(_SCHEMA + "BEGIN IMMEDIATE;")
-                saved = db.execute("SELECT state FROM client").fetchone()
-                client = Client(self._config, saved and saved[0])
-                yield db, client
-                if commit:
-                    db.execute("INSERT OR REPLACE INTO client VALUES (1, ?)", [client.state])
-                    db.commit()
-        except (OSError, sqlite3.Error, DecodeError) as error:
-            raise OutputError(f"cannot use the queue in {self._path}: {error}") from None

@@ -41,8 +41,8 @@ def list_delivered(config: Config, inputs: Sequence[str]) -> Listing:
         folders = {*inputs, *map(_folder_of, (config.complete_through, *inputs))}
         folders |= collectors_below(expand(inputs))
     else:
-        began, roots = int(time.time()), expand(inputs)
-        found = list_under(roots)
+        began, roots = int(time.time()), expand(inputs, config)
+        found = list_under(roots, config)
         # A collector's folder may lie below an input, or be all that a pattern matches files in.
         folders = {*collectors_below(roots), *(_folder_of(file.path) for file in found)}
         config = with_collectors(config, sorted(folders))
@@ -53,9 +53,9 @@ def list_delivered(config: Config, inputs: Sequence[str]) -> Listing:
     collectors = sorted(set(map(storage.canonical, collectors_among(folders))))
     records = {folder: read_records(folder) for folder in collectors}
     unnamed = [each for each in collectors if not any(is_inside(each, root) for root in inputs)]
-    sealed = list_under(unnamed)
-    roots = expand(inputs)
-    found = list_under(roots)
+    sealed = list_under(unnamed, config)
+    roots = expand(inputs, config)
+    found = list_under(roots, config)
     named = {file.path for file in found}
     left_out = [each for each in sealed if each.path not in named]
     return Listing(roots, found, closed_by, True, collectors, left_out, records)

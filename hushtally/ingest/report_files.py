@@ -2,21 +2,33 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import IO
 
 import google_crc32c
 
 from hushtally import storage
-from hushtally.base.limits import MAX_BATCH_BYTES, MAX_COMPRESSION_RATIO, MAX_DECOMPRESSED_BYTES
+from hushtally.base.limits import (
+    MAX_BATCH_BYTES,
+    MAX_BATCH_REPORTS,
+    MAX_COMPRESSION_RATIO,
+    MAX_DECOMPRESSED_BYTES,
+)
 from hushtally.errors import InputError, UsageError
+from hushtally.wire.batches import is_too_large
 
 SUFFIXES = (".pb", ".pb.gz", ".tfrecord", ".tfrecord.gz")
 _HEADER_BYTES = 12  # a record's length, and the checksum of that length
 RECORD_OVERHEAD = _HEADER_BYTES + 4
+_RECORD_WORK = 200  # a record costs about as much to read as this many bytes
+_GZIP_START = b"\x1f\x8b"
+_SHARD = re.compile(r"-\d{5,}-of-\d{5,}")
+# Beam puts the shard, and any window, after the name that it was given.
+_SHARD_OF_RECORDS = re.compile(rf"\.tfrecords?(\.gz)?(-.*)?{_SHARD.pattern}(\.gz)?$")
 
 
 class DamagedFileError(InputError):
@@ -24,11 +36,31 @@ class DamagedFileError(InputError):
 
 
 def is_report_file(path: str) -> bool:
-    return path.lower().endswith(SUFFIXES)
+    """Whether the name is a report file's. A shard whose name does not say is opened to see."""
+    name = storage.base_name(path).lower()
+    if name.endswith(SUFFIXES) or _SHARD_OF_RECORDS.search(name):
+        return True
+    is_shard = re.search(rf"{_SHARD.pattern}(\.tfrecords)?(\.gz|\.gzip)?$", name)
+    return bool(is_shard) and _starts_with_a_record(path)
 
 
 def is_compressed(path: str) -> bool:
-    return path.lower().endswith(".gz")
+    """Whether the file is gzipped. Beam can gzip a shard without saying so in its name."""
+    name = storage.base_name(path).lower()
+    if name.endswith((".gz", ".pb")) or (name.endswith(".tfrecord") and not _SHARD.search(name)):
+        return name.endswith(".gz")
+    with storage.reading(path) as file:
+        header = file.read(_HEADER_BYTES)
+    return header.startswith(_GZIP_START) and _length_in(header) is None
+
+
+def _starts_with_a_record(path: str) -> bool:
+    try:
+        with _opened(path) as (file, _):
+            header = file.read(_HEADER_BYTES)
+    except DamagedFileError:
+        return True  # it may hold reports, so reading it must fail aloud
+    return not header or _length_in(header) is not None
 
 
 def holds_one_batch(path: str) -> bool:
@@ -36,8 +68,17 @@ def holds_one_batch(path: str) -> bool:
 
 
 def check_name(path: str) -> None:
-    if not is_report_file(path):
+    """Raises UsageError unless the name's ending gives a report file's format."""
+    if not path.lower().endswith(SUFFIXES):
         raise UsageError(f"{path} is not a report file; its name must end in {', '.join(SUFFIXES)}")
+
+
+def check_encoding(path: str) -> None:
+    """Raises UsageError if the path is not text, and so cannot be recorded in `state`."""
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        raise UsageError(f"the path {path!a} is not valid UTF-8; rename the file") from None
 
 
 def read_batches(path: str, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
@@ -121,11 +162,12 @@ def _length_in(header: bytes) -> int | None:
 def _check_unpacking(unpacked: int, records: int, packed: IO[bytes]) -> None:
     if unpacked > MAX_DECOMPRESSED_BYTES:
         raise ValueError(f"it unpacks to over {MAX_DECOMPRESSED_BYTES >> 30} GiB; split it")
-    # Randomized reports never pack so well. A record costs about as much as 200 bytes to read.
-    work = unpacked + 200 * records
+    # Randomized reports never pack so well.
+    work = unpacked + _RECORD_WORK * records
     if work > 2 * MAX_BATCH_BYTES and work > MAX_COMPRESSION_RATIO * packed.tell():
         raise ValueError(
-            f"it unpacks to over {MAX_COMPRESSION_RATIO} times its size, like a decompression bomb"
+            f"it unpacks to over {MAX_COMPRESSION_RATIO} times its size, like a decompression "
+            "bomb; if you trust it, store it uncompressed"
         )
 
 
@@ -147,23 +189,42 @@ def to_record(payload: bytes) -> bytes:
 def write_batches(path: str, payloads: Iterable[bytes]) -> None:
     """Writes a report file. In a .pb file the batches are joined into one with the last id."""
     check_name(path)
+    check_encoding(path)
     pieces = _one_batch(payloads) if holds_one_batch(path) else map(to_record, payloads)
-    storage.write(path, _gzipped(pieces) if is_compressed(path) else pieces)
+    storage.write(path, _gzipped(pieces) if path.lower().endswith(".gz") else pieces)
 
 
 def _one_batch(payloads: Iterable[bytes]) -> Iterator[bytes]:
-    size = 0
+    batch = io.BytesIO()
     for payload in payloads:
-        size += len(payload)
-        if size > MAX_BATCH_BYTES:
-            raise UsageError(
-                f"a .pb file holds one batch of at most {MAX_BATCH_BYTES >> 20} MiB; "
-                "write a .tfrecord file instead"
-            )
-        yield payload
+        batch.write(payload)
+        if batch.tell() > MAX_BATCH_BYTES:
+            break
+    if is_too_large(batch.getvalue()):
+        raise UsageError(
+            f"a .pb file holds one batch of at most {MAX_BATCH_BYTES >> 20} MiB and "
+            f"{MAX_BATCH_REPORTS:,} reports; write a .tfrecord file instead"
+        )
+    yield batch.getvalue()
 
 
 def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    compressor = zlib.compressobj(level=3, wbits=zlib.MAX_WBITS | 16)
-    yield from map(compressor.compress, pieces)
+    """Compresses the pieces, but never so well that `_check_unpacking` would refuse them."""
+    new_compressor = partial(zlib.compressobj, level=3, wbits=zlib.MAX_WBITS | 16)
+    compressor, unpacked, packed = new_compressor(), 0, 0
+    for records, piece in enumerate(pieces, 1):
+        unpacked += len(piece)
+        if unpacked > MAX_DECOMPRESSED_BYTES:
+            raise UsageError(
+                f"a gzipped file holds at most {MAX_DECOMPRESSED_BYTES >> 30} GiB; leave .gz out "
+                "of the name, or write several files"
+            )
+        work = unpacked + _RECORD_WORK * records
+        if work > MAX_BATCH_BYTES + packed * MAX_COMPRESSION_RATIO // 2:
+            output = compressor.flush() + gzip.compress(piece, compresslevel=0, mtime=0)
+            compressor = new_compressor()
+        else:
+            output = compressor.compress(piece)
+        packed += len(output)
+        yield output
     yield compressor.flush()

@@ -7,6 +7,7 @@ from hushtally.base.text_files import FilePath, read_values
 from hushtally.base.times import LATEST
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
+from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.ledger import ReleaseKey
 from hushtally.results.model import Result, result_from_json
@@ -66,6 +67,12 @@ def with_candidates(metric: Metric, path: FilePath) -> Metric:
 
     Raises UsageError if its stored tallies cannot be decoded against another list.
     """
+    if isinstance(metric.mechanism, HeavyHitters):
+        raise UsageError(
+            f"--candidates does not apply to {metric.name}, because heavy_hitters discovers its "
+            "values and is not decoded against a list; leave the option out, and lower `threshold` "
+            "to find rarer values"
+        )
     if not has_candidates(metric):
         raise UsageError(
             f"--candidates does not apply to {metric.name}, because that metric has no "

@@ -7,7 +7,7 @@ from dataclasses import astuple
 
 import msgspec
 
-from hushtally.results.model import GapReason, Result, RolledUp, Row
+from hushtally.results.model import GapReason, MeanRow, Result, RolledUp, Row
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _GAP_REASONS: dict[GapReason, str] = {
@@ -24,9 +24,29 @@ def results_csv(results: Iterable[Result]) -> bytes:
 
 
 def header_and_rows(results: Iterable[Result]) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
-    """The column names and the rows of these results, which must be of one metric."""
+    """The column names and the rows of these results. A cell that a row lacks is None."""
+    results = list(results)
+    header = tuple(column_types(results))
     rows = [row for result in results for row in result.rows]
-    return (rows[0] if rows else Row).__struct_fields__, list(map(msgspec.structs.astuple, rows))
+    if mixes_shares_and_means(results):
+        return header, [tuple(getattr(row, name, None) for name in header) for row in rows]
+    return header, list(map(msgspec.structs.astuple, rows))
+
+
+def column_types(results: Iterable[Result]) -> dict[str, type]:
+    """The columns of these results. If they mix shares and means, those of shares come first."""
+    kinds = _row_kinds(results) or [Row]
+    return {name: type_ for kind in kinds for name, type_ in kind.__annotations__.items()}
+
+
+def mixes_shares_and_means(results: Iterable[Result]) -> bool:
+    """Whether one table of these results needs the columns of both kinds of row."""
+    return len(_row_kinds(results)) > 1
+
+
+def _row_kinds(results: Iterable[Result]) -> list[type]:
+    present = {type(result.rows[0]) for result in results if result.rows}
+    return [kind for kind in (Row, MeanRow) if kind in present]
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
@@ -67,7 +87,7 @@ def notes_on(result: Result) -> Iterator[str]:
     if isinstance(result, RolledUp):
         yield from _gap_messages(result)
     for warning in result.warnings:
-        yield f"warning: {result.window_start}: {printable(warning)}"
+        yield f"warning: {result.metric} {result.window_start}: {printable(warning)}"
 
 
 def _gap_messages(result: RolledUp) -> Iterator[str]:

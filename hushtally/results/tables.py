@@ -11,9 +11,9 @@ from hushtally.base.times import LATEST, parse_span, parse_time
 from hushtally.config.load import load_config
 from hushtally.config.model import Config
 from hushtally.privacy.ledger import Ledger
-from hushtally.results.model import Result, Row
+from hushtally.results.model import Result
 from hushtally.results.query import selected_results
-from hushtally.results.render import notes_on
+from hushtally.results.render import column_types, notes_on
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _TIME = pa.timestamp("ms", "UTC")  # Parquet has no unit of seconds
@@ -21,7 +21,7 @@ _TIME = pa.timestamp("ms", "UTC")  # Parquet has no unit of seconds
 
 def read_results(
     config: Config | FilePath,
-    metric: str,
+    metric: str | Iterable[str],
     *,
     since: str | date | None = None,
     until: str | date | None = None,
@@ -34,14 +34,15 @@ def read_results(
     result's warnings, and the windows missing from a roll-up, are issued as Python warnings.
     """
     with Ledger(config if isinstance(config, Config) else load_config(config)) as ledger:
-        results = selected_results(
-            ledger,
-            metric,
-            0 if since is None else parse_time(since),
-            LATEST if until is None else parse_time(until),
-            None if rollup is None else parse_span(rollup),
-            candidates,
-        )
+        start = 0 if since is None else parse_time(since)
+        end = LATEST if until is None else parse_time(until)
+        span = None if rollup is None else parse_span(rollup)
+        is_several = isinstance(metric, Iterable) and not isinstance(metric, str)
+        results = [
+            result
+            for name in dict.fromkeys(metric if is_several else [str(metric)])
+            for result in selected_results(ledger, name, start, end, span, candidates)
+        ]
     for result in results:
         for note in notes_on(result):
             warnings.warn(note, stacklevel=2)  # a table has no place for them
@@ -50,10 +51,11 @@ def read_results(
 
 def to_table(results: Iterable[Result]) -> pa.Table:
     """The rows of these results as an Arrow table, with window times as UTC timestamps."""
+    results = list(results)
     rows = [row for result in results for row in result.rows]
     columns = {}
-    for name, kind in (type(rows[0]) if rows else Row).__annotations__.items():
-        column = pa.array([getattr(row, name) for row in rows], _TYPES[kind])
+    for name, kind in column_types(results).items():
+        column = pa.array([getattr(row, name, None) for row in rows], _TYPES[kind])
         columns[name] = column.cast(_TIME) if name.startswith("window_") else column
     return pa.table(columns)
 

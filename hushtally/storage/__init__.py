@@ -2,9 +2,11 @@
 
 from hushtally.storage.files import (
     FileInfo,
+    base_name,
     canonical,
     delete,
     exists,
+    explain,
     folders_in,
     is_folder,
     join,
@@ -18,9 +20,11 @@ from hushtally.storage.files import (
 
 __all__ = [
     "FileInfo",
+    "base_name",
     "canonical",
     "delete",
     "exists",
+    "explain",
     "folders_in",
     "is_folder",
     "join",

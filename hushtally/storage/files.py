@@ -1,10 +1,12 @@
 """Files on the local disk or, for a URL, on one of Beam's file systems."""
 
 import atexit
+import errno
 import os
+import re
 import secrets
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +18,16 @@ from hushtally.errors import InputError, OutputError
 if TYPE_CHECKING:
     from hushtally.storage.remote import RemoteFiles
 
+_CURES = {
+    errno.ENOENT: "check the path",
+    errno.EISDIR: "give the path of a file",
+    errno.ENOTDIR: "part of the path is a file, so move that file or choose another path",
+    errno.EACCES: "give this user access to it, or choose another path",
+    errno.EROFS: "choose a path on a disk that can be written",
+    errno.ENOSPC: "free some space and try again",
+    errno.ENAMETOOLONG: "choose a shorter name",
+    errno.ELOOP: "remove or correct the symbolic link",
+}
 _unfinished: set[Path] = set()
 _starting_a_file = threading.RLock()
 
@@ -40,6 +52,17 @@ def join(folder: str, *names: str) -> str:
     return "/".join([folder.rstrip("/"), *names])
 
 
+def base_name(path: str) -> str:
+    """The last part of a local path or a URL."""
+    return os.path.basename(path.rstrip("/"))  # noqa: PTH119 (it may be a URL)
+
+
+def explain(error: OSError) -> str:
+    """The cause of a failure, followed by its cure if there is a usual one."""
+    cause, cure = error.strerror or str(error), _CURES.get(error.errno or 0)
+    return f"{cause}; {cure}" if cure else cause
+
+
 def exists(path: str) -> bool:
     """Whether anything is at this path. A broken symbolic link counts."""
     return _remote().exists(path) if is_url(path) else os.path.lexists(path)
@@ -47,7 +70,7 @@ def exists(path: str) -> bool:
 
 def is_folder(path: str) -> bool:
     """Whether the path is a local folder. A URL never is."""
-    return not is_url(path) and Path(path).is_dir()
+    return not is_url(path) and os.path.isdir(path)  # noqa: PTH112 (never raises)
 
 
 @contextmanager
@@ -57,7 +80,7 @@ def reading(path: str) -> Iterator[IO[bytes]]:
         with _remote().open(path) if is_url(path) else Path(path).open("rb") as file:
             yield file
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+        raise InputError(f"cannot read {path}: {explain(error)}") from None
 
 
 def read(path: str) -> bytes:
@@ -80,7 +103,7 @@ def write(path: str, content: bytes | Iterable[bytes], *, make_folder: bool = Tr
                 _make_folder(Path(path).parent)
             _write_local(Path(path), pieces)
     except OSError as error:
-        raise OutputError(f"cannot write {path}: {error.strerror or error}") from None
+        raise OutputError(f"cannot write {path}: {explain(error)}") from None
 
 
 def _make_folder(folder: Path) -> None:
@@ -93,7 +116,12 @@ def _make_folder(folder: Path) -> None:
 
 
 def _write_local(path: Path, pieces: Iterable[bytes]) -> None:
-    temporary = path.with_name(f".{path.name}.{secrets.token_hex(6)}.tmp")
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if path.exists() and not path.is_file():  # renaming would replace the device or the pipe
+        raise OSError("it is not a regular file; give the path of a file")
+    name = path.name if len(os.fsencode(path.name)) <= 200 else path.name[:50]  # leaves room
+    temporary = path.with_name(f".{name}.{secrets.token_hex(6)}.tmp")
     try:
         with _starting_a_file:
             _unfinished.add(temporary)
@@ -131,7 +159,7 @@ def delete(path: str) -> None:
         else:
             Path(path).unlink(missing_ok=True)
     except OSError as error:
-        raise OutputError(f"cannot remove {path}: {error.strerror or error}") from None
+        raise OutputError(f"cannot remove {path}: {explain(error)}") from None
 
 
 def names_in(folder: str) -> set[str]:
@@ -150,16 +178,22 @@ def folders_in(folder: str) -> list[str]:
     return []
 
 
-def walk(path: str) -> list[FileInfo]:
-    """Lists every file below a folder except hidden ones. For a file, it lists that file."""
+def _is_visible(path: str, is_folder: bool) -> bool:
+    return not base_name(path).startswith(".")
+
+
+def walk(path: str, is_wanted: Callable[[str, bool], bool] = _is_visible) -> list[FileInfo]:
+    """Lists the files below a folder. For a file, it lists that file.
+
+    `is_wanted` gets each path below the folder, and whether that is a folder too. By default,
+    hidden files and folders are left out.
+    """
     try:
         if is_url(path):
-            return _remote().walk(path)
-        return list(_walk_local(canonical(path), set()))
+            return _walk_remote(path, is_wanted)
+        return list(_walk_local(canonical(path), set(), is_wanted))
     except OSError as error:
-        raise InputError(
-            f"cannot read {error.filename or path}: {error.strerror or error}"
-        ) from None
+        raise InputError(f"cannot read {error.filename or path}: {explain(error)}") from None
 
 
 def links_to(targets: Collection[str], roots: Iterable[str]) -> list[str]:
@@ -188,7 +222,21 @@ def _extension(path: Path) -> list[str]:
     return suffixes[-2:] if suffixes[-1:] == [".gz"] else suffixes[-1:]
 
 
-def _walk_local(path: str, visited: set[str]) -> Iterator[FileInfo]:
+def _walk_remote(root: str, is_wanted: Callable[[str, bool], bool]) -> list[FileInfo]:
+    pattern = re.search(r"[*?[]", root)
+    start = root.rfind("/", 0, pattern.start()) + 1 if pattern else len(root.rstrip("/")) + 1
+
+    def is_reached(path: str) -> bool:
+        folders = (path[:at] for at in range(start, len(path)) if path[at] == "/")
+        return all(is_wanted(each, True) for each in folders) and is_wanted(path, False)
+
+    files = {file.path: file for file in _remote().walk(root)}
+    return [file for path, file in files.items() if path == root or is_reached(path)]
+
+
+def _walk_local(
+    path: str, visited: set[str], is_wanted: Callable[[str, bool], bool]
+) -> Iterator[FileInfo]:
     if not Path(path).is_dir():
         status = Path(path).stat()
         yield FileInfo(path, status.st_size, status.st_mtime)
@@ -196,10 +244,11 @@ def _walk_local(path: str, visited: set[str]) -> Iterator[FileInfo]:
         visited.add(path)
         with os.scandir(path) as entries:
             for entry in entries:
-                if entry.name.startswith("."):
+                is_link = entry.is_symlink()
+                if not is_wanted(entry.path, is_folder(entry.path) if is_link else entry.is_dir()):
                     continue
-                if entry.is_symlink() or entry.is_dir():
-                    yield from _walk_local(canonical(entry.path), visited)
+                if is_link or entry.is_dir():
+                    yield from _walk_local(canonical(entry.path), visited, is_wanted)
                     continue
                 with suppress(FileNotFoundError):  # a writer's temporary file, just renamed
                     status = entry.stat()

@@ -51,11 +51,12 @@ class RemoteFiles:
     def walk(self, path: str) -> list[FileInfo]:
         """An object store has no empty folders, so a prefix with nothing under it is empty."""
         root = path.rstrip("/")
+        roots = {root, root.replace("/**/", "/")}  # to Beam, /**/ is at least one folder
         with _as_os_error():
-            matches = FileSystems.match([root, f"{root}/**"])
+            matches = FileSystems.match([each + below for each in roots for below in ("", "/**")])
         return [
             FileInfo(file.path, file.size_in_bytes, file.last_updated_in_seconds)
             for match in matches
             for file in match.metadata_list
-            if "/." not in file.path.removeprefix(root) and not file.path.endswith("/")
+            if not file.path.endswith("/")
         ]

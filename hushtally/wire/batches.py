@@ -68,7 +68,7 @@ _Header = _shallow_class(keep_reports=False)
 Outline = _shallow_class(keep_reports=True)
 
 
-def _is_too_large(payload: bytes) -> bool:
+def is_too_large(payload: bytes) -> bool:
     """Counts the reports before parsing, since parsed reports take far more memory than bytes."""
     if len(payload) > MAX_BATCH_BYTES:
         return True
@@ -81,7 +81,7 @@ def _is_too_large(payload: bytes) -> bool:
 
 def _parse(message: Any, payload: bytes) -> Any:
     try:
-        if len(payload) > 2 * MAX_BATCH_REPORTS and _is_too_large(payload):
+        if len(payload) > 2 * MAX_BATCH_REPORTS and is_too_large(payload):
             return None
         return message.FromString(payload)
     except DecodeError:

@@ -1,3 +1,4 @@
+import select
 import socket
 import sqlite3
 import time
@@ -12,7 +13,7 @@ from hushtally.config.load import load_config
 from hushtally.errors import CapReachedError, DeliveryError, OutputError, UsageError
 from hushtally.wire import ReportBatch
 from tests.support.deployment import day, deploy, write_config
-from tests.support.recording_server import serving
+from tests.support.recording_server import Handler, serving
 from tests.support.running import Site
 
 WIDE = """
@@ -234,19 +235,84 @@ def test_the_queue_is_bounded_and_private(server, restart, tmp_path):
     assert (tmp_path / "queue.db").stat().st_mode & 0o077 == 0
 
 
-def test_a_damaged_queue_is_named(server, restart, tmp_path):
-    (tmp_path / "queue.db").write_text("not a database" * 100)
-    with pytest.raises(OutputError, match=r"queue\.db"):
-        restart(server.url, 0).flush()
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "zeroed",
+        "cut",
+        "INSERT INTO stamped VALUES (1, x'ff')",
+        "INSERT INTO waiting VALUES (9, 'm', x'ff')",
+        "UPDATE client SET state = CAST(x'ff' AS TEXT)",
+    ],
+)
+def test_a_damaged_queue_is_set_aside_and_its_window_is_full(server, restart, tmp_path, damage):
+    path = tmp_path / "queue.db"
+    assert record(restart(server.url, 0), 2).flush() == 1
+    if damage in ("zeroed", "cut"):
+        path.write_bytes(bytes(8192) if damage == "zeroed" else path.read_bytes()[:5000])
+    else:
+        with closing(sqlite3.connect(path)) as db, db:
+            db.execute(damage)
+    damaged = path.read_bytes()
+    assert restart(server.url, 0).flush() == 0
+    assert record(restart(server.url, 0), 1).flush() == 0
+    assert restart(server.url, 1).flush() == 1
+    assert times(server) == [[day(0)] * 2, [day(1)]]
+    (aside,) = tmp_path.glob("queue.db.*")
+    assert aside.stat().st_mode & 0o077 == path.stat().st_mode & 0o077 == 0
+    assert damage not in ("zeroed", "cut") or aside.read_bytes() == damaged
 
 
-@pytest.mark.parametrize("row", ["stamped VALUES (1, x'ff')", "waiting VALUES (9, 'm', x'ff')"])
-def test_a_damaged_entry_is_named(server, restart, tmp_path, row):
-    sender = record(restart(server.url, 0), 1)
-    with closing(sqlite3.connect(tmp_path / "queue.db")) as db, db:
-        db.execute(f"INSERT INTO {row}")
-    with pytest.raises(OutputError, match=r"queue\.db"):
+def test_a_locked_or_newer_queue_is_not_damaged(server, restart, tmp_path):
+    sender = record(restart(server.url, 0, timeout=0.05), 1)
+    with closing(sqlite3.connect(tmp_path / "queue.db", isolation_level=None)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(OutputError, match="try again later"):
+            sender.flush()
+        db.execute("""UPDATE client SET state = '{"format_version": 2}'""")
+        db.commit()
+    with pytest.raises(UsageError, match="upgrade"):
         sender.flush()
+    assert not list(tmp_path.glob("queue.db.*"))
+
+
+def test_a_tilde_is_the_home_folder_unless_a_queue_is_already_there(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    config = load_config(write_config(tmp_path))
+    record(Sender(config, "http://127.0.0.1/", "~/q.db"), 1)
+    (tmp_path / "home").rename(tmp_path / "~")
+    record(Sender(config, "http://127.0.0.1/", "~/q.db"), 1)
+    assert not (tmp_path / "home").exists()
+
+
+class Proxy(Handler):
+    def do_POST(self):
+        self.server.seen.append((self.path, self.headers["Proxy-Authorization"]))
+        super().do_POST()
+
+    def do_CONNECT(self):
+        self.server.seen.append((self.path, self.headers["Proxy-Authorization"]))
+        with socket.create_connection(("127.0.0.1", int(self.path.split(":")[1]))) as far:
+            self.send_response(200)
+            self.end_headers()
+            other = {far: self.connection, self.connection: far}
+            while data := (ready := select.select(list(other), [], [], 10)[0][0]).recv(1 << 16):
+                other[ready].sendall(data)
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize("no_proxy", ["", "example.org, 127.0.0.1"])
+def test_the_environments_proxy_is_used(restart, authority, monkeypatch, scheme, no_proxy):
+    certificate = authority.issue_cert("127.0.0.1") if scheme == "https" else None
+    with serving(certificate) as server, serving() as proxy:
+        proxy.RequestHandlerClass, proxy.seen = Proxy, []
+        monkeypatch.setenv(f"{scheme}_proxy", f"http://me:p%40ss@127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("no_proxy", no_proxy)
+        assert record(restart(server.url, 0), 1).flush() == 1
+    target = f"127.0.0.1:{server.server_port}" if certificate else server.url
+    assert proxy.seen == ([] if no_proxy else [(target, "Basic bWU6cEBzcw==")])
+    assert len((server if certificate or no_proxy else proxy).bodies) == 1
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_a_batchs_identity_is_its_id_and_its_reports():
     assert identify(ReportBatch(received=START).SerializeToString()) is None
 
 
-@pytest.mark.parametrize("name", ["b.tfrecord-00000-of-00002", "b.tfrecords", "b.pb.zst"])
+@pytest.mark.parametrize("name", ["b-00000-of-00002", "b.tfrecords", "b.pb.zst"])
 def test_a_file_that_looks_like_reports_is_not_passed_over_in_silence(tmp_path, caplog, name):
     for each in ("a.pb", "COMPLETE", "c.pb.tmp", name):
         (tmp_path / each).write_bytes(BATCH)
