@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from hushtally.base.limits import MAX_BATCH_BYTES
-from hushtally.cli.options import config_argument, say, settings_option
+from hushtally.cli.options import config_argument, load, say, settings_option
 from hushtally.errors import UsageError
 
 
@@ -70,6 +70,7 @@ def collect(
     from hushtally.collect.server import Rules, Sink, serve
 
     origins = Origins(allow_origin)
+    load(config_path, candidates=False)  # prints its warnings, which reloads do not repeat
     config = LiveConfig(Path(config_path), validates=not is_url(target))
     if is_inside(target, config.current.output):
         raise UsageError(

@@ -126,6 +126,8 @@ class _Table:
                 cure = (
                     f"did you mean {near[0]}?" if near else f"the valid keys are {', '.join(known)}"
                 )
+                if self.prefix and key in _TOP_KEYS:
+                    cure = "move it above the first [table], since it belongs to the top level"
                 raise ConfigError(f"{key}: is not a known key; {cure}")
 
     def read(self, key: str, convert: Callable[[Any], T], default: T = _REQUIRED) -> T:
@@ -243,6 +245,11 @@ class _Table:
 
 def _config(top: _Table, candidates: bool) -> Config:
     top.allow_only(_TOP_KEYS)
+    require(
+        "start" in top.entries and "window" in top.entries,
+        "window" if "start" in top.entries else "start",
+        'is missing; add it above the first [table], as in start = 2026-01-31 and window = "1d"',
+    )
     schedule = Windows(
         start=top.time("start"),
         length=top.span("window"),

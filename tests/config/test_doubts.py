@@ -75,6 +75,7 @@ def test_a_usual_setting_draws_no_warning(write, settings):
         ({"top": "lateness = 6"}, "no unit"),
         ({"top": "lateness = 6h"}, "in quotes"),
         ({"top": r'output = "C:\Users"'}, "backslash"),
+        ({"metric": CLOSED + '["a", "b"]\nretention = "9d"'}, "above the first [table]"),
         ({"per": "2 months"}, '"60d"'),
         ({"start": "1701011200000"}, "Unix milliseconds, write 2023-11-26T15:06:40Z"),
         ({"start": "06:00:00"}, "no date"),
