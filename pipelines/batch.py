@@ -11,7 +11,8 @@ from hushtally.config.model import Config
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
-from hushtally.results.publishing import republish
+from hushtally.results.capacity import check_decodable
+from hushtally.results.publishing import Failures
 from hushtally.runners.engines import (
     check_inputs_are_reachable,
     check_reachable,
@@ -41,17 +42,20 @@ def run(
     pipeline = new_pipeline(options)
     check_reachable(config, pipeline.runner)
     check_inputs_are_reachable(request.inputs, pipeline)
+    failures = Failures()
     with Ledger(config) as ledger:
+        check_decodable(config, ledger.metric_names(), decodes_here=is_local(pipeline.runner))
         if request.dry_run:
             ledger.refuse_loosenings()
         else:
             ledger.enroll()
         plan = plan_run(ledger, request)
         if not request.dry_run:
-            republish(ledger, plan.unpublished)
+            failures.republish(ledger, plan.unpublished)
         if request.detach or only_builds(pipeline.options):
             build(pipeline, plan, storage.join(config.rejected, ".census-detached"), sampler)
             run_to_end(pipeline, wait=False)
+            failures.raise_if_any()
             return RunOutcome(ReadCounts(), plan.listing)
         read_counts = ReadCounts()
         if plan.to_read or plan.due.windows:
@@ -61,8 +65,10 @@ def run(
             # The rival's record must stand, or what only this run read would never count as late.
             if not outcome.overtaken:
                 plan.index.save(plan.listing.files, read_counts)
+            failures.finish(ledger, outcome.released)
             log_outcome(plan, outcome)
             apply_retention(ledger, plan.index, plan.listing, plan.now)
+        failures.raise_if_any()
         return outcome
 
 
@@ -92,8 +98,8 @@ def build(
         reports
         | TallyReports(config, due=plan.due, after=counted)
         | release
-        | DecodeTallies(config)
-        | PublishResults(config)
+        | DecodeTallies(config, keep_going=True)
+        | PublishResults(config, keep_going=True)
     )
 
 

@@ -18,6 +18,8 @@ from hushtally.errors import EmptyWindowError, HushtallyError, InputError, Usage
 from hushtally.ingest.completeness import closing_time, with_collectors
 from hushtally.pipelines import batch
 from hushtally.privacy.ledger import Ledger
+from hushtally.results.capacity import check_decodable
+from hushtally.results.publishing import UnpublishedError
 from hushtally.runners.engines import check_reachable, runner_of
 from hushtally.runs.prepare import Request
 
@@ -45,10 +47,12 @@ def follow(
     config = load_config()
     check_reachable(config, runner_of(options))
     with Ledger(config) as ledger:
+        check_decodable(config, ledger.metric_names())
         ledger.enroll()
     _log.info("following %s", ", ".join(request.inputs))
     released, last_failure, watched = None, "", request.inputs
     clock = SteadyClock(min(metric.windows.length for metric in config.metrics.values()))
+    unpublished = False
     while not stopping.is_set():
         pause: float = _POLL_SECONDS
         clock.check()
@@ -62,12 +66,15 @@ def follow(
                 released, last_failure = _closed(config, listing.closed_by), ""
                 watched = [*request.inputs, *listing.collectors]  # some may lie below an input
         except HushtallyError as error:
+            unpublished = isinstance(error, UnpublishedError)
             if isinstance(error, EmptyWindowError) or type(error) is UsageError:
                 raise
             if str(error) != last_failure:
                 _log.error("error (will be retried): %s", error)
             last_failure, pause = str(error), _RETRY_SECONDS
         stopping.wait(pause)
+    if unpublished and last_failure:
+        raise UnpublishedError(last_failure)
 
 
 def _closed(config: Config, closed_by: int) -> list[range]:

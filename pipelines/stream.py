@@ -19,7 +19,8 @@ from hushtally.pipelines.sources import PubSubSource, Source
 from hushtally.privacy.due import Due
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
-from hushtally.results.publishing import published_names, republish, unpublished_releases
+from hushtally.results.capacity import check_decodable
+from hushtally.results.publishing import Failures, published_names, unpublished_releases
 from hushtally.runners import beam_internals, engines, launch
 from hushtally.runs.guards import check_ledger_is_not_behind
 from hushtally.transforms import (
@@ -54,6 +55,7 @@ def stream(
     pipeline = launch.new_pipeline(options)
     engines.check_reachable(config, pipeline.runner)
     with Ledger(config) as ledger:
+        check_decodable(config, ledger.metric_names())
         ledger.enroll()
         config, firsts = ledger.config, _resume(ledger, since)
     starts = [first for name, first in firsts.items() if first in config.metrics[name].windows]
@@ -75,11 +77,14 @@ def stream(
         | ParseReports(config)
         | TallyReports(config, since=firsts, allow_empty=allow_empty, vouched_after=ledger.created)
         | LaplaceRelease(config, sampler=sampler)
-        | DecodeTallies(config)
-        | PublishResults(config)
+        | DecodeTallies(config, keep_going=True)
+        | PublishResults(config, keep_going=True)
     )
     _log.info("streaming the windows from %s on", format_time(min(starts)))
     launch.run_to_end(pipeline, wait=not detach)
+    if not (detach or engines.only_builds(options)):
+        with Ledger(config) as ledger:
+            _republish(ledger).raise_if_any()
 
 
 def _streaming(options: PipelineOptions, source: Source) -> PipelineOptions:
@@ -109,8 +114,16 @@ def _resume(ledger: Ledger, since: int) -> dict[str, int]:
         )
         ended = metric.windows.within(firsts[name], int(time.time()))
         check_ledger_is_not_behind(ledger, name, ended, names)
-        republish(ledger, unpublished_releases(name, ledger.history(name), names))
+    _republish(ledger).log()
     return firsts
+
+
+def _republish(ledger: Ledger) -> Failures:
+    failures = Failures()
+    for name in ledger.config.metrics:
+        names = published_names(ledger.config, name)
+        failures.republish(ledger, unpublished_releases(name, ledger.history(name), names))
+    return failures
 
 
 def _probe_old_windows(

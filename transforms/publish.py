@@ -1,6 +1,7 @@
 """From results to files in `output`."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
@@ -9,7 +10,7 @@ from hushtally.config.model import Config
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.model import Result
-from hushtally.results.publishing import publish
+from hushtally.results.publishing import Failures, publish
 from hushtally.transforms.buffering import BufferingDoFn
 from hushtally.transforms.ledger_retry import (
     BATCH_RETRY_SECONDS,
@@ -21,24 +22,26 @@ from hushtally.transforms.ledger_retry import (
 class PublishResults(beam.PTransform[PCollection[Result], PCollection[Result]]):
     """Keeps each result in the ledger and writes its CSV and JSON files, then passes it on.
 
-    It refuses a result that was decoded from an exact tally.
+    It refuses a result that was decoded from an exact tally. With `keep_going`, a metric whose
+    results cannot be published is logged and passed over, and the job goes on.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, keep_going: bool = False) -> None:
         super().__init__()
-        self._config = config
+        self._config, self._keep_going = config, keep_going
 
     def expand(self, results: PCollection[Result]) -> PCollection[Result]:
         retry_seconds = BATCH_RETRY_SECONDS if results.is_bounded else STREAM_RETRY_SECONDS
         published: PCollection[Result]
-        published = results | beam.ParDo(_Publish(self._config, retry_seconds)).with_output_types(
-            Result
-        )
+        published = results | beam.ParDo(
+            _Publish(self._config, retry_seconds, self._keep_going)
+        ).with_output_types(Result)
         return published
 
 
 class _Publish(BufferingDoFn):
-    def __init__(self, config: Config, retry_seconds: float) -> None:
+    def __init__(self, config: Config, retry_seconds: float, keep_going: bool) -> None:
+        self._keep_going = keep_going
         self._config, self._retry_seconds = config, retry_seconds
 
     def reset(self) -> None:
@@ -53,9 +56,15 @@ class _Publish(BufferingDoFn):
         return len(self._results) >= 200 or self._rows >= 50_000
 
     def flush(self) -> Iterator[Result]:
-        retry_if_unavailable(self._retry_seconds, self._publish, self._results)
-        yield from self._results
+        yield from retry_if_unavailable(self._retry_seconds, self._publish, self._results)
 
-    def _publish(self, results: list[Result]) -> None:
+    def _publish(self, results: list[Result]) -> list[Result]:
+        failures, published = Failures(), []
         with Ledger(self._config) as ledger:
-            publish(ledger, results)
+            for metric in dict.fromkeys(each.metric for each in results):
+                own = [each for each in results if each.metric == metric]
+                with failures.of(metric) if self._keep_going else nullcontext():
+                    publish(ledger, own)
+                    published += own
+        failures.log()
+        return published

@@ -15,6 +15,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
 from hushtally.privacy.release import Draft, Release, charge_order, draft
 from hushtally.privacy.tally import Tally
+from hushtally.results.capacity import check_decodable
 from hushtally.runners.beam_internals import transforms_before
 from hushtally.runners.engines import check_reachable
 from hushtally.transforms.buffering import count
@@ -53,6 +54,7 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
         if revision < 0:
             raise UsageError(f"revision is {revision}; it counts up from 0")
         with Ledger(config) as ledger:
+            check_decodable(config, ledger.metric_names())
             ledger.enroll()
         self._config, self._revision, self._sampler = ledger.config, revision, sampler
         self._retry_withheld, self._read_at = retry_withheld, read_at or time.time()

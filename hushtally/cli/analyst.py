@@ -151,6 +151,9 @@ def budget(config_path: str, apply: bool, form: str) -> None:
     with Ledger(load(config_path)) as ledger:
         changes = ledger.loosenings
         if apply:
+            from hushtally.results.capacity import check_decodable
+
+            check_decodable(ledger.config, ledger.metric_names())
             ledger.enroll(apply=True)
         for change in changes:
             say(f"applied: {change}" if apply else f"waiting for --apply: {change}")

@@ -72,6 +72,7 @@ def init(config_path: str, reports: int | None) -> None:
     from hushtally import storage
     from hushtally.planning.forecast import ASSUMED_REPORTS, expected_errors, noise_warning
     from hushtally.privacy.ledger import Ledger
+    from hushtally.results.capacity import check_decodable
     from hushtally.results.render import table
 
     if not storage.exists(config_path):
@@ -83,8 +84,11 @@ def init(config_path: str, reports: int | None) -> None:
     _refuse_to_fix_a_misread_start(config_path)
     config = load(config_path)
     _refuse_to_replace_a_lost_ledger(config)
+    if not Ledger.exists(config):
+        check_decodable(config, held=())
     created = Ledger.create(config)
     with Ledger(config) as ledger:
+        check_decodable(config, ledger.metric_names())
         ledger.enroll()
     say(
         f"created the ledger at {config.ledger}"

@@ -1,12 +1,17 @@
 """The estimator of dBitFlip."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators import plausibility
+from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
+from hushtally.estimators.plausibility import Sum, is_outside
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 
 
@@ -44,6 +49,19 @@ class DBitFlipEstimator(Estimator[DBitFlip]):
             skew=profile.skew,
             complete=True,
         )
+
+    def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
+        flipped, d = 1 / (self.mechanism.odds + 1), self.mechanism.d
+        yield from plausibility.implausible_answers(cells, (flipped, 1 - flipped), noise)
+        ones = Sum(amount=cells[:, 1].sum(), squares=len(cells))
+        sent = Sum(amount=cells.sum(), squares=cells.size)
+        if is_outside(ones, sent, (flipped, flipped + (1 - 2 * flipped) / d), noise):
+            yield plausibility.WRONG_BIT_COUNT
+        sizes = Sum(amount=cells.sum(axis=1), squares=2)
+        yield from plausibility.uneven_groups(sizes, "buckets' samples", noise)
+
+    def decoding_cost(self) -> DecodingCost:
+        return replace(super().decoding_cost(), cure="lower `buckets`")
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         odds, scale = self.mechanism.odds, self.mechanism.buckets / self.mechanism.d

@@ -35,6 +35,11 @@ class TallyNoise:
         """For a tally that carries one draw of this release noise."""
         return cls(noise.variance, noise.variance, repeats)
 
+    @property
+    def fresh(self) -> "TallyNoise":
+        """The same for a mechanism that remembers no noise, whose reports are independent."""
+        return replace(self, repeats=1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ErrorProfile:

@@ -1,8 +1,15 @@
 """The estimator of Apple's Hadamard count mean sketch."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators import plausibility
+from hushtally.estimators.estimate import Estimate, TallyNoise
+from hushtally.estimators.parts.hashed import sums_at
+from hushtally.estimators.plausibility import Sum, is_outside
 from hushtally.estimators.sketch import SketchEstimator
 from hushtally.mechanisms.hadamard_sketch import is_plus
 
@@ -17,6 +24,25 @@ class HadamardSketchEstimator(SketchEstimator):
     @property
     def holder_variance(self) -> float:
         return -1
+
+    def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
+        sketch, reports = self.mechanism, Sum(amount=cells[-1])
+        truth = 1 / (1 + math.exp(-sketch.local_epsilon))
+        if sketch.tallies_candidates:
+            support = plausibility.ones_of(cells[:-1], cells[-1])
+            if is_outside(support, reports, (1 / 2, truth), noise.fresh):
+                yield plausibility.ONE_ANSWER
+            return
+        # A cell is no larger than the number of its reports that have the commoner sign.
+        fullest = Sum(amount=float(abs(plausibility.extremes(cells[:-1])).max()))
+        if is_outside(fullest, reports, (0, truth / sketch.cells_read), noise.fresh):
+            yield plausibility.ONE_ANSWER
+        if estimate.raw.max(initial=0) > max(estimate.total, 0):
+            largest = sketch.candidate_keys[[estimate.raw.argmax()]]
+            signs = sums_at(self.to_signs(cells)[0], largest)
+            support = plausibility.ones_of(signs, cells[-1], sketch.cells_read)
+            if is_outside(support, reports, (0, truth), noise.fresh):
+                yield plausibility.TOO_MUCH_SUPPORT
 
     def to_signs(self, cells: Floats) -> tuple[Floats, float]:
         # A Hadamard matrix is the Kronecker product of two small ones.

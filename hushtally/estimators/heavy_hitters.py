@@ -9,14 +9,17 @@ from functools import cache
 import numpy as np
 
 from hushtally.base.arrays import Floats
-from hushtally.base.hashing import buckets_of, keys_of
+from hushtally.base.hashing import keys_of
+from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator, halvings
+from hushtally.estimators.parts.hashed import reading_seconds, sums_at
 from hushtally.estimators.parts.hashed_response import HashedCounts
 from hushtally.mechanisms.heavy_hitters import CUT_PAD, WHOLE_PAD, HeavyHitters
 
 # It makes a cut string longer than `max_length`, so that no whole one can look the same.
 CUT_MARK = "…[cut]"
+_MOST_QUIET_LEVELS = 16  # the search ends after so many in a row where no prefix stands out
 _FALSE_STRING_RATE = 0.02  # the chance of publishing any string that nobody holds
 
 
@@ -26,6 +29,11 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
     @property
     def _hashed(self) -> HashedCounts:
         return HashedCounts(self.mechanism.response)
+
+    @property
+    def _width(self) -> int:
+        """How many prefixes the search keeps at each level."""
+        return min(max(math.ceil(1.5 / self.mechanism.threshold), 32), 1000)
 
     def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         from hushtally.estimators.tails import p_values  # SciPy is slow to import
@@ -57,17 +65,21 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
         An ended string is counted on the levels past its end, which had no part in choosing it.
         """
         levels, cohorts = self.mechanism.max_length, self.mechanism.cohorts
-        width = min(max(math.ceil(1.5 / self.mechanism.threshold), 32), 1000)
+        quiet = 0
         ended, growing = self._endings([b""]), _next_bytes(b"")
         for level in range(levels):
             ended += self._endings(growing)
-            if level == levels - 1:
+            if level == levels - 1 or quiet == _MOST_QUIET_LEVELS:
                 break
             longer = [each + byte for each in growing for byte in _next_bytes(_unfinished(each))]
             # Ended strings are read too, so that the large ones among them are taken out.
             keys = keys_of([*longer, *(each[: level + 2] for each in ended)])
-            counts, _ = self._hashed.read(cells[level], keys, noise.variance, level * cohorts)
-            best = np.argsort(-counts[: len(longer)], kind="stable")[:width]
+            counts, local = self._hashed.read(cells[level], keys, noise.variance, level * cohorts)
+            error = math.sqrt(local + self._hashed.variances(0, noise.variance)[1])
+            # The largest of n normal errors is about sqrt(2 ln n) standard errors.
+            by_chance = (math.sqrt(2 * math.log(len(longer))) + 0.5) * error + self._hashed.skew * 4
+            quiet = 0 if counts[: len(longer)].max() > by_chance else quiet + 1
+            best = np.argsort(-counts[: len(longer)], kind="stable")[: self._width]
             growing = [longer[each] for each in best.tolist()]
         return ended
 
@@ -92,11 +104,7 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
             keys, key_of = np.unique(prefixes, return_inverse=True)
             counts, local = hashed.read(cells[level], keys, noise.variance, level * cohorts)
             # Cells that a large value shares are noisier than the rest, as much as they are fuller.
-            rows = np.arange(cohorts)[:, None]
-            read = cells[level][
-                rows, buckets_of(keys, rows + level * cohorts, hashed.response.buckets)
-            ]
-            own = read.sum(axis=0) * hashed.largest_weight**2
+            own = sums_at(cells[level], keys, level * cohorts) * hashed.largest_weight**2
             usable = first_level <= level
             sums += usable * counts[key_of]
             absent += usable * local
@@ -117,6 +125,27 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
             release_variance=hashed.variances(0, noise.variance)[1] * levels / share,
             largest_weight=hashed.largest_weight / share,
             skew=hashed.skew * levels,
+        )
+
+    def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
+        return self._hashed.anomalies(cells.reshape(-1, cells.shape[-1]), noise)
+
+    def decoding_cost(self) -> DecodingCost:
+        """The cost when strings of the full length keep the search going to the last level."""
+        levels, cohorts, buckets = self.mechanism.shape
+        longer, ended = self._width * len(_next_bytes(b"")), self._width * (levels + 4)
+        rows = min(math.ceil(2 / self.mechanism.threshold), ended)
+
+        def reading(keys: int) -> float:
+            return levels * (reading_seconds(cohorts, buckets, keys) + 2e-6 * keys)
+
+        return DecodingCost(
+            memory=24 * levels * cohorts * buckets + (longer + 4 * ended) * (200 + 2 * levels),
+            seconds=reading(longer + ended // 2) + reading(ended),
+            part_seconds=reading(rows),
+            rows=rows,
+            value_bytes=rows * levels,
+            cure="raise `threshold`, or lower `max_length` or `cohorts`",
         )
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.mechanisms.interface import Mechanism
 
@@ -44,6 +45,24 @@ class Estimator(ABC, Generic[AnyMechanism]):
     def mean_up_to(self) -> float | None:
         """The top of the range if the result is a mean, and None if it is counts."""
         return None
+
+    def decoding_cost(self) -> DecodingCost:
+        """The most that `estimate` takes. By default it makes a few passes over the cells."""
+        cells, listed = math.prod(self.mechanism.shape), self.listed
+        return DecodingCost(
+            memory=24 * cells + 1000 * len(listed),  # a learned prior has a table for each value
+            seconds=5e-8 * cells,
+            rows=max(len(listed), 1),
+            value_bytes=len("".join(listed).encode()),
+            cure="list fewer `values`",
+        )
+
+    def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
+        """Each sign that honest clients cannot have sent this tally, which gave this estimate.
+
+        Build the tests from plausibility.py, which keeps false alarms below one in a million.
+        """
+        return iter(())
 
     def error_profile(self, repeats: int) -> ErrorProfile:
         """Refines the forecast of `plan`, for clients that each send `repeats` reports.

@@ -1,12 +1,17 @@
 """The estimator of optimized local hashing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hushtally.base.arrays import Floats
 from hushtally.base.hashing import keys_of
+from hushtally.estimators import plausibility
+from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator, halvings
+from hushtally.estimators.parts.hashed import reading_seconds, sums_at
 from hushtally.estimators.parts.hashed_response import HashedCounts
+from hushtally.estimators.plausibility import Sum, is_outside
 from hushtally.mechanisms.local_hashing import LocalHashing
 
 
@@ -30,6 +35,24 @@ class LocalHashingEstimator(Estimator[LocalHashing]):
             largest_weight=hashed.largest_weight,
             skew=hashed.skew,
         ).with_the_rest_unlisted(noise.variance * cells.size)
+
+    def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
+        yield from self._hashed.anomalies(cells, noise)
+        if estimate.raw.max(initial=0) > max(estimate.total, 0):
+            largest = keys_of([estimate.values[int(estimate.raw.argmax())]])
+            support = Sum(amount=sums_at(cells, largest), squares=len(cells))
+            reports = Sum(amount=estimate.total, squares=cells.size)
+            truth = self.mechanism.response.bucket_response.truth
+            if is_outside(support, reports, (0, truth), noise.fresh):
+                yield plausibility.TOO_MUCH_SUPPORT
+
+    def decoding_cost(self) -> DecodingCost:
+        cohorts, buckets = self.mechanism.shape
+        return replace(
+            super().decoding_cost(),
+            seconds=reading_seconds(cohorts, buckets, len(self.listed)),
+            cure="list fewer `candidates`, or lower `cohorts` or `local_epsilon`",
+        )
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         return self._hashed.variances(reports, cell_variance)

@@ -1,8 +1,13 @@
 """The estimator of 1BitMean."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators import plausibility
+from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.mechanisms.one_bit_mean import OneBitMean
@@ -35,6 +40,13 @@ class OneBitMeanEstimator(Estimator[OneBitMean]):
             largest_weight=max(rate, 1 - rate) / gap,
             mean_up_to=self.mechanism.maximum,
         )
+
+    def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
+        lowest = self.mechanism.lowest_rate
+        return plausibility.implausible_answers(cells, (lowest, 1 - lowest), noise)
+
+    def decoding_cost(self) -> DecodingCost:
+        return replace(super().decoding_cost(), cure="split them between several metrics")
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         """The variances when the mean is in the middle of the range, where they are largest."""

@@ -1,8 +1,10 @@
 """The estimator of randomized response."""
 
 import math
+from collections.abc import Iterator
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators import plausibility
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.mechanisms.randomized_response import RandomizedResponse
@@ -28,6 +30,10 @@ class RandomizedResponseEstimator(Estimator[RandomizedResponse]):
             skew=profile.skew,
             complete=True,
         )
+
+    def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
+        rates = self.mechanism.response.other, self.mechanism.response.truth
+        return plausibility.implausible_answers(cells, rates, noise.fresh)
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         p, q = self.mechanism.response.truth, self.mechanism.response.other

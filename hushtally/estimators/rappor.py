@@ -1,8 +1,11 @@
 """The estimator of RAPPOR."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators import plausibility
+from hushtally.estimators.cost import MOST_CACHED_COUNTS, DecodingCost, most_rounds
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.parts.bit_counts import BitCounts
@@ -29,6 +32,36 @@ class RapporEstimator(Estimator[Rappor]):
             cells,
             noise,
             rappor.decoder,
+        )
+
+    def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
+        rappor = self.mechanism
+        return plausibility.implausible_bits(cells, rappor.rates, rappor.hashes, "cohorts", noise)
+
+    def decoding_cost(self) -> DecodingCost:
+        rappor, cost = self.mechanism, super().decoding_cost()
+        if rappor.values:
+            return cost
+        counts, equations = len(rappor.candidates) + 1, rappor.bits * rappor.cohorts
+        per_count = rappor.cohorts * rappor.hashes
+        side, entries = min(counts, equations), counts * per_count + equations
+        rounds = 3 if rappor.decoder == "least_squares" else most_rounds(side) + 2
+        products = side * entries  # of the sparse design with a dense matrix
+        if counts > equations:
+            each_round, matrices = 3e-8 * entries * per_count + 2e-5 * counts, 1.0
+        elif counts > MOST_CACHED_COUNTS:
+            each_round, matrices = 2 * (3e-9 * products + 2e-8 * counts * equations), 1.0
+        else:
+            each_round, matrices = 0, 2.0
+        each_round += 5e-11 * side**3 + 5e-8 * side**2 + 1e-5 * counts
+        once = 3e-6 * entries + 9e-9 * products + 8e-8 * counts * equations + 3e-4 * counts
+        # The Bloom filters' temporary copies are freed before the matrix is made.
+        filters = max(110 * entries, 60 * entries + 8 * matrices * side**2)
+        return replace(
+            cost,
+            memory=filters + 80 * equations + 5000 * counts + min(64 * counts * equations, 2e8),
+            seconds=0.05 + once + rounds * each_round,
+            cure="list fewer `candidates`, or lower `cohorts`, `bits` or `hashes`",
         )
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:

@@ -3,13 +3,15 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
-from hushtally.estimators.parts.hashed import read_table
+from hushtally.estimators.parts.hashed import read_table, reading_seconds
 from hushtally.mechanisms.sketch import Sketch
 
 
@@ -61,6 +63,17 @@ class SketchEstimator(Estimator[Sketch]):
             largest_weight=weight,
             skew=2 * sketch.weights.count_weight,
         ).with_the_rest_unlisted(noise.variance * shared)
+
+    def decoding_cost(self) -> DecodingCost:
+        sketch, cost = self.mechanism, super().decoding_cost()
+        if sketch.tallies_candidates:
+            return replace(cost, cure="list fewer `candidates`")
+        reading = reading_seconds(sketch.rows, sketch.columns, len(sketch.candidates))
+        return replace(
+            cost,
+            seconds=cost.seconds * 4 + reading,  # a Hadamard transform may come first
+            cure="list fewer `candidates`, or lower `rows` or `columns`",
+        )
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         sketch = self.mechanism

@@ -1,6 +1,9 @@
 """The estimator of optimized unary encoding."""
 
+from collections.abc import Iterator
+
 from hushtally.base.arrays import Floats
+from hushtally.estimators import plausibility
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.parts.bit_counts import BitCounts
@@ -16,6 +19,9 @@ class UnaryEncodingEstimator(Estimator[UnaryEncoding]):
 
     def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         return self._bits.estimate_each_bit(self.mechanism.values, cells[0], noise)
+
+    def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
+        return plausibility.implausible_bits(cells, self.mechanism.rates, 1, "rows", noise.fresh)
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         return self._bits.bit_variances(reports, cell_variance)

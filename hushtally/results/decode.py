@@ -21,6 +21,7 @@ from hushtally.privacy.tally import Tally
 from hushtally.results.model import Guarantee, MeanRow, Result, Row, Unlisted
 
 _PLACES = 6
+_SIGNS_SHOWN = 5
 _ENOUGH_TO_LEARN_FROM = 20  # values
 
 
@@ -60,6 +61,15 @@ def decode_cells(
         for part, each in zip(cells, noises, strict=True)
         if segments
     ]
+    pooled = replace(noise, repeats=max(each.repeats for each in noises))
+    # A flood in a small segment can hide in the sum.
+    signs = [*estimator.anomalies(cells.sum(axis=0, dtype=np.float64), pooled, whole)] or [
+        f"in segment {segment!r}, {sign}"
+        for segment, part, each, estimate in zip(segments, cells, noises, parts, strict=False)
+        for sign in estimator.anomalies(part.astype(np.float64), each, estimate)
+    ]
+    if signs:
+        header = replace(header, warnings=(*header.warnings, _dishonesty_warning(signs)))
     if whole.mean_up_to is not None:
         sources = zip(("", *segments), (whole, *parts), (noise, *noises), strict=False)
         means = tuple(_mean_row(header, whole.mean_up_to, *each) for each in sources)
@@ -81,6 +91,14 @@ def decode_cells(
         fit=whole.fit,
         warnings=header.warnings + whole.warnings,
         estimates=(*_rows(header, "", whole, noise, counts, total), *segment_rows),
+    )
+
+
+def _dishonesty_warning(signs: Sequence[str]) -> str:
+    shown = "; ".join(list(dict.fromkeys(signs))[:_SIGNS_SHOWN])
+    return (
+        f"these reports cannot all come from honest clients: {shown}. Do not trust the estimates. "
+        "Look for forged reports, or for clients with a bug or with other parameters"
     )
 
 

@@ -1,15 +1,81 @@
 """Writes results to `output`, always from the bytes that the ledger keeps."""
 
+import logging
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 from hushtally import storage
 from hushtally.base.json_text import to_json
 from hushtally.base.times import compact_time, parse_time
 from hushtally.config.model import Config
+from hushtally.errors import HushtallyError, LedgerUnavailableError, OutputError
 from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
 from hushtally.results.documents import keep_documents, mark_published, read_documents, superseded
 from hushtally.results.model import Result, result_from_json
 from hushtally.results.render import results_csv
+
+_log = logging.getLogger(__name__)
+
+
+class UnpublishedError(OutputError):
+    """Some metrics' releases are in the ledger but not in `output`. All else was done."""
+
+
+class Failures:
+    """Keeps one metric's failure to decode or publish from stopping the others.
+
+    The release stays in the ledger, charged once, and a later run publishes it.
+    """
+
+    def __init__(self) -> None:
+        self._causes: dict[str, str] = {}
+
+    @contextmanager
+    def of(self, metric: str) -> Iterator[None]:
+        """Notes an error instead of raising it. A ledger outage concerns all, and is raised."""
+        try:
+            yield
+        except LedgerUnavailableError:
+            raise
+        except HushtallyError as error:
+            self._causes.setdefault(metric, str(error))
+        except MemoryError:
+            self._causes.setdefault(metric, "there is not enough memory (see docs/limits.md)")
+        except Exception as error:
+            _log.debug("%s failed", metric, exc_info=True)
+            self._causes.setdefault(metric, f"{error!r}, which is a bug; please report it")
+
+    def republish(self, ledger: Ledger, keys: Sequence[ReleaseKey]) -> None:
+        """Publishes each of these releases that can be published."""
+        for key in keys:
+            with self.of(key[0]):
+                republish(ledger, [key])
+
+    def finish(self, ledger: Ledger, released: Collection[tuple[str, int]]) -> None:
+        """Tries once more to publish these windows, where a worker could not."""
+        windows = set(released)
+        since = min((window for _, window in windows), default=0)
+        left = [
+            (metric, entry.window, entry.revision)
+            for metric in sorted({metric for metric, _ in windows})
+            for entry in ledger.history(metric, since)
+            if (metric, entry.window) in windows and not (entry.published or entry.withheld)
+        ]
+        self.republish(ledger, left)
+
+    def log(self) -> None:
+        """Logs the failures, for a job that goes on."""
+        for metric, cause in self._causes.items():
+            _log.error("could not publish %s: %s", metric, cause)
+
+    def raise_if_any(self) -> None:
+        """Raises an UnpublishedError that names each metric that failed."""
+        if self._causes:
+            causes = (f"could not publish {name}: {why}" for name, why in self._causes.items())
+            raise UnpublishedError(
+                f"{'; '.join(causes)}. No other metric is affected. The releases are kept in the "
+                "ledger: fix the cause, and the next run publishes them without a second charge"
+            )
 
 
 def output_files(output: str, key: ReleaseKey, document: bytes) -> dict[str, bytes]:
@@ -44,7 +110,8 @@ def publish(ledger: Ledger, results: Sequence[Result]) -> None:
         (result.metric, parse_time(result.window_start), result.revision): to_json(result)
         for result in results
     }
-    _write(ledger, keep_documents(ledger, documents))
+    documents = keep_documents(ledger, documents)  # frees the first copy before the CSV is made
+    _write(ledger, documents)
 
 
 def republish(ledger: Ledger, keys: Sequence[ReleaseKey]) -> None:
@@ -58,8 +125,8 @@ def stored_documents(ledger: Ledger, keys: Sequence[ReleaseKey]) -> Iterator[byt
         if document is None:
             from hushtally.results.decode import decode
 
-            result = decode(ledger.config.metrics[key[0]], ledger.release(key))
-            document = keep_documents(ledger, {key: to_json(result)})[key]
+            document = to_json(decode(ledger.config.metrics[key[0]], ledger.release(key)))
+            document = keep_documents(ledger, {key: document})[key]
         yield document
 
 

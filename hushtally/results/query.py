@@ -10,6 +10,7 @@ from hushtally.errors import UsageError
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.ledger import ReleaseKey
+from hushtally.results.capacity import check_metric
 from hushtally.results.model import Result, result_from_json
 from hushtally.results.publishing import stored_documents
 
@@ -30,6 +31,8 @@ def selected_results(
     settings = ledger.config.metric(metric)
     if candidates is not None:
         settings = with_candidates(settings, candidates)
+    if span is not None or candidates is not None:
+        check_metric(settings, is_held=True, decodes_here=True)
     if span is not None:
         from hushtally.results.rollup import rolled_up
 

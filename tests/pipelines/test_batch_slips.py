@@ -7,7 +7,7 @@ import pytest
 
 from hushtally import storage
 from hushtally.config.load import load_config
-from hushtally.errors import InputError, LedgerError, OutputError
+from hushtally.errors import InputError, LedgerError, LedgerUnavailableError
 from hushtally.ingest.input_files import list_inputs
 from hushtally.pipelines import batch
 from hushtally.privacy.ledger import Ledger
@@ -140,11 +140,11 @@ def test_a_writer_that_died_over_a_later_revision_is_undone(tmp_path, monkeypatc
             publish(ledger, [decode(metric, charge(ledger, 0, fill=9, revision=1))])
         revised.update(site.output())
         write(path, content)
-        raise OutputError("killed")
+        raise LedgerUnavailableError("killed")  # the one error that ends the whole run
 
     revised, metric = {}, site.config.metrics["crashed"]
     monkeypatch.setattr(storage, "write", let_a_revision_go_first_then_die)
-    with pytest.raises(OutputError):
+    with pytest.raises(LedgerUnavailableError):
         site.run(1)
     assert site.output() != revised
     site.run(1)

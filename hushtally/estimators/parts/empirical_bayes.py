@@ -7,6 +7,7 @@ Knowing that most counts are small or zero lets it solve for more counts than th
 import numpy as np
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators.cost import most_rounds
 from hushtally.estimators.estimate import Fit
 from hushtally.estimators.parts.equations import Equations, MarginalEstimates, Solution
 from hushtally.estimators.parts.least_squares import (
@@ -19,8 +20,6 @@ from hushtally.estimators.parts.mixture import Mixture
 
 _DAMPING = 0.7  # how far each round moves
 _SETTLED = 0.02  # standard errors
-# The rounds depend on sizes alone, never on the clock, so that a tally always decodes the same.
-_FEWEST_ROUNDS, _MOST_ROUNDS, _WORK = 5, 25, 4e11
 
 
 def empirical_bayes(equations: Equations) -> tuple[Solution, Fit | None, Floats]:
@@ -41,7 +40,7 @@ def _propagate(equations: Equations) -> tuple[Solution, Fit, Floats]:
     # Counts far below the noise cannot be told from zero, but many of them can add up.
     smallest = float(np.sqrt(np.median(marginals.variance[:-1]))) / 4
     mixture = Mixture(min(smallest, equations.scale / 4), equations.scale)
-    rounds = int(np.clip(_WORK / min(equations.design.shape) ** 3, _FEWEST_ROUNDS, _MOST_ROUNDS))
+    rounds = most_rounds(min(equations.design.shape))
     moved = np.inf
     for number in range(rounds):
         seen, variance = marginals.raw[:-1], marginals.variance[:-1] * dispersion
@@ -57,6 +56,7 @@ def _propagate(equations: Equations) -> tuple[Solution, Fit, Floats]:
         mean = np.append(target + prior[:-1] * (target - seen) / variance, mean[-1])
         dispersion = dispersion_of(fit_of(equations, marginals))
         is_last = number == rounds - 1 or moved < _SETTLED
+        del marginals  # frees its matrix before the next one is made
         marginals = MarginalEstimates(equations, mean, prior / dispersion, rough=not is_last)
         if is_last:
             break

@@ -1,6 +1,6 @@
 """Noisy linear equations in counts, and what they say of each count given priors on the others."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators.cost import MOST_CACHED_COUNTS
 
 _CELLS_PER_PIECE = 1 << 22
 _ROUGH_FROM = 2048  # equations
@@ -74,12 +75,19 @@ class Equations:
         step = max(_CELLS_PER_PIECE // rows, 1)
         return (slice(first, first + step) for first in range(0, unknowns, step))
 
+    def precision_rows(self) -> Iterable[tuple[slice, Floats]]:
+        """The counts' precision matrix in pieces. A large one is computed again for each use."""
+        if self.design.shape[1] > MOST_CACHED_COUNTS:
+            return self._compute_precision()
+        return self._cached_precision
+
     @cached_property
-    def precision(self) -> Floats:
-        design = self.design
-        return np.vstack(
-            [self.weigh(design[:, each].T.toarray()) @ design for each in self.pieces()]
-        )
+    def _cached_precision(self) -> list[tuple[slice, Floats]]:
+        return list(self._compute_precision())
+
+    def _compute_precision(self) -> Iterator[tuple[slice, Floats]]:
+        for piece in self.pieces():
+            yield piece, self.weigh(self.design[:, piece].T.toarray()) @ self.design
 
     def chi_square(self, counts: Floats) -> float:
         """The squared residual of these counts, weighted by the noise."""
@@ -115,15 +123,19 @@ class MarginalEstimates:
         self._by_count = design.shape[1] <= design.shape[0]
         if self._by_count:
             root = np.sqrt(prior)
-            scaled = equations.precision * np.outer(root, root)
-            self._inverse = _invert(scaled + np.eye(len(prior)))
-            self._information = (self._inverse * scaled).sum(axis=1) / prior
+            self._inverse = _invert(self._scaled_precision)
+            self._information = np.concatenate(
+                [
+                    (self._inverse[piece] * rows) @ root / root[piece]
+                    for piece, rows in equations.precision_rows()
+                ]
+            )
             pull = (
                 self._inverse @ (root * (equations.weigh(self._residual[None])[0] @ design)) / root
             )
             kept = np.diag(self._inverse)
         else:
-            self._inverse = _invert(self._covariance(), rough and design.shape[0] > _ROUGH_FROM)
+            self._inverse = _invert(self._covariance, rough and design.shape[0] > _ROUGH_FROM)
             self._information = _quadratic_forms(design, self._inverse)
             pull = (self._inverse @ self._residual.astype(self._inverse.dtype)) @ design
             kept = 1 - prior * self._information
@@ -133,11 +145,24 @@ class MarginalEstimates:
         self.posterior_mean: Floats = mean + prior * pull
         self.parameters = float((1 - kept).sum())  # how many the fit has used up
 
-    def _covariance(self) -> Floats:
+    def _scaled_precision(self, kind: type) -> Floats:
+        root = np.sqrt(self._prior)
+        matrix: Floats = np.empty((len(root), len(root)), kind)
+        for piece, rows in self._equations.precision_rows():
+            matrix[piece] = rows * np.outer(root[piece], root)
+        matrix[np.diag_indices(len(root))] += 1
+        return matrix
+
+    def _covariance(self, kind: type) -> Floats:
         equations, size = self._equations, self._equations.block_size
         listed, last = equations.design[:, :-1], equations.design[:, [-1]].toarray()
-        covariance: Floats = self._prior[-1] * last * last.T
-        covariance += (listed @ sparse.diags_array(self._prior[:-1]) @ listed.T).toarray()
+        scaled = sparse.csr_array(listed @ sparse.diags_array(self._prior[:-1]))
+        covariance: Floats = np.empty((len(last), len(last)), kind)
+        step = max(_CELLS_PER_PIECE // len(last), 1)
+        for first in range(0, len(last), step):
+            rows = slice(first, first + step)
+            shared = self._prior[-1] * last[rows] * last.T
+            covariance[rows] = shared + (scaled[rows] @ listed.T).toarray()
         for block, variance in enumerate(equations.own_variance):
             rows = slice(block * size, (block + 1) * size)
             covariance[rows, rows] += variance * np.eye(size) + equations.shared_variance
@@ -176,12 +201,14 @@ class MarginalEstimates:
         return Solution(self.raw, *map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _invert(positive_definite: Floats, rough: bool = False) -> Floats:
-    matrix = positive_definite.astype(np.float32 if rough else np.float64)
+def _invert(build: Callable[[type], Floats], rough: bool = False) -> Floats:
+    """Inverts in place the positive definite matrix that `build` makes in a given precision."""
+    matrix = build(np.float32 if rough else np.float64)
     factorize, invert = linalg.get_lapack_funcs(("potrf", "potri"), (matrix,))
     factor, failed = factorize(matrix.T, lower=True, overwrite_a=True)
     if failed:  # rounding, when priors and noise differ by many orders of magnitude
-        return _invert(positive_definite) if rough else np.asarray(linalg.pinvh(positive_definite))
+        del matrix, factor
+        return _invert(build) if rough else np.asarray(linalg.pinvh(build(np.float64)))
     upper: Floats = invert(factor, lower=True, overwrite_c=True)[0].T
     for first in range(0, len(upper), 256):  # in strips, to stay in the cache
         strip = slice(first, first + 256)
@@ -195,5 +222,9 @@ def _quadratic_forms(design: sparse.csc_array, matrix: Floats) -> Floats:
     forms, flat = np.empty(design.shape[1]), matrix.reshape(-1)
     for column, (first, last) in enumerate(pairwise(design.indptr)):
         rows, weights = design.indices[first:last], design.data[first:last]
-        forms[column] = weights @ flat.take(rows[:, None] * len(matrix) + rows) @ weights
+        if len(rows) ** 2 > _CELLS_PER_PIECE:  # picking its cells would copy much of the matrix
+            dense = design[:, [column]].toarray()[:, 0]
+            forms[column] = weights @ np.array([matrix[row] @ dense for row in rows])
+        else:
+            forms[column] = weights @ flat.take(rows[:, None] * len(matrix) + rows) @ weights
     return forms

@@ -21,6 +21,23 @@ def most_fitted_values(freedom: int) -> int:
     return min(_MOST_FITTED, freedom // 8)
 
 
+def reading_seconds(rows: int, columns: int, keys: int) -> float:
+    """The most CPU time that `read_table` takes, when every pass and every step is needed."""
+    fitted, steps = min(most_fitted_values(rows * (columns - 1)), keys), MOST_PASSES * _MOST_STEPS
+    hashes = rows * ((MOST_PASSES + 1) * keys + 3 * steps * fitted)
+    return 1e-8 * hashes + 2e-9 * steps * rows * columns + 1e-6 * keys
+
+
+def sums_at(table: Floats, keys: Keys, first_hash: int = 0) -> Floats:
+    """For each key, the plain sum of the cells that it hashes to."""
+    rows, step = np.arange(len(table))[:, None], max(_CELLS_PER_STEP // len(table), 1)
+    sums = np.zeros(len(keys))
+    for first in range(0, len(keys), step):
+        columns = buckets_of(keys[first : first + step], rows + first_hash, table.shape[1])
+        sums[first : first + step] = table[rows, columns].sum(axis=0)
+    return sums
+
+
 def read_table(
     table: Floats, keys: Keys, variance: float, first_hash: int = 0
 ) -> tuple[Floats, float]:

@@ -47,6 +47,7 @@ def _ridge(equations: Equations, mean: Floats) -> Solution:
     """
     large = np.zeros(len(mean), np.bool_)
     for _ in range(_ROUNDS):
+        marginals = None  # frees its matrix before the next one is made
         prior = spread_of_counts(equations, mean) + np.where(large, mean**2, 0)
         marginals = MarginalEstimates(equations, mean, prior)
         large = marginals.raw > _LARGE_COUNT_THRESHOLD * np.sqrt(marginals.variance)
@@ -54,6 +55,7 @@ def _ridge(equations: Equations, mean: Floats) -> Solution:
             break
         rest = max(equations.total - marginals.raw[large].sum(), 0) / max((~large).sum(), 1)
         mean = np.where(large, marginals.raw, rest)
+    assert marginals
     return marginals.solution()
 
 

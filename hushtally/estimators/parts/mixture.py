@@ -7,7 +7,12 @@ from hushtally.base.arrays import Floats
 
 _STEP = 1.25  # between the centres of neighbouring bumps
 _WIDTH = 0.15  # of a bump, relative to its centre, so that neighbours overlap
+_VALUES_PER_STEP = 4096
 _PSEUDO_COUNT = 3.0  # spread over all bumps, so that a few values do not fix the prior
+
+
+def _steps(values: int) -> list[slice]:
+    return [slice(first, first + _VALUES_PER_STEP) for first in range(0, values, _VALUES_PER_STEP)]
 
 
 class Mixture:
@@ -28,7 +33,9 @@ class Mixture:
 
     def learn(self, seen: Floats, variance: Floats, steps: int) -> None:
         """Expectation maximization, given a noisy view of each count."""
-        likelihoods = self._likelihoods(seen, variance)
+        likelihoods = np.empty((len(seen), len(self._centres)))
+        for step in _steps(len(seen)):
+            likelihoods[step] = self._likelihoods(seen[step], variance[step])
         for _ in range(steps):
             members = self._weights * (1 / (likelihoods @ self._weights) @ likelihoods)
             self._weights = (members + _PSEUDO_COUNT * self._start) / (len(seen) + _PSEUDO_COUNT)
@@ -41,9 +48,12 @@ class Mixture:
 
     def moments(self, seen: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """The posterior mean and variance of each count."""
-        weights, means, variances = self._posterior(seen, variance)
-        mean = (weights * means).sum(axis=1)
-        return mean, (weights * (variances + (means - mean[:, None]) ** 2)).sum(axis=1)
+        mean, spread = np.empty((2, len(seen)))
+        for step in _steps(len(seen)):
+            weights, means, variances = self._posterior(seen[step], variance[step])
+            mean[step] = (weights * means).sum(axis=1)
+            spread[step] = (weights * (variances + (means - mean[step, None]) ** 2)).sum(axis=1)
+        return mean, spread
 
     def medians(self, seen: Floats, variance: Floats) -> Floats:
         """The counts with the least expected absolute error."""
