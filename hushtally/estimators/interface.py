@@ -50,7 +50,8 @@ class Estimator(ABC, Generic[AnyMechanism]):
         """The most that `estimate` takes. By default it makes a few passes over the cells."""
         cells, listed = math.prod(self.mechanism.shape), self.listed
         return DecodingCost(
-            memory=24 * cells + 1000 * len(listed),  # a learned prior has a table for each value
+            # The prior on counts, a table for each value, is learned once the cells are read.
+            memory=max(24 * cells + 300 * len(listed), 1000 * len(listed)),
             seconds=5e-8 * cells,
             rows=max(len(listed), 1),
             value_bytes=len("".join(listed).encode()),

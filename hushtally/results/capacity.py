@@ -19,7 +19,7 @@ _BYTES_PER_ROW = 2400  # as objects, as JSON and as CSV
 _COPIES_OF_TEXT = 12
 _SECONDS_PER_ROW = 1e-4
 _SECONDS_PER_SEGMENT = 0.01
-_OVERESTIMATE = 1.5  # a prediction may be about this many times the real peak
+_OVERESTIMATE = 2  # a prediction may be about this many times the real peak
 _log = logging.getLogger(__name__)
 
 
