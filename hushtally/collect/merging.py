@@ -1,7 +1,8 @@
 """Validates waiting batches and merges them, a piece at a time, so that memory stays bounded."""
 
+import hashlib
+import itertools
 import logging
-import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -19,9 +20,11 @@ _log = logging.getLogger(__name__)
 def merge(config: Config, payloads: Iterable[bytes], name: str, received: int) -> Iterator[bytes]:
     """Yields the valid reports as batches for the file `name`, and keeps the others in `rejected`.
 
-    The same payloads give the same files in `rejected`, so it is safe to repeat after a crash.
+    The same payloads give the same batches, with the same ids, and the same files in `rejected`,
+    so it is safe to repeat after a crash.
     """
     rejected: Counter[str] = Counter()
+    ids = (hashlib.sha256(f"{name} {each}".encode()).digest()[:16] for each in itertools.count())
     for piece in _in_pieces(payloads, Origin(name)):
         valid, rejections = screen_for_storage(config, piece)
         keep_rejected(config.rejected, rejections)
@@ -30,7 +33,7 @@ def merge(config: Config, payloads: Iterable[bytes], name: str, received: int) -
         for reports in valid:
             for first in range(0, len(reports), _REPORTS_PER_BATCH):
                 merged = reports.slice(first, _REPORTS_PER_BATCH)
-                yield to_batch(merged, secrets.token_bytes(16), received)
+                yield to_batch(merged, next(ids), received)
     for reason, amount in rejected.items():
         _log.warning("rejected %s as %s; see %s", f"{amount:,}", reason, config.rejected)
 
