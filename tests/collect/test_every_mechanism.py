@@ -16,6 +16,8 @@ from tests.support.waiting import wait_for
 
 EXAMPLES = ROOT / "examples/mechanisms"
 CLIENTS = 20
+# Drawing the noise for a full-sized tally would take most of the time.
+SMALLER = {"rows": 16, "columns": 128, "cohorts": 16, "max_length": 2}
 
 
 def as_toml(value):
@@ -31,6 +33,7 @@ def example_metrics():
     for file in sorted(EXAMPLES.glob("*.toml")):
         for name, table in tomllib.loads(file.read_text())["metrics"].items():
             table |= {"budget": "app", "release_epsilon": 1_000_000}
+            table |= {key: min(table[key], SMALLER[key]) for key in SMALLER.keys() & table.keys()}
             for key in ("start", "end", "window", "lateness"):
                 table.pop(key, None)
             yield f"{file.stem}-{name}", table
@@ -43,7 +46,6 @@ def example_metrics():
 def deploy_examples(folder, start):
     shutil.copytree(EXAMPLES, folder, ignore=shutil.ignore_patterns("*.toml"), dirs_exist_ok=True)
     metrics = "".join(f"{name} = {as_toml(table)}\n" for name, table in example_metrics())
-    # The first window ends in a few seconds, and no other ends during the test.
     (folder / "hushtally.toml").write_text(
         f'start = {format_time(start)}\nwindow = "1d"\n'
         f"[budgets.app]\nepsilon = 1_000_000_000\n[metrics]\n{metrics}"
@@ -66,7 +68,7 @@ def totals(folder):
 def test_every_example_is_collected_streamed_and_run(tmp_path):
     with Site(tmp_path) as site:
         (tmp_path / "ledger.db").unlink()
-        start = int(time.time()) - 86400 + 3
+        start = int(time.time()) - 86400 - 60  # exactly one window is due
         config = deploy_examples(tmp_path, start)
         assert any(
             metric.mechanism.tallies_candidates
