@@ -16,6 +16,7 @@ import pytest
 from hushtally.config.load import load_config
 from hushtally.wire import ReportBatch
 from tests.support.deployment import ROOT
+from tests.support.recording_server import serving
 
 DEVICES = ROOT / "examples/devices"
 needs_node = pytest.mark.skipif(
@@ -121,3 +122,14 @@ def test_the_node_client_randomizes_as_documented(site):
     # e^2 / (e^2 + 3) and 1 / (e^2 + 3), within seven standard errors.
     expected = [9626, 71123, 9626, 9626]
     assert list(map(int, counts)) == pytest.approx(expected, abs=1000)
+
+
+@needs_node
+def test_the_node_client_keeps_its_cap_through_a_clock_that_ran_ahead(site):
+    (site / "ahead.cjs").write_text("const now = Date.now; Date.now = () => now() + 3e12;")
+    with serving() as server:
+        for sent in (1, 0):
+            ahead = ["node", "-r", site / "ahead.cjs", site / "client.mjs", server.url]
+            printed = subprocess.check_output([*ahead, site / "device", "dark"], text=True)
+            assert printed.strip() == f"sent {sent} batch(es)"
+            assert report(site, "client.mjs", server.url) == f"sent {sent} batch(es)"

@@ -19,7 +19,7 @@ window = "1d"
 budgets.b.epsilon = 10
 [metrics]
 city = {mechanism = "randomized_response", values = ["1", "東京"], SHARED}
-age = {mechanism = "mean", range = [0, 9], SHARED}
+age = {mechanism = "one_bit_mean", maximum = 9, SHARED}
 word = {mechanism = "heavy_hitters", max_length = 2, threshold = 0.5, SHARED}
 """.replace("SHARED", 'local_epsilon = 2, budget = "b", release_epsilon = 1')
 BOTH = ("--metric", "city", "--metric", "age", "--metric", "city")
