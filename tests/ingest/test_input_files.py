@@ -5,7 +5,8 @@ import os
 
 import apache_beam as beam
 import pytest
-from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.filesystem import CompressionTypes, FileMetadata
+from apache_beam.io.localfilesystem import LocalFileSystem
 
 from hushtally.errors import HushtallyError, InputError
 from hushtally.ingest import report_files
@@ -115,3 +116,25 @@ def test_very_regular_batches_are_not_written_as_a_bomb(tmp_path, monkeypatch):
     monkeypatch.setattr(report_files, "MAX_BATCH_BYTES", 100_000)
     write_batches(str(tmp_path / "a.tfrecord.gz"), [b""] * 20_000)
     assert batches_in(tmp_path) == [b""] * 20_000
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/**/*.pb"])
+def test_a_bucket_is_searched_like_a_folder(ending):
+    wanted = ["listed://b/in/a.pb", "listed://b/in/x/b.pb"]
+    assert [file.path for file in list_inputs([f"listed://b/in{ending}"])] == wanted
+
+
+class ListedFiles(LocalFileSystem):
+    """A bucket with fixed names, which Beam matches patterns against as it does for any other."""
+
+    NAMES = ("a.pb", "x/b.pb", "beam-temp-r-1/c.pb", "x/.temp1/d.pb", ".e.pb", "COMPLETE")
+
+    @classmethod
+    def scheme(cls):
+        return "listed"
+
+    def exists(self, path):
+        return False
+
+    def _list(self, dir_or_prefix):
+        return (FileMetadata(f"listed://b/in/{name}", 1, 0.0) for name in self.NAMES)
