@@ -18,11 +18,27 @@ class BusyError(Exception):
     """The collector has no room for this request at the moment."""
 
 
+class _SmallBatches:
+    """Enter it for as long as a small body is parsed and stored."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def __enter__(self) -> None:
+        if self._count >= MAX_SMALL_BATCHES:
+            raise BusyError
+        self._count += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._count -= 1
+
+
 class Capacity:
     """Counts what the requests of one event loop hold, and raises BusyError past a limit."""
 
     def __init__(self) -> None:
-        self._held = self._parsed = self._small_batches = 0
+        self._held = self._parsed = 0
+        self.small_batches = _SmallBatches()
         self._first_in_line, self._freed = asyncio.Lock(), asyncio.Event()
 
     @contextmanager
@@ -48,22 +64,13 @@ class Capacity:
 
     @asynccontextmanager
     async def parsing(self, size: int, patience: float) -> AsyncIterator[None]:
-        """Makes room to parse and store a body. A large one waits up to `patience` seconds."""
-        is_small = size <= SMALL_BYTES
-        if not is_small:
-            await self._wait_for_room(size, patience)
-        elif self._small_batches >= MAX_SMALL_BATCHES:
-            raise BusyError
-        else:
-            self._small_batches += 1
+        """Waits up to `patience` seconds for room to parse and store a body that is not small."""
+        await self._wait_for_room(size, patience)
         try:
             yield
         finally:
-            if is_small:
-                self._small_batches -= 1
-            else:
-                self._parsed -= size
-                self._freed.set()
+            self._parsed -= size
+            self._freed.set()
 
     async def _wait_for_room(self, size: int, patience: float) -> None:
         try:

@@ -14,7 +14,7 @@ from aiohttp import web
 
 from hushtally.collect.aiohttp_internals import SENDER_ERRORS, Server, invite_body
 from hushtally.collect.cap import excess_in
-from hushtally.collect.capacity import BusyError, Capacity
+from hushtally.collect.capacity import SMALL_BYTES, BusyError, Capacity
 from hushtally.collect.cors import Origins
 from hushtally.collect.live_config import LiveConfig
 from hushtally.errors import HushtallyError, UsageError
@@ -123,6 +123,9 @@ class _Routes:
             return self._health()
         if request.headers.get("Content-Encoding", "identity").lower() != "identity":
             return 415, "compression is not supported; send the batch uncompressed"
+        is_small = 0 < (request.content_length or 0) <= min(SMALL_BYTES, self._rules.max_body)
+        if is_small and request.content.is_eof():  # the usual post needs no deadline and no turn
+            return await self._store_small(request.content.read_nowait())
         with self._capacity.holding() as grow_to:
             return await self._receive(request, grow_to)
 
@@ -147,7 +150,13 @@ class _Routes:
             return 400, "the body was cut off or malformed"
         if body is None:
             return 413, f"the body is too large: the limit is {self._rules.max_body} bytes"
+        if len(body) <= SMALL_BYTES:
+            return await self._store_small(body)
         async with self._capacity.parsing(len(body), timeout):
+            return await self._store(body)
+
+    async def _store_small(self, body: bytes) -> tuple[int, str]:
+        with self._capacity.small_batches:
             return await self._store(body)
 
     async def _read(self, request: web.BaseRequest, grow_to: Callable[[int], None]) -> bytes | None:
