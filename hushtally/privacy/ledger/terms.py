@@ -55,7 +55,7 @@ def check_report_terms(connection: Connection, config: Config) -> None:
 
     How reports are tallied is left out, because it may depend on the candidates.
     """
-    known = select(metrics.c.name, metrics.c.parameters, metrics.c.segments, metrics.c.first_window)
+    known = select(metrics)
     for old in connection.execute(known).all():
         if metric := config.metrics.get(old.name):
             fixed = _fixed(metric, metric.mechanism.parameters())
