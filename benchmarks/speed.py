@@ -162,7 +162,7 @@ def mechanisms() -> None:
                 path: str = path, tallier: Tallier = tallier, config: Config = config
             ) -> None:
                 for piece in scan(Piece(Origin(path))).pieces:
-                    for batches in read_piece(piece, ()):
+                    for batches in read_piece(piece):
                         for reports in screen(config, batches).accepted:
                             tallier.add(reports)
 

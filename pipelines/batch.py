@@ -1,7 +1,11 @@
 """One run: releases every closed window in a range that is still due."""
 
-import secrets
 import tempfile
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -9,6 +13,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from hushtally import storage
 from hushtally.config.model import Config
 from hushtally.ingest.read_counts import ReadCounts
+from hushtally.ingest.rejected import LATE
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
 from hushtally.results.capacity import check_decodable
@@ -20,9 +25,10 @@ from hushtally.runners.engines import (
     only_builds,
 )
 from hushtally.runners.launch import new_pipeline, run_to_end
+from hushtally.runs import counts_file
 from hushtally.runs.prepare import Request, RunPlan, plan_run
 from hushtally.runs.retention import apply_retention
-from hushtally.runs.summary import RunOutcome, log_outcome, log_read_counts, outcome_of
+from hushtally.runs.summary import RunOutcome, log_late, log_outcome, log_read_counts, outcome_of
 from hushtally.transforms import (
     DecodeTallies,
     LaplaceRelease,
@@ -31,6 +37,7 @@ from hushtally.transforms import (
     ReadBatches,
     TallyReports,
 )
+from hushtally.wire.batches import Origin
 
 
 def run(
@@ -49,22 +56,25 @@ def run(
             ledger.refuse_loosenings()
         else:
             ledger.enroll()
+            counts_file.remove_leftovers(config)
         plan = plan_run(ledger, request)
         if not request.dry_run:
             failures.republish(ledger, plan.unpublished)
         if request.detach or only_builds(pipeline.options):
-            build(pipeline, plan, storage.join(config.rejected, ".census-detached"), sampler)
+            build(pipeline, replace(plan, originals={}), None, sampler)
             run_to_end(pipeline, wait=False)
             failures.raise_if_any()
             return RunOutcome(ReadCounts(), plan.listing)
         read_counts = ReadCounts()
         if plan.to_read or plan.due.windows:
             read_counts = _execute(pipeline, plan, sampler)
+            log_late(ledger, read_counts)
         outcome = outcome_of(ledger, plan, read_counts)
         if not request.dry_run:
             # The rival's record must stand, or what only this run read would never count as late.
-            if not outcome.overtaken:
-                plan.index.save(plan.listing.files, read_counts)
+            were_counts_lost = plan.to_read and read_counts == ReadCounts()
+            if not (outcome.overtaken or were_counts_lost):
+                plan.index.save(read_counts, plan.kept_from)
             failures.finish(ledger, outcome.released)
             log_outcome(plan, outcome)
             apply_retention(ledger, plan.index, plan.listing, plan.now)
@@ -73,18 +83,16 @@ def run(
 
 
 def build(
-    pipeline: beam.Pipeline, plan: RunPlan, read_counts_path: str, sampler: Sampler | None
+    pipeline: beam.Pipeline, plan: RunPlan, read_counts_path: str | None, sampler: Sampler | None
 ) -> None:
     config, request = plan.config, plan.request
     read = ReadBatches(plan.to_read, skip_corrupt=request.skip_corrupt)
-    parse = ParseReports(config, keep_rejected=not request.dry_run, deadlines=plan.deadlines)
-    reports = pipeline | read | parse
-    counted = (
-        (read.read_counts, parse.read_counts)
-        | "AllCounts" >> beam.Flatten()
-        | beam.CombineGlobally(ReadCounts.merged)
-        | beam.Map(_save_read_counts, read_counts_path)
+    keep = not request.dry_run
+    parse = ParseReports(
+        config, keep_rejected=keep, deadlines=plan.deadlines, keep_late=keep and not plan.originals
     )
+    reports = pipeline | read | parse
+    counted = _count(read, parse, read_counts_path)
     if request.dry_run:
         return
     release = LaplaceRelease(
@@ -103,29 +111,79 @@ def build(
     )
 
 
+def _count(read: ReadBatches, parse: ParseReports, path: str | None) -> Any:
+    return (
+        (read.read_counts, parse.read_counts)
+        | "AllCounts" >> beam.Flatten()
+        | beam.CombineGlobally(ReadCounts.merged)
+        | beam.Map(_save_read_counts, path)
+    )
+
+
 def _execute(pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler | None) -> ReadCounts:
-    if plan.request.dry_run and is_local(pipeline.runner):
-        with tempfile.TemporaryDirectory() as folder:
-            return _execute_through(folder, pipeline, plan, sampler)
-    return _execute_through(plan.config.rejected, pipeline, plan, sampler)
-
-
-def _execute_through(
-    folder: str, pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler | None
-) -> ReadCounts:
-    # Workers and the launcher share no memory, but both reach this folder.
-    path = storage.join(folder, f".census-{secrets.token_hex(8)}")
-    build(pipeline, plan, path, sampler)
-    read_counts = ReadCounts()
+    read_counts, is_settled = ReadCounts(), False
     try:
-        run_to_end(pipeline)
+        _run_counting(pipeline, plan, partial(build, pipeline, plan, sampler=sampler), read_counts)
+        if plan.originals and read_counts.late:
+            _recount_late(new_pipeline(pipeline.options), plan, read_counts)
+        is_settled = True
     finally:
-        if storage.exists(path):
-            read_counts = ReadCounts.from_bytes(storage.read(path))
-            storage.delete(path)
+        if plan.originals and not is_settled:
+            del read_counts.rejected[LATE]  # they may be copies; the next run reports them
+        if is_settled or read_counts != ReadCounts():
             log_read_counts(plan, read_counts)
     return read_counts
 
 
-def _save_read_counts(read_counts: ReadCounts, path: str) -> None:
-    storage.write(path, read_counts.to_bytes())
+def _recount_late(pipeline: beam.Pipeline, plan: RunPlan, read_counts: ReadCounts) -> None:
+    """Tells late reports from copies of batches in the files that the run had no need to read.
+
+    It is a second job, since only the first shows which of those files matter.
+    """
+    windows, held = set(read_counts.late), read_counts.windows_in_file
+    suspects = [each for each in plan.to_read if not windows.isdisjoint(held.get(each.name, ()))]
+    originals = [
+        Origin(path, seen_before=True, ids_only=True)
+        for path, own in plan.originals.items()
+        if not windows.isdisjoint(own)
+    ]
+    read = ReadBatches([*suspects, *originals], skip_corrupt=True)
+    parse = ParseReports(
+        plan.config,
+        keep_rejected=False,
+        deadlines=plan.deadlines,
+        keep_late=not plan.request.dry_run,
+    )
+    _ = pipeline | read | parse
+    again = ReadCounts()
+    _run_counting(pipeline, plan, partial(_count, read, parse), again)
+    read_counts.late = again.late
+    del read_counts.rejected[LATE]
+    if again.late:
+        read_counts.rejected[LATE] = again.late.total()
+        read_counts.examples[LATE] = again.examples[LATE]
+    known = sum(read_counts.duplicates_in_file[each.name] for each in suspects)
+    read_counts.duplicate_batches += max(again.duplicate_batches - known, 0)
+
+
+def _run_counting(
+    pipeline: beam.Pipeline, plan: RunPlan, complete: Callable[[str], object], into: ReadCounts
+) -> None:
+    """`complete` makes the pipeline write its counts to a path. They are added even if it fails."""
+    # Workers and the launcher share no memory, but both reach this folder.
+    is_temporary = plan.request.dry_run and is_local(pipeline.runner)
+    with tempfile.TemporaryDirectory() if is_temporary else nullcontext(plan.config.rejected) as at:
+        complete(path := counts_file.new_path(at))
+        try:
+            run_to_end(pipeline)
+        finally:
+            if storage.exists(path):
+                try:
+                    into.add(ReadCounts.from_bytes(storage.read(path)))
+                finally:
+                    storage.delete(path)
+
+
+def _save_read_counts(read_counts: ReadCounts, path: str | None) -> None:
+    if path:  # nobody waits for the counts of a detached job
+        storage.write(path, read_counts.to_bytes())

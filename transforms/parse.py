@@ -26,16 +26,23 @@ class ParseReports(beam.PTransform[PCollection[Any], PCollection[Reports]]):
     """Validates serialized ReportBatch messages, or the output of ReadBatches.
 
     A batch that was delivered twice counts once. Bad reports are written to the configuration's
-    `rejected` folder, unless `keep_rejected` is false. In unbounded input an element's timestamp
-    must be its arrival time, and a report that arrives after its window's close is late.
+    `rejected` folder, unless `keep_rejected` is false; `keep_late` overrides that for late reports.
+    In unbounded input an element's timestamp must be its arrival time, and a report that arrives
+    after its window's close is late.
     """
 
     def __init__(
-        self, config: Config, *, keep_rejected: bool = True, deadlines: Deadlines | None = None
+        self,
+        config: Config,
+        *,
+        keep_rejected: bool = True,
+        deadlines: Deadlines | None = None,
+        keep_late: bool | None = None,
     ) -> None:
         super().__init__()
         self._config = config
         self._keep_rejected = keep_rejected
+        self._keep_late = keep_rejected if keep_late is None else keep_late
         self._deadlines = deadlines
         self.read_counts: Any = None  # once applied, exact counts as a PCollection of ReadCounts
 
@@ -48,7 +55,7 @@ class ParseReports(beam.PTransform[PCollection[Any], PCollection[Reports]]):
                 batches = deduplicate_bounded(batches)
             else:
                 batches = deduplicate_unbounded(batches, self._config)
-        screening = _Screen(self._config, deadlines, self._keep_rejected)
+        screening = _Screen(self._config, deadlines, self._keep_rejected, self._keep_late)
         outputs = batches | beam.ParDo(screening).with_outputs("read_counts", main="reports")
         self.read_counts = outputs.read_counts
         reports: PCollection[Reports] = outputs.reports
@@ -60,8 +67,9 @@ class ParseReports(beam.PTransform[PCollection[Any], PCollection[Reports]]):
 class _Screen(BufferingDoFn):
     """Runs `screen` on many batches at once, keeps its rejections, and emits the rest."""
 
-    def __init__(self, config: Config, deadlines: Deadlines, keep: bool) -> None:
-        self._config, self._deadlines, self._keep = config, deadlines, keep
+    def __init__(self, config: Config, deadlines: Deadlines, keep: bool, keep_late: bool) -> None:
+        self._config, self._deadlines = config, deadlines
+        self._keep, self._keep_late = keep, keep_late
 
     def setup(self) -> None:
         self._read, self._last_progress = 0, time.monotonic()
@@ -76,8 +84,12 @@ class _Screen(BufferingDoFn):
     def flush(self) -> Iterator[Any]:
         screened = screen(self._config, self._batches, self._deadlines)
         read_counts = screened.read_counts
-        if self._keep:
-            keep_rejected(self._config.rejected, screened.rejections)
+        kept = [
+            each
+            for each in screened.rejections
+            if (self._keep_late if each.reason == LATE else self._keep)
+        ]
+        keep_rejected(self._config.rejected, kept)
         count("reports_accepted", read_counts.accepted.total())
         count("batches_duplicate", read_counts.duplicate_batches)
         for reason, amount in read_counts.rejected.items():

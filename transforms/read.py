@@ -12,11 +12,17 @@ from apache_beam.pvalue import AsDict, AsList, PCollection, TaggedOutput
 from hushtally.base.arrays import group_rows
 from hushtally.base.text_files import FilePath
 from hushtally.errors import InputError
-from hushtally.ingest.duplicates import mark_repeats
 from hushtally.ingest.input_files import expand, list_inputs
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.report_files import DamagedFileError
-from hushtally.ingest.scanning import Piece, identify_batches, read_piece, scan, split
+from hushtally.ingest.scanning import (
+    Piece,
+    identify_batches,
+    read_piece,
+    scan,
+    settle_copies,
+    split,
+)
 from hushtally.ingest.sealed import plain_name, sealed_sizes
 from hushtally.wire.batches import Batches, Origin
 
@@ -49,7 +55,7 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
         self.files = [origin.name for origin in self._origins]
         self._skip_corrupt, self.skip_missing = skip_corrupt, skip_missing
         self.read_counts: Any = (
-            None  # once applied, the skipped files as a PCollection of ReadCounts
+            None  # once applied, what the scan found, as a PCollection of ReadCounts
         )
 
     def expand(self, begin: Any) -> PCollection[Batches]:
@@ -61,9 +67,10 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
         scanned = (
             begin
             | beam.Create(tasks).with_output_types(Any)
-            | "Scan" >> beam.FlatMap(_scan).with_outputs("ids", "damaged", main="pieces")
+            | "Scan"
+            >> beam.FlatMap(_scan).with_outputs("ids", "damaged", "contents", main="pieces")
         )
-        self.read_counts = scanned.damaged
+        self.read_counts = (scanned.damaged, scanned.contents) | "FileCounts" >> beam.Flatten()
         damaged = AsList(scanned.damaged)
         duplicates = (
             scanned.ids
@@ -71,11 +78,11 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
             | "GroupIds" >> beam.GroupByKey()
             | beam.FlatMapTuple(_sharing_an_id)
             | "GroupSharedIds" >> beam.GroupByKey()
-            | beam.FlatMap(_digests, [origin.name for origin in self._origins], damaged)
+            | beam.FlatMap(_digests, self._origins, damaged)
             | "GroupDigests" >> beam.GroupByKey()
             | beam.FlatMapTuple(_repeats_by_file)
             | "GroupDuplicates" >> beam.GroupByKey()
-            | beam.MapTuple(_as_set)
+            | beam.MapTuple(_as_dict)
         )
         batches: PCollection[Batches] = (
             scanned.pieces
@@ -87,14 +94,19 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
 
 def _scan(parts: Iterable[Part]) -> Iterator[Any]:
     tables = [np.zeros((0, 3), np.int64)]
+    contents = {}
     for number, part in parts:
         try:
             found = scan(part)
         except DamagedFileError as error:
             yield TaggedOutput("damaged", ReadCounts(skipped_files={part.origin.name: str(error)}))
             continue
-        yield from found.pieces
+        if not part.origin.ids_only:
+            yield from found.pieces
+        if found.content:
+            contents[part.origin.name] = found.content
         tables.append(np.column_stack([found.ids, np.full(len(found.ids), number)]))
+    yield TaggedOutput("contents", ReadCounts(contents=contents))
     ids = np.concatenate(tables)
     for shard, rows in group_rows(ids[:, 0] % _ID_SHARDS):
         yield TaggedOutput("ids", (shard, ids[rows]))
@@ -112,30 +124,29 @@ def _sharing_an_id(shard: int, tables: Iterable[Any]) -> Iterator[tuple[int, Any
 
 
 def _digests(
-    element: tuple[int, Iterable[Any]], paths: Sequence[str], damaged: Sequence[ReadCounts]
+    element: tuple[int, Iterable[Any]], origins: Sequence[Origin], damaged: Sequence[ReadCounts]
 ) -> Iterator[tuple[int, Any]]:
     """Reads only those batches again, to compare their reports as well as their ids."""
     file, number_lists = element
-    if _is_damaged(paths[file], damaged):
+    if _is_damaged(origins[file].name, damaged):
         return
     numbers = set(np.concatenate(list(number_lists)).tolist())
     shards = defaultdict(list)
-    for digest, received, place in identify_batches(paths[file], numbers):
-        shards[digest[0] % _ID_SHARDS].append((digest, received, place))
+    for copy in identify_batches(origins[file], numbers):
+        (digest, _, _), _ = copy
+        shards[digest[0] % _ID_SHARDS].append(copy)
     yield from shards.items()
 
 
 def _repeats_by_file(shard: int, lists: Iterable[Any]) -> Iterator[tuple[str, Any]]:
-    copies: list[tuple[bytes, int, tuple[str, int]]] = [copy for each in lists for copy in each]
-    repeats = defaultdict(list)
-    for (path, number), repeated in mark_repeats(copies):
-        if repeated:
-            repeats[path].append(number)
-    yield from repeats.items()
+    marks = defaultdict(list)
+    for path, number, mark in settle_copies(copy for each in lists for copy in each):
+        marks[path].append((number, mark))
+    yield from marks.items()
 
 
-def _as_set(path: str, lists: Iterable[Any]) -> tuple[str, Any]:
-    return path, {number for numbers in lists for number in numbers}
+def _as_dict(path: str, lists: Iterable[Any]) -> tuple[str, Any]:
+    return path, {number: mark for marks in lists for number, mark in marks}
 
 
 def _read(
@@ -148,7 +159,7 @@ def _read(
             "or pass --skip-corrupt to release without them"
         )
     if piece is not None and not _is_damaged(piece.origin.name, damaged):
-        yield from read_piece(piece, duplicates.get(piece.origin.name, ()))
+        yield from read_piece(piece, duplicates.get(piece.origin.name))
 
 
 def _is_damaged(path: str, damaged: Sequence[ReadCounts]) -> bool:

@@ -6,18 +6,27 @@ It is for the operator only. Without it, a file's date tells whether it came lat
 import hashlib
 import json
 import math
+import os
 import time
-from collections.abc import Iterable
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import chain
 
 import msgspec
 
 from hushtally import storage
-from hushtally.base.paths import is_inside
+from hushtally.base.paths import is_inside, is_url
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
 from hushtally.errors import InputError
+from hushtally.ingest.contents import Content, content_of
 from hushtally.ingest.read_counts import ReadCounts
+from hushtally.ingest.relocation import infer_home, relocate
+from hushtally.ingest.report_files import is_compressed
+from hushtally.ingest.scanning import Piece, read_piece
+from hushtally.ingest.sealed import plain_name, windows_of
 from hushtally.storage import FileInfo
 from hushtally.wire.batches import Origin
 
@@ -28,86 +37,166 @@ class Indexed(msgspec.Struct, array_like=True):
     windows: list[WindowKey]
     unsettled: bool
     validation: str
+    content: Content | None = None  # the first release did not record it
 
 
 class _Saved(msgspec.Struct):
     saved_at: float = 0
     files: dict[str, Indexed] = {}
+    replaced: list[tuple[str, Indexed]] = []  # what a path held before it was overwritten
+    home: str = ""  # where `state` lay, so that the paths can be taken relative to it
 
 
 class FileIndex:
-    """What earlier runs found in each file. A missing or damaged index is treated as empty."""
+    """What earlier runs found in each file, matched to the files that are `listed` today.
 
-    def __init__(self, config: Config, ledger_id: str) -> None:
+    A missing or damaged index is treated as empty.
+    """
+
+    def __init__(self, config: Config, ledger_id: str, listed: Sequence[FileInfo] = ()) -> None:
         self._path = storage.join(config.state, f"files-{ledger_id}.json")
-        self._archive = config.archive
-        self._validation = _validation_digest(config)
+        self._home = "" if is_url(config.state) else os.path.realpath(config.state)
+        self._config, self._validation = config, _validation_digest(config)
+        self._listed = {file.path: file for file in listed}
+        self._content_of = cache(content_of)
         try:
-            self._saved = msgspec.json.decode(storage.read(self._path), type=_Saved)
+            saved = msgspec.json.decode(storage.read(self._path), type=_Saved)
         except (InputError, msgspec.DecodeError):
-            self._saved = _Saved()
+            saved = _Saved()
+        if self._home and not saved.home:
+            sizes = {path: entry.size for path, entry in saved.files.items()}
+            saved.home = infer_home(sizes, self._home)
+        entries = [
+            (relocate(path, saved.home, self._home, self._listed), entry)
+            for path, entry in (*saved.replaced, *saved.files.items())
+        ]
+        self._saved_at, self._latest = saved.saved_at, dict(entries)
+        self._found: dict[str, Indexed] = {}  # by the listed file that still holds those reports
+        self._lost = self._find_elsewhere([each for each in entries if not self._find_at(*each)])
 
-    def _seen(self, file: FileInfo) -> Indexed | None:
-        entry = self._saved.files.get(file.path)
-        return (
-            entry if entry and (entry.size, entry.modified) == (file.size, file.modified) else None
+    def _find_at(self, old_path: str, entry: Indexed, path: str | None = None) -> bool:
+        """Says whether a listed file holds all that the entry describes, and notes that it does."""
+        file = self._listed.get(path or old_path)
+        if file is None:
+            return False
+        is_same = (file.size, file.modified) == (entry.size, entry.modified)
+        is_trusted = file.path == old_path or (
+            entry.content is None and plain_name(file.path) == plain_name(old_path)
         )
+        if not ((is_same and is_trusted) or self._begins_with(file, old_path, entry)):
+            return False
+        self._found[file.path] = max(entry, self._found.get(file.path, entry), key=_length)
+        return True
+
+    def _begins_with(self, file: FileInfo, old_path: str, entry: Indexed) -> bool:
+        with suppress(InputError):
+            if entry.content:
+                return self._content_of(file.path, entry.content.length) == entry.content
+            # Without a digest, the name, the size and the windows have to do.
+            has_grown = file.path == old_path and file.size > entry.size
+            is_repacked = _without_gz(file.path) == _without_gz(old_path) and file.path != old_path
+            is_alike = (plain_name(file.path), file.size) == (plain_name(old_path), entry.size)
+            if has_grown or is_repacked or is_alike:
+                lacking = {key for key in entry.windows if key[0] in self._config.metrics}
+                for batches in read_piece(Piece(Origin(file.path))):
+                    lacking -= windows_of(self._config, batches.payloads)
+                    if not lacking:
+                        return True
+        return False
+
+    def _find_elsewhere(self, entries: list[tuple[str, Indexed]]) -> list[tuple[str, Indexed]]:
+        """Looks among the new files of the same name or size, and returns what is still lost."""
+        new: defaultdict[str | int, dict[str, None]] = defaultdict(dict)
+        for file in self._listed.values():
+            if file.path not in self._found:
+                new[plain_name(file.path)][file.path] = new[file.size][file.path] = None
+        lost = []
+        for old_path, entry in entries:
+            named, sized = new[plain_name(old_path)], new[entry.size]
+            likeliest = (path for path in named if path in sized)
+            for path in chain(likeliest, named, sized):
+                if path not in self._found and self._find_at(old_path, entry, path):
+                    break
+            else:
+                lost.append((old_path, entry))
+        # A file is not lost while its copy, such as a gzipped one, is there.
+        copies = {(plain_name(path), entry.content) for path, entry in self._found.items()}
+        return [
+            (path, entry)
+            for path, entry in lost
+            if not entry.content or (plain_name(path), entry.content) not in copies
+        ]
 
     def windows_in(self, file: FileInfo) -> list[WindowKey] | None:
         """Returns the windows that a file has reports for, or None if it must be read again."""
-        entry = self._seen(file)
-        trusted = entry and not entry.unsettled and entry.validation == self._validation
-        return entry.windows if entry and trusted else None
+        entry = self._latest.get(file.path)
+        if entry is None or (entry.size, entry.modified) != (file.size, file.modified):
+            return None
+        trusted = entry.content and not entry.unsettled and entry.validation == self._validation
+        return entry.windows if trusted else None
 
     def holding(self, windows: set[WindowKey]) -> set[str]:
         """Returns the files that had reports for these windows when they were last read."""
-        files = self._saved.files
-        return {path for path in files if not windows.isdisjoint(files[path].windows)}
+        found = {path for path, each in self._found.items() if not windows.isdisjoint(each.windows)}
+        return found | self.lost(windows)
 
-    @cached_property
-    def _paths_by_signature(self) -> dict[tuple[str, int, float], str]:
-        return {_signature(path, entry): path for path, entry in self._saved.files.items()}
-
-    def _has_moved(self, file: FileInfo) -> bool:
-        old_path = self._paths_by_signature.get(_signature(file.path, file))
-        if old_path is None:
-            return False
-        return not storage.exists(old_path) or storage.canonical(old_path) == file.path
+    def lost(self, windows: set[WindowKey]) -> set[str]:
+        """Returns the files whose reports for these windows are not all in the listed files."""
+        return {path for path, entry in self._lost if not windows.isdisjoint(entry.windows)}
 
     def origin(self, file: FileInfo, wanted: set[WindowKey]) -> Origin:
         """Says when a file became available, and whether its bad reports were already kept."""
-        if entry := self._seen(file):
+        # What the last run did not see came after it, whatever the file's own date says.
+        available = max(file.modified, self._saved_at or -math.inf)
+        if entry := self._found.get(file.path):
             # Under other rules, a report that was valid may now be missing from a release.
-            has_new_rules = entry.validation != self._validation and not wanted.isdisjoint(
-                entry.windows
+            seen = entry.validation == self._validation or wanted.isdisjoint(entry.windows)
+            if entry.content is None and (is_compressed(file.path) or file.size == entry.size):
+                return Origin(file.path, seen_before=seen)
+            length = _length(entry)
+            return Origin(
+                file.path, available=available, seen_before=seen and length > 0, seen_bytes=length
             )
-            return Origin(file.path, seen_before=not has_new_rules)
         # The stream that wrote an archive has reported its bad and late reports.
-        if (self._archive and is_inside(file.path, self._archive)) or self._has_moved(file):
+        archive = self._config.archive
+        if (archive and is_inside(file.path, archive)) or self._was_shortened(file):
             return Origin(file.path, seen_before=True)
-        # A file that the last run did not see came after it, whatever its own date says.
-        return Origin(file.path, available=max(file.modified, self._saved.saved_at or -math.inf))
+        return Origin(file.path, available=available)
 
-    def save(self, listed: Iterable[FileInfo], read_counts: ReadCounts) -> None:
-        """Records what this run read, and forgets the files that were removed."""
-        files = dict(self._saved.files)
-        present = {file.path: file for file in listed}
-        for path in files.keys() - present.keys():
-            if not storage.exists(path):
-                del files[path]
+    def _was_shortened(self, file: FileInfo) -> bool:
+        entry = self._latest.get(file.path)
+        with suppress(InputError):
+            if entry and entry.content:
+                now = self._content_of(file.path, entry.content.length)
+                return now.head == entry.content.head and not now.tail
+        return False
+
+    def save(self, read_counts: ReadCounts, kept_from: Mapping[str, int]) -> None:
+        """Records what this run read. A lost file is remembered until retention has passed it."""
+        files, replaced = dict(self._found), []
         for path, windows in read_counts.windows_in_file.items():
-            file = present[path]
-            unsettled = path in read_counts.unsettled_files
+            file, unsettled = self._listed[path], path in read_counts.unsettled_files
             files[path] = Indexed(
-                file.size, file.modified, sorted(windows), unsettled, self._validation
+                *(file.size, file.modified, sorted(windows), unsettled, self._validation),
+                read_counts.contents[path],
             )
-        self._saved = _Saved(time.time(), files)
-        storage.write(self._path, msgspec.json.encode(self._saved))
+        for path, entry in reversed(self._lost):
+            may_be_due = any(window >= kept_from.get(name, 0) for name, window in entry.windows)
+            if path in files or path in self._listed:
+                replaced += [(path, entry)] if may_be_due else []
+            elif may_be_due or storage.exists(path):
+                files[path] = entry
+        self._latest = files
+        saved = _Saved(time.time(), files, replaced, self._home)
+        storage.write(self._path, msgspec.json.encode(saved))
 
 
-def _signature(path: str, file: FileInfo | Indexed) -> tuple[str, int, float]:
-    """Returns what a file keeps when its folder is renamed: its name, size and date."""
-    return path.rpartition("/")[2], file.size, file.modified
+def _length(entry: Indexed) -> int:
+    return entry.content.length if entry.content else entry.size
+
+
+def _without_gz(path: str) -> str:
+    return path.removesuffix(".gz")
 
 
 def _validation_digest(config: Config) -> str:

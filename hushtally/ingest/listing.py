@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from hushtally import storage
 from hushtally.base.paths import is_inside
@@ -23,6 +24,13 @@ class Listing:
     collectors: Sequence[str] = ()  # their folders
     left_out: Sequence[FileInfo] = ()  # what its collector has sealed, and the inputs do not name
     records: Mapping[str, Sequence[Sealed]] = field(default_factory=dict)  # by collector
+
+    @cached_property
+    def _sizes(self) -> dict[str, int | None]:
+        return {each.name: each.size for records in self.records.values() for each in records}
+
+    def sealed_size(self, path: str) -> int | None:
+        return self._sizes.get(plain_name(path))
 
     def missing(self) -> list[tuple[str, Sealed]]:
         """The sealed files that are nowhere in the input, with their collectors' folders."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from hushtally.base.windows import WindowKey
+from hushtally.ingest.contents import Content
 
 
 @dataclass
@@ -24,6 +25,11 @@ class ReadCounts:
     # Files with reports ahead of the clock, which a later run may accept.
     unsettled_files: set[str] = field(default_factory=set)
     skipped_files: dict[str, str] = field(default_factory=dict)  # damaged, and how
+    contents: dict[str, Content] = field(default_factory=dict)  # by file
+    duplicates_in_file: Counter[str] = field(default_factory=Counter)
+    late: Counter[WindowKey] = field(default_factory=Counter)  # also in `rejected`
+    # By reason, what an earlier run has already kept. It is not in `rejected`.
+    rejected_before: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def merged(cls, parts: Iterable["ReadCounts"]) -> "ReadCounts":
@@ -43,6 +49,10 @@ class ReadCounts:
             {path: set(map(tuple, keys)) for path, keys in parts["windows_in_file"].items()},
             set(parts["unsettled_files"]),
             parts["skipped_files"],
+            {path: Content(*each) for path, each in parts["contents"].items()},
+            Counter(parts["duplicates_in_file"]),
+            Counter(parts["late"]),
+            Counter(parts["rejected_before"]),
         )
 
     def to_bytes(self) -> bytes:
@@ -57,3 +67,7 @@ class ReadCounts:
             self.windows_in_file.setdefault(path, set()).update(windows)
         self.unsettled_files |= other.unsettled_files
         self.skipped_files |= other.skipped_files
+        self.contents |= other.contents
+        self.duplicates_in_file.update(other.duplicates_in_file)
+        self.late.update(other.late)
+        self.rejected_before.update(other.rejected_before)

@@ -106,6 +106,13 @@ def read_batches(path: str, start: int = 0, stop: int | None = None) -> Iterator
             raise ValueError("it changed while it was being read")
 
 
+def read_range(path: str, start: int, stop: int) -> bytes:
+    """The unpacked bytes between two offsets, or fewer if the file ends before."""
+    with _opened(path) as (file, _):
+        file.seek(start)
+        return file.read(stop - start)
+
+
 def record_starts(path: str, apart: int) -> Iterator[tuple[int, int]]:
     """The offsets and numbers of records at least so far apart, from the headers alone.
 

@@ -1,8 +1,10 @@
 """Checks each report file from end to end before any of its reports is counted."""
 
+import math
 import time
 from array import array
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,14 +13,19 @@ from hushtally import storage
 from hushtally.base.arrays import Ints
 from hushtally.base.paths import is_url
 from hushtally.ingest import report_files
-from hushtally.ingest.duplicates import id_hash, identify
+from hushtally.ingest.contents import Content, content_of
+from hushtally.ingest.duplicates import id_hash, identify, mark_repeats
 from hushtally.ingest.sealed import is_sealed
 from hushtally.storage import FileInfo
+from hushtally.wire import ReportBatch
 from hushtally.wire.batches import Batches, Origin, is_batch
 
 _PIECE_BYTES = 16 << 20
 _SCANS_PER_FILE = 16
 _WRITING_SECONDS = 300
+# A batch's digest, `received` and place, and then its `available`, `seen_before` and `ids_only`.
+Copy = tuple[tuple[bytes, int, tuple[str, int]], tuple[float, bool, bool]]
+Mark = tuple[float, bool] | None  # a batch's true `available` and `seen_before`; None for a repeat
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Scan:
     pieces: list[Piece]
     # A row for each batch that has an id: a hash of the id, and the batch's number in the file.
     ids: Ints
+    content: Content | None  # of the whole file, if this is its last part
 
 
 def split(origin: Origin) -> list[Piece]:
@@ -80,39 +88,95 @@ def scan(part: Piece) -> Scan:
             f"{path} is cut off or corrupt: it holds {offset:,} bytes, but its collector wrote "
             f"{origin.sealed_size:,}"
         )
+    length = offset - is_one_batch * report_files.RECORD_OVERHEAD
+    if part.stop is None and length < origin.seen_bytes:
+        raise report_files.DamagedFileError(f"{path} is cut off: it has shrunk since it was listed")
     pieces.append(Piece(origin, start, None if is_one_batch else offset, first))
-    return Scan(pieces, np.array(ids, np.int64).reshape(-1, 2))
+    content = content_of(path, length) if part.stop is None else None
+    return Scan(pieces, np.array(ids, np.int64).reshape(-1, 2), content)
 
 
 def is_being_written(file: FileInfo) -> bool:
     """Says whether a file is damaged and changed so recently that it may be unfinished."""
     if file.modified < time.time() - _WRITING_SECONDS or is_sealed(file.path):
         return False
+    return is_damaged(Origin(file.path))
+
+
+def is_damaged(origin: Origin) -> bool:
     try:
-        scan(Piece(Origin(file.path)))
+        scan(Piece(origin))
     except report_files.DamagedFileError:
         return True
     return False
 
 
-def identify_batches(
-    path: str, numbers: Collection[int]
-) -> Iterator[tuple[bytes, int, tuple[str, int]]]:
-    """Yields the digest, `received` and place of each of these batches, for `mark_repeats`."""
-    for number, payload in enumerate(report_files.read_batches(path)):
-        if number in numbers and (identity := identify(payload)):
-            yield *identity, (path, number)
+def _seen_and_new(origin: Origin) -> tuple[Origin, Origin]:
+    """The origins of the batches within and beyond the part that an earlier run has read."""
+    if not origin.seen_bytes:
+        return origin, origin
+    return replace(origin, available=-math.inf), replace(origin, seen_before=False)
 
 
-def read_piece(piece: Piece, duplicates: Collection[int]) -> Iterator[Batches]:
-    """Yields a piece's batches in groups, and marks those whose numbers are in `duplicates`."""
-    again = replace(piece.origin, duplicate=True)
-    batches = Batches()
+def _with_origins(piece: Piece) -> Iterator[tuple[int, bytes, Origin]]:
+    """Yields each batch with its number in the file."""
+    (seen, new), offset = _seen_and_new(piece.origin), piece.start
     payloads = report_files.read_batches(piece.origin.name, piece.start, piece.stop)
     for number, payload in enumerate(payloads, piece.first_batch):
-        batches.add(payload, again if number in duplicates else piece.origin)
+        offset += len(payload)
+        yield number, payload, seen if offset <= seen.seen_bytes else new
+        offset += report_files.RECORD_OVERHEAD
+
+
+def identify_batches(origin: Origin, numbers: Collection[int]) -> Iterator[Copy]:
+    """Yields each of these batches of a file, for `settle_copies`."""
+    for number, payload, own in _with_origins(Piece(origin)):
+        if number in numbers and (identity := identify(payload)):
+            yield (*identity, (origin.name, number)), (own.available, own.seen_before, own.ids_only)
+
+
+def settle_copies(copies: Iterable[Copy]) -> Iterator[tuple[str, int, Mark]]:
+    """Marks the repeats. The copy that counts is as old as the oldest, and so is not late."""
+    arrivals = dict(copies)
+    groups = defaultdict(list)
+    for (digest, _, _), arrival in arrivals.items():
+        groups[digest].append(arrival)
+    group_at = {place: groups[digest] for digest, _, place in arrivals}
+    for place, repeated in mark_repeats(arrivals):
+        if repeated:
+            yield *place, None
+        elif len(group := group_at[place]) > 1:
+            available, seen_before, ids_only = zip(*group, strict=True)
+            yield *place, None if any(ids_only) else (min(available), any(seen_before))
+
+
+def read_piece(piece: Piece, marks: Mapping[int, Mark] | None = None) -> Iterator[Batches]:
+    """Yields a piece's batches in groups, with the `marks` that their numbers have."""
+    again, batches = replace(piece.origin, duplicate=True), Batches()
+    may_be_extended = piece.origin.seen_bytes and report_files.holds_one_batch(piece.origin.name)
+    for number, payload, origin in _with_origins(piece):
+        if marks and number in marks:
+            mark = marks[number]
+            own = replace(origin, available=mark[0], seen_before=mark[1]) if mark else again
+            batches.add(payload, own)
+        elif may_be_extended and len(payload) > origin.seen_bytes:
+            _add_extended(batches, payload, piece.origin)
+        else:
+            batches.add(payload, origin)
         if batches.is_full:
             yield batches
             batches = Batches()
     batches.add(b"", piece.origin)  # so that even an empty file is accounted for
     yield batches
+
+
+def _add_extended(batches: Batches, payload: bytes, origin: Origin) -> None:
+    """Adds a .pb file that has grown as two batches, since only its new reports can be late."""
+    seen, new = _seen_and_new(origin)
+    old_part, new_part = payload[: origin.seen_bytes], payload[origin.seen_bytes :]
+    if is_batch(old_part) and is_batch(new_part):
+        header = ReportBatch(received=ReportBatch.FromString(payload).received).SerializeToString()
+        batches.add(old_part + header, seen)
+        batches.add(new_part + header, new)
+    else:
+        batches.add(payload, new)

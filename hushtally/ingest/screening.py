@@ -127,7 +127,21 @@ class _Accounting:
         for rejection in rejections:
             counts.rejected[rejection.reason] += rejection.count
             counts.examples[rejection.reason] = rejection.message
-        for _, check, rows in verdict.failed:
+        for file, amount in enumerate(np.bincount(self.file[self.duplicate]).tolist()):
+            if amount and self.file_names[file]:
+                counts.duplicates_in_file[self.file_names[file]] = amount
+        kept_before = ~self.duplicate & ~self.unreported
+        if amount := int(kept_before[self.columns.unparsable].sum()):
+            counts.rejected_before[UNPARSABLE] = amount
+        for metric, check, rows in verdict.failed:
+            if amount := int(kept_before[self.columns.batch[rows]].sum()):
+                counts.rejected_before[reason_for(check)] += amount
+            if metric and check == LATE:
+                new = rows[self.unreported[self.columns.batch[rows]]]
+                times = self.columns.reports.field("time").to_numpy()[new]
+                windows, amounts = np.unique(metric.windows.containing(times), return_counts=True)
+                for window, late in zip(windows.tolist(), amounts.tolist(), strict=True):
+                    counts.late[metric.name, window] += late
             if check == "time_ahead_of_arrival":
                 batches = self.columns.batch[rows]
                 judged_by_clock = batches[self.columns.received[batches] <= 0]

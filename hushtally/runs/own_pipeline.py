@@ -43,7 +43,7 @@ class PipelinePlan:
             guards.check_ledger_is_not_behind(ledger, name, own, published_names(config, name))
         if self.listing and wanted:
             guards.check_none_is_left_out(self.newer_files)
-            index = FileIndex(config, ledger.id)
+            index = FileIndex(config, ledger.id, self.listing.files)
             known = KnownCollectors(config, ledger.id, self.listing.collectors)
             check_input_is_whole(index, known, self.listing, wanted, self.skip_missing)
 

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from hushtally.errors import UsageError
 from hushtally.ingest.file_index import FileIndex
 from hushtally.ingest.known_collectors import KnownCollectors
 from hushtally.ingest.listing import Listing, list_delivered
-from hushtally.ingest.scanning import is_being_written
+from hushtally.ingest.scanning import is_being_written, is_damaged
 from hushtally.ingest.sealed import plain_name
 from hushtally.privacy.due import Completeness, Due, windows_due
 from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
@@ -70,6 +71,9 @@ class RunPlan:
     unpublished: list[ReleaseKey]
     index: FileIndex
     to_read: list[Origin]
+    kept_from: Mapping[str, int]  # by metric, the first window that retention has left whole
+    # The files that are not read, with their windows, if a new file may hold copies of them.
+    originals: Mapping[str, Sequence[WindowKey]]
 
 
 def plan_run(ledger: Ledger, request: Request) -> RunPlan:
@@ -109,20 +113,25 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
         )
         released[name] = _read_times(history[name], own)
 
-    index, wanted = FileIndex(config, ledger.id), set(due.windows)
+    index, wanted = FileIndex(config, ledger.id, listing.files), set(due.windows)
     known = KnownCollectors(config, ledger.id, listing.collectors)
     if not request.dry_run:
         known.save(now, gives_up=request.skip_missing)
     check_input_is_whole(index, known, listing, wanted, request.skip_missing)
-    sizes = {each.name: each.size for records in listing.records.values() for each in records}
-    to_read, elsewhere = [], set()
+    to_read, unread, needed = [], {}, index.holding(wanted)
     for file in listing.files:
         held = index.windows_in(file)
         if held is not None and wanted.isdisjoint(held):
-            elsewhere.update(held)
-        elif not (request.live and is_being_written(file)):
-            size = sizes.get(plain_name(file.path))
+            unread[file.path] = held
+        elif not request.live or file.path in needed or not is_being_written(file):
+            size = listing.sealed_size(file.path)
             to_read.append(replace(index.origin(file, wanted), sealed_size=size))
+    elsewhere = {key for held in unread.values() for key in held}
+    # A collector drops copies itself, and gives its batches new ids.
+    namesakes = Counter(plain_name(file.path) for file in listing.files)
+    may_hold_copies = any(
+        each.sealed_size is None or namesakes[plain_name(each.name)] > 1 for each in to_read
+    )
     return RunPlan(
         config=config,
         request=request,
@@ -134,6 +143,8 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
         unpublished=unpublished,
         index=index,
         to_read=to_read,
+        kept_from=kept_from,
+        originals=unread if may_hold_copies else {},
     )
 
 
@@ -174,15 +185,17 @@ def check_input_is_whole(
     if not wanted:
         return
     unknown = {file.path for file in listing.left_out if index.windows_in(file) is None}
-    named = {file.path for file in listing.files}
-    # A link may stand where a folder was.
-    known = set(map(storage.canonical, index.holding(wanted) - named)) - named
-    guards.check_none_is_left_out(unknown | known)
-    missing = {
-        storage.join(folder, record.name): "was sealed by its collector, and is missing"
-        for folder, record in listing.missing()
-        if record.may_hold(wanted)
-    }
+    lost = index.lost(wanted)
+    changed = lost.intersection(file.path for file in listing.files)
+    guards.check_none_is_left_out(unknown | (lost - changed))
+    missing = dict.fromkeys(lost - changed, "was read by an earlier run, and is missing")
+    for path in changed:
+        # The pipeline deals with a damaged file.
+        if not is_damaged(Origin(path, sealed_size=listing.sealed_size(path))):
+            missing[path] = "was shortened or overwritten after an earlier run read it"
+    for folder, record in listing.missing():
+        if record.may_hold(wanted):
+            missing[storage.join(folder, record.name)] = "was sealed by a collector, and is missing"
     for folder in collectors.missing(wanted):
         missing[folder] = "held a collector that is missing from the input, or was replaced"
     guards.check_none_is_missing(missing, skip_missing)

@@ -17,6 +17,7 @@ from hushtally.privacy.release import Withheld, charge_order
 from hushtally.results.render import printable, table
 from hushtally.runs.prepare import RunPlan
 
+_MOST_LATE_NOTES = 10
 _log = logging.getLogger(__name__)
 
 
@@ -52,18 +53,54 @@ def outcome_of(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> RunOut
 
 
 def log_read_counts(plan: RunPlan, read_counts: ReadCounts) -> None:
+    rejected = read_counts.rejected + read_counts.rejected_before
     for problem in read_counts.skipped_files.values():
         _log.warning("skipped: %s", printable(problem))
     _log.info(
         "read %s file(s): %s valid reports, %s rejected, %s duplicate batches",
         *map("{:,}".format, (len(read_counts.windows_in_file), read_counts.accepted.total())),
-        *map("{:,}".format, (read_counts.rejected.total(), read_counts.duplicate_batches)),
+        *map("{:,}".format, (rejected.total(), read_counts.duplicate_batches)),
     )
     for reason, amount in read_counts.rejected.most_common():
         unit = "batch(es)" if reason == UNPARSABLE else "report(s)"
         _log.warning("  %s: %s %s; %s", reason, f"{amount:,}", unit, read_counts.examples[reason])
-    if read_counts.rejected and not plan.request.dry_run:
+    for reason, amount in read_counts.rejected_before.most_common():
+        _log.info("  %s: %s, which an earlier run has reported", reason, f"{amount:,}")
+    if rejected and not plan.request.dry_run:
         _log.info("rejected reports are kept in %s", plan.config.rejected)
+
+
+def log_late(ledger: Ledger, read_counts: ReadCounts) -> None:
+    """Says which release each window's late reports missed, and what counting them would cost."""
+    for (name, window), amount in read_counts.late.most_common(_MOST_LATE_NOTES):
+        history = ledger.history(name, window)
+        last = [each for each in history if each.window == window and not each.withheld][-1]
+        _log.warning(
+            "%s late report(s) for %s %s missed its release of %s (revision %d). %s",
+            *(f"{amount:,}", name, format_time(window), format_time(int(last.read_at))),
+            *(last.revision, _how_to_revise(ledger, name, window)),
+        )
+    if (more := len(read_counts.late) - _MOST_LATE_NOTES) > 0:
+        _log.warning("%s more window(s) have late reports", f"{more:,}")
+
+
+def _how_to_revise(ledger: Ledger, name: str, window: int) -> str:
+    metric = ledger.config.metrics[name]
+    if window < ledger.pruned_before(name):
+        return "No revision can count them, because retention has deleted the window's reports"
+    end = window + metric.windows.length
+    revision = 1 + max(
+        number
+        for other in ledger.config.metrics
+        for start, number in ledger.current_revisions(other, window).items()
+        if start < end
+    )
+    left = from_units(ledger.account(metric.budget, window, window).left(window))
+    return (
+        f"To count them, use `run` with --from {format_time(window)} --to {format_time(end)} "
+        f"--revision {revision}, which charges every metric again. This window costs "
+        f"{metric.release_epsilon:f}, and budget {metric.budget} has {left:f} left"
+    )
 
 
 def log_outcome(plan: RunPlan, outcome: RunOutcome) -> None:

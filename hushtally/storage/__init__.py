@@ -14,6 +14,7 @@ from hushtally.storage.files import (
     names_in,
     read,
     reading,
+    starting_with,
     walk,
     write,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "names_in",
     "read",
     "reading",
+    "starting_with",
     "walk",
     "write",
 ]

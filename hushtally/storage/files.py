@@ -182,6 +182,18 @@ def _is_visible(path: str, is_folder: bool) -> bool:
     return not base_name(path).startswith(".")
 
 
+def starting_with(folder: str, prefix: str) -> list[FileInfo]:
+    """The files in a folder whose names start so, hidden or not. Errors give a shorter list."""
+    found = []
+    with suppress(OSError):
+        if is_url(folder):
+            return _remote().matching(join(folder, f"{prefix}*"))
+        for path in Path(folder).glob(f"{prefix}*"):
+            status = path.stat()
+            found.append(FileInfo(str(path), status.st_size, status.st_mtime))
+    return found
+
+
 def walk(path: str, is_wanted: Callable[[str, bool], bool] = _is_visible) -> list[FileInfo]:
     """Lists the files below a folder. For a file, it lists that file.
 

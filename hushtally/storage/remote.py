@@ -48,6 +48,14 @@ class RemoteFiles:
         with _as_os_error():
             FileSystems.delete([path])
 
+    def matching(self, pattern: str) -> list[FileInfo]:
+        with _as_os_error():
+            (match,) = FileSystems.match([pattern])
+        return [
+            FileInfo(file.path, file.size_in_bytes, file.last_updated_in_seconds)
+            for file in match.metadata_list
+        ]
+
     def walk(self, path: str) -> list[FileInfo]:
         """An object store has no empty folders, so a prefix with nothing under it is empty."""
         root = path.rstrip("/")

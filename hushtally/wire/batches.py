@@ -21,6 +21,10 @@ class Origin:
     seen_before: bool = False  # an earlier run has already kept and counted its bad reports
     duplicate: bool = False
     sealed_size: int | None = None  # of the file, unpacked, as its collector recorded it
+    # How much of the file, unpacked, an earlier run has read. If that is known, `seen_before`
+    # applies only to this part, and `available` only to the rest.
+    seen_bytes: int = 0
+    ids_only: bool = False  # the file only shows which batches of other files are copies
 
 
 @dataclass

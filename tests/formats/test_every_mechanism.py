@@ -11,6 +11,7 @@ import time
 import pytest
 
 from hushtally import Sender, load_config
+from hushtally.errors import InputError
 from hushtally.pipelines.batch import run
 from hushtally.privacy.ledger import Ledger
 from hushtally.runs.prepare import Request
@@ -76,3 +77,13 @@ def test_a_senders_queue_delivers_a_report_of_every_mechanism(project, config, s
         name: metric.mechanism.fingerprint for name, metric in config.metrics.items()
     }
     assert len(reports) == 12
+
+
+def test_state_from_another_place_calls_nothing_late_and_misses_a_file(project, config):
+    for file in (project / "reports").iterdir():
+        file.touch()
+    (project / "reports/day4.tfrecord.gz").unlink()
+    inputs = [str(project / "reports"), str(project / "incoming")]
+    assert run(config, Request(inputs=inputs, until=day(3))).read_counts.rejected == {}
+    with pytest.raises(InputError, match=f"{project}/reports/day4.tfrecord.gz was read"):
+        run(config, Request(inputs=inputs, until=day(4)))

@@ -28,7 +28,7 @@ def count(config_path, path):
     except HushtallyError as error:
         return str(error)
     for piece in pieces:
-        for batches in read_piece(piece, ()):
+        for batches in read_piece(piece):
             screened = screen(config, batches)
             keep_rejected(config.rejected, screened.rejections)
             counts += screened.read_counts.rejected

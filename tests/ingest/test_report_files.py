@@ -55,7 +55,7 @@ def test_the_pieces_of_a_file_hold_each_batch_once(tmp_path, monkeypatch):
     read = [
         (payload, origin.duplicate)
         for piece in pieces
-        for part in inputs.read_piece(piece, {7})
+        for part in inputs.read_piece(piece, {7: None})
         for payload, origin in zip(part.payloads, part.origins, strict=True)
         if payload
     ]
