@@ -4,6 +4,7 @@ The clock is compared only with times that move without traffic: the ledger's la
 database server's clock and the COMPLETE file. Reports can be forged, or absent.
 """
 
+import logging
 from collections.abc import Sequence
 
 from hushtally.base.times import DAY, format_time
@@ -13,13 +14,16 @@ from hushtally.ingest.completeness import complete_time, with_collectors
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.database import CLOCK_TOLERANCE_SECONDS
 
+_log = logging.getLogger(__name__)
+
 
 def check_clock(
     ledger: Ledger, now: int, collectors: Sequence[str], since: int, until: int, *, deletes: bool
 ) -> bool:
     """Says whether the clock is believed. If it is not, only work that needs no clock may go on."""
     config = ledger.config
-    witnessed = max(ledger.last_active, _complete_time(config, collectors, now))
+    complete = _complete_time(config, collectors, now)
+    witnessed = max(ledger.last_active, complete)
     if (server := ledger.server_time()) is not None:
         if now > server + CLOCK_TOLERANCE_SECONDS:
             raise InputError(
@@ -29,17 +33,20 @@ def check_clock(
         return True
     if now - witnessed <= config.longest_pause:
         return True
-    has_new_windows = any(
+    # A COMPLETE file keeps the clock from closing any window.
+    closes_windows = not complete and any(
         each.windows.closed_by(now, since, until) != each.windows.closed_by(witnessed, since, until)
         for each in config.metrics.values()
     )
-    if has_new_windows or deletes:
-        raise InputError(
-            f"the clock says {format_time(now)}, but nothing has run since "
-            f"{format_time(witnessed)}, {(now - witnessed) / DAY:,.1f} days earlier, so the clock "
-            "may be wrong. Nothing was charged or deleted. Check the clock. If there really was "
-            "such a pause, run `hushtally resume CONFIG --today YYYY-MM-DD` with today's date"
-        )
+    doubt = (
+        f"the clock says {format_time(now)}, but nothing has run since {format_time(witnessed)}, "
+        f"{(now - witnessed) / DAY:,.1f} days earlier, so the clock may be wrong. Check it. If "
+        "there really was such a pause, run `hushtally resume CONFIG --today YYYY-MM-DD` with "
+        "today's date"
+    )
+    if closes_windows or deletes:
+        raise InputError(f"{doubt}. Nothing was charged or deleted")
+    _log.warning("warning: %s", doubt)
     return False
 
 

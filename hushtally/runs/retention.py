@@ -11,6 +11,7 @@ from hushtally.errors import InputError
 from hushtally.ingest.file_index import FileIndex
 from hushtally.ingest.listing import Listing
 from hushtally.ingest.rejected import is_rejected_file
+from hushtally.ingest.report_files import SUFFIXES
 from hushtally.ingest.sealed import plain_name, record_path
 from hushtally.privacy.ledger import Ledger
 from hushtally.storage import FileInfo
@@ -48,6 +49,9 @@ def apply_retention(ledger: Ledger, index: FileIndex, listing: Listing, now: int
     def is_expired(file: FileInfo) -> bool:
         windows = index.windows_in(file)
         if windows is None or (file.modified >= old and (may_hold_dropped or not windows)):
+            return False
+        # A shard without a single report may be some other program's data.
+        if not windows and not file.path.lower().endswith(SUFFIXES):
             return False
         return all(window < cutoffs[name] for name, window in windows)
 

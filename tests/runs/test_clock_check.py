@@ -34,7 +34,9 @@ def run(site, to="now"):
 
 @pytest.mark.parametrize("has_collector", [False, True])
 @pytest.mark.parametrize("top", ["", 'retention = "30d"'])
-def test_a_year_ahead_stops_until_the_operator_confirms(tmp_path, set_clock, top, has_collector):
+def test_a_year_ahead_stops_until_the_operator_confirms(
+    tmp_path, set_clock, caplog, top, has_collector
+):
     site = site_on_day_one(tmp_path, set_clock, top)
     if has_collector:
         (site.incoming / ".collector").mkdir()
@@ -44,8 +46,9 @@ def test_a_year_ahead_stops_until_the_operator_confirms(tmp_path, set_clock, top
     os.utime(site.incoming / "forged.pb", (day(366), day(366)))
     for _ in range(2):
         stopped = run(site)
-        assert (stopped.exit_code, site.spent()) == (1, 0.1)
-        assert "hushtally resume CONFIG --today" in stopped.stderr
+        is_harmless = has_collector and not top
+        assert (stopped.exit_code, site.spent()) == (0 if is_harmless else 1, 0.1)
+        assert "hushtally resume CONFIG --today" in stopped.stderr + caplog.text
     assert site.command("prune", site.incoming).exit_code != 0
     assert (site.incoming / "0.pb").exists()
 

@@ -108,3 +108,12 @@ def test_a_withheld_window_that_lost_its_reports_stops_no_later_run(tmp_path, ca
     assert len(site.run(2, since=day(0)).withheld) == 1
     assert site.run(3, since=day(0)).released == [("crashed", day(2))]
     assert "up to 2026-01-02T00:00:00Z have lost reports to retention" in caplog.text
+
+
+def test_a_shard_of_some_other_programs_data_is_never_deleted(tmp_path):
+    site = Site(tmp_path, days=1, top='retention = "1d"')
+    site.deliver("foreign.tfrecord", b"\xff not a batch")
+    shard = (site.incoming / "foreign.tfrecord").rename(site.incoming / "train-00000-of-00001")
+    os.utime(shard, (day(0), day(0)))
+    site.run(1)
+    assert list(site.incoming.iterdir()) == [shard]
