@@ -19,7 +19,8 @@ from hushtally.storage import FileInfo
 _WORK_FOLDER = re.compile(r"beam-temp-.*|\.temp.*|_temporary")
 # What hushtally and Hadoop keep beside reports.
 _EXPECTED = re.compile(
-    rf"{COMPLETE_FILE}|{re.escape(COLLECTOR_FOLDER)}|\..+\.[0-9a-f]{{12}}\.tmp|_SUCCESS|\..+\.crc"
+    rf"{COMPLETE_FILE}|\..+\.lock|{re.escape(COLLECTOR_FOLDER)}|\..+\.[0-9a-f]{{12}}\.tmp|_SUCCESS"
+    r"|\..+\.crc"
 )
 _WILDCARD = re.compile(r"[*?[]")
 _NAMES_SHOWN = 20

@@ -30,9 +30,13 @@ def identify_inbox(folder: Path, *, is_new: bool) -> None:
         storage.write(str(path), f"{'' if is_new else _UPGRADED}{secrets.token_hex(8)}".encode())
 
 
-def _id_of(folder: str) -> str:
-    path = storage.join(folder, COLLECTOR_FOLDER, "id")
-    return storage.read(path).decode(errors="replace") if storage.exists(path) else ""
+def _id_of(folder: str) -> str | None:
+    """None if the folder has no inbox, as when a collector is starting or was just moved."""
+    path, inbox = (storage.join(folder, COLLECTOR_FOLDER, name) for name in ("id", "inbox.db"))
+    had_inbox = storage.exists(inbox)
+    if storage.exists(path):
+        return storage.read(path).decode(errors="replace")
+    return "" if had_inbox and storage.exists(inbox) else None
 
 
 class KnownCollectors:
@@ -47,8 +51,9 @@ class KnownCollectors:
         except (InputError, msgspec.DecodeError):
             self._saved = []
         self._present = [
-            _Known(_id_of(each), os.path.relpath(each, self._home) if self._home else each)
+            _Known(found, os.path.relpath(each, self._home) if self._home else each)
             for each in sorted(set(map(os.path.realpath, folders)))
+            if (found := _id_of(each)) is not None
         ]
         self._absent = [each for each in self._saved if not self._is_present(each)]
 
@@ -76,9 +81,7 @@ class KnownCollectors:
         """A collector that is only left out may still be receiving, unless the run gives it up."""
         absent = []
         for each in self._absent:
-            place = self._place(each)
-            is_there = Path(place, COLLECTOR_FOLDER).is_dir() and _id_of(place) == each.id
-            is_gone = gives_up or not is_there
+            is_gone = gives_up or _id_of(self._place(each)) != each.id
             absent.append(_Known(each.id, each.folder, each.gone_at or (now if is_gone else None)))
         if (known := [*self._present, *absent]) != self._saved:
             storage.write(self._path, msgspec.json.encode(known))

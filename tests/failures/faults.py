@@ -44,7 +44,11 @@ class Program:
         if self.child is None or self.child.poll() is not None:
             command = [sys.executable, "-c", _PRELUDE, self._clock_path, *self._arguments]
             self.child = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+            self._logged_before_start = len(self.log)
             threading.Thread(target=self._read, args=[self.child.stderr], daemon=True).start()
+
+    def has_said(self, text):
+        return any(text in line for line in self.log[self._logged_before_start :])
 
     def _read(self, lines):
         with lines:
@@ -115,7 +119,8 @@ class Deployment:
             program.shift_clock(error)
 
     def moved_folder(self):
-        if not self.incoming.exists():
+        # A collector that is still starting would make a new folder.
+        if not (self.incoming.exists() and self.collector.has_said("listening")):
             return False
         away = self.incoming.rename(self.folder / "away")
         return lambda: away.rename(self.incoming)

@@ -11,10 +11,11 @@ from hushtally.base.times import DAY, format_time
 from hushtally.collect import inbox as inbox_module
 from hushtally.collect.inbox import Arrival, Inbox
 from hushtally.errors import InputError, OutputError
+from hushtally.ingest.known_collectors import KnownCollectors
 from hushtally.runners.launch import new_pipeline, run_to_end
 from hushtally.transforms import LaplaceRelease, ParseReports, ReadBatches, TallyReports
 from tests.support.batch_site import Site
-from tests.support.deployment import answers, day
+from tests.support.deployment import answers, day, deploy
 
 
 def seal(site, folder, *days):
@@ -134,3 +135,11 @@ def test_a_collector_that_vanished_stops_what_it_may_hold(tmp_path, is_replaced)
             site.run(2)
     assert site.command("run", site.incoming, "--to", "2026-01-03", "--skip-missing").exit_code == 0
     assert site.spent() == 0.3
+
+
+def test_a_collector_that_is_seen_before_it_has_an_inbox_is_not_missed_later(tmp_path):
+    config, folder = deploy(tmp_path), tmp_path / "in"
+    (folder / ".collector").mkdir(parents=True)
+    KnownCollectors(config, "ledger", [str(folder)]).save(day(0), gives_up=False)
+    Inbox(folder).close()
+    assert KnownCollectors(config, "ledger", [str(folder)]).missing({("crashed", day(0))}) == []
