@@ -70,7 +70,7 @@ def plan(
     file and spends no budget.
     """
     from hushtally.base.json_text import to_json
-    from hushtally.planning.forecast import ASSUMED_REPORTS
+    from hushtally.config.derived import ASSUMED_REPORTS
     from hushtally.planning.plan import plan_from_config, plan_from_numbers
     from hushtally.planning.text import plan_text
 

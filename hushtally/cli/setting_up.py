@@ -70,7 +70,8 @@ def init(config_path: str, reports: int | None) -> None:
     its ledger. An existing ledger is kept.
     """
     from hushtally import storage
-    from hushtally.planning.forecast import ASSUMED_REPORTS, expected_errors, noise_warning
+    from hushtally.config.derived import ASSUMED_REPORTS
+    from hushtally.planning.forecast import expected_errors, noise_warning
     from hushtally.privacy.ledger import Ledger
     from hushtally.results.capacity import check_decodable
     from hushtally.results.render import table

@@ -1,7 +1,6 @@
 """Reads the TOML file into a Config. Every error names the key and the cure."""
 
 import difflib
-import math
 import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -9,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, fields, replace
 from datetime import date
 from decimal import Decimal
-from fractions import Fraction
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +19,7 @@ from hushtally.base.text_files import read_text
 from hushtally.base.times import LATEST, format_time, parse_loose_time, parse_span, parse_time
 from hushtally.base.value_lists import parse_list
 from hushtally.base.windows import Windows
+from hushtally.config.derived import even_epsilon, with_tally_setting
 from hushtally.config.doubts import as_inline_list, inline_list_doubts, path_doubt, span_doubts
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import ConfigError, HushtallyError, UsageError, require
@@ -34,7 +33,7 @@ _TOP_KEYS = (*_SCHEDULE_KEYS, *(field.name for field in fields(Config)))
 _METRIC_KEYS = (
     *_SCHEDULE_KEYS,
     *("end", "mechanism", "budget", "release_epsilon", "segments"),
-    *("max_reports_per_client", "expected_reports"),
+    *("max_reports_per_client", "expected_reports", "tally"),
 )
 _KINDS: dict[object, str] = {
     bool: "true or false, without quotes",
@@ -257,16 +256,16 @@ def _config(top: _Table, candidates: bool) -> Config:
     )
     require(schedule.length > 0, "window", 'is zero; write a span such as "1d"')
     require(schedule.start >= 0, "start", "is before 1970; choose a later time")
-    budgets, metrics, even = {}, {}, []
+    budgets, metrics, even, tables = {}, {}, [], top.tables("metrics")
     for name, table in top.tables("budgets").items():
         with _prefixed(f"budgets.{name}."):
             budgets[name] = _budget(table)
-    for name, table in top.tables("metrics").items():
+    for name, table in tables.items():
         if table.entries.get("release_epsilon") == "even":
             even.append(name)
             table.entries = {**table.entries, "release_epsilon": 1}
         with _prefixed(f"metrics.{name}."):
-            metrics[name] = _metric(name, table, schedule, candidates)
+            metrics[name] = _metric(name, table, schedule, budgets, candidates)
     rejected = top.path("rejected", "rejected")
     beside_rejected = f"{rejected}/.state" if is_url(rejected) else Path(rejected).parent / "state"
     config = Config(
@@ -284,11 +283,16 @@ def _config(top: _Table, candidates: bool) -> Config:
         max_clock_skew=top.span("max_clock_skew", 3600),
         max_pause=top.span("max_pause", Config.max_pause),
     )
-    shared = {
-        name: replace(metrics[name], release_epsilon=_even_share(config, name, even))
-        for name in even
-    }
-    return replace(config, metrics=metrics | shared)
+    derived = {}
+    for name, metric in metrics.items():
+        with _prefixed(f"metrics.{name}."):
+            if name in even:
+                epsilon = even_epsilon(metric, budgets[metric.budget], metrics, even)
+                metric = replace(metric, release_epsilon=epsilon)
+            if "tally" in tables[name].entries:
+                metric = with_tally_setting(metric, tables[name].get("tally", str))
+        derived[name] = metric
+    return replace(config, metrics=derived)
 
 
 def _budget(table: _Table) -> Budget:
@@ -298,13 +302,17 @@ def _budget(table: _Table) -> Budget:
         epsilon=table.get("epsilon", Decimal),
         per=table.span("per") if renews else None,
         reserve=table.get("reserve", Decimal, Decimal(0)),
+        delta=table.get("delta", Decimal) if "delta" in table.entries else None,
     )
 
 
-def _metric(name: str, table: _Table, schedule: Windows, candidates: bool) -> Metric:
+def _metric(
+    name: str, table: _Table, schedule: Windows, budgets: Mapping[str, Budget], candidates: bool
+) -> Metric:
+    mechanism, budget = _mechanism(table, candidates), table.get("budget", str)
     return Metric(
         name=name,
-        mechanism=_mechanism(table, candidates),
+        mechanism=mechanism,
         windows=Windows(
             start=table.time("start", schedule.start),
             length=table.span("window", schedule.length),
@@ -312,7 +320,8 @@ def _metric(name: str, table: _Table, schedule: Windows, candidates: bool) -> Me
             end=table.time("end", LATEST),
         ),
         has_own_start="start" in table.entries,
-        budget=table.get("budget", str),
+        budget=budget,
+        delta=budgets[budget].delta if budget in budgets else None,
         release_epsilon=table.get("release_epsilon", Decimal),
         segments=table.listed("segments"),
         max_reports_per_client=table.get("max_reports_per_client", int, 1),
@@ -324,9 +333,10 @@ def _metric(name: str, table: _Table, schedule: Windows, candidates: bool) -> Me
 
 def _mechanism(table: _Table, candidates: bool) -> Mechanism:
     kind = mechanism_class(table.get("mechanism", str))
-    table.allow_only([*(field.name for field in fields(kind)), *_METRIC_KEYS])
+    keys = [field for field in fields(kind) if field.name != "chosen_tally"]
+    table.allow_only([*(field.name for field in keys), *_METRIC_KEYS])
     settings: dict[str, Any] = {}
-    for field in fields(kind):
+    for field in keys:
         if field.name == "candidates" and not candidates:
             continue
         field_type: Any = field.type
@@ -339,10 +349,11 @@ def _mechanism(table: _Table, candidates: bool) -> Mechanism:
 
     def is_free(*lists: tuple[str, ...]) -> bool:
         """Whether the ledger would fix none of these lists of candidates."""
+        # Only the first release's sketches can have fixed a list that was read as whole lines.
         if "noise_on" not in settings:
             return True
-        tallies = (kind(**settings | {"candidates": each}).tally_parameters() for each in lists)
-        return not any("candidates" in each for each in tallies)
+        kinds = (kind(**settings | {"candidates": each}).tally_kind for each in lists)
+        return not any(each.fixes_list for each in kinds)
 
     if "candidates" in settings:
         settings["candidates"] = table.listed_or_csv("candidates", is_free)
@@ -355,28 +366,3 @@ def _mechanism(table: _Table, candidates: bool) -> Mechanism:
             "is missing; name a file with one value on each line",
         )
     return mechanism
-
-
-def _even_share(config: Config, name: str, even: Collection[str]) -> Decimal:
-    """Each "even" metric gets an equal part of what is left, spread over its own windows."""
-    key = f"metrics.{name}.release_epsilon"
-    metric = config.metrics[name]
-    budget = config.budgets[metric.budget]
-    if budget.per is None:
-        raise ConfigError(
-            f'{key}: "even" needs a renewing budget; set budgets.{metric.budget}.per, '
-            "or write a number"
-        )
-    peers = [each for each in config.metrics.values() if each.budget == metric.budget]
-    windows = {each.name: -(-budget.per // each.windows.length) for each in peers}
-    fixed = [each for each in peers if each.name not in even]
-    left = Fraction(budget.epsilon) - Fraction(budget.reserve)
-    left -= sum(Fraction(each.release_epsilon) * windows[each.name] for each in fixed)
-    millionths = math.floor(left / (len(peers) - len(fixed)) / windows[name] * 10**6)
-    require(
-        millionths > 0,
-        key,
-        f'is "even", but the reserve and the fixed epsilons leave nothing of budget '
-        f"{metric.budget}; lower them, or raise the budget",
-    )
-    return Decimal(millionths) / 10**6

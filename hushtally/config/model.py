@@ -11,6 +11,7 @@ from hushtally.base.limits import MAX_TALLY_CELLS
 from hushtally.base.paths import is_inside, is_url
 from hushtally.base.times import DAY, format_time
 from hushtally.base.windows import Windows
+from hushtally.config.accounting import Accounting, rho_of
 from hushtally.config.epsilon import check_epsilon
 from hushtally.errors import UsageError, require
 from hushtally.mechanisms.interface import Mechanism
@@ -32,18 +33,30 @@ class Budget:
     """A limit on the total release epsilon of the metrics that use it.
 
     With `per`, the limit holds for the windows that start in any period of that length. Only
-    revisions may spend `reserve`.
+    revisions may spend `reserve`. A `delta` makes the noise Gaussian, and the accounting zCDP.
     """
 
     epsilon: Decimal
     per: int | None = None  # seconds; None is the lifetime
     reserve: Decimal = Decimal(0)
+    delta: Decimal | None = None
 
     def __post_init__(self) -> None:
         check_epsilon(self.epsilon, "epsilon")
         check_epsilon(self.reserve, "reserve", allow_zero=True)
         require(self.reserve < self.epsilon, "reserve", f"must be below epsilon, {self.epsilon}")
         require(self.per != 0, "per", 'is zero; write a span such as "30d", or "lifetime"')
+        require(
+            self.delta is None
+            or (self.delta.is_finite() and Decimal("1e-30") <= self.delta <= Decimal("0.01")),
+            "delta",
+            f"is {self.delta}; write a number from 1e-30 to 0.01 that is well below one over the "
+            "number of devices, such as 1e-6, or leave it out for Laplace noise",
+        )
+
+    @property
+    def accounting(self) -> Accounting:
+        return Accounting(self.delta)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +72,8 @@ class Metric:
     max_reports_per_client: int = 1
     expected_reports: int | None = None
     has_own_start: bool = False
+    delta: Decimal | None = None  # its budget's
+    tally: str | None = None  # the setting by which the mechanism's kind of tally was chosen
 
     def __post_init__(self) -> None:
         require(
@@ -68,6 +83,7 @@ class Metric:
             "'_', '-' and '.', and start with a letter or a digit",
         )
         check_epsilon(self.release_epsilon, "release_epsilon")
+        require(self.rho != 0, "release_epsilon", "is too small for this delta; raise it")
         check_range(self.max_reports_per_client, "max_reports_per_client", 1, 10_000)
         if self.expected_reports is not None:
             check_range(self.expected_reports, "expected_reports", 1, 10**12)
@@ -96,6 +112,16 @@ class Metric:
     def sensitivity(self) -> int:
         """The most that one client's reports in one window can change the tally, in L1 norm."""
         return self.mechanism.sensitivity * self.max_reports_per_client
+
+    @property
+    def squared_sensitivity(self) -> int:
+        """The square of the same in L2 norm. Equal reports add up in the same cells."""
+        return self.mechanism.squared_sensitivity * self.max_reports_per_client**2
+
+    @property
+    def rho(self) -> int | None:
+        """What a Gaussian release costs, in the units of `accounting`. None for Laplace noise."""
+        return None if self.delta is None else rho_of(self.release_epsilon, self.delta)
 
     def window_at(self, time: int) -> int:
         """The start of the window that contains this time. Raises UsageError if there is none."""
@@ -145,6 +171,11 @@ class Config:
                 f"metrics.{name}.budget",
                 f"is {metric.budget!r}; add a [budgets.{metric.budget}] table, or name one of: "
                 + ", ".join(self.budgets),
+            )
+            require(
+                metric.delta == self.budgets[metric.budget].delta,
+                f"metrics.{name}.delta",
+                "must be that of its budget",
             )
             require(
                 name.lower() not in folders,

@@ -27,13 +27,13 @@ class TallyNoise:
     """The noise in a tally that an estimator must allow for, beyond the clients' fresh noise."""
 
     variance: float = 0  # of each cell's release noise, which may be a sum of several draws
-    largest_draw: float = 0  # the variance of the widest of those draws
+    largest_draw: float = 0  # the variance of the widest Laplace draw among them; 0 if none
     repeats: int = 1  # the most reports that may share one client's remembered noise
 
     @classmethod
     def of(cls, noise: ReleaseNoise, repeats: int = 1) -> "TallyNoise":
         """For a tally that carries one draw of this release noise."""
-        return cls(noise.variance, noise.variance, repeats)
+        return cls(noise.variance, noise.heavy_variance, repeats)
 
     @property
     def fresh(self) -> "TallyNoise":

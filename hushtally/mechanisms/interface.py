@@ -4,14 +4,15 @@ import math
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from hushtally.base.arrays import Ints
 from hushtally.errors import require
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins
+from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyGoal, TallyKind
 
 Parameter = int | float | str | tuple[str, ...]
 
@@ -28,6 +29,8 @@ class Mechanism(ABC):
     name: ClassVar[str]
     # Fields that clients never see, and so are no part of the fingerprint.
     server_fields: ClassVar[tuple[str, ...]] = ("candidates", "decoder")
+
+    chosen_tally: TallyKind | None = None  # no key of its own: the metric's `tally` decides it
 
     @property
     @abstractmethod
@@ -49,6 +52,11 @@ class Mechanism(ABC):
     def sensitivity(self) -> int:
         """The most that any report within the layout moves the tally, in L1."""
 
+    @property
+    def squared_sensitivity(self) -> int:
+        """The square of the same in L2. The default is safe, but too large for most tallies."""
+        return self.sensitivity**2
+
     @abstractmethod
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
         """One report from each client, where client i holds `values[held[i]]`."""
@@ -64,12 +72,21 @@ class Mechanism(ABC):
 
     def parameters(self) -> dict[str, Parameter]:
         """The settings that client and server must agree on."""
-        names = (field.name for field in fields(self) if field.name not in self.server_fields)
+        left_out = (*self.server_fields, "chosen_tally")
+        names = (field.name for field in fields(self) if field.name not in left_out)
         return {"mechanism": self.name} | {name: getattr(self, name) for name in names}
 
-    def tally_parameters(self) -> dict[str, Parameter]:
-        """The settings that give a stored tally its meaning. The ledger refuses a change."""
-        return self.parameters()
+    @property
+    def tally_kind(self) -> TallyKind:
+        """The kind that `shape`, the sensitivities and `tally` describe."""
+        return self.chosen_tally or PLAIN
+
+    def with_tally(self, kind: TallyKind) -> Self:
+        return self if kind == self.chosen_tally else replace(self, chosen_tally=kind)
+
+    def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
+        """The kind of tally whose release adds least to the error."""
+        return PLAIN
 
     @cached_property
     def fingerprint(self) -> int:

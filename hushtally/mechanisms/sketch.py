@@ -8,9 +8,10 @@ from functools import cached_property
 from hushtally.base.arrays import Ints
 from hushtally.base.checks import check_choice, check_listed, check_range
 from hushtally.base.hashing import Keys, buckets_of, keys_of
-from hushtally.mechanisms.interface import LocallyPrivate, Parameter
+from hushtally.mechanisms.interface import LocallyPrivate
 from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
+from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyKind
 
 _SIGNS_PER_STEP = 1 << 16
 
@@ -83,13 +84,19 @@ class Sketch(LocallyPrivate):
         """Adds valid reports to the tally of cells, in place."""
 
     @property
-    def tallies_candidates(self) -> bool:
-        """Whether the tally holds the candidates' sums instead of the sketch's cells."""
-        if self.noise_on != "auto":
-            return self.noise_on == "candidates"
+    def tally_kind(self) -> TallyKind:
+        if self.chosen_tally:
+            return self.chosen_tally
         # From the configuration alone, so the choice says nothing of the reports.
         on_candidates = (len(self.candidates) + 1) ** 2 * self.candidate_noise_factor
-        return on_candidates < self.cell_sensitivity**2 * self.cell_noise_factor
+        is_less = on_candidates < self.cell_sensitivity**2 * self.cell_noise_factor
+        uses_list = is_less if self.noise_on == "auto" else self.noise_on == "candidates"
+        return TallyKind("list") if uses_list else PLAIN
+
+    @property
+    def tallies_candidates(self) -> bool:
+        """Whether the tally holds the candidates' sums instead of the sketch's cells."""
+        return self.tally_kind.fixes_list
 
     @property
     def gain(self) -> float:
@@ -118,11 +125,6 @@ class Sketch(LocallyPrivate):
     @property
     def sensitivity(self) -> int:
         return len(self.candidates) + 1 if self.tallies_candidates else self.cell_sensitivity
-
-    def tally_parameters(self) -> dict[str, Parameter]:
-        if self.tallies_candidates:
-            return self.parameters() | {"noise_on": "candidates", "candidates": self.candidates}
-        return self.parameters() | {"noise_on": "cells"}
 
     @cached_property
     def candidate_keys(self) -> Keys:

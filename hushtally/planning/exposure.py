@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from hushtally.base.times import DAY
-from hushtally.config.epsilon import to_units
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import ConfigError, LedgerError
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.ledger.account import Account, Spending
+from hushtally.privacy.ledger.account import Account
 from hushtally.privacy.ledger.terms import describe_per
 from hushtally.results.budget_status import budget_statuses, runs_out
 
@@ -116,8 +115,7 @@ def budget_plans(config: Config, notes: list[str]) -> list[BudgetPlan]:
 
 def unspent_plan(name: str, budget: Budget, metrics: Sequence[Metric]) -> BudgetPlan:
     """The plan of a budget of which nothing has been spent."""
-    epsilon, reserve = to_units(budget.epsilon), to_units(budget.reserve)
-    account = Account(name, epsilon, budget.per, reserve, Spending(), Spending())
+    account = Account(name, budget)
     return BudgetPlan(
         budget=name,
         epsilon=budget.epsilon,

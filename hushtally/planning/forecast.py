@@ -17,7 +17,6 @@ from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.tails import FALSE_DISCOVERY_RATE, p_values
 from hushtally.privacy.noise import ReleaseNoise
 
-ASSUMED_REPORTS = 100_000
 # Noise under this share of the reports is harmless, however small the local error is.
 _HARMLESS_SHARE = 0.0005
 POWER = 0.8

@@ -8,6 +8,7 @@ from hushtally.base.checks import check_range
 from hushtally.base.limits import MAX_LISTED_VALUES
 from hushtally.base.times import DAY, format_span
 from hushtally.base.windows import Windows
+from hushtally.config.derived import ASSUMED_REPORTS
 from hushtally.config.epsilon import check_epsilon
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import require
@@ -22,7 +23,7 @@ from hushtally.planning.exposure import (
     lifetime_note,
     unspent_plan,
 )
-from hushtally.planning.forecast import ASSUMED_REPORTS, MOST_CLIENTS, Forecast, noise_warning
+from hushtally.planning.forecast import MOST_CLIENTS, Forecast, noise_warning
 from hushtally.planning.recommendation import Recommendation, ranked_alternatives, recommend
 
 _LARGEST_RELEASE_EPSILON = 10**7  # so that 30 days of it are a valid budget

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from hushtally.base.arrays import Ints
+from hushtally.config.accounting import UNITS_PER_RHO
 from hushtally.config.model import Metric
 
 # A test's stand-in for OpenDP. It takes the cells and a scale, and returns the cells with noise.
@@ -23,36 +24,70 @@ _CELLS_PER_CALL = 1 << 18  # OpenDP answers with a list, which is large for a wh
 
 @dataclass(frozen=True)
 class ReleaseNoise:
-    """Discrete Laplace noise, drawn separately for each cell. A scale of 0 is no noise."""
+    """Discrete Laplace or Gaussian noise, drawn separately for each cell.
+
+    The scale of Gaussian noise is its sigma. A scale of 0 is no noise.
+    """
 
     scale: float
+    is_gaussian: bool = False
 
     @classmethod
-    def calibrated(cls, sensitivity: int, epsilon: Decimal) -> Self:
+    def laplace(cls, sensitivity: int, epsilon: Decimal) -> Self:
         """The least noise whose cost at this L1 sensitivity does not exceed epsilon."""
         exact = sensitivity / Fraction(epsilon)
         scale = float(exact)
         return cls(scale if scale >= exact else math.nextafter(scale, math.inf))
 
     @classmethod
+    def gaussian(cls, squared_sensitivity: int, rho: int) -> Self:
+        """The least noise, up to a rounding, whose cost does not exceed rho."""
+        exact = Fraction(squared_sensitivity * UNITS_PER_RHO, 2 * rho)
+        scale = math.sqrt(exact)
+        while Fraction(scale) ** 2 < exact:
+            scale = math.nextafter(scale, math.inf)
+        return cls(scale, is_gaussian=True)
+
+    @classmethod
     def for_metric(cls, metric: Metric) -> Self:
         """The noise that the metric's next release gets."""
-        return cls.calibrated(metric.sensitivity, metric.release_epsilon)
+        if metric.rho is None:
+            return cls.laplace(metric.sensitivity, metric.release_epsilon)
+        return cls.gaussian(metric.squared_sensitivity, metric.rho)
 
-    def is_enough(self, sensitivity: int, epsilon: Decimal) -> bool:
-        """Whether a release with this noise costs at most epsilon, in exact arithmetic."""
-        return 0 < self.scale < math.inf and sensitivity / Fraction(self.scale) <= Fraction(epsilon)
+    def cost(self, sensitivity: int, squared_sensitivity: int) -> Fraction | float:
+        """Exactly what a release reveals: its rho if the noise is Gaussian, else its epsilon."""
+        if not 0 < self.scale < math.inf:
+            return math.inf
+        if self.is_gaussian:
+            return squared_sensitivity / (2 * Fraction(self.scale) ** 2)
+        return sensitivity / Fraction(self.scale)
 
     @property
     def variance(self) -> float:
         """Of the noise in one cell."""
         if not self.scale:
             return 0.0
-        return 2 * math.exp(-1 / self.scale) / math.expm1(-1 / self.scale) ** 2
+        if not self.is_gaussian:
+            return 2 * math.exp(-1 / self.scale) / math.expm1(-1 / self.scale) ** 2
+        if self.scale > 2:  # being discrete then changes nothing that a float can show
+            return self.scale**2
+        sizes = np.arange(-40, 41)
+        return float(np.average(sizes**2, weights=np.exp(-((sizes / self.scale) ** 2) / 2)))
+
+    @property
+    def heavy_variance(self) -> float:
+        """The part of the variance whose tails are heavier than a normal distribution's."""
+        return 0.0 if self.is_gaussian else self.variance
 
     def tail(self, size: int) -> float:
         """The chance that one draw is at least this far from zero, for a size of 1 or more."""
-        return 2 * math.exp(-size / self.scale) / (1 + math.exp(-1 / self.scale))
+        if not self.is_gaussian:
+            return 2 * math.exp(-size / self.scale) / (1 + math.exp(-1 / self.scale))
+        if self.scale > 1000:
+            return math.erfc((size - 0.5) / self.scale / math.sqrt(2))
+        weights = np.exp(-((np.arange(int(40 * self.scale) + 2) / self.scale) ** 2) / 2)
+        return float(2 * weights[size:].sum() / (2 * weights.sum() - 1))
 
     def add_to(self, cells: Ints) -> Ints:
         """A noisy copy of the cells, from OpenDP's exact sampler, which cannot be seeded."""
@@ -78,4 +113,6 @@ def _measurement(noise: ReleaseNoise) -> Any:
 
     mod.enable_features("contrib")
     integers = domains.vector_domain(domains.atom_domain(T="i64"))
+    if noise.is_gaussian:
+        return measurements.make_gaussian(integers, metrics.l2_distance(T="f64"), noise.scale)
     return measurements.make_laplace(integers, metrics.l1_distance(T="i64"), noise.scale)

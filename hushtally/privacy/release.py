@@ -9,6 +9,7 @@ from hushtally.base.times import format_time
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config, Metric
 from hushtally.errors import UsageError
+from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyKind
 from hushtally.privacy.noise import ReleaseNoise, Sampler
 from hushtally.privacy.tally import Tally
 
@@ -22,18 +23,23 @@ class _Charge:
     revision: int
     budget: str
     epsilon: Decimal
+    # Only a Gaussian release has these. It is charged its rho, and `epsilon` holds at its delta.
+    delta: Decimal | None = None
+    rho: int | None = None  # in the units of config/accounting.py
 
 
 @dataclass(frozen=True, kw_only=True)
 class _NoisyTally(_Charge):
-    sensitivity: int
+    sensitivity: int  # in L1
+    squared_sensitivity: int | None = None  # in L2, for Gaussian noise
+    tally: TallyKind = PLAIN
     noise_scale: float
     segments: tuple[str, ...]
     cells: Ints
 
     @property
     def noise(self) -> ReleaseNoise:
-        return ReleaseNoise(self.noise_scale)
+        return ReleaseNoise(self.noise_scale, is_gaussian=self.rho is not None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +85,11 @@ def draft(metric: Metric, tally: Tally, revision: int = 0, sampler: Sampler | No
         revision=revision,
         budget=metric.budget,
         epsilon=metric.release_epsilon,
+        delta=metric.delta,
+        rho=metric.rho,
         sensitivity=metric.sensitivity,
+        squared_sensitivity=metric.squared_sensitivity if noise.is_gaussian else None,
+        tally=metric.mechanism.tally_kind,
         noise_scale=noise.scale,
         segments=metric.segments,
         cells=narrowed(noisy),

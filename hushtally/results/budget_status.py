@@ -8,7 +8,6 @@ from decimal import Decimal
 from itertools import islice
 
 from hushtally.base.times import LATEST, format_time
-from hushtally.config.epsilon import from_units, to_units
 from hushtally.config.model import Metric
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.account import Account
@@ -27,6 +26,7 @@ class BudgetStatus:
     lifetime_spend: Decimal
     left: Decimal
     runs_out: str | None  # the start of the first window that will not fit
+    delta: Decimal | None = None  # at which the epsilons above hold
 
 
 def budget_statuses(ledger: Ledger) -> list[BudgetStatus]:
@@ -36,15 +36,19 @@ def budget_statuses(ledger: Ledger) -> list[BudgetStatus]:
         upcoming = [(ledger.next_window(metric.name), metric) for metric in metrics]
         date = min((window for window, _ in upcoming), default=int(time.time()))
         account = ledger.account(name, date, LATEST)
+        terms = account.terms
         statuses.append(
             BudgetStatus(
                 budget=name,
-                epsilon=from_units(account.epsilon),
-                per=describe_per(account.per),
-                reserve=from_units(account.reserve),
-                spent_in_span=from_units(account.everything.worst_span(date, account.per)),
-                lifetime_spend=from_units(account.everything.lifetime),
-                left=from_units(account.left(date)),
+                epsilon=terms.epsilon,
+                per=describe_per(terms.per),
+                reserve=terms.reserve,
+                spent_in_span=terms.accounting.spent(
+                    account.everything.worst_span(date, terms.per)
+                ),
+                lifetime_spend=terms.accounting.spent(account.everything.lifetime),
+                left=terms.accounting.left(account.left(date)),
+                delta=terms.delta,
                 runs_out=runs_out(account, upcoming),
             )
         )
@@ -54,15 +58,17 @@ def budget_statuses(ledger: Ledger) -> list[BudgetStatus]:
 def runs_out(account: Account, upcoming: list[tuple[int, Metric]]) -> str | None:
     """Given each metric's next window. It uses the account up."""
     schedules = [
-        (range(first, metric.windows.end, metric.windows.length), to_units(metric.release_epsilon))
+        (range(first, metric.windows.end, metric.windows.length), account.cost_of(metric))
         for first, metric in upcoming
     ]
     if not schedules:
         return None
-    if account.per is None:
+    if account.terms.per is None:
         return _lifetime_runs_out(account.available(0, 0), schedules)
     # Once every metric has run for a whole span, later spans only repeat it.
-    horizon = max([*account.everything.dates, *(first for first, _ in upcoming)]) + 2 * account.per
+    horizon = (
+        max([*account.everything.dates, *(first for first, _ in upcoming)]) + 2 * account.terms.per
+    )
     rates: dict[range, int] = {}
     for windows, amount in schedules:
         rates[windows] = rates.get(windows, 0) + amount

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 
 from hushtally.base.arrays import Floats, Ints
 from hushtally.base.times import format_time
+from hushtally.config.accounting import UNITS_PER_RHO
 from hushtally.config.model import Metric
 from hushtally.estimators import tails
 from hushtally.estimators.consistency import at_most, norm_sub, split_by_segment
@@ -33,12 +35,12 @@ def decode(metric: Metric, tally: Tally | Release) -> Result:
         window_start=format_time(tally.window),
         window_end=format_time(tally.window + metric.windows.length),
     )
-    scale, segments = 0.0, metric.segments
+    mechanism, drawn, segments = metric.mechanism, ReleaseNoise(0), metric.segments
     if isinstance(tally, Release):
-        scale, segments = tally.noise_scale, tally.segments
+        mechanism, drawn, segments = mechanism.with_tally(tally.tally), tally.noise, tally.segments
         header = replace(header, revision=tally.revision, guarantee=guarantee_of(metric, tally))
-    noise = TallyNoise.of(ReleaseNoise(scale), metric.max_reports_per_client)
-    return decode_cells(header, metric.mechanism, tally.cells, segments, [noise] * len(tally.cells))
+    noise = TallyNoise.of(drawn, metric.max_reports_per_client)
+    return decode_cells(header, mechanism, tally.cells, segments, [noise] * len(tally.cells))
 
 
 def decode_cells(
@@ -193,4 +195,9 @@ def guarantee_of(metric: Metric, release: Release) -> Guarantee:
         budget=release.budget,
         budget_left=release.budget_left,
         lifetime_spend=release.lifetime_spend,
+        tally=str(release.tally),
+        noise="gaussian" if release.noise.is_gaussian else "laplace",
+        delta=release.delta,
+        rho=None if release.rho is None else Decimal(release.rho) / UNITS_PER_RHO,
+        l2_sensitivity=release.squared_sensitivity and math.sqrt(release.squared_sensitivity),
     )

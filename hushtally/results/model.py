@@ -62,6 +62,12 @@ class Guarantee:
     budget: str
     budget_left: Decimal
     lifetime_spend: Decimal
+    tally: str | None = None  # its kind; the first release's results do not say
+    noise: str = "laplace"
+    # Only Gaussian noise has these. The release's and the budget's epsilons hold at this delta.
+    delta: Decimal | None = None
+    rho: Decimal | None = None
+    l2_sensitivity: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

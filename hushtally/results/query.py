@@ -31,6 +31,7 @@ def selected_results(
     settings = ledger.config.metric(metric)
     if candidates is not None:
         settings = with_candidates(settings, candidates)
+        _check_list_is_open(ledger, settings, since, until)
     if span is not None or candidates is not None:
         check_metric(settings, is_held=True, decodes_here=True)
     if span is not None:
@@ -68,7 +69,7 @@ def has_candidates(metric: Metric) -> bool:
 def with_candidates(metric: Metric, path: FilePath) -> Metric:
     """The metric with the candidates in this file.
 
-    Raises UsageError if its stored tallies cannot be decoded against another list.
+    Raises UsageError if the metric is not decoded against a list.
     """
     if isinstance(metric.mechanism, HeavyHitters):
         raise UsageError(
@@ -82,12 +83,17 @@ def with_candidates(metric: Metric, path: FilePath) -> Metric:
             "`candidates`; leave the option out"
         )
     mechanism = replace(metric.mechanism, candidates=read_values(path))  # type: ignore[call-arg]
-    if mechanism.tally_parameters() != metric.mechanism.tally_parameters():
+    return replace(metric, mechanism=mechanism)
+
+
+def _check_list_is_open(ledger: Ledger, metric: Metric, since: int, until: int) -> None:
+    if metric.mechanism != ledger.config.metrics[metric.name].mechanism and any(
+        kind.fixes_list for kind in ledger.tally_kinds(metric.name, since, until)
+    ):
         raise UsageError(
             f"--candidates does not apply to {metric.name}, because its stored tallies depend on "
-            "its candidates; to count another list, add a metric with a new name"
+            'its candidates. Releases made with tally = "open" can be decoded against any list'
         )
-    return replace(metric, mechanism=mechanism)
 
 
 def _current_keys(ledger: Ledger, metric: Metric, since: int, until: int) -> list[ReleaseKey]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from hushtally.base.times import format_time
 from hushtally.base.windows import WindowKey
-from hushtally.config.epsilon import from_units, to_units
 from hushtally.ingest.listing import Listing
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import UNPARSABLE
@@ -95,7 +94,8 @@ def _how_to_revise(ledger: Ledger, name: str, window: int) -> str:
         for start, number in ledger.current_revisions(other, window).items()
         if start < end
     )
-    left = from_units(ledger.account(metric.budget, window, window).left(window))
+    account = ledger.account(metric.budget, window, window)
+    left = account.terms.accounting.left(account.left(window))
     return (
         f"To count them, use `run` with --from {format_time(window)} --to {format_time(end)} "
         f"--revision {revision}, which charges every metric again. This window costs "
@@ -129,7 +129,7 @@ def _preview(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> str:
     stops, costs, rows = set(empty), Counter[str](), []
     for name, window in ordered:
         metric = config.metrics[name]
-        cost = to_units(metric.release_epsilon)
+        cost = accounts[metric.budget].cost_of(metric)
         fits = accounts[metric.budget].try_charge(window, plan.request.revision, cost)
         costs[metric.budget] += cost if fits else 0
         action = "stop: empty" if (name, window) in stops else "release" if fits else "withhold"
@@ -146,7 +146,8 @@ def _preview(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> str:
         if counts and (warning := noise_warning(metric, statistics.median_low(counts))):
             _log.warning("%s", warning)
     totals = (
-        f"Would charge {from_units(cost):f} to budget {name}." for name, cost in costs.items()
+        f"Would charge {config.budgets[name].accounting.spent(cost):f} to budget {name}."
+        for name, cost in costs.items()
     )
     header = ("metric", "window_start", "action", "reports", "epsilon")
     return "\n".join([table(header, rows, left=3), "", *totals, "Nothing was charged."])

@@ -87,3 +87,11 @@ def test_state_from_another_place_calls_nothing_late_and_misses_a_file(project, 
     assert run(config, Request(inputs=inputs, until=day(3))).read_counts.rejected == {}
     with pytest.raises(InputError, match=f"{project}/reports/day4.tfrecord.gz was read"):
         run(config, Request(inputs=inputs, until=day(4)))
+
+
+def test_only_tallies_that_do_not_depend_on_the_candidates_take_another_list(project):
+    (project / "other.txt").write_text("ant\ndog\n")
+    command = ("query", project / "hushtally.toml", "--candidates", project / "other.txt")
+    assert "dog" in invoke(*command, "--metric", "sketch_cells").stdout
+    refusal = invoke(*command, "--metric", "sketch_candidates", exit_code=2)
+    assert "depend on its candidates" in refusal.stderr

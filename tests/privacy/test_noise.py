@@ -64,7 +64,7 @@ def test_every_cell_gets_noise_of_its_own(monkeypatch):
 
 @pytest.mark.parametrize("epsilon", ["0.3", "0.7", "3", "0.000007", "0.9"])
 def test_the_scale_is_never_rounded_down(epsilon):
-    scale = ReleaseNoise.calibrated(129, Decimal(epsilon)).scale
+    scale = ReleaseNoise.laplace(129, Decimal(epsilon)).scale
     assert math.nextafter(scale, 0) < 129 / Fraction(epsilon) <= scale
 
 
@@ -77,9 +77,9 @@ def test_every_piece_of_a_large_tally_gets_noise_of_its_own(monkeypatch):
 
 @pytest.mark.parametrize("epsilon", ["0.3", "0.7", "3", "0.000007", "0.9"])
 def test_calibrated_noise_is_enough_and_the_next_smaller_float_is_not(epsilon):
-    enough = ReleaseNoise.calibrated(129, Decimal(epsilon))
-    assert enough.is_enough(129, Decimal(epsilon))
-    assert not ReleaseNoise(math.nextafter(enough.scale, 0)).is_enough(129, Decimal(epsilon))
+    enough = ReleaseNoise.laplace(129, Decimal(epsilon))
+    assert enough.cost(129, 129) <= Fraction(epsilon)
+    assert ReleaseNoise(math.nextafter(enough.scale, 0)).cost(129, 129) > Fraction(epsilon)
 
 
 def test_variance_and_tails_are_those_of_the_discrete_laplace_distribution():

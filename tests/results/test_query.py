@@ -4,7 +4,6 @@ import json
 import re
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -13,7 +12,6 @@ import pytest
 from hushtally.base.times import parse_span, parse_time
 from hushtally.base.windows import Windows
 from hushtally.config.load import load_config
-from hushtally.errors import UsageError
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.rappor import Rappor
@@ -24,7 +22,6 @@ from hushtally.privacy.tally import Tally
 from hushtally.results.decode import decode, decode_cells
 from hushtally.results.model import Result
 from hushtally.results.publishing import publish
-from hushtally.results.query import with_candidates
 from hushtally.results.rollup import rolled_up, spans_of
 from tests.support.deployment import ROOT, deploy, no_noise, write_config
 from tests.support.drafts import charge
@@ -224,17 +221,6 @@ def test_fixed_values_refuse_candidates(tmp_path, metric):
 def test_an_unreadable_list_is_named(homepages):
     refusal = query(homepages, "--candidates", "absent.txt", metric="home", exit_code=2)
     assert "cannot read absent.txt" in refusal.stderr
-
-
-def test_tallies_that_depend_on_the_candidates_refuse_others(homepages):
-    class Listed(Rappor):
-        def tally_parameters(self):
-            return self.parameters() | {"candidates": self.candidates}
-
-    metric = load_config(homepages / "hushtally.toml").metrics["home"]
-    metric = replace(metric, mechanism=Listed(f=0.5, p=0.25, q=0.75, bits=8, candidates=("a",)))
-    with pytest.raises(UsageError, match="depend on its candidates"):
-        with_candidates(metric, homepages / "list.txt")
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 from hushtally.base.hashing import buckets_of, keys_of
+from hushtally.config.derived import ASSUMED_REPORTS
 from hushtally.config.load import load_config
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.registry import mechanism_class, mechanism_names
-from hushtally.planning.forecast import ASSUMED_REPORTS, noise_warning
+from hushtally.planning.forecast import noise_warning
 from tests.support.deployment import ROOT
 
 DOC = (ROOT / "docs/wire-format.md").read_text(encoding="utf-8")

@@ -1,13 +1,15 @@
-"""One budget's arithmetic, in whole billionths of epsilon."""
+"""One budget's arithmetic, in the whole units of its `Accounting`."""
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
-from hushtally.config.epsilon import to_units
-from hushtally.config.model import Budget
-from hushtally.privacy.ledger.schema import budgets, charges
+from hushtally.config.epsilon import from_units, to_units
+from hushtally.config.model import Budget, Metric
+from hushtally.privacy.ledger.schema import budgets, charges, releases
 
 
 @dataclass
@@ -40,16 +42,21 @@ class Spending:
         return max(self.between(end - per, end) for end in (date, *later))
 
 
+def recorded_terms(row: Row[Any]) -> Budget:
+    epsilon, reserve = from_units(row.epsilon), from_units(row.reserve)
+    return Budget(
+        epsilon=epsilon, per=row.per, reserve=reserve, delta=row.delta and Decimal(row.delta)
+    )
+
+
 @dataclass
 class Account:
     """A budget, loaded for charges between two dates."""
 
     name: str
-    epsilon: int
-    per: int | None
-    reserve: int
-    firsts: Spending  # on revision 0, which may not touch the reserve
-    everything: Spending
+    terms: Budget
+    firsts: Spending = field(default_factory=Spending)  # on revision 0, which has no reserve
+    everything: Spending = field(default_factory=Spending)
     _touched: set[int] = field(default_factory=set)
 
     @classmethod
@@ -63,15 +70,12 @@ class Account:
     ) -> "Account":
         """With `terms`, as it will stand once they are recorded."""
         row = connection.execute(select(budgets).where(budgets.c.name == name)).one()
-        epsilon, per, reserve = row.epsilon, row.per, row.reserve
-        if terms:
-            epsilon, per, reserve = to_units(terms.epsilon), terms.per, to_units(terms.reserve)
-        on_firsts, on_revisions = int(row.spent_on_firsts), int(row.spent_on_revisions)
-        firsts, everything = (
-            Spending(lifetime=on_firsts),
-            Spending(lifetime=on_firsts + on_revisions),
-        )
-        reach = per or 0
+        account = cls(name, terms or recorded_terms(row))
+        if (account.terms.delta is None) != (row.delta is None):
+            return cls.recounted(connection, name, account.terms)
+        account.firsts.lifetime = int(row.spent_on_firsts)
+        account.everything.lifetime = int(row.spent_on_firsts) + int(row.spent_on_revisions)
+        reach = account.terms.per or 0
         nearby = (
             select(charges.c.window_start, charges.c.firsts, charges.c.revisions)
             .where(charges.c.budget == name)
@@ -79,30 +83,53 @@ class Account:
             .order_by(charges.c.window_start)
         )
         for date, first, revised in connection.execute(nearby):
-            firsts.record(date, first)
-            everything.record(date, first + revised)
-        return cls(name, epsilon, per, reserve, firsts, everything)
+            account.firsts.record(date, int(first))
+            account.everything.record(date, int(first) + int(revised))
+        return account
+
+    @classmethod
+    def recounted(cls, connection: Connection, name: str, terms: Budget) -> "Account":
+        """Adds up every release again, for a budget that gains or loses its delta."""
+        account = cls(name, terms)
+        paid = select(*releases.c["window_start", "revision", "epsilon", "rho"]).where(
+            releases.c.budget == name, ~releases.c.withheld
+        )
+        for date, revision, epsilon, rho in connection.execute(paid.order_by("window_start")):
+            cost = terms.accounting.cost(from_units(epsilon), rho and int(rho))
+            account._record(date, revision, cost)
+        return account
+
+    def cost_of(self, metric: Metric) -> int:
+        """What the metric's next release costs, even if a change of delta is not yet applied."""
+        if self.terms.delta is None:
+            return to_units(metric.release_epsilon)
+        return self.terms.accounting.cost(metric.release_epsilon, metric.rho)
 
     def left(self, date: int) -> int:
         """What the fullest span that holds this date has not spent."""
-        return max(self.epsilon - self.everything.worst_span(date, self.per), 0)
+        limit = self.terms.accounting.limit(self.terms.epsilon)
+        return max(limit - self.everything.worst_span(date, self.terms.per), 0)
 
     def available(self, date: int, revision: int) -> int:
         """What a release of this date may spend."""
         if revision:
             return self.left(date)
-        unreserved = self.epsilon - self.reserve - self.firsts.worst_span(date, self.per)
+        limit = self.terms.accounting.limit(self.terms.epsilon - self.terms.reserve)
+        unreserved = limit - self.firsts.worst_span(date, self.terms.per)
         return max(min(self.left(date), unreserved), 0)
 
     def try_charge(self, date: int, revision: int, amount: int) -> bool:
         """Records the charge, unless it would overdraw the budget."""
         if amount > self.available(date, revision):
             return False
+        self._record(date, revision, amount)
+        return True
+
+    def _record(self, date: int, revision: int, amount: int) -> None:
         for spending in (self.everything,) if revision else (self.everything, self.firsts):
             spending.record(date, amount)
             spending.lifetime += amount
         self._touched.add(date)
-        return True
 
     def save(self, connection: Connection) -> None:
         if not self._touched:
@@ -114,12 +141,12 @@ class Account:
                 {
                     "budget": self.name,
                     "window_start": date,
-                    "firsts": first,
-                    "revisions": both - first,
+                    "firsts": str(first),
+                    "revisions": str(both - first),
                 }
             )
-        ours = (charges.c.budget == self.name) & charges.c.window_start.in_(self._touched)
-        connection.execute(delete(charges).where(ours))
+        ours = (charges.c.budget == self.name) & (charges.c.window_start == bindparam("date"))
+        connection.execute(delete(charges).where(ours), [{"date": each} for each in self._touched])
         connection.execute(insert(charges), rows)
         connection.execute(
             update(budgets)

@@ -3,14 +3,18 @@
 import json
 import time
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
 from hushtally.base.times import LATEST, format_time
+from hushtally.config.accounting import UNITS_PER_RHO, rho_of
 from hushtally.config.epsilon import from_units, to_units
 from hushtally.config.model import Config, Metric
 from hushtally.errors import LedgerError, LedgerUnavailableError
+from hushtally.mechanisms.parts.tally_kinds import TallyKind
 from hushtally.privacy.ledger.account import Account
 from hushtally.privacy.ledger.database import CLOCK_TOLERANCE_SECONDS, server_time
 from hushtally.privacy.ledger.schema import (
@@ -55,7 +59,7 @@ def charge(
             outcomes.append(to_outcome(stored))
             continue
         metric, recorded = config.metrics[draft.metric], terms[draft.metric]
-        _check_noise(metric, draft)
+        _check_noise(metric, draft, accounts[draft.budget])
         _check_window(metric, draft, recorded.budget, recorded.pruned_before, now)
         if stored:
             connection.execute(_REMOVE, key)
@@ -67,21 +71,36 @@ def charge(
     return outcomes
 
 
-def _check_noise(metric: Metric, draft: Draft) -> None:
+def _check_noise(metric: Metric, draft: Draft, account: Account) -> None:
     """The caller is not trusted to have worked out the sensitivity, the scale or the charge."""
     subject = f"{draft.metric} {format_time(draft.window)}"
-    if (draft.cells.shape, draft.segments) != (metric.shape, metric.segments) or draft.revision < 0:
+    stated = (draft.cells.shape, draft.segments, draft.tally)
+    if stated != (metric.shape, metric.segments, metric.mechanism.tally_kind) or draft.revision < 0:
         raise LedgerError(f"{subject} does not have the shape of one of the metric's releases")
+    if draft.rho is not None and account.terms.delta is None:
+        raise LedgerError(f"{subject}: budget {account.name} has no delta now; restart the job")
     if draft.sensitivity < metric.sensitivity:
         raise LedgerError(
             f"{subject} states sensitivity {draft.sensitivity}, but the metric's is "
             f"{metric.sensitivity}, so it was not released"
         )
-    charged = from_units(to_units(draft.epsilon))
-    if draft.epsilon <= 0 or not draft.noise.is_enough(draft.sensitivity, charged):
+    epsilon = from_units(to_units(max(draft.epsilon, Decimal(0))))
+    if draft.rho is None:
+        charged, is_stated_truly = Fraction(epsilon), draft.delta is None
+    else:
+        charged = Fraction(draft.rho, UNITS_PER_RHO)
+        is_stated_truly = (
+            draft.delta is not None
+            and draft.rho <= rho_of(epsilon, draft.delta)
+            and draft.squared_sensitivity == metric.squared_sensitivity
+        )
+    if (
+        not is_stated_truly
+        or draft.noise.cost(draft.sensitivity, metric.squared_sensitivity) > charged
+    ):
         raise LedgerError(
             f"{subject} has noise of scale {draft.noise_scale:g}, which is too little for "
-            f"sensitivity {draft.sensitivity} at epsilon {charged:f}, so it was not released"
+            f"sensitivity {draft.sensitivity} at epsilon {epsilon:f}, so it was not released"
         )
 
 
@@ -103,8 +122,11 @@ def _check_window(
 
 
 def _charge_or_withhold(account: Account, draft: Draft) -> dict[str, object]:
-    epsilon = to_units(draft.epsilon)
-    paid = account.try_charge(draft.window, draft.revision, epsilon)
+    accounting = account.terms.accounting
+    paid = account.try_charge(
+        draft.window, draft.revision, accounting.cost(draft.epsilon, draft.rho)
+    )
+    left = account.left(draft.window) if paid else account.available(draft.window, draft.revision)
     return {
         "metric": draft.metric,
         "window_start": draft.window,
@@ -112,12 +134,14 @@ def _charge_or_withhold(account: Account, draft: Draft) -> dict[str, object]:
         "withheld": not paid,
         "published": False,
         "budget": draft.budget,
-        "epsilon": epsilon,
-        "budget_left": (
-            account.left(draft.window) if paid else account.available(draft.window, draft.revision)
-        ),
-        "lifetime_spend": str(account.everything.lifetime),
+        "epsilon": to_units(draft.epsilon),
+        "delta": draft.delta and str(draft.delta),
+        "rho": draft.rho and str(draft.rho),
+        "budget_left": to_units(accounting.left(left)),
+        "lifetime_spend": str(to_units(accounting.spent(account.everything.lifetime))),
         "sensitivity": draft.sensitivity,
+        "squared_sensitivity": draft.squared_sensitivity,
+        "tally": str(draft.tally),
         "noise_scale": draft.noise_scale,
         "segments": json.dumps(draft.segments),
         "cells": pack_cells(draft.cells) if paid else None,
@@ -136,6 +160,8 @@ def to_release(row: Mapping[Any, Any]) -> Release:
     return Release(
         **_common(row),
         sensitivity=row["sensitivity"],
+        squared_sensitivity=row["squared_sensitivity"],
+        tally=TallyKind.parse(row["tally"]),
         noise_scale=row["noise_scale"],
         segments=tuple(json.loads(row["segments"])),
         cells=unpack_cells(row["cells"]),
@@ -150,5 +176,7 @@ def _common(row: Mapping[Any, Any]) -> dict[str, Any]:
         "revision": row["revision"],
         "budget": row["budget"],
         "epsilon": from_units(row["epsilon"]),
+        "delta": row["delta"] and Decimal(row["delta"]),
+        "rho": row["rho"] and int(row["rho"]),
         "budget_left": from_units(row["budget_left"]),
     }

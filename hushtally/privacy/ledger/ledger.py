@@ -20,6 +20,7 @@ from sqlalchemy import (
 from hushtally.base.times import LATEST
 from hushtally.config.model import Config
 from hushtally.errors import ConfigError
+from hushtally.mechanisms.parts.tally_kinds import TallyKind
 from hushtally.privacy.ledger import charging, schema, terms
 from hushtally.privacy.ledger.account import Account
 from hushtally.privacy.ledger.database import Database, server_time
@@ -115,7 +116,7 @@ class Ledger:
                 now = int(time.time())
                 identity = {"id": secrets.token_hex(8), "created": now, "last_active": now}
                 connection.execute(insert(about).values(format_version=newest_format(), **identity))
-                _amend(connection, terms.compare(connection, config))
+                terms.compare(connection, config).record(connection)
         database.close()
         return is_new
 
@@ -145,7 +146,7 @@ class Ledger:
             self._adopt(amendment)
             if not apply:
                 self.refuse_loosenings()
-            _amend(connection, amendment)
+            amendment.record(connection)
         self._adopt(terms.Amendment(amendment.config))
 
     def charge(
@@ -215,6 +216,11 @@ class Ledger:
             rows = connection.execute(WITHOUT_RESULT.where(BY_KEY), key_of(*key))
             return charging.to_release(rows.mappings().one())
 
+    def tally_kinds(self, metric: str, since: int = 0, before: int = LATEST) -> set[TallyKind]:
+        query = select(releases.c.tally).distinct().where(_range(metric, since, before), is_current)
+        with self.transaction() as connection:
+            return set(map(TallyKind.parse, connection.scalars(query)))
+
     def first_unsettled(self, metric: str, since: int = 0) -> int:
         """The earliest window from this time on that is neither released nor withheld."""
         since = max(since, self.pruned_before(metric))
@@ -233,11 +239,6 @@ class Ledger:
         query = select(metrics.c.pruned_before).where(metrics.c.name == metric)
         with self.transaction() as connection:
             return connection.scalar(query) or 0
-
-
-def _amend(connection: Connection, amendment: terms.Amendment) -> None:
-    for statement in amendment.statements:
-        connection.execute(statement)
 
 
 def _range(metric: str, since: int, before: int) -> ColumnElement[bool]:

@@ -33,7 +33,8 @@ about = Table(
     Column("last_active", BigInteger, nullable=False),
 )
 
-# Every epsilon is a whole number of billionths.
+# Every epsilon is a whole number of billionths. Sums of charges are in their budget's own units
+# (see config/accounting.py), as text, since they have no bound.
 budgets = Table(
     "budgets",
     metadata,
@@ -41,7 +42,7 @@ budgets = Table(
     Column("epsilon", BigInteger, nullable=False),
     Column("per", BigInteger),
     Column("reserve", BigInteger, nullable=False),
-    # As text, since the sums of a renewing budget have no bound.
+    Column("delta", Text),
     Column("spent_on_firsts", Text, nullable=False),
     Column("spent_on_revisions", Text, nullable=False),
 )
@@ -58,14 +59,14 @@ metrics = Table(
     Column("pruned_before", BigInteger, nullable=False),
 )
 
-# The releases' epsilons summed by budget and date, so that a check reads few rows.
+# The releases' costs summed by budget and date, so that a check reads few rows.
 charges = Table(
     "charges",
     metadata,
     Column("budget", Text, primary_key=True),
     Column("window_start", BigInteger, primary_key=True),
-    Column("firsts", BigInteger, nullable=False),
-    Column("revisions", BigInteger, nullable=False),
+    Column("firsts", Text, nullable=False),
+    Column("revisions", Text, nullable=False),
 )
 
 releases = Table(
@@ -83,6 +84,11 @@ releases = Table(
     Column("lifetime_spend", Text, nullable=False),
     Column("sensitivity", BigInteger, nullable=False),
     Column("noise_scale", Double, nullable=False),
+    # Only Gaussian noise has these three.
+    Column("delta", Text),
+    Column("rho", Text),
+    Column("squared_sensitivity", BigInteger),
+    Column("tally", Text, nullable=False),  # its kind
     Column("segments", Text, nullable=False),  # JSON
     Column("cells", LargeBinary),  # the noisy tally: .npy under zlib
     Column("result", LargeBinary),  # the published JSON under zlib

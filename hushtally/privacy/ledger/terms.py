@@ -10,10 +10,11 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Row, insert, select, update
 
 from hushtally.base.times import format_span, format_time
-from hushtally.config.epsilon import from_units, to_units
+from hushtally.config.epsilon import to_units
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import ConfigError
-from hushtally.privacy.ledger.schema import budgets, metrics
+from hushtally.privacy.ledger.account import Account, recorded_terms
+from hushtally.privacy.ledger.schema import budgets, metrics, releases
 
 
 class ChangedMetricError(ConfigError):
@@ -26,7 +27,14 @@ class Amendment:
 
     config: Config  # with each metric's windows starting where the ledger has them
     statements: list[Executable] = field(default_factory=list)
+    recounts: list[str] = field(default_factory=list)  # budgets that gain or lose their delta
     loosenings: list[str] = field(default_factory=list)  # changes that allow more spending
+
+    def record(self, connection: Connection) -> None:
+        for statement in self.statements:
+            connection.execute(statement)
+        for name in self.recounts:
+            Account.recounted(connection, name, self.config.budgets[name]).save(connection)
 
 
 def compare(connection: Connection, config: Config) -> Amendment:
@@ -35,7 +43,7 @@ def compare(connection: Connection, config: Config) -> Amendment:
     known_budgets = {row.name: row for row in connection.execute(select(budgets))}
     known_metrics = {row.name: row for row in connection.execute(select(metrics))}
     for name, budget in config.budgets.items():
-        _compare_budget(amendment, name, budget, known_budgets.get(name))
+        _compare_budget(connection, amendment, name, budget, known_budgets.get(name))
     enrolled = {}
     for name, metric in config.metrics.items():
         if name in known_metrics:
@@ -58,51 +66,62 @@ def check_report_terms(connection: Connection, config: Config) -> None:
     known = select(metrics)
     for old in connection.execute(known).all():
         if metric := config.metrics.get(old.name):
-            fixed = _fixed(metric, metric.mechanism.parameters())
-            _check_unchanged(metric, fixed, old)
+            _check_unchanged(metric, fixed_parameters(metric, with_list=False), old)
 
 
 def describe_per(per: int | None) -> str:
     return format_span(per) if per else "lifetime"
 
 
-def _compare_budget(amendment: Amendment, name: str, budget: Budget, old: Row[Any] | None) -> None:
-    epsilon, reserve = to_units(budget.epsilon), to_units(budget.reserve)
-    terms = {"epsilon": epsilon, "per": budget.per, "reserve": reserve}
-    if old is None:
+def _compare_budget(
+    connection: Connection, amendment: Amendment, name: str, new: Budget, row: Row[Any] | None
+) -> None:
+    terms = {
+        "epsilon": to_units(new.epsilon),
+        "per": new.per,
+        "reserve": to_units(new.reserve),
+        "delta": new.delta and str(new.delta),
+    }
+    if row is None:
         amendment.loosenings.append(f"budgets.{name} is new")
         amendment.statements.append(
             insert(budgets).values(name=name, spent_on_firsts="0", spent_on_revisions="0", **terms)
         )
         return
-    if (old.epsilon, old.per, old.reserve) == (epsilon, budget.per, reserve):
+    if (old := recorded_terms(row)) == new:
         return
+    if (old.delta is None) != (new.delta is None):
+        gaussian = (releases.c.budget == name) & ~releases.c.withheld & releases.c.rho.is_not(None)
+        if new.delta is None and connection.scalar(
+            select(select(releases).where(gaussian).exists())
+        ):
+            raise ConfigError(
+                f"budgets.{name}.delta: cannot be removed, because the budget has paid for "
+                f"Gaussian releases, which have no pure epsilon. Put back delta = {old.delta}"
+            )
+        amendment.recounts.append(name)
     amendment.statements.append(update(budgets).where(budgets.c.name == name).values(terms))
     loosened = {
-        f"epsilon grows from {from_units(old.epsilon):f} to {budget.epsilon:f}": (
-            epsilon > old.epsilon
+        f"epsilon grows from {old.epsilon:f} to {new.epsilon:f}": new.epsilon > old.epsilon,
+        f"delta grows from {old.delta or 0} to {new.delta}": (new.delta or 0) > (old.delta or 0),
+        f"per shortens from {describe_per(old.per)} to {describe_per(new.per)}": (
+            new.per is not None and (old.per is None or new.per < old.per)
         ),
-        f"per shortens from {describe_per(old.per)} to {describe_per(budget.per)}": (
-            budget.per is not None and (old.per is None or budget.per < old.per)
-        ),
-        f"reserve shrinks from {from_units(old.reserve):f} to {budget.reserve:f}": (
-            reserve < old.reserve and epsilon - reserve > old.epsilon - old.reserve
+        f"reserve shrinks from {old.reserve:f} to {new.reserve:f}": (
+            new.reserve < old.reserve and new.epsilon - new.reserve > old.epsilon - old.reserve
         ),
     }
     amendment.loosenings += [f"budgets.{name}.{text}" for text, holds in loosened.items() if holds]
 
 
-def fixed_parameters(metric: Metric) -> dict[str, object]:
+def fixed_parameters(metric: Metric, *, with_list: bool) -> dict[str, object]:
     """All that a metric may never change. A list stands as its digest."""
-    return _fixed(metric, metric.mechanism.tally_parameters())
-
-
-def _fixed(metric: Metric, parameters: Mapping[str, object]) -> dict[str, object]:
     fixed: dict[str, object] = {
         "window": format_span(metric.windows.length),
         "max_reports_per_client": metric.max_reports_per_client,
     }
-    for key, value in parameters.items():
+    listed = {"candidates": getattr(metric.mechanism, "candidates", ())} if with_list else {}
+    for key, value in (metric.mechanism.parameters() | listed).items():
         if isinstance(value, tuple):
             digest = hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
             value = f"{len(value)} values with digest {digest}"
@@ -124,10 +143,11 @@ def _add_metric(amendment: Amendment, metric: Metric, known: Collection[Row[Any]
     pruned_before = max((row.pruned_before for row in known), default=0)
     if pruned_before and config.retention is not None:
         pruned_before = max(pruned_before, now - config.retention + config.max_clock_skew)
+    fixed = fixed_parameters(metric, with_list=metric.mechanism.tally_kind.fixes_list)
     amendment.statements.append(
         insert(metrics).values(
             name=metric.name,
-            parameters=json.dumps(fixed_parameters(metric) | {"start": metric.windows.start}),
+            parameters=json.dumps(fixed | {"start": metric.windows.start}),
             segments=json.dumps(metric.segments),
             budget=metric.budget,
             first_window=first,
@@ -158,7 +178,14 @@ def _check_unchanged(metric: Metric, fixed: Mapping[str, object], old: Row[Any])
 
 
 def _compare_metric(amendment: Amendment, metric: Metric, old: Row[Any]) -> int:
-    _check_unchanged(metric, fixed_parameters(metric), old)
+    remembered = json.loads(old.parameters)
+    # Once a tally has had a cell for each candidate, the list stays, whatever tally comes next.
+    _check_unchanged(metric, fixed_parameters(metric, with_list="candidates" in remembered), old)
+    if metric.mechanism.tally_kind.fixes_list and "candidates" not in remembered:
+        fixed = json.dumps(remembered | fixed_parameters(metric, with_list=True))
+        amendment.statements.append(
+            update(metrics).where(metrics.c.name == metric.name).values(parameters=fixed)
+        )
     segments = tuple(json.loads(old.segments))
     if metric.budget != old.budget:
         amendment.loosenings.append(

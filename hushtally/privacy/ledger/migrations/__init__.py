@@ -11,11 +11,11 @@ from sqlalchemy import Connection, select, update
 
 from hushtally.errors import LedgerError
 from hushtally.privacy.ledger.database import Database
-from hushtally.privacy.ledger.migrations import to_format_2
+from hushtally.privacy.ledger.migrations import to_format_2, to_format_3
 from hushtally.privacy.ledger.schema import about
 
 # The first step turns format 1 into format 2, and so on.
-STEPS: list[Callable[[Connection], None]] = [to_format_2.upgrade]
+STEPS: list[Callable[[Connection], None]] = [to_format_2.upgrade, to_format_3.upgrade]
 _log = logging.getLogger(__name__)
 
 
