@@ -1,30 +1,27 @@
 """From one window's cells to its published result."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
 
-from hushtally.base.arrays import Floats, Ints
+from hushtally.base.arrays import Ints
 from hushtally.base.times import format_time
 from hushtally.config.accounting import UNITS_PER_RHO
 from hushtally.config.model import Metric
-from hushtally.estimators import tails
-from hushtally.estimators.consistency import at_most, norm_sub, split_by_segment
-from hushtally.estimators.estimate import Estimate, TallyNoise
-from hushtally.estimators.parts.mixture import Mixture
+from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import Release
 from hushtally.privacy.tally import Tally
-from hushtally.results.model import Guarantee, MeanRow, Result, Row, Unlisted
+from hushtally.results.model import Guarantee, Result
+from hushtally.results.rows import with_rows
 
 _PLACES = 6
 _SIGNS_SHOWN = 5
-_ENOUGH_TO_LEARN_FROM = 20  # values
 
 
 def decode(metric: Metric, tally: Tally | Release) -> Result:
@@ -52,8 +49,7 @@ def decode_cells(
 ) -> Result:
     """A copy of `header` with the estimates from these cells.
 
-    The first axis of `cells`, like `noises`, runs over segments. Counts are never negative, never
-    add up to more than the noisy total, and are the sums of their segments' counts.
+    The first axis of `cells`, like `noises`, runs over segments.
     """
     noise = replace(noises[0], variance=sum(each.variance for each in noises))
     estimator = estimator_for(mechanism)
@@ -72,28 +68,7 @@ def decode_cells(
     ]
     if signs:
         header = replace(header, warnings=(*header.warnings, _dishonesty_warning(signs)))
-    if whole.mean_up_to is not None:
-        sources = zip(("", *segments), (whole, *parts), (noise, *noises), strict=False)
-        means = tuple(_mean_row(header, whole.mean_up_to, *each) for each in sources)
-        return replace(header, noisy_total=round(whole.total), means=means)
-    total = max(min(whole.total, round(whole.total)), 0)
-    counts = _consistent_counts(whole, total)
-    segment_rows: list[Row] = []
-    if segments:
-        sizes = norm_sub(np.array([part.total for part in parts]), total)
-        guesses = np.stack([_consistent_counts(*pair) for pair in zip(parts, sizes, strict=True)])
-        table = _round_down(split_by_segment(counts, guesses, sizes))
-        counts = table.sum(axis=0).round(_PLACES)
-        for segment in zip(segments, parts, noises, table, sizes, strict=True):
-            segment_rows.extend(_rows(header, *segment))
-    return replace(
-        header,
-        noisy_total=round(whole.total),
-        unlisted=_unlisted(whole),
-        fit=whole.fit,
-        warnings=header.warnings + whole.warnings,
-        estimates=(*_rows(header, "", whole, noise, counts, total), *segment_rows),
-    )
+    return with_rows(header, whole, noise, segments, parts, noises)
 
 
 def _dishonesty_warning(signs: Sequence[str]) -> str:
@@ -102,86 +77,6 @@ def _dishonesty_warning(signs: Sequence[str]) -> str:
         f"these reports cannot all come from honest clients: {shown}. Do not trust the estimates. "
         "Look for forged reports, or for clients with a bug or with other parameters"
     )
-
-
-def _consistent_counts(estimate: Estimate, total: float) -> Floats:
-    best = _posterior_means(estimate, total) if estimate.best is None else estimate.best
-    return _round_down(norm_sub(best, total) if estimate.complete else at_most(best, total))
-
-
-def _posterior_means(estimate: Estimate, total: float) -> Floats:
-    """Posterior means. Where the counts are small, Norm-Sub alone keeps too much of the noise."""
-    if len(estimate.raw) < _ENOUGH_TO_LEARN_FROM or total < 1:
-        return estimate.raw
-    variance = (
-        np.full_like(estimate.raw, 1e-9) + estimate.local_variance + estimate.release_variance
-    )
-    typical = float(np.sqrt(np.median(variance)))
-    mixture = Mixture(min(max(typical / 4, 0.25), total / len(variance)), total + typical)
-    mixture.learn(estimate.raw, variance, steps=50)
-    return mixture.moments(estimate.raw, variance)[0]
-
-
-def _round_down(counts: Floats) -> Floats:
-    """Rounding up could take a sum past its total."""
-    rounded: Floats = np.floor(counts * 10**_PLACES) / 10**_PLACES
-    return rounded
-
-
-def _rows(
-    header: Result,
-    segment: str,
-    estimate: Estimate,
-    noise: TallyNoise,
-    counts: Floats,
-    total: float,
-) -> Iterator[Row]:
-    raw = estimate.raw
-    std_error = np.sqrt(np.zeros_like(raw) + estimate.local_variance + estimate.release_variance)
-    half_width = tails.half_width(estimate, noise, std_error)
-    columns = (
-        counts,
-        np.floor(counts / max(total, 1) * 1e9) / 1e9,
-        raw.round(_PLACES),
-        std_error.round(_PLACES),
-        np.minimum((raw - half_width).round(_PLACES).clip(0), counts),
-        np.maximum((raw + half_width).round(_PLACES), counts),
-        tails.detect(estimate, noise),
-    )
-    key = _key(header, segment)
-    for cells in zip(estimate.values, *(column.tolist() for column in columns), strict=True):
-        yield Row(*key, *cells)
-
-
-def _mean_row(
-    header: Result, maximum: float, segment: str, estimate: Estimate, noise: TallyNoise
-) -> MeanRow:
-    error = np.sqrt(np.zeros(1) + estimate.local_variance + estimate.release_variance)
-    sums = (estimate.raw[0], error[0], tails.half_width(estimate, noise, error)[0])
-    raw, std_error, half_width = (float(each) * maximum / max(estimate.total, 1) for each in sums)
-    if estimate.total < max(4 * math.sqrt(noise.variance), 1):
-        # A total that noise alone could make is nothing to divide by.
-        raw, std_error, half_width = maximum / 2, maximum / 2, maximum
-    mean, low, high = (
-        min(max(each, 0.0), maximum) for each in (raw, raw - half_width, raw + half_width)
-    )
-    numbers = (round(each, _PLACES) for each in (mean, raw, std_error, low, high))
-    return MeanRow(*_key(header, segment), max(round(estimate.total), 0), *numbers)
-
-
-def _key(header: Result, segment: str) -> tuple[str, str, str, int, str]:
-    return header.metric, header.window_start, header.window_end, header.revision, segment
-
-
-def _unlisted(estimate: Estimate) -> Unlisted:
-    if estimate.unlisted is None:
-        return Unlisted(0, 0, 0)
-    if estimate.total <= 0:
-        return Unlisted(0, 0, 1)
-    count, variance = estimate.unlisted
-    half_width = tails.NORMAL_95 * np.sqrt(variance)
-    shares = np.array([count, count - half_width, count + half_width]) / estimate.total
-    return Unlisted(*shares.clip(0, 1).round(_PLACES).tolist())
 
 
 def guarantee_of(metric: Metric, release: Release) -> Guarantee:
