@@ -19,7 +19,8 @@ from hushtally.base.times import format_time
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
-from hushtally.results.decode import decode, guarantee_of
+from hushtally.results.decode import decode
+from hushtally.results.guarantee import guarantee_of
 from hushtally.results.documents import keep_documents
 from tests.dashboard.browsing import chromium
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 from hushtally.base.checks import check_listed, check_range
@@ -74,6 +74,7 @@ class Metric:
     has_own_start: bool = False
     delta: Decimal | None = None  # its budget's
     tally: str | None = None  # the setting by which the mechanism's kind of tally was chosen
+    budget_terms: Budget | None = field(default=None, compare=False)  # a Config fills this in
 
     def __post_init__(self) -> None:
         require(
@@ -184,6 +185,11 @@ class Config:
                 "share one folder; rename it",
             )
             folders.add(name.lower())
+        with_terms = {
+            name: replace(metric, budget_terms=self.budgets[metric.budget])
+            for name, metric in self.metrics.items()
+        }
+        object.__setattr__(self, "metrics", with_terms)
         self._check_ledger()
         private = {"rejected": self.rejected, "state": self.state, "archive": self.archive}
         for key, folder in private.items():

@@ -1,15 +1,12 @@
 """From one window's cells to its published result."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from decimal import Decimal
 
 import numpy as np
 
 from hushtally.base.arrays import Ints
 from hushtally.base.times import format_time
-from hushtally.config.accounting import UNITS_PER_RHO
 from hushtally.config.model import Metric
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.registry import estimator_for
@@ -17,7 +14,8 @@ from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import Release
 from hushtally.privacy.tally import Tally
-from hushtally.results.model import Guarantee, Result
+from hushtally.results.guarantee import guarantee_of
+from hushtally.results.model import Result
 from hushtally.results.rows import with_rows
 
 _PLACES = 6
@@ -76,23 +74,4 @@ def _dishonesty_warning(signs: Sequence[str]) -> str:
     return (
         f"these reports cannot all come from honest clients: {shown}. Do not trust the estimates. "
         "Look for forged reports, or for clients with a bug or with other parameters"
-    )
-
-
-def guarantee_of(metric: Metric, release: Release) -> Guarantee:
-    """The privacy guarantee that is published with this release."""
-    return Guarantee(
-        local_epsilon=round(metric.mechanism.epsilon, _PLACES),
-        release_epsilon=release.epsilon,
-        max_reports_per_client=metric.max_reports_per_client,
-        sensitivity=release.sensitivity,
-        noise_scale=release.noise_scale,
-        budget=release.budget,
-        budget_left=release.budget_left,
-        lifetime_spend=release.lifetime_spend,
-        tally=str(release.tally),
-        noise="gaussian" if release.noise.is_gaussian else "laplace",
-        delta=release.delta,
-        rho=None if release.rho is None else Decimal(release.rho) / UNITS_PER_RHO,
-        l2_sensitivity=release.squared_sensitivity and math.sqrt(release.squared_sensitivity),
     )

@@ -53,7 +53,20 @@ class Unlisted:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PrivacyTotal:
+    """The most that a client loses through the reports that it makes in any span this long."""
+
+    span: str
+    local: float
+    release: Decimal  # if no window is revised
+    release_with_revisions: Decimal | None  # all that the budget allows; None if that is unknown
+    delta: Decimal | None  # at which the two release epsilons hold
+
+
+@dataclass(frozen=True, kw_only=True)
 class Guarantee:
+    """What one release reveals about a client, and what its metric's releases add up to."""
+
     local_epsilon: float
     release_epsilon: Decimal
     max_reports_per_client: int
@@ -68,6 +81,7 @@ class Guarantee:
     delta: Decimal | None = None
     rho: Decimal | None = None
     l2_sensitivity: float | None = None
+    totals: tuple[PrivacyTotal, ...] = ()  # of this metric alone, at its settings of the time
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,8 @@ from hushtally.estimators.estimate import TallyNoise
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import Release
-from hushtally.results.decode import decode_cells, guarantee_of
+from hushtally.results.decode import decode_cells
+from hushtally.results.guarantee import guarantee_of
 from hushtally.results.model import Gap, GapReason, RolledUp, Rollup
 
 _WEEK = 7 * DAY

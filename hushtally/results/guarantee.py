@@ -1,0 +1,72 @@
+"""The privacy guarantee that is published with a result."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+
+from hushtally.config.accounting import UNITS_PER_RHO, Accounting
+from hushtally.config.epsilon import to_units
+from hushtally.config.model import Metric
+from hushtally.privacy.release import Release
+from hushtally.results.model import Guarantee
+from hushtally.results.privacy_totals import Loss, privacy_totals
+
+MIXED = "mixed"
+
+
+def guarantee_of(metric: Metric, release: Release) -> Guarantee:
+    """The guarantee of one release."""
+    return Guarantee(
+        local_epsilon=round(metric.mechanism.epsilon, 6),
+        release_epsilon=release.epsilon,
+        max_reports_per_client=metric.max_reports_per_client,
+        sensitivity=release.sensitivity,
+        noise_scale=release.noise_scale,
+        budget=release.budget,
+        budget_left=release.budget_left,
+        lifetime_spend=release.lifetime_spend,
+        tally=str(release.tally),
+        noise="gaussian" if release.noise.is_gaussian else "laplace",
+        delta=release.delta,
+        rho=None if release.rho is None else Decimal(release.rho) / UNITS_PER_RHO,
+        l2_sensitivity=release.squared_sensitivity and math.sqrt(release.squared_sensitivity),
+        totals=privacy_totals([metric]),
+    )
+
+
+def combined_guarantee(parts: Sequence[Guarantee]) -> Guarantee:
+    """The guarantee of a roll-up, from those of its windows in order of time.
+
+    It covers a client's reports in all those windows. The releases may differ in their kinds of
+    tally and noise, which are then given as "mixed". The budget's figures are the last window's.
+    """
+    loss = Loss.total(map(_loss_of, parts))
+    tallies, noises = {each.tally for each in parts}, {each.noise for each in parts}
+    combined = replace(
+        parts[-1],
+        release_epsilon=sum((each.release_epsilon for each in parts), Decimal(0)),
+        max_reports_per_client=sum(each.max_reports_per_client for each in parts),
+        sensitivity=sum(each.sensitivity for each in parts),
+        noise_scale=max(each.noise_scale for each in parts),
+        tally=tallies.pop() if len(tallies) == 1 else MIXED,
+        noise=noises.pop() if len(noises) == 1 else MIXED,
+    )
+    if loss.delta is None:
+        return combined
+    accounting = Accounting(loss.delta)
+    laplace = (each.release_epsilon for each in parts if each.rho is None)
+    rho = loss.rho + sum(accounting.cost(epsilon, None) for epsilon in laplace)
+    return replace(
+        combined,
+        release_epsilon=min(loss.epsilon(), accounting.spent(rho)),  # both bounds hold
+        delta=loss.delta,
+        rho=Decimal(rho) / UNITS_PER_RHO,
+        l2_sensitivity=math.hypot(*(each.l2_sensitivity or each.sensitivity for each in parts)),
+    )
+
+
+def _loss_of(part: Guarantee) -> Loss:
+    if part.rho is None:
+        return Loss(pure=to_units(part.release_epsilon))
+    return Loss(rho=math.ceil(part.rho * UNITS_PER_RHO), delta=part.delta)

@@ -1,0 +1,103 @@
+"""How much privacy one client can lose in any day, week or year, at the present settings."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Self
+
+from hushtally.base.times import DAY
+from hushtally.config.accounting import Accounting
+from hushtally.config.epsilon import from_units
+from hushtally.config.model import Metric
+from hushtally.results.model import PrivacyTotal
+
+SPANS = {"day": DAY, "week": 7 * DAY, "year": 365 * DAY}
+
+
+@dataclass(frozen=True)
+class Loss:
+    """What some releases reveal together. Laplace noise adds in epsilon, and Gaussian in rho."""
+
+    pure: int = 0  # both in the units of config/accounting.py
+    rho: int = 0
+    delta: Decimal | None = None
+
+    @classmethod
+    def of(cls, units: int, delta: Decimal | None) -> Self:
+        """From an amount of a budget that has this delta."""
+        return cls(pure=units) if delta is None else cls(rho=units, delta=delta)
+
+    @classmethod
+    def total(cls, losses: Iterable[Self]) -> Self:
+        """A rho holds at every delta, so the sum is stated at the smallest."""
+        parts = list(losses)
+        delta = min((each.delta for each in parts if each.delta), default=None)
+        return cls(sum(each.pure for each in parts), sum(each.rho for each in parts), delta)
+
+    def epsilon(self, group: int = 1) -> Decimal:
+        """At `delta`, for so many clients together."""
+        return from_units(group * self.pure) + Accounting(self.delta).spent(group**2 * self.rho)
+
+
+def privacy_totals(metrics: Sequence[Metric], group: int = 1) -> tuple[PrivacyTotal, ...]:
+    """The totals of `group` clients that each report to all these metrics."""
+    budgets: dict[str, list[Metric]] = {}
+    for metric in metrics:
+        budgets.setdefault(metric.budget, []).append(metric)
+    totals = []
+    for name, span in SPANS.items():
+        local = sum(
+            _windows_touched(each, span) * each.max_reports_per_client * each.mechanism.epsilon
+            for each in metrics
+        )
+        firsts = Loss.total(_first_releases(each, span) for each in budgets.values())
+        limits = [_with_revisions(each, span) for each in budgets.values()]
+        most = Loss.total(filter(None, limits)).epsilon(group) if all(limits) else None
+        totals.append(
+            PrivacyTotal(
+                span=name,
+                local=round(group * local, 6),
+                release=firsts.epsilon(group),
+                release_with_revisions=most,
+                delta=firsts.delta,
+            )
+        )
+    return tuple(totals)
+
+
+def _windows_touched(metric: Metric, span: int) -> int:
+    """A span may begin inside a window, so it touches one more than it takes to cover it."""
+    windows = metric.windows
+    return min(-(-span // windows.length) + 1, -(-(windows.end - windows.start) // windows.length))
+
+
+def _first_releases(metrics: Sequence[Metric], span: int) -> Loss:
+    """Of metrics that share a budget, if no window is revised."""
+    terms, accounting = metrics[0].budget_terms, Accounting(metrics[0].delta)
+    units = sum(
+        _windows_touched(each, span) * accounting.cost(each.release_epsilon, each.rho)
+        for each in metrics
+    )
+    if terms:
+        unreserved = accounting.limit(terms.epsilon - terms.reserve)
+        units = min(units, _periods_touched(metrics, span, terms.per) * unreserved)
+    return Loss.of(units, accounting.delta)
+
+
+def _with_revisions(metrics: Sequence[Metric], span: int) -> Loss | None:
+    """Only the budget limits revisions: those of one window may spend all of it."""
+    if not (terms := metrics[0].budget_terms):
+        return None
+    periods = _periods_touched(metrics, span, terms.per)
+    return Loss.of(periods * terms.accounting.limit(terms.epsilon), terms.delta)
+
+
+def _periods_touched(metrics: Sequence[Metric], span: int, per: int | None) -> int:
+    """How many of a budget's periods are enough to hold the start of every touched window."""
+    if per is None:
+        return 1
+    apart = sum(
+        -(-_windows_touched(each, span) // -(-per // each.windows.length)) for each in metrics
+    )
+    together = -(-(span + max(each.windows.length for each in metrics)) // per)
+    return min(apart, together)
