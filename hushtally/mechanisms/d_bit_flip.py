@@ -56,6 +56,10 @@ class DBitFlip(LocallyPrivate):
         return self.d
 
     @property
+    def squared_sensitivity(self) -> int:
+        return self.d
+
+    @property
     def odds(self) -> float:
         """How many times likelier a bit is to be true than flipped."""
         return math.exp(self.local_epsilon / 2)

@@ -56,6 +56,10 @@ class HeavyHitters(LocallyPrivate):
     def sensitivity(self) -> int:
         return 1
 
+    @property
+    def squared_sensitivity(self) -> int:
+        return 1
+
     def padded(self, value: str) -> bytes:
         """The value in `max_length` + 1 bytes. The padding says whether it was cut."""
         kept = value.encode()[: self.max_length].decode(errors="ignore")  # whole characters

@@ -44,6 +44,10 @@ class LocalHashing(LocallyPrivate):
     def sensitivity(self) -> int:
         return 1
 
+    @property
+    def squared_sensitivity(self) -> int:
+        return 1
+
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
         cohort = pick(coins.fresh(len(held)), self.cohorts)
         index = self.response.randomize(keys_of(values)[held], cohort, coins)

@@ -60,6 +60,10 @@ class OneBitMean(LocallyPrivate):
     def sensitivity(self) -> int:
         return 1
 
+    @property
+    def squared_sensitivity(self) -> int:
+        return 1
+
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
         fraction = numbers_in(values, self.maximum)[held] / self.maximum
         alpha = coins.remembered("alpha", [""] * len(held), 1)[:, 0]

@@ -118,6 +118,10 @@ class Rappor(Mechanism):
     def sensitivity(self) -> int:
         return self.width + 1
 
+    @property
+    def squared_sensitivity(self) -> int:
+        return self.width + 1
+
     def parameters(self) -> dict[str, Parameter]:
         unused = ("bits", "hashes", "cohorts", "hash") if self.values else ("values",)
         return {key: value for key, value in super().parameters().items() if key not in unused}

@@ -126,6 +126,10 @@ class Sketch(LocallyPrivate):
     def sensitivity(self) -> int:
         return len(self.candidates) + 1 if self.tallies_candidates else self.cell_sensitivity
 
+    @property
+    def squared_sensitivity(self) -> int:
+        return self.sensitivity  # no cell moves by more than 1
+
     @cached_property
     def candidate_keys(self) -> Keys:
         """The candidates' hash keys, computed once."""

@@ -40,6 +40,10 @@ class UnaryEncoding(LocallyPrivate):
         return len(self.values) + 1
 
     @property
+    def squared_sensitivity(self) -> int:
+        return len(self.values) + 1
+
+    @property
     def rates(self) -> BitRates:
         return BitRates(1 / (math.exp(self.local_epsilon) + 1), 0.5)
 

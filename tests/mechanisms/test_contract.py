@@ -132,13 +132,15 @@ def test_no_accepted_report_moves_the_tally_by_more_than_the_sensitivity(case):
             for row in range(len(accepted)):
                 before = one_by_one.copy()
                 mechanism.tally(accepted.payloads.take(slice(row, row + 1)), one_by_one)
-                moves.append(abs(one_by_one - before).sum())
-                assert moves[-1] <= mechanism.sensitivity
+                move = one_by_one - before
+                moves.append((abs(move).sum(), (move**2).sum()))
+                assert moves[-1][0] <= mechanism.sensitivity
+                assert moves[-1][1] <= mechanism.squared_sensitivity
             assert (together == one_by_one).all()
 
     check()
     assert len(moves) >= 20
-    assert max(moves) == mechanism.sensitivity
+    assert tuple(np.max(moves, axis=0)) == (mechanism.sensitivity, mechanism.squared_sensitivity)
 
 
 @every_case
