@@ -48,6 +48,7 @@ class DBitFlipEstimator(Estimator[DBitFlip]):
             largest_weight=profile.largest_weight,
             skew=profile.skew,
             complete=True,
+            total_covariance=noise.variance * scale / self.mechanism.d,
         )
 
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:

@@ -75,6 +75,38 @@ class Estimate:
     fit: Fit | None = None
     warnings: tuple[str, ...] = ()
     mean_up_to: float | None = None  # the one count is a sum of numbers, in units of this
+    # The release noise in `total`, and its covariance with each count and with the unlisted count.
+    # All four add up over independent estimates, once `with_total_noise` has replaced each None.
+    total_variance: float | None = None
+    total_covariance: Floats | float | None = None
+    covariance_margin: Floats | float = 0  # how far the true one may be from `total_covariance`
+    unlisted_covariance: float | None = None
+
+    @property
+    def std_error(self) -> Floats:
+        """Of each count, from the local and the release noise together."""
+        return np.sqrt(np.zeros_like(self.raw) + self.local_variance + self.release_variance)
+
+    def with_total_noise(self, total_variance: float) -> "Estimate":
+        """A copy with whatever the estimator left unsaid about the noise in the total.
+
+        An unknown covariance may be anything that the two variances allow. The unlisted count is
+        taken to be the total less all counts.
+        """
+        variance = total_variance if self.total_variance is None else self.total_variance
+        covariance, margin = self.total_covariance, self.covariance_margin
+        if covariance is None:
+            covariance, margin = 0.0, np.sqrt(variance * self.release_variance)
+        unlisted = self.unlisted_covariance
+        if unlisted is None:
+            unlisted = variance - float(np.sum(np.zeros_like(self.raw) + covariance))
+        return replace(
+            self,
+            total_variance=variance,
+            total_covariance=covariance,
+            covariance_margin=margin,
+            unlisted_covariance=unlisted,
+        )
 
     def with_the_rest_unlisted(self, more_variance: float) -> "Estimate":
         """A copy in which `unlisted` is the total less all counts, whose errors are independent.

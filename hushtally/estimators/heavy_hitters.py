@@ -125,6 +125,7 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
             release_variance=hashed.variances(0, noise.variance)[1] * levels / share,
             largest_weight=hashed.largest_weight / share,
             skew=hashed.skew * levels,
+            total_covariance=0,  # a count is read against its cohort's mean
         )
 
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:

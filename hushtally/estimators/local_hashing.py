@@ -34,6 +34,7 @@ class LocalHashingEstimator(Estimator[LocalHashing]):
             release_variance=hashed.variances(0, noise.variance)[1],
             largest_weight=hashed.largest_weight,
             skew=hashed.skew,
+            total_covariance=0,  # a count is read against its cohort's mean
         ).with_the_rest_unlisted(noise.variance * cells.size)
 
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:

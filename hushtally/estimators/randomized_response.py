@@ -29,6 +29,7 @@ class RandomizedResponseEstimator(Estimator[RandomizedResponse]):
             largest_weight=profile.largest_weight,
             skew=profile.skew,
             complete=True,
+            total_covariance=noise.variance,
         )
 
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:

@@ -52,7 +52,8 @@ class SketchEstimator(Estimator[Sketch]):
             signs *= sketch.weights.sign_weight
             raw, collisions = read_table(signs, sketch.candidate_keys, local + release)
             local += collisions
-        shared = len(sketch.candidates) ** 2 * sketch.total_weight**2 * sketch.tallies_candidates
+        total_weight = sketch.total_weight * sketch.tallies_candidates  # in each count
+        total_variance = self.total_variance(noise.variance)
         return Estimate(
             values=sketch.candidates,
             total=total,
@@ -62,7 +63,8 @@ class SketchEstimator(Estimator[Sketch]):
             release_variance=release,
             largest_weight=weight,
             skew=2 * sketch.weights.count_weight,
-        ).with_the_rest_unlisted(noise.variance * shared)
+            total_covariance=total_weight * total_variance,
+        ).with_the_rest_unlisted(total_variance * (1 - len(raw) * total_weight) ** 2)
 
     def decoding_cost(self) -> DecodingCost:
         sketch, cost = self.mechanism, super().decoding_cost()

@@ -66,6 +66,11 @@ def decode_cells(
     ]
     if signs:
         header = replace(header, warnings=(*header.warnings, _dishonesty_warning(signs)))
+    whole = whole.with_total_noise(estimator.total_variance(noise.variance))
+    parts = [
+        part.with_total_noise(estimator.total_variance(each.variance))
+        for part, each in zip(parts, noises, strict=False)
+    ]
     return with_rows(header, whole, noise, segments, parts, noises)
 
 

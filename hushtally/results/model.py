@@ -9,7 +9,7 @@ import msgspec
 from hushtally.estimators.estimate import Fit
 
 
-class Row(msgspec.Struct, frozen=True, gc=False):
+class Row(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """One value in one segment. An empty segment is the total."""
 
     metric: str
@@ -25,6 +25,10 @@ class Row(msgspec.Struct, frozen=True, gc=False):
     low: float
     high: float
     detected: bool
+    # The first release's results lack these, and are written out again without them.
+    share_low: float | None = None
+    share_high: float | None = None
+    noisy_total: int | None = None  # of this row's segment
 
 
 class MeanRow(msgspec.Struct, frozen=True, gc=False):

@@ -4,12 +4,14 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
+from typing import get_args
 
 import msgspec
 
 from hushtally.results.model import GapReason, MeanRow, Result, RolledUp, Row
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_LATER_COLUMNS = ("share_low", "share_high", "noisy_total")
 _GAP_REASONS: dict[GapReason, str] = {
     "withheld": "withheld for lack of budget",
     "not_released": "not yet released",
@@ -30,13 +32,29 @@ def header_and_rows(results: Iterable[Result]) -> tuple[tuple[str, ...], list[tu
     rows = [row for result in results for row in result.rows]
     if mixes_shares_and_means(results):
         return header, [tuple(getattr(row, name, None) for name in header) for row in rows]
-    return header, list(map(msgspec.structs.astuple, rows))
+    return header, [msgspec.structs.astuple(row)[: len(header)] for row in rows]
 
 
 def column_types(results: Iterable[Result]) -> dict[str, type]:
-    """The columns of these results. If they mix shares and means, those of shares come first."""
-    kinds = _row_kinds(results) or [Row]
-    return {name: type_ for kind in kinds for name, type_ in kind.__annotations__.items()}
+    """The columns of these results. If they mix shares and means, those of shares come first.
+
+    Results of the first release alone keep their own columns, and so give the same CSV file.
+    """
+    results = list(results)
+    of_shares = [result for result in results if not result.means]
+    left_out = _LATER_COLUMNS if of_shares and all(map(_lacks_later_columns, of_shares)) else ()
+    return {
+        name: (get_args(type_) or [type_])[0]  # float, for `float | None`
+        for kind in _row_kinds(results) or [Row]
+        for name, type_ in kind.__annotations__.items()
+        if name not in left_out
+    }
+
+
+def _lacks_later_columns(result: Result) -> bool:
+    if result.estimates:
+        return result.estimates[0].noisy_total is None
+    return result.guarantee is not None and result.guarantee.tally is None
 
 
 def mixes_shares_and_means(results: Iterable[Result]) -> bool:
@@ -101,7 +119,10 @@ def _gap_messages(result: RolledUp) -> Iterator[str]:
 
 def _readable(column: str, cell: object) -> object:
     if isinstance(cell, float):
-        return format(cell, ".2%" if column == "share" else ",.1f" if abs(cell) >= 100 else ".3g")
+        is_share = column.startswith("share")
+        return format(cell, ".2%" if is_share else ",.1f" if abs(cell) >= 100 else ".3g")
+    if cell is None:
+        return ""
     return str(cell).lower() if isinstance(cell, bool) else cell
 
 

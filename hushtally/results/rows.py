@@ -11,6 +11,7 @@ from hushtally.estimators import tails
 from hushtally.estimators.consistency import at_most, norm_sub, split_by_segment
 from hushtally.estimators.estimate import Estimate, TallyNoise
 from hushtally.estimators.parts.mixture import Mixture
+from hushtally.estimators.shares import share_intervals, unlisted_interval
 from hushtally.results.model import MeanRow, Result, Row, Unlisted
 
 _PLACES = 6
@@ -27,8 +28,9 @@ def with_rows(
 ) -> Result:
     """A copy of `header` with the rows of the whole and of each segment.
 
-    `parts` and `noises` run over `segments`, and are not read if there are none. Counts are never
-    negative, never add up to more than the noisy total, and are the sums of their segments' counts.
+    `parts` and `noises` run over `segments`, and are not read if there are none. Each estimate
+    must have been through `Estimate.with_total_noise`. Counts are never negative, never add up to
+    more than the noisy total, and are the sums of their segments' counts.
     """
     if whole.mean_up_to is not None:
         sources = zip(("", *segments), (whole, *parts), (noise, *noises), strict=False)
@@ -86,17 +88,21 @@ def _rows(
     counts: Floats,
     total: float,
 ) -> Iterator[Row]:
-    raw = estimate.raw
-    std_error = np.sqrt(np.zeros_like(raw) + estimate.local_variance + estimate.release_variance)
+    raw, std_error = estimate.raw, estimate.std_error
+    shares = np.floor(counts / max(total, 1) * 1e9) / 1e9
+    share_low, share_high = share_intervals(estimate, noise)
     half_width = tails.half_width(estimate, noise, std_error)
     columns = (
         counts,
-        np.floor(counts / max(total, 1) * 1e9) / 1e9,
+        shares,
         raw.round(_PLACES),
         std_error.round(_PLACES),
         np.minimum((raw - half_width).round(_PLACES).clip(0), counts),
         np.maximum((raw + half_width).round(_PLACES), counts),
         tails.detect(estimate, noise),
+        np.minimum(np.floor(share_low * 1e9) / 1e9, shares),
+        np.maximum(np.ceil(share_high * 1e9) / 1e9, shares),
+        np.full(len(raw), round(estimate.total)),
     )
     key = _key(header, segment)
     for cells in zip(estimate.values, *(column.tolist() for column in columns), strict=True):
@@ -106,7 +112,7 @@ def _rows(
 def _mean_row(
     header: Result, maximum: float, segment: str, estimate: Estimate, noise: TallyNoise
 ) -> MeanRow:
-    error = np.sqrt(np.zeros(1) + estimate.local_variance + estimate.release_variance)
+    error = estimate.std_error
     sums = (estimate.raw[0], error[0], tails.half_width(estimate, noise, error)[0])
     raw, std_error, half_width = (float(each) * maximum / max(estimate.total, 1) for each in sums)
     if estimate.total < max(4 * math.sqrt(noise.variance), 1):
@@ -128,7 +134,6 @@ def _unlisted(estimate: Estimate) -> Unlisted:
         return Unlisted(0, 0, 0)
     if estimate.total <= 0:
         return Unlisted(0, 0, 1)
-    count, variance = estimate.unlisted
-    half_width = tails.NORMAL_95 * np.sqrt(variance)
-    shares = np.array([count, count - half_width, count + half_width]) / estimate.total
-    return Unlisted(*shares.clip(0, 1).round(_PLACES).tolist())
+    share = min(max(estimate.unlisted[0] / estimate.total, 0.0), 1.0)
+    low, high = unlisted_interval(estimate)
+    return Unlisted(*np.round([share, min(low, share), max(high, share)], _PLACES).tolist())

@@ -65,4 +65,5 @@ class BitCounts:
             largest_weight=max(abs(self.sign_weight), abs(self.count_weight)),
             skew=max(2 * self.count_weight, 0),
             complete=True,
+            total_covariance=noise.variance * self.count_weight,
         )

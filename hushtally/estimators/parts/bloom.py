@@ -60,6 +60,8 @@ def fit_candidates(
         largest_weight=solution.largest_weight[group],
         best=best[group] * share,
         unlisted=unlisted,
+        total_covariance=solution.total_covariance[group] * share,
+        unlisted_covariance=float(solution.total_covariance[-1]),
         fit=fit,
         warnings=(*misfit, *_indistinguishable_warnings(candidates, group, sizes)),
     )

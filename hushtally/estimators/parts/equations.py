@@ -103,6 +103,7 @@ class Solution:
     local_variance: Floats
     release_variance: Floats
     largest_weight: Floats
+    total_covariance: Floats  # with the sum of the cells that the blocks share
 
     @property
     def variance(self) -> Floats:
@@ -197,7 +198,8 @@ class MarginalEstimates:
                 abs(equations.shared_weight) * abs(shared).max(axis=1),
             )
             local = (dispersion * self.variance[piece] - release + squares @ unweighed).clip(0)
-            parts.append((local, release, largest))
+            with_total = equations.cell_variance * equations.shared_weight * shared.sum(axis=1)
+            parts.append((local, release, largest, with_total))
         return Solution(self.raw, *map(np.concatenate, zip(*parts, strict=True)))
 
 

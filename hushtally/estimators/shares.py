@@ -1,0 +1,65 @@
+"""Intervals for a share, which is one noisy count divided by another."""
+
+import numpy as np
+
+from hushtally.base.arrays import Floats
+from hushtally.estimators import tails
+from hushtally.estimators.estimate import Estimate, TallyNoise
+
+
+def share_intervals(estimate: Estimate, noise: TallyNoise) -> tuple[Floats, Floats]:
+    """The ends of the 95% interval of each value's share of the reports."""
+    assert estimate.total_covariance is not None, "call Estimate.with_total_noise first"
+    error = np.maximum(estimate.std_error, 1e-9)
+    # Of the covariances that are possible, the lowest gives the widest interval.
+    covariance = estimate.total_covariance - estimate.covariance_margin
+    quantile = tails.half_width(estimate, noise, error) / error
+    return _fieller(estimate, estimate.raw, error**2, covariance, quantile)
+
+
+def unlisted_interval(estimate: Estimate) -> tuple[float, float]:
+    """The ends of the 95% interval of the share of reports that hold no listed value."""
+    assert estimate.unlisted is not None
+    assert estimate.unlisted_covariance is not None, "call Estimate.with_total_noise first"
+    count, variance = np.array(estimate.unlisted, np.float64)[:, None]
+    margin = float(np.sum(np.zeros_like(estimate.raw) + estimate.covariance_margin))
+    covariance = estimate.unlisted_covariance - margin
+    low, high = _fieller(estimate, count, variance, covariance, tails.NORMAL_95)
+    return float(low[0]), float(high[0])
+
+
+def _fieller(
+    estimate: Estimate,
+    count: Floats,
+    variance: Floats,
+    covariance: Floats | float,
+    quantile: Floats | float,
+) -> tuple[Floats, Floats]:
+    """Fieller's interval: the shares s from 0 to 1 for which noise explains count - s * total.
+
+    It never divides by the total, so it holds even if the total is mostly noise. Those shares can
+    then form two ranges, and the interval spans both. If there are none, it is the nearer end.
+    """
+    total, total_variance = estimate.total, estimate.total_variance
+    assert total_variance is not None, "call Estimate.with_total_noise first"
+    if total < 1:
+        return np.zeros_like(count), np.ones_like(count)
+    largest = np.sqrt(variance * total_variance)
+    covariance, z2 = np.clip(covariance, -largest, largest), quantile**2
+    # The shares are those where a s^2 - 2 b s + c is at most 0.
+    a, b = total**2 - z2 * total_variance, count * total - z2 * covariance
+    c = count**2 - z2 * variance
+    # This is b^2 - a c, without the largest terms, which cancel.
+    discriminant = z2 * (
+        total**2 * variance - 2 * count * total * covariance + count**2 * total_variance
+    ) - z2**2 * (largest**2 - covariance**2)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        far = b + np.copysign(np.sqrt(discriminant), b)
+        fits_one = (count - total) ** 2 <= z2 * (variance - 2 * covariance + total_variance)
+        ends = np.stack(
+            [far / a, c / far, np.where(c <= 0, 0, np.nan), np.where(fits_one, 1, np.nan)]
+        )
+    inside, nearer = (ends >= 0) & (ends <= 1), (count / total).clip(0, 1)
+    low, high = ends.min(axis=0, where=inside, initial=1), ends.max(axis=0, where=inside, initial=0)
+    found = inside.any(axis=0)
+    return np.where(found, low, nearer), np.where(found, high, nearer)
