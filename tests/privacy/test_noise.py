@@ -1,6 +1,7 @@
 """The real sampler cannot be seeded, so each margin here is over five standard errors."""
 
 import math
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 
@@ -86,3 +87,28 @@ def test_variance_and_tails_are_those_of_the_discrete_laplace_distribution():
     reference, ours = stats.dlaplace(1 / 2.5), ReleaseNoise(2.5)
     assert ours.variance == pytest.approx(reference.var())
     assert ours.tail(4) == pytest.approx(2 * reference.cdf(-4))
+
+
+@pytest.mark.parametrize(("factor", "passes"), [(0.7, False), (1, True), (1.3, False)])
+@pytest.mark.parametrize(("mechanism", "distance"), [(ANSWERS, 3), (BLOOM, 3 * 4)])
+def test_gaussian_noise_has_the_stated_scale_and_not_one_30_percent_off(
+    mechanism, distance, factor, passes
+):
+    metric = replace(metric_of(mechanism, "1", max_reports_per_client=3), delta=Decimal("1e-6"))
+
+    def faulty(cells, scale):
+        return ReleaseNoise(scale * factor, is_gaussian=True).add_to(cells)
+
+    draws, stated = drawn_noise(metric, sampler=None if passes else faulty)
+    assert stated == pytest.approx(distance / math.sqrt(2 * 0.024356), rel=1e-5)
+    assert (abs(draws.std() / stated - 1) < 0.08 and abs(draws.mean()) < 0.1 * stated) == passes
+    assert abs(stats.kurtosis(draws, axis=None)) < 0.6, "Laplace noise has 3"
+
+
+@pytest.mark.parametrize("sigma", [0.3, 1.5, 40, 1500])
+def test_variance_and_tails_are_those_of_the_discrete_gaussian_distribution(sigma):
+    sizes, ours = np.arange(-30_000, 30_001), ReleaseNoise(sigma, is_gaussian=True)
+    chances, far = stats.norm.pdf(sizes, scale=sigma), math.ceil(2 * sigma)
+    chances /= chances.sum()
+    assert ours.variance == pytest.approx(chances @ sizes**2)
+    assert ours.tail(far) == pytest.approx(chances[abs(sizes) >= far].sum())
