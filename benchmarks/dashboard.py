@@ -20,8 +20,8 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
 from hushtally.results.decode import decode
-from hushtally.results.guarantee import guarantee_of
 from hushtally.results.documents import keep_documents
+from hushtally.results.guarantee import guarantee_of
 from tests.dashboard.browsing import chromium
 
 METRICS = 20

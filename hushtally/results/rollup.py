@@ -1,25 +1,19 @@
 """Sums the noisy tallies of several windows and decodes the sum, at no cost in budget."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from decimal import Decimal
 from itertools import groupby, pairwise
 
-import numpy as np
-
-from hushtally.base.arrays import Ints
 from hushtally.base.times import DAY, LATEST, format_span, format_time
 from hushtally.base.windows import Windows
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
-from hushtally.estimators.estimate import TallyNoise
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import Release
-from hushtally.results.decode import decode_cells
-from hushtally.results.guarantee import guarantee_of
+from hushtally.results.decode import decode_sums
+from hushtally.results.guarantee import combined_guarantee, guarantee_of
 from hushtally.results.model import Gap, GapReason, RolledUp, Rollup
+from hushtally.results.sums import sum_releases
 
 _WEEK = 7 * DAY
 _A_MONDAY = 4 * DAY  # 1970-01-05
@@ -69,35 +63,15 @@ def spans_of(windows: Windows, span: int) -> Windows:
 
 
 def _decode_sum(header: RolledUp, metric: Metric, releases: Iterable[Release]) -> RolledUp:
-    cap = metric.max_reports_per_client
-    cells: dict[str, Ints] = defaultdict(lambda: np.zeros(metric.mechanism.shape, np.int64))
-    noises: dict[str, TallyNoise] = defaultdict(lambda: TallyNoise(repeats=0))
-    epsilon, sensitivity, widest = Decimal(0), 0, 0.0
-    for release in releases:
-        draw = ReleaseNoise(release.noise_scale).variance
-        for segment, part in zip(release.segments or ("",), release.cells, strict=True):
-            cells[segment] += part
-            so_far = noises[segment]
-            noises[segment] = TallyNoise(
-                so_far.variance + draw, max(so_far.largest_draw, draw), so_far.repeats + cap
-            )
-        epsilon += release.epsilon
-        sensitivity += release.sensitivity
-        widest = max(widest, release.noise_scale)
-    guarantee = replace(
-        guarantee_of(metric, release),
-        release_epsilon=epsilon,
-        max_reports_per_client=cap * header.rollup.windows_summed,
-        sensitivity=sensitivity,
-        noise_scale=widest,
-    )
-    decoded = decode_cells(
-        replace(header, guarantee=guarantee),
-        metric.mechanism,
-        np.stack(list(cells.values())),
-        list(filter(None, cells)),
-        list(noises.values()),
-    )
+    guarantees = []
+
+    def noting_guarantees() -> Iterator[Release]:
+        for release in releases:
+            guarantees.append(guarantee_of(metric, release))
+            yield release
+
+    sums = sum_releases(metric, noting_guarantees())
+    decoded = decode_sums(replace(header, guarantee=combined_guarantee(guarantees)), sums)
     assert isinstance(decoded, RolledUp)
     return decoded
 
