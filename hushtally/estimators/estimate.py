@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators.collisions import Collisions
 from hushtally.privacy.noise import ReleaseNoise
 
 
@@ -69,6 +70,7 @@ class Estimate:
     release_variance: Floats | float
     largest_weight: Floats | float  # of any one cell in the estimate; it sets the tail's weight
     skew: float = 0  # the local noise's third cumulant over its variance, for an absent value
+    collisions: Collisions = Collisions()  # the part of `absent_variance` that they cause
     complete: bool = False  # every report holds one of the values
     best: Floats | None = None  # better than `raw` as a point estimate, though biased
     unlisted: tuple[float, float] | None = None  # the count of other values, and its variance
@@ -124,4 +126,5 @@ class Estimate:
             for name, column in vars(self).items()
             if isinstance(column, np.ndarray)
         }
+        columns["collisions"] = self.collisions.only(kept)
         return replace(self, values=[self.values[each] for each in kept], **columns)

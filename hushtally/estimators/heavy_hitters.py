@@ -74,7 +74,9 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
             longer = [each + byte for each in growing for byte in _next_bytes(_unfinished(each))]
             # Ended strings are read too, so that the large ones among them are taken out.
             keys = keys_of([*longer, *(each[: level + 2] for each in ended)])
-            counts, local = self._hashed.read(cells[level], keys, noise.variance, level * cohorts)
+            counts, local, _ = self._hashed.read(
+                cells[level], keys, noise.variance, level * cohorts
+            )
             error = math.sqrt(local + self._hashed.variances(0, noise.variance)[1])
             # The largest of n normal errors is about sqrt(2 ln n) standard errors.
             by_chance = (math.sqrt(2 * math.log(len(longer))) + 0.5) * error + self._hashed.skew * 4
@@ -102,7 +104,7 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
             # Longer strings' prefixes are read as well, once each, to take out their collisions.
             prefixes = keys_of(each[: level + 2] for each in padded)
             keys, key_of = np.unique(prefixes, return_inverse=True)
-            counts, local = hashed.read(cells[level], keys, noise.variance, level * cohorts)
+            counts, local, _ = hashed.read(cells[level], keys, noise.variance, level * cohorts)
             # Cells that a large value shares are noisier than the rest, as much as they are fuller.
             own = sums_at(cells[level], keys, level * cohorts) * hashed.largest_weight**2
             usable = first_level <= level

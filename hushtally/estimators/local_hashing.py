@@ -24,7 +24,9 @@ class LocalHashingEstimator(Estimator[LocalHashing]):
 
     def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         hashed, total = self._hashed, float(cells.sum())
-        raw, absent = hashed.read(cells, keys_of(self.mechanism.candidates), noise.variance)
+        raw, absent, collisions = hashed.read(
+            cells, keys_of(self.mechanism.candidates), noise.variance
+        )
         return Estimate(
             values=self.mechanism.candidates,
             total=total,
@@ -35,6 +37,7 @@ class LocalHashingEstimator(Estimator[LocalHashing]):
             largest_weight=hashed.largest_weight,
             skew=hashed.skew,
             total_covariance=0,  # a count is read against its cohort's mean
+            collisions=collisions,
         ).with_the_rest_unlisted(noise.variance * cells.size)
 
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:

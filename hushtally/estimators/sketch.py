@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators.collisions import Collisions
 from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
@@ -39,27 +40,24 @@ class SketchEstimator(Estimator[Sketch]):
             total = float(cells[-1])
             local, release = self.variances(max(total, 0), noise.variance)
             raw = weight * cells[:-1] + sketch.total_weight * total
-            # Without the cells, collisions can only be allowed for: by the squares of large counts.
-            large = np.where(raw > 3 * np.sqrt(local + release), raw, 0).clip(0, max(total, 0))
-            # What the list leaves unexplained may be one value, partly hidden by its collisions.
-            freedom = (sketch.columns - 1) * sketch.rows
-            unlisted = (total - raw.sum()) * (1 + 2 * np.sqrt(len(raw) / freedom))
-            unlisted = np.clip(unlisted, 0, max(total - large.max(initial=0), 0))
-            local += (large @ large - large**2 + unlisted**2) / freedom
+            collisions = Collisions.bounded(
+                raw, local + release, total, sketch.rows, 1 / sketch.columns
+            )
         else:
             signs, total = self.to_signs(cells)
             local, release = self.variances(max(total, 0), noise.variance)
             signs *= sketch.weights.sign_weight
             raw, collisions = read_table(signs, sketch.candidate_keys, local + release)
-            local += collisions
         total_weight = sketch.total_weight * sketch.tallies_candidates  # in each count
         total_variance = self.total_variance(noise.variance)
+        absent = local + collisions.variance
         return Estimate(
             values=sketch.candidates,
             total=total,
             raw=raw,
-            local_variance=local + raw.clip(0, max(total, 0)) * self.holder_variance,
-            absent_variance=local,
+            local_variance=absent + raw.clip(0, max(total, 0)) * self.holder_variance,
+            absent_variance=absent,
+            collisions=collisions,
             release_variance=release,
             largest_weight=weight,
             skew=2 * sketch.weights.count_weight,

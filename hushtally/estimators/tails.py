@@ -1,7 +1,8 @@
 """Tests and intervals that respect the real tails of the noise.
 
-Release noise is Laplace, and a rare answer's local noise is closer to Poisson than to normal.
-Normal p-values would call both significant far too often.
+Release noise may be Laplace, and a rare answer's local noise is closer to Poisson than to normal.
+A collision with a large value is a rare jump. Normal p-values would call all three
+significant far too often.
 """
 
 import numpy as np
@@ -39,42 +40,54 @@ def p_values(estimate: Estimate, noise: TallyNoise) -> Floats:
     """The chance of so large an estimate for an absent value, by saddlepoint approximation.
 
     The release noise is taken as equal draws of the largest weight that add up to its variance,
-    which has heavier tails than any other mix of weights.
+    which has heavier tails than any other mix of weights. Likewise, collisions are taken as a
+    Poisson number of the largest jumps. Gaussian release noise is the limit of many small draws.
     """
     raw = estimate.raw
     ones = np.ones_like(raw)
-    local = np.maximum(estimate.absent_variance * ones, 1e-9)
+    collided = np.minimum(estimate.collisions.variance * ones, estimate.absent_variance).clip(0)
+    jump = np.maximum(np.where(collided > 0, estimate.collisions.jump, 0), 1e-6)
+    local = np.maximum(estimate.absent_variance - collided, 1e-9)
     weight = np.maximum(estimate.largest_weight * ones, 1e-9)
     draw = max(noise.largest_draw, 1e-12)
     draws = estimate.release_variance / (weight**2 * draw)
-    jump = max(estimate.skew, 1e-6)
+    skew = max(estimate.skew, 1e-6)
     # Tallies are whole numbers, so the tail starts half a step below the estimate.
     excess = raw - weight / 2
-    tested = excess > 0.5 * np.sqrt(local + estimate.release_variance)
+    tested = excess > 0.5 * np.sqrt(local + collided + estimate.release_variance)
 
     def slope(t: Floats) -> Floats:
-        release = draws * draw * weight * np.sinh(weight * t) / room(t)
-        return np.asarray(local * np.expm1(jump * t) / jump + release)
+        release = draws * draw * weight * np.sinh(weight * t) / (1 - used(t))
+        jumps = local * np.expm1(skew * t) / skew + collided * np.expm1(jump * t) / jump
+        return np.asarray(jumps + release)
 
-    def room(t: Floats) -> Floats:
-        return np.asarray(np.maximum(1 - 2 * draw * np.sinh(weight * t / 2) ** 2, 1e-300))
+    def used(t: Floats) -> Floats:
+        """How near `t` is to where a draw's moment generating function ends, from 0 to 1."""
+        return np.asarray(np.minimum(2 * draw * np.sinh(weight * t / 2) ** 2, 1 - 1e-16))
 
     low = np.zeros_like(raw)
-    high = np.minimum(np.arccosh(1 + 1 / draw) / weight, np.maximum(excess, 1e-9) / local)
-    high = np.minimum(high, 50 / jump)
+    high = np.maximum(excess, 1e-9) / (local + collided + estimate.release_variance)
+    high = np.minimum(high, np.arccosh(1 + 1 / draw) / weight)
+    high = np.minimum(high, 50 / np.maximum(skew, jump))
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         for _ in range(40):
             t = (low + high) / 2
             below = slope(t) < excess
             low, high = np.where(below, t, low), np.where(below, high, t)
-        # expm1(x) - x cancels for small x, where its series is exact enough.
-        x = jump * t
-        curve = np.where(x < 1e-4, 0.5 + x / 6, (np.expm1(x) - x) / x**2)
-        cumulant = local * t**2 * curve - draws * np.log(room(t))
-        ratio = draw * weight / room(t)
-        curvature = local * np.exp(x) + draws * (
-            ratio * weight * np.cosh(weight * t) + (ratio * np.sinh(weight * t)) ** 2
-        )
+        cumulant = t**2 * (local * _curve(skew * t) + collided * _curve(jump * t))
+        cumulant -= draws * np.log1p(-used(t))
+        ratio = draw * weight / (1 - used(t))
+        from_jumps = collided * np.exp(jump * t)
+        curvature = from_jumps + local * np.exp(skew * t)
+        curvature += draws * ratio * weight * np.cosh(weight * t)
+        curvature += draws * (ratio * np.sinh(weight * t)) ** 2
         root = np.sqrt(2 * (t * excess - cumulant))
-        score = root + np.log(t * np.sqrt(curvature) / root) / root
+        # Where jumps make the tail, it falls in steps. This is the correction for a lattice.
+        tilt = t * special.exprel(-t * jump * from_jumps / curvature)
+        score = root + np.log(tilt * np.sqrt(curvature) / root) / root
     return np.where(tested & np.isfinite(score), special.ndtr(-score), 1.0)
+
+
+def _curve(x: Floats) -> Floats:
+    """(exp(x) - 1 - x) / x². It cancels for small x, where its series is exact enough."""
+    return np.where(x < 1e-4, 0.5 + x / 6, (np.expm1(x) - x) / x**2)

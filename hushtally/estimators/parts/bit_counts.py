@@ -33,6 +33,16 @@ class BitCounts:
         sent = share_set * q * (1 - q) + (1 - share_set) * p * (1 - p)
         return (sent + (repeats - 1) * self.rates.covariance) / self.rates.gap**2
 
+    def skew(self, repeats: int = 1) -> float:
+        """The third cumulant of an absent value's count over its variance, or 0 if negative.
+
+        A remembered bit moves all of a client's reports at once, which lengthens the tail.
+        """
+        p, gap, others = self.rates.when_clear, self.rates.gap, repeats - 1
+        remembered = others * self.rates.covariance * (3 * (1 - 2 * p) + (others - 1) * gap)
+        third = (p * (1 - p) * (1 - 2 * p) + remembered) / gap**3
+        return max(third / self.variance(0.0, repeats), 0)
+
     def bit_variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         """The local and the release variance in the count of a bit that is rarely set."""
         weights = self.sign_weight**2 + self.count_weight**2
@@ -43,7 +53,7 @@ class BitCounts:
         return ErrorProfile(
             holder_variance=(self.variance(1.0) - self.variance(0.0)) / hashes,
             largest_weight=max(abs(self.sign_weight), abs(self.count_weight)) / hashes,
-            skew=max(2 * self.count_weight, 0) / hashes,
+            skew=self.skew(repeats) / hashes,
             repetition=self.variance(0.0, repeats) / self.variance(0.0),
         )
 
@@ -63,7 +73,7 @@ class BitCounts:
             absent_variance=reports * self.variance(0.0, noise.repeats),
             release_variance=self.bit_variances(reports, noise.variance)[1],
             largest_weight=max(abs(self.sign_weight), abs(self.count_weight)),
-            skew=max(2 * self.count_weight, 0),
+            skew=self.skew(noise.repeats),
             complete=True,
             total_covariance=noise.variance * self.count_weight,
         )

@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from hushtally.base.arrays import Floats, Ints
+from hushtally.estimators.collisions import Collisions
 from hushtally.estimators.estimate import Estimate, Fit, TallyNoise
 from hushtally.estimators.parts.bit_counts import BitCounts
 from hushtally.estimators.parts.empirical_bayes import empirical_bayes
 from hushtally.estimators.parts.equations import Equations
-from hushtally.estimators.parts.least_squares import least_squares
+from hushtally.estimators.parts.least_squares import dispersion_of, least_squares
 
 _NAMES_SHOWN = 10
 
@@ -48,6 +49,8 @@ def fit_candidates(
     ambiguity = np.where(share < 1, (raw * (1 - share)) ** 2, 0)
     unlisted = float(solution.raw[-1]), float(solution.variance[-1])
     misfit = list(_misfit_warnings(total, unlisted, fit))
+    _, cohorts, hashes = set_bits.shape
+    collided = solution.variance[group] * (1 - 1 / dispersion_of(fit)) if fit else 0.0
     return Estimate(
         values=candidates,
         total=total,
@@ -58,6 +61,7 @@ def fit_candidates(
         * (2 if _is_mostly_unlisted(total, unlisted) else 1),
         release_variance=solution.release_variance[group],
         largest_weight=solution.largest_weight[group],
+        collisions=Collisions.measured(collided, cohorts * hashes, hashes / (cells.shape[1] - 1)),
         best=best[group] * share,
         unlisted=unlisted,
         total_covariance=solution.total_covariance[group] * share,

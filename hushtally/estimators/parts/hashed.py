@@ -7,6 +7,7 @@ import numpy as np
 
 from hushtally.base.arrays import Floats, Ints
 from hushtally.base.hashing import Keys, buckets_of
+from hushtally.estimators.collisions import Collisions
 
 _CELLS_PER_STEP = 1 << 16  # so that the hashing stays in the cache
 _MOST_FITTED = 2000
@@ -40,7 +41,7 @@ def sums_at(table: Floats, keys: Keys, first_hash: int = 0) -> Floats:
 
 def read_table(
     table: Floats, keys: Keys, variance: float, first_hash: int = 0
-) -> tuple[Floats, float]:
+) -> tuple[Floats, Collisions]:
     """The count of each key, and what collisions add to `variance`, the noise's own.
 
     A cell must estimate, up to a constant for its row, how many of that row's reports hash to it.
@@ -110,4 +111,5 @@ def read_table(
         counts = fitted + read(keys)
     used = max(1 - np.count_nonzero(fitted) / freedom, 0.5)
     measured = spread() / used * (1 - math.sqrt(2 / freedom))
-    return counts, max(measured, variance) / used - variance
+    added = max(measured, variance) / used - variance
+    return counts, Collisions.measured(added, rows, 1 / columns)

@@ -8,6 +8,7 @@ import numpy as np
 from hushtally.base.arrays import Floats
 from hushtally.base.hashing import Keys
 from hushtally.estimators import plausibility
+from hushtally.estimators.collisions import Collisions
 from hushtally.estimators.estimate import ErrorProfile, TallyNoise
 from hushtally.estimators.parts.hashed import read_table
 from hushtally.mechanisms.parts.response import HashedResponse
@@ -64,9 +65,9 @@ class HashedCounts:
 
     def read(
         self, cells: Floats, keys: Keys, cell_variance: float, first_hash: int = 0
-    ) -> tuple[Floats, float]:
-        """The count of each key, and the local variance of an absent one."""
+    ) -> tuple[Floats, float, Collisions]:
+        """The count of each key, the local variance of an absent one, and the collisions in it."""
         local, release = self.variances(max(float(np.sum(cells)), 0), cell_variance)
         table = cells / (self.response.bucket_response.truth - self.response.bucket_response.other)
         counts, collisions = read_table(table, keys, local + release, first_hash)
-        return counts, local + collisions
+        return counts, local + float(collisions.variance), collisions
