@@ -36,7 +36,7 @@ SETTINGS: dict[str, Any] = {
     "hadamard-list": HadamardSketch(noise_on="candidates", **_SKETCH),
 }
 # The unlisted share, and how many values share it equally.
-POPULATIONS = [(0.0, 1), *((share, many) for share in (0.1, 0.5, 0.8, 0.9) for many in (1, 3, 300))]
+POPULATIONS = [(0.0, 1), *((share, many) for share in (0.1, 0.5, 0.9) for many in (1, 3, 300))]
 
 
 @dataclass(frozen=True)

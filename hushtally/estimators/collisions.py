@@ -37,10 +37,11 @@ class Collisions:
         total, freedom = max(total, 0), reads * max(1 / chance - 1, 1)
         large = np.where(raw > 3 * np.sqrt(noise), raw, 0).clip(0, total)
         second, first = np.sort(np.append(large, [0, 0]))[-2:]
-        # An unlisted value is partly hidden by its own collisions.
-        unlisted = (total - raw.sum()) * (1 + 2 * np.sqrt(len(raw) / freedom))
-        unlisted = np.clip(unlisted, 0, total - first)
-        largest_other = np.maximum(np.where(large == first, second, first), unlisted)
+        # An unlisted value is partly hidden by its own collisions: by up to this share of itself.
+        rest, hidden = total - raw.sum(), 2 * np.sqrt(len(raw) / freedom)
+        unlisted = np.clip(rest * (1 + hidden), 0, total - first)
+        at_most = np.clip(rest / max(1 - hidden, 0.05), 0, total - first)
+        largest_other = np.maximum(np.where(large == first, second, first), at_most)
         return cls(
             (large @ large - large**2 + unlisted**2).clip(0) / freedom,
             largest_other / (reads * max(1 - chance, 0.5)),
