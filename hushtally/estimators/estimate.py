@@ -1,7 +1,7 @@
 """The inputs and outputs of an estimator."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,7 @@ class Estimate:
     release_variance: Floats | float
     largest_weight: Floats | float  # of any one cell in the estimate; it sets the tail's weight
     skew: float = 0  # the local noise's third cumulant over its variance, for an absent value
-    collisions: Collisions = Collisions()  # the part of `absent_variance` that they cause
+    collisions: Collisions = field(default_factory=Collisions)  # part of `absent_variance`
     complete: bool = False  # every report holds one of the values
     best: Floats | None = None  # better than `raw` as a point estimate, though biased
     unlisted: tuple[float, float] | None = None  # the count of other values, and its variance

@@ -5,8 +5,6 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from hushtally.base.arrays import Floats
 from hushtally.estimators.collisions import Collisions
 from hushtally.estimators.cost import DecodingCost

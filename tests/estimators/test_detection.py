@@ -1,4 +1,4 @@
-"""`detected` keeps its false discovery rate under collisions, remembered noise and Gaussian noise."""
+"""`detected` keeps its false discovery rate under collisions and each kind of noise."""
 
 import numpy as np
 import pytest
