@@ -19,8 +19,8 @@ def rate_interval(hits: int, trials: int, risk: float) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def epsilon_lower_bound(first: Ints, second: Ints, risk: float) -> float:
-    """From an attacker's scores of the outputs for two inputs.
+def epsilon_lower_bound(first: Ints, second: Ints, risk: float, delta: float = 0) -> float:
+    """On the epsilon at this delta, from an attacker's scores of the outputs for two inputs.
 
     One half picks the most telling event, and the other measures it, so picking costs no risk.
     """
@@ -40,27 +40,27 @@ def epsilon_lower_bound(first: Ints, second: Ints, risk: float) -> float:
             rate_interval(int((sign * each >= sign * threshold).sum()), len(each), risk)
             for each in (likelier[rows], rarer[rows])
         )
-        return math.log(low / high) if low else -math.inf
+        return math.log((low - delta) / high) if low > delta else -math.inf
 
     best = max(events, key=lambda event: log_ratio(event, slice(half)))
     return max(log_ratio(best, slice(half, None)), 0)
 
 
-def epsilon_reach(trials: int, risk: float) -> float:
+def epsilon_reach(trials: int, risk: float, delta: float = 0) -> float:
     """The bound that an output with no privacy at all would get."""
     measured = trials - trials // 2
     low, _ = rate_interval(measured, measured, risk)
-    return max(math.log(low / (1 - low)), 0)
+    return math.log(max((low - delta) / (1 - low), 1))
 
 
-def laplace_scale(noise: Ints, stated: float, risk: float) -> tuple[float, float, float]:
-    """The scale of discrete Laplace noise, then its interval, from the share of large draws."""
-    far = max(round(1.6 * stated), 1)  # where that share says most about the scale
+def noise_scale(noise: Ints, stated: ReleaseNoise, risk: float) -> tuple[float, float, float]:
+    """The scale of noise of the stated kind, then its interval, from the share of large draws."""
+    far = max(round(1.6 * stated.scale), 1)  # where that share says most about the scale
     hits = int((np.abs(noise) >= far).sum())
 
     def scale_giving(share: float) -> float:
         def excess(log_scale: float) -> float:
-            return ReleaseNoise(math.exp(log_scale)).tail(far) - share
+            return ReleaseNoise(math.exp(log_scale), stated.is_gaussian).tail(far) - share
 
         if not 0 < share < 1:
             return math.inf if share else 0

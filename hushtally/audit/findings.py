@@ -1,9 +1,14 @@
 """What an audit says."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from sqlalchemy import Row
+
+from hushtally.base.times import format_time
 
 Verdict = Literal["pass", "fail", "note"]
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,3 +27,15 @@ class Finding:
 
 def verdict_of(holds: bool) -> Verdict:
     return "pass" if holds else "fail"
+
+
+def finding_of_faults(subject: str, check: str, faults: list[str], fine: str) -> Finding:
+    """A failure that names the first faults or, if there are none, a pass that says `fine`."""
+    more = [f"and {len(faults) - _MOST_NAMED:,} more"] * (len(faults) > _MOST_NAMED)
+    detail = "; ".join(faults[:_MOST_NAMED] + more) or fine
+    return Finding(subject=subject, check=check, verdict=verdict_of(not faults), detail=detail)
+
+
+def release_name(row: Row[Any]) -> str:
+    revision = f" revision {row.revision}" if row.revision else ""
+    return f"{row.metric} {format_time(row.window_start)}{revision}"

@@ -1,31 +1,26 @@
-"""Checks the real ledger and the published files. It only reads.
-
-The sums are worked out afresh, sharing no arithmetic with the code that made the charges.
-"""
+"""Checks the real ledger and the published files. It only reads."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
+from functools import cache
 from typing import Any, NamedTuple
 
-import numpy as np
 from sqlalchemy import Row, select
 
 from hushtally import storage
-from hushtally.audit.findings import Finding, verdict_of
+from hushtally.audit.findings import Finding, finding_of_faults, release_name
+from hushtally.audit.spending import PER_EPSILON, PER_RHO, Rows, check_limit, check_totals
+from hushtally.audit.zcdp import TOLERANCE, rho_within
 from hushtally.base.paths import is_url
-from hushtally.base.times import format_time
-from hushtally.config.epsilon import from_units
-from hushtally.config.model import Config
+from hushtally.config.model import Config, Metric
+from hushtally.errors import HushtallyError
+from hushtally.mechanisms.parts.tally_kinds import TallyKind
 from hushtally.privacy.ledger.ledger import Ledger
 from hushtally.privacy.ledger.schema import budgets, charges, releases
-from hushtally.privacy.ledger.terms import describe_per
 from hushtally.results.documents import read_documents
 from hushtally.results.publishing import output_files
-
-Rows = Sequence[Row[Any]]
-_MOST_NAMED = 10
 
 
 class _Tables(NamedTuple):
@@ -59,90 +54,58 @@ def audit_records(config: Config, metric: str | None) -> Iterator[Finding]:
         for budget in tables.budgets:
             if metric is None or budget.name == config.metrics[metric].budget:
                 paid = [row for row in tables.releases if row.budget == budget.name]
-                yield _check_totals(budget, paid, tables)
-                yield _check_limit(budget, paid)
+                yield check_totals(budget, paid, tables.charges)
+                yield check_limit(budget, paid)
         rows = [row for row in tables.releases if metric in (None, row.metric)]
         yield _check_rows(config, rows, {budget.name for budget in tables.budgets})
         yield from _check_files(ledger, rows, present)
 
 
-def _check_totals(budget: Row[Any], paid: Rows, tables: _Tables) -> Finding:
-    summed: Counter[tuple[int, bool]] = Counter()
-    for row in paid:
-        summed[row.window_start, row.revision > 0] += row.epsilon
-    stored: Counter[tuple[int, bool]] = Counter()
-    for row in tables.charges:
-        if row.budget == budget.name:
-            stored.update({(row.window_start, False): row.firsts})
-            stored.update({(row.window_start, True): row.revisions})
-    faults = []
-    totals = {"first releases": budget.spent_on_firsts, "revisions": budget.spent_on_revisions}
-    for revised, (kind, total) in enumerate(totals.items()):
-        spent = sum(amount for key, amount in summed.items() if key[1] == revised)
-        if spent != int(total):
-            faults.append(f"{kind} add up to {_decimal(spent)}, not {_decimal(int(total))}")
-    dates = sorted({key[0] for key in (*summed, *stored) if summed[key] != stored[key]})
-    faults += [f"the charge of {format_time(date)} differs from its releases" for date in dates]
-    fine = f"{len(paid):,} releases add up to {_decimal(summed.total())} in all time"
-    return _finding(f"budget {budget.name}", "stored totals", faults, fine)
-
-
-class _Spans:
-    """Sums over every half-open span that starts at a charge, which includes the fullest."""
-
-    def __init__(self, paid: Rows, per: int | None) -> None:
-        self._per = per
-        self._starts = np.unique([row.window_start for row in paid] if per else [0])
-        self.sums = np.zeros(len(self._starts), object)  # Python's integers cannot overflow
-
-    def add(self, row: Row[Any]) -> int:
-        """Gives back the fullest span that holds the release."""
-        holding = slice(None)
-        if self._per:
-            edges = [row.window_start - self._per, row.window_start]
-            holding = slice(*np.searchsorted(self._starts, edges, side="right"))
-        self.sums[holding] += row.epsilon
-        return int(self.sums[holding].max())
-
-
-def _check_limit(budget: Row[Any], paid: Rows) -> Finding:
-    spans, limit_then, overdrawn = _Spans(paid, budget.per), 0, []
-    for row in sorted(paid, key=lambda row: int(row.lifetime_spend)):  # the order of charging
-        spent = spans.add(row)
-        # The ledger keeps no former terms, but what a release left shows the limit of its day.
-        if row.budget_left:
-            limit_then = spent + row.budget_left
-        if spent > max(budget.epsilon, limit_then):
-            overdrawn.append(row)
-    worst = max(spans.sums, default=0)
-    span = f"the fullest {describe_per(budget.per)}" if budget.per else "its lifetime"
-    detail = f"{_decimal(worst)} of {_decimal(budget.epsilon)} spent in {span}"
-    subject, check = f"budget {budget.name}", "within budget"
-    if overdrawn:
-        detail += (
-            f"; overdrawn from {_name(overdrawn[0])} on, unless the budget was tightened after "
-            "being used up exactly, which leaves the same records"
-        )
-    elif worst > budget.epsilon:
-        detail += "; the budget was tightened after these releases, which is no fault"
-        return Finding(subject=subject, check=check, verdict="note", detail=detail)
-    return Finding(subject=subject, check=check, verdict=verdict_of(not overdrawn), detail=detail)
-
-
 def _check_rows(config: Config, rows: Rows, known: set[str]) -> Finding:
+    @cache
+    def as_released(name: str, tally: str) -> Metric | None:
+        if not (metric := config.metrics.get(name)):
+            return None
+        return replace(metric, mechanism=metric.mechanism.with_tally(TallyKind.parse(tally)))
+
     faults = []
     for row in rows:
-        metric = config.metrics.get(row.metric)
+        try:
+            fault = _sensitivity_fault(row, as_released(row.metric, row.tally))
+        except (ValueError, HushtallyError):
+            fault = f"has the tally {row.tally!r}, which its mechanism cannot make"
         if row.budget not in known or row.epsilon <= 0:
-            faults.append(f"{_name(row)} was charged to no budget")
-        elif metric and row.sensitivity != metric.sensitivity:
-            faults.append(
-                f"{_name(row)} has sensitivity {row.sensitivity}, not {metric.sensitivity}"
-            )
-        elif row.noise_scale < (needed := row.sensitivity / Fraction(from_units(row.epsilon))):
-            faults.append(f"{_name(row)} has scale {row.noise_scale:g}, below {float(needed):g}")
-    fine = f"at least sensitivity / epsilon in {len(rows):,} releases"
-    return _finding("ledger", "recorded noise scales", faults, fine)
+            fault = "was charged to no budget"
+        if fault := fault or _noise_fault(row):
+            faults.append(f"{release_name(row)} {fault}")
+    fine = f"large enough for the sensitivity and the charge in {len(rows):,} releases"
+    return finding_of_faults("ledger", "recorded noise scales", faults, fine)
+
+
+def _sensitivity_fault(row: Row[Any], metric: Metric | None) -> str | None:
+    if metric and row.sensitivity != metric.sensitivity:
+        return f"has sensitivity {row.sensitivity}, not {metric.sensitivity}"
+    if metric and row.rho and row.squared_sensitivity != metric.squared_sensitivity:
+        return (
+            f"has squared L2 sensitivity {row.squared_sensitivity}, "
+            f"not {metric.squared_sensitivity}"
+        )
+    return None
+
+
+def _noise_fault(row: Row[Any]) -> str | None:
+    scale, epsilon = Fraction(row.noise_scale), Fraction(row.epsilon, PER_EPSILON)
+    if row.rho is None:
+        needed = row.sensitivity / epsilon
+        return f"has scale {row.noise_scale:g}, below {float(needed):g}" if scale < needed else None
+    rho = Fraction(int(row.rho), PER_RHO)
+    if rho <= 0 or not (row.delta and row.squared_sensitivity):
+        return "has Gaussian noise, but lacks a rho, a delta or an L2 sensitivity"
+    if scale <= 0 or scale**2 < row.squared_sensitivity / (2 * rho):
+        return f"has scale {row.noise_scale:g}, too little for rho {float(rho):g}"
+    if rho > rho_within(float(epsilon), float(row.delta)) * TOLERANCE:
+        return f"has rho {float(rho):g}, which is more than epsilon {float(epsilon):g} allows"
+    return None
 
 
 def _check_files(ledger: Ledger, rows: Rows, present: set[str]) -> Iterator[Finding]:
@@ -158,7 +121,7 @@ def _check_files(ledger: Ledger, rows: Rows, present: set[str]) -> Iterator[Find
     faults, known, matching = [], set(), set()
     for row, key, document in zip(possible, keys, read_documents(ledger, keys), strict=True):
         if document is None:
-            faults += [f"the ledger has lost the result of {_name(row)}"] * row.published
+            faults += [f"the ledger has lost the result of {release_name(row)}"] * row.published
             continue
         for path, content in output_files(ledger.config.output, key, document).items():
             known.add(_one_name(path))
@@ -170,7 +133,7 @@ def _check_files(ledger: Ledger, rows: Rows, present: set[str]) -> Iterator[Find
     faults += [f"edited: {path}" for path in sorted((present & known) - matching)]
     faults += [f"unknown: {path}" for path in sorted(present - known)]
     fine = f"{len(matching):,} files equal the ledger's copy byte for byte"
-    yield _finding("output", "published files", faults, fine)
+    yield finding_of_faults("output", "published files", faults, fine)
     if waiting := sum(not each[-1].published for each in revisions.values()):
         detail = f"{waiting:,} releases are charged but not yet published; `run` publishes them"
         yield Finding(subject="output", check="unpublished", verdict="note", detail=detail)
@@ -184,18 +147,3 @@ def _files_in(folder: str) -> set[str]:
 
 def _one_name(path: str) -> str:
     return path if is_url(path) else os.path.realpath(path)
-
-
-def _finding(subject: str, check: str, faults: list[str], fine: str) -> Finding:
-    more = [f"and {len(faults) - _MOST_NAMED:,} more"] * (len(faults) > _MOST_NAMED)
-    detail = "; ".join(faults[:_MOST_NAMED] + more) or fine
-    return Finding(subject=subject, check=check, verdict=verdict_of(not faults), detail=detail)
-
-
-def _name(row: Row[Any]) -> str:
-    revision = f" revision {row.revision}" if row.revision else ""
-    return f"{row.metric} {format_time(row.window_start)}{revision}"
-
-
-def _decimal(units: int) -> str:
-    return f"{from_units(units):f}"

@@ -1,18 +1,20 @@
 """Tries to tell from real releases whether one client took part."""
 
+import math
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hushtally.audit.bounds import epsilon_lower_bound, epsilon_reach, laplace_scale
+from hushtally.audit.bounds import epsilon_lower_bound, epsilon_reach, noise_scale
 from hushtally.audit.findings import Finding, verdict_of
+from hushtally.audit.worst_client import norms, worst_clients
+from hushtally.audit.zcdp import TOLERANCE, epsilon_at
 from hushtally.base.arrays import Ints
 from hushtally.base.windows import Windows
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import LedgerError
-from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.privacy import release
 from hushtally.privacy.ledger import Ledger
@@ -33,15 +35,21 @@ class _Excerpt(RandomizedResponse):
     """Gives a few cells of a large tally the noise of the whole."""
 
     whole_sensitivity: int
+    whole_squared_sensitivity: int
 
     @property
     def sensitivity(self) -> int:
         return self.whole_sensitivity
 
+    @property
+    def squared_sensitivity(self) -> int:
+        return self.whole_squared_sensitivity
+
 
 def audit_release(metric: Metric, trials: int, risk: float) -> Iterator[Finding]:
-    client = _worst_client(metric)
-    moved = int(np.abs(client).sum())
+    """Measures the sensitivity, the epsilon and the noise of the metric's next release."""
+    in_l1, in_l2 = worst_clients(metric)
+    moved, squared = norms(in_l1)[0], norms(in_l2)[1]
     yield Finding(
         subject=metric.name,
         check="sensitivity",
@@ -49,6 +57,10 @@ def audit_release(metric: Metric, trials: int, risk: float) -> Iterator[Finding]
         stated=metric.sensitivity,
         low=moved,
     )
+    client, delta = in_l1, float(metric.delta or 0)
+    if delta:
+        client = in_l2
+        yield from _gaussian_findings(metric, squared, delta)
     tested, cells, remarks = metric, client, []
     if client.size > _LARGEST_REPEATED_WHOLE:
         tested, cells = _excerpt(metric, client)
@@ -59,10 +71,13 @@ def audit_release(metric: Metric, trials: int, risk: float) -> Iterator[Finding]
     count = min(trials // _TRIALS_PER_RELEASE, trials // _TRIALS_PER_CELL // cells.size)
     count = max(count, _FEWEST)
     noisy = _released(tested, [np.zeros_like(cells)] * count + [cells] * count)
-    # The log of the likelihood ratio, times the scale: no score tells them apart better.
-    scores = (np.abs(noisy) - np.abs(noisy - cells.ravel())).sum(axis=1)
-    bound = epsilon_lower_bound(scores[:count], scores[count:], risk)
-    stated, reach = float(metric.release_epsilon), epsilon_reach(count, risk)
+    # Each rises with the likelihood ratio, so no score tells them apart better.
+    if delta:
+        scores = noisy @ cells.ravel()
+    else:
+        scores = (np.abs(noisy) - np.abs(noisy - cells.ravel())).sum(axis=1)
+    bound = epsilon_lower_bound(scores[:count], scores[count:], risk, delta)
+    stated, reach = float(metric.release_epsilon), epsilon_reach(count, risk, delta)
     if reach <= stated:
         remarks.append(f"this number of trials cannot show an epsilon above {reach:.3g}")
     yield Finding(
@@ -81,23 +96,24 @@ def audit_release(metric: Metric, trials: int, risk: float) -> Iterator[Finding]
         yield _scale_finding(metric, "noise scale (whole tally)", whole, risk)
 
 
-def _worst_client(metric: Metric) -> Ints:
-    """The tally of a client that fills its cap with the extreme report that moves it most."""
-    layout, cap = metric.mechanism.layout, metric.max_reports_per_client
-
-    def tally(bit: bool) -> Ints:
-        report = Payloads.of(
-            1,
-            cohort=np.array([(layout.cohorts - 1) * bit]),
-            index=np.array([(layout.positions - 1) * bit]),
-            bits=np.full((1, layout.bits), bit),
-            indexes=np.arange(layout.samples)[None],
-        )
-        cells = np.zeros(metric.shape, np.int64)
-        metric.mechanism.tally(report.take(np.zeros(cap, np.int64)), cells[0])
-        return cells
-
-    return max(map(tally, (False, True)), key=lambda cells: int(np.abs(cells).sum()))
+def _gaussian_findings(metric: Metric, squared: int, delta: float) -> Iterator[Finding]:
+    """Given the square of how far the worst client moves the tally, in L2."""
+    yield Finding(
+        subject=metric.name,
+        check="L2 sensitivity",
+        verdict=verdict_of(squared <= metric.squared_sensitivity),
+        stated=math.sqrt(metric.squared_sensitivity),
+        low=math.sqrt(squared),
+    )
+    rho = squared / 2 / ReleaseNoise.for_metric(metric).scale ** 2
+    stated, epsilon = float(metric.release_epsilon), epsilon_at(rho, delta)
+    yield Finding(
+        subject=metric.name,
+        check="epsilon of the scale",
+        verdict=verdict_of(epsilon <= stated * TOLERANCE),
+        stated=stated,
+        low=epsilon,
+    )
 
 
 def _excerpt(metric: Metric, client: Ints) -> tuple[Metric, Ints]:
@@ -106,6 +122,7 @@ def _excerpt(metric: Metric, client: Ints) -> tuple[Metric, Ints]:
         values=tuple(map(str, range(len(cells)))),
         local_epsilon=1,
         whole_sensitivity=metric.mechanism.sensitivity,
+        whole_squared_sensitivity=metric.mechanism.squared_sensitivity,
     )
     return replace(metric, mechanism=mechanism, segments=()), cells[None]
 
@@ -120,7 +137,9 @@ def _released(metric: Metric, tallies: list[Ints]) -> Ints:
     with tempfile.TemporaryDirectory(prefix="hushtally-audit-") as folder:
         scratch = Config(
             metrics={metric.name: metric},
-            budgets={metric.budget: Budget(epsilon=metric.release_epsilon, per=1)},
+            budgets={
+                metric.budget: Budget(epsilon=metric.release_epsilon, per=1, delta=metric.delta)
+            },
             ledger=f"{folder}/ledger.db",
             output=f"{folder}/releases",
             rejected=f"{folder}/rejected",
@@ -139,8 +158,8 @@ def _released(metric: Metric, tallies: list[Ints]) -> Ints:
 
 
 def _scale_finding(metric: Metric, check: str, noise: Ints, risk: float) -> Finding:
-    stated = ReleaseNoise.for_metric(metric).scale
-    estimate, low, high = laplace_scale(noise, stated, risk)
+    due = ReleaseNoise.for_metric(metric)
+    stated, (estimate, low, high) = due.scale, noise_scale(noise, due, risk)
     return Finding(
         subject=metric.name,
         check=check,

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import astuple, fields
+from dataclasses import fields
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
@@ -141,7 +141,9 @@ def _notes(
 def budget(config_path: str, apply: bool, form: str) -> None:
     """Show how much of each privacy budget is spent and left.
 
-    The output also says when each budget will run out at the configured rate.
+    The output also says when each budget will run out at the configured rate. Under a
+    delta, epsilons do not simply add, so what is spent and what is left come to more than the
+    budget.
     """
     from hushtally.base.json_text import to_json
     from hushtally.privacy.ledger import Ledger
@@ -161,11 +163,17 @@ def budget(config_path: str, apply: bool, form: str) -> None:
     if form == "json":
         click.echo(to_json(statuses), nl=False)
         return
-    rows = (
-        [f"{cell:f}" if isinstance(cell, Decimal) else cell or "never" for cell in astuple(status)]
-        for status in statuses
-    )
-    click.echo(table([field.name for field in fields(BudgetStatus)], rows))
+    names = [field.name for field in fields(BudgetStatus)]
+    if not any(status.delta for status in statuses):
+        names.remove("delta")
+
+    def cell(status: BudgetStatus, name: str) -> str:
+        value = getattr(status, name)
+        if value is None:
+            return "none" if name == "delta" else "never"
+        return f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+    click.echo(table(names, ([cell(status, name) for name in names] for status in statuses)))
 
 
 COMMANDS = (query, budget)

@@ -7,7 +7,7 @@ from click.core import ParameterSource
 
 from hushtally.cli.options import format_option, load, say
 
-_SET_BY_CONFIG = ("local_epsilon", "release_epsilon", "values", "reports_per_day")
+_SET_BY_CONFIG = ("local_epsilon", "release_epsilon", "delta", "values", "reports_per_day")
 
 
 def _decimal(text: str) -> Decimal:
@@ -36,6 +36,12 @@ def _share(text: str) -> float:
     metavar="NUMBER",
     help="The release epsilon of one daily window.",
 )
+@click.option(
+    "--delta",
+    type=_decimal,
+    metavar="NUMBER",
+    help="The budget's delta, such as 1e-6. It makes the release noise Gaussian.",
+)
 @click.option("--values", default=2, help="How many different values a client can report.")
 @click.option("--reports-per-day", default=1, help="How many reports each client sends in a day.")
 @click.option(
@@ -57,6 +63,7 @@ def plan(
     clients: int | None,
     local_epsilon: float,
     release_epsilon: Decimal,
+    delta: Decimal | None,
     values: int,
     reports_per_day: int,
     share: float,
@@ -83,6 +90,7 @@ def plan(
             clients=ASSUMED_REPORTS if clients is None else clients,
             local_epsilon=local_epsilon,
             release_epsilon=release_epsilon,
+            delta=delta,
             values=values,
             share=share,
             reports_per_day=reports_per_day,

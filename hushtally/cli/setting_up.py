@@ -27,9 +27,11 @@ enforce_cap = true              # `collect` refuses a batch with more reports th
                                 # send. Write false if a relay merges the batches of many devices.
 
 [budgets.app]
-epsilon = 33                    # The releases of any 30 days may spend at most this much.
-per = "30d"                     # Write "lifetime" for a budget that never renews.
-reserve = 3                     # Only revisions may spend this part of the budget.
+epsilon = 8                     # The windows that start in any 365 days may spend this much.
+delta = 1e-6                    # With a delta the noise is Gaussian, and a year needs far less
+                                # of it. Keep delta well below one over the number of devices.
+per = "365d"                    # Write "lifetime" for a budget that never renews.
+reserve = 0.5                   # Only revisions may spend this part of the budget.
 
 [metrics.crashed]
 mechanism = "randomized_response"
@@ -38,9 +40,11 @@ local_epsilon = 2               # This protects a device from whoever holds its 
 budget = "app"
 release_epsilon = 0.2           # Each window costs this much. It protects a device from whoever
                                 # reads the results. For both epsilons, smaller is more private.
+                                # Under a delta, 365 such windows add up to epsilon 4.9.
+tally = "least_noise"           # Sum the reports in the way that needs least release noise.
 # segments = ["linux", "windows"]   # A device's segment is sent without noise.
 
-# RAPPOR counts strings from a list that you may choose after collecting.
+# RAPPOR counts strings from a list that devices do not need to know.
 # [metrics.homepage]
 # mechanism = "rappor"
 # bits = 32
@@ -52,6 +56,7 @@ release_epsilon = 0.2           # Each window costs this much. It protects a dev
 # candidates = "homepages.txt"
 # budget = "app"
 # release_epsilon = "even"      # Metrics with "even" share the rest of the budget equally.
+# tally = "least_noise"         # This may fix the list of candidates. "open" lets you change it.
 """
 
 

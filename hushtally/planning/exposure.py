@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from hushtally.base.times import DAY
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import ConfigError, LedgerError
 from hushtally.mechanisms.interface import Mechanism
@@ -13,19 +12,21 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.account import Account
 from hushtally.privacy.ledger.terms import describe_per
 from hushtally.results.budget_status import budget_statuses, runs_out
-
-SPANS = {"day": DAY, "week": 7 * DAY, "year": 365 * DAY}
+from hushtally.results.privacy_totals import privacy_totals
 
 
 @dataclass(frozen=True, kw_only=True)
 class Exposure:
-    """The epsilons of one span, added up."""
+    """The totals of any one span of a person's life, and the same for a group."""
 
     span: str
     local: float
     release: Decimal
     group_local: float
     group_release: Decimal
+    release_with_revisions: Decimal | None
+    group_release_with_revisions: Decimal | None
+    delta: Decimal | None  # at which the release epsilons hold
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class BudgetPlan:
     per: str
     runs_out: str | None
     from_ledger: bool  # if not, as though nothing had been spent
+    delta: Decimal | None = None
 
 
 def exposures_of(metrics: Sequence[Metric], group: int) -> list[Exposure]:
@@ -44,24 +46,19 @@ def exposures_of(metrics: Sequence[Metric], group: int) -> list[Exposure]:
 
     The group figures are for `group` such clients together.
     """
-    exposures = []
-    for name, span in SPANS.items():
-        local, release = 0.0, Decimal(0)
-        for metric in metrics:
-            lasts = min(span, metric.windows.end - metric.windows.start)
-            windows = -(-lasts // metric.windows.length)
-            local += windows * metric.max_reports_per_client * metric.mechanism.epsilon
-            release += windows * metric.release_epsilon
-        exposures.append(
-            Exposure(
-                span=name,
-                local=round(local, 6),
-                release=release,
-                group_local=round(group * local, 6),
-                group_release=group * release,
-            )
+    return [
+        Exposure(
+            span=one.span,
+            local=one.local,
+            release=one.release,
+            group_local=many.local,
+            group_release=many.release,
+            release_with_revisions=one.release_with_revisions,
+            group_release_with_revisions=many.release_with_revisions,
+            delta=one.delta,
         )
-    return exposures
+        for one, many in zip(privacy_totals(metrics), privacy_totals(metrics, group), strict=True)
+    ]
 
 
 def lifetime_note(mechanism: Mechanism) -> str:
@@ -105,6 +102,7 @@ def budget_plans(config: Config, notes: list[str]) -> list[BudgetPlan]:
                     per=status.per,
                     runs_out=status.runs_out,
                     from_ledger=True,
+                    delta=status.delta,
                 )
             )
         else:
@@ -122,4 +120,5 @@ def unspent_plan(name: str, budget: Budget, metrics: Sequence[Metric]) -> Budget
         per=describe_per(budget.per),
         runs_out=runs_out(account, [(each.windows.start, each) for each in metrics]),
         from_ledger=False,
+        delta=budget.delta,
     )

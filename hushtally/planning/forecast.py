@@ -2,6 +2,8 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -10,11 +12,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from hushtally.config.accounting import Accounting
 from hushtally.config.model import Metric
+from hushtally.errors import ConfigError
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.parts.hashed import LARGE_COUNT_THRESHOLD, MOST_PASSES, most_fitted_values
 from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.tails import FALSE_DISCOVERY_RATE, p_values
+from hushtally.planning.gains import CLEARLY_BETTER, release_changes, with_mechanism
 from hushtally.privacy.noise import ReleaseNoise
 
 # Noise under this share of the reports is harmless, however small the local error is.
@@ -60,17 +65,21 @@ def noise_warning(metric: Metric, reports: int) -> str | None:
     errors = expected_errors(metric, reports)
     if not errors.release_dominates:
         return None
-    cures = []
+    cures = [
+        f"{change}, for an error of {error:,.0f}"
+        for change, error in helpful_changes(metric, lambda e: expected_errors(e, reports).total)
+    ]
     for settings in estimator_for(metric.mechanism).cheaper_settings():
-        changes: dict[str, Any] = dict(settings)
-        smaller = replace(metric, mechanism=replace(metric.mechanism, **changes))
-        after = expected_errors(smaller, reports)
-        if not after.release_dominates and after.total < errors.total:
-            cures.append(", ".join(f"{key} = {value}" for key, value in settings.items()))
-            break
-    # The release's error falls as 1/epsilon, and the local one grows as the root of the reports.
+        changes: dict[str, Any] = dict(settings) | {"chosen_tally": None}
+        with suppress(ConfigError):  # its first tally is too large
+            smaller = with_mechanism(metric, replace(metric.mechanism, **changes))
+            after = expected_errors(smaller, reports)
+            if not after.release_dominates and after.total < errors.total:
+                cures.append(", ".join(f"{key} = {value}" for key, value in settings.items()))
+                break
+    # The local error grows as the root of the reports.
     tolerable = max(math.sqrt(3) * errors.local, _HARMLESS_SHARE * reports)
-    epsilon = _round_up(float(metric.release_epsilon) * errors.release / tolerable)
+    epsilon = _round_up(_epsilon_dividing_noise(metric, errors.release / tolerable))
     enough = min(
         reports * errors.release**2 / 3 / errors.local**2, errors.release / _HARMLESS_SHARE
     )
@@ -81,6 +90,23 @@ def noise_warning(metric: Metric, reports: int) -> str | None:
         f"signal. It raises the standard error from {errors.local:,.0f} to {errors.total:,.0f} "
         f"reports ({errors.total / reports:.1%} of them). Use {', or '.join(cures)}"
     )
+
+
+def helpful_changes(metric: Metric, error_of: Callable[[Metric], float]) -> list[tuple[str, float]]:
+    """Each change of `tally` or delta that clearly beats the simpler ones, with its error."""
+    best, helpful = error_of(metric), []
+    for change, changed in release_changes(metric):
+        if (error := error_of(changed)) < CLEARLY_BETTER * best:
+            helpful.append((change, error))
+            best = error
+    return helpful
+
+
+def _epsilon_dividing_noise(metric: Metric, factor: float) -> float:
+    """Laplace noise falls as 1/epsilon, and Gaussian noise as the root of 1/rho."""
+    if metric.rho is None:
+        return float(metric.release_epsilon) * factor
+    return float(Accounting(metric.delta).spent(math.ceil(metric.rho * factor**2)))
 
 
 def _round_up(number: float) -> Decimal:
@@ -160,9 +186,10 @@ class Forecast:
         """
         # The decoder tests every value as though it were in the fit.
         held, absent = (self.errors(clients, each, as_fitted=True) for each in (share, 0))
-        noise = TallyNoise.of(ReleaseNoise.for_metric(self.metric))
-        weight = self._profile.largest_weight
-        laplace = min(weight**2 * noise.variance * held.release**2 / max(held.total**4, 1e-300), 1)
+        drawn = ReleaseNoise.for_metric(self.metric)
+        noise, weight = TallyNoise.of(drawn), self._profile.largest_weight
+        heavy = weight**2 * drawn.heavy_variance
+        laplace = min(heavy * held.release**2 / max(held.total**4, 1e-300), 1)
         margin = _NORMAL_MARGIN + (_LAPLACE_MARGIN - _NORMAL_MARGIN) * laplace
         unlucky = Estimate(
             values=("",),

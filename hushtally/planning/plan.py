@@ -2,18 +2,17 @@
 
 import math
 from dataclasses import dataclass, replace
-from decimal import Decimal
+from decimal import ROUND_CEILING, Context, Decimal
 
 from hushtally.base.checks import check_range
 from hushtally.base.limits import MAX_LISTED_VALUES
 from hushtally.base.times import DAY, format_span
 from hushtally.base.windows import Windows
 from hushtally.config.derived import ASSUMED_REPORTS
-from hushtally.config.epsilon import check_epsilon
+from hushtally.config.epsilon import check_epsilon, from_units
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import require
 from hushtally.estimators.registry import estimator_for
-from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.planning.exposure import (
     BudgetPlan,
@@ -23,7 +22,7 @@ from hushtally.planning.exposure import (
     lifetime_note,
     unspent_plan,
 )
-from hushtally.planning.forecast import MOST_CLIENTS, Forecast, noise_warning
+from hushtally.planning.forecast import MOST_CLIENTS, Forecast, helpful_changes, noise_warning
 from hushtally.planning.recommendation import Recommendation, ranked_alternatives, recommend
 
 _LARGEST_RELEASE_EPSILON = 10**7  # so that 30 days of it are a valid budget
@@ -49,6 +48,14 @@ class Detection:
     clients_needed: int | None
 
 
+@dataclass(frozen=True)
+class Gain:
+    """The standard error after a change of `tally` or delta, which devices do not see."""
+
+    change: str
+    std_error: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class MetricPlan:
     """The predicted error and privacy of one metric."""
@@ -60,10 +67,13 @@ class MetricPlan:
     max_reports_per_client: int
     local_epsilon: float
     release_epsilon: Decimal
+    delta: Decimal | None
+    tally: str  # its kind
     mean_up_to: float | None
     std_error: StandardError
     assumption: str | None  # about what the clients hold, if the error depends on it
     detection: Detection | None
+    gains: list[Gain]
     best: Recommendation | None
     privacy: list[Exposure]
     lifetime_epsilon: float | None  # None: there is no bound
@@ -91,6 +101,7 @@ def plan_from_numbers(
     share: float,
     reports_per_day: int,
     group: int,
+    delta: Decimal | None = None,
 ) -> Plan:
     """Plans one new metric with daily windows, under the mechanism with the least error."""
     _check(clients, share, group)
@@ -103,7 +114,7 @@ def plan_from_numbers(
         f"{_LARGEST_RELEASE_EPSILON:,}, such as 0.5",
     )
     check_epsilon(release_epsilon, "release_epsilon")
-    budget = Budget(epsilon=30 * release_epsilon, per=30 * DAY)
+    budget = _budget_for_30_days(release_epsilon, delta)
     listed = ("no", "yes") if values == 2 else tuple(f"value {i + 1}" for i in range(values))
     draft = Metric(
         name="planned",
@@ -112,10 +123,11 @@ def plan_from_numbers(
         budget="planned",
         release_epsilon=release_epsilon,
         max_reports_per_client=reports_per_day,
+        expected_reports=min(clients * reports_per_day, MOST_CLIENTS),
+        delta=delta,
+        budget_terms=budget,
     )
     best = ranked_alternatives(draft, clients, share)[0][1]
-    if isinstance(best.mechanism, LocalHashing):
-        best = replace(best, mechanism=replace(best.mechanism, candidates=listed))
     planned = _metric_plan(best, clients, share, group, recommend(draft, clients, share, budget))
     return Plan(
         group=group,
@@ -124,6 +136,16 @@ def plan_from_numbers(
         budgets=[unspent_plan(draft.budget, budget, [draft])],
         notes=[],
     )
+
+
+def _budget_for_30_days(release_epsilon: Decimal, delta: Decimal | None) -> Budget:
+    budget = Budget(epsilon=30 * release_epsilon, per=30 * DAY, delta=delta)
+    if delta is None:
+        return budget
+    needed = budget.accounting.spent(30 * budget.accounting.limit(release_epsilon))
+    # The margin covers the rounding of a limit.
+    padded = needed + from_units(1 + int(needed))
+    return replace(budget, epsilon=Context(prec=3, rounding=ROUND_CEILING).plus(padded))
 
 
 def plan_from_config(
@@ -181,6 +203,9 @@ def _metric_plan(
             smallest_share=forecast.smallest_share(clients),
             clients_needed=forecast.clients_needed(share),
         )
+    changes = helpful_changes(
+        metric, lambda each: Forecast(each, forecast.values).errors(clients, share).total
+    )
     bound = mechanism.lifetime_epsilon
     return MetricPlan(
         metric=metric.name,
@@ -190,6 +215,9 @@ def _metric_plan(
         max_reports_per_client=metric.max_reports_per_client,
         local_epsilon=mechanism.epsilon,
         release_epsilon=metric.release_epsilon,
+        delta=metric.delta,
+        tally=str(mechanism.tally_kind),
+        gains=[Gain(change, error * unit) for change, error in changes],
         mean_up_to=maximum,
         std_error=StandardError(errors.local * unit, errors.release * unit, errors.total * unit),
         assumption=forecast.assumption(),

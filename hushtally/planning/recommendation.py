@@ -14,6 +14,7 @@ from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 from hushtally.planning.forecast import Forecast
+from hushtally.planning.gains import with_mechanism
 from hushtally.privacy.ledger.terms import describe_per
 
 _MOST_WRITTEN_OUT = 12  # values; a longer list goes in a file
@@ -37,15 +38,20 @@ def _alternatives(mechanism: Mechanism) -> Iterator[Mechanism]:
         yield UnaryEncoding(values=closed, local_epsilon=epsilon)
     # With fewer, collisions with unlisted values, which no forecast can know, would dominate.
     for cohorts in halvings(2 * 65_536, 128):
-        yield LocalHashing(cohorts=cohorts, local_epsilon=epsilon)
+        yield LocalHashing(cohorts=cohorts, local_epsilon=epsilon, candidates=_listed(mechanism))
+
+
+def _listed(mechanism: Mechanism) -> tuple[str, ...]:
+    return getattr(mechanism, "values", ()) or getattr(mechanism, "candidates", ())
 
 
 def ranked_alternatives(metric: Metric, clients: int, share: float) -> list[tuple[float, Metric]]:
     """The metric under each alternative mechanism, with its share's standard error, best first."""
     values, ranked = len(estimator_for(metric.mechanism).listed), []
+    metric = replace(metric, tally=metric.tally or "least_noise")
     for mechanism in _alternatives(metric.mechanism):
         with suppress(ConfigError):  # its tally is too large
-            alternative = replace(metric, mechanism=mechanism)
+            alternative = with_mechanism(metric, mechanism)
             errors = Forecast(alternative, values).errors(clients, share)
             ranked.append((errors.total / errors.reports, alternative))
     return sorted(ranked, key=lambda pair: pair[0])
@@ -58,7 +64,7 @@ def recommend(
 
     With `new_budget`, the block defines that budget too and keeps the metric's name.
     """
-    listed = getattr(metric.mechanism, "values", ()) or getattr(metric.mechanism, "candidates", ())
+    listed = _listed(metric.mechanism)
     if not listed or not (ranked := ranked_alternatives(metric, clients, share)):
         return None
     std_errors: dict[str, float] = {}
@@ -69,8 +75,9 @@ def recommend(
         # The ledger refuses a changed mechanism under the old name.
         block = _metric_block(best, f"{metric.name[:97]}_v2", listed)
     else:
+        delta = f"delta = {new_budget.delta:e}\n" if new_budget.delta else ""
         block = (
-            f"[budgets.{metric.budget}]\nepsilon = {new_budget.epsilon:f}\n"
+            f"[budgets.{metric.budget}]\nepsilon = {new_budget.epsilon:f}\n{delta}"
             f'per = "{describe_per(new_budget.per)}"\n\n{_metric_block(best, metric.name, listed)}'
         )
     return Recommendation(mechanism=best.mechanism.name, std_errors=std_errors, block=block)
@@ -91,7 +98,11 @@ def _metric_block(metric: Metric, name: str, listed: Sequence[str]) -> str:
         "window": _toml_text(format_span(metric.windows.length)),
         "budget": _toml_text(metric.budget),
         "release_epsilon": f"{metric.release_epsilon:f}",
+        "tally": _toml_text(metric.tally or "least_noise")
+        + "  # the candidates cannot change after a release" * mechanism.tally_kind.fixes_list,
     }
+    if metric.expected_reports:
+        settings["expected_reports"] = metric.expected_reports
     if metric.segments:
         settings["segments"] = _toml_list(metric.segments)
     if metric.max_reports_per_client > 1:

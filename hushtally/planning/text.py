@@ -3,14 +3,20 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
+from decimal import ROUND_CEILING, Context, Decimal
 
 from hushtally.estimators.tails import FALSE_DISCOVERY_RATE
 from hushtally.planning.exposure import Exposure
 from hushtally.planning.forecast import MOST_CLIENTS, POWER
+from hushtally.planning.gains import CLEARLY_BETTER
 from hushtally.planning.plan import Detection, MetricPlan, Plan
 from hushtally.results.render import table
 
-_CLEARLY_BETTER = 0.95  # of the present error
+_WHAT_TOTALS_COVER = (
+    "Each total covers the reports that a client makes in any span of that length, which touches "
+    'one more window than fits in it. "release" counts each window once. "with revisions" is all '
+    "that the budget allows, since revisions may spend its reserve and whatever else is left."
+)
 
 
 def plan_text(plan: Plan, *, is_new: bool) -> str:
@@ -18,10 +24,11 @@ def plan_text(plan: Plan, *, is_new: bool) -> str:
     parts = [part for each in plan.metrics for part in _metric(each, plan.group, is_new)]
     if len(plan.metrics) > 1:
         parts += ["== All metrics together", _privacy(plan.privacy, plan.group)]
+    parts.append(_wrap(_WHAT_TOTALS_COVER))
     rows = (
         [
             each.budget,
-            f"{each.epsilon:f}",
+            f"{each.epsilon:f}{_at(each.delta)}",
             each.per,
             each.runs_out or "never",
             "the ledger" if each.from_ledger else "nothing spent",
@@ -35,7 +42,7 @@ def plan_text(plan: Plan, *, is_new: bool) -> str:
 def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
     yield (
         f"== {plan.metric}: {plan.mechanism}, local epsilon {plan.local_epsilon:.4g}, "
-        f"release epsilon {plan.release_epsilon:f}\n"
+        f"release epsilon {plan.release_epsilon:f}{_at(plan.delta)}\n"
         f"Clients: {plan.clients:,}. Window: {plan.window}. "
         f"Reports from each client in a window: {plan.max_reports_per_client:,}."
     )
@@ -49,8 +56,16 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
     yield table(("standard error", "local", "release", "total"), [[f"of {subject}", *errors]])
     if plan.assumption:
         yield _wrap(plan.assumption)
+    for gain in plan.gains:
+        error = _percent(gain.std_error) if plan.mean_up_to is None else f"{gain.std_error:,.4g}"
+        yield _wrap(
+            f"With {gain.change}, the total error would be {error}. Devices need no change."
+        )
+    if not plan.gains and not is_new:
+        tried = "`tally`" if plan.delta else "`tally`, or a `delta`,"
+        yield f"Another {tried} would not clearly lower the error."
     if best := plan.best:
-        if is_new or best.std_errors[best.mechanism] < _CLEARLY_BETTER * plan.std_error.total:
+        if is_new or best.std_errors[best.mechanism] < CLEARLY_BETTER * plan.std_error.total:
             rows = ([name, _percent(error)] for name, error in best.std_errors.items())
             yield table(("mechanism", "standard error"), rows)
             use = "" if is_new else f", in place of {plan.metric}"
@@ -80,12 +95,30 @@ def _verdict(detection: Detection) -> str:
 
 
 def _privacy(exposures: Sequence[Exposure], group: int) -> str:
-    header = ("epsilon", "local", "release", f"local, group of {group:,}", "release, group")
-    rows = (
-        [f"a {each.span}", *(f"{float(number):,.8g}" for number in astuple(each)[1:])]
+    header = ("epsilon", "local", "release", "with revisions")
+    rows = [
+        [f"a {each.span}", *map(_total, (each.local, each.release, each.release_with_revisions))]
         for each in exposures
-    )
-    return table(header, rows)
+    ]
+    rows += [
+        [
+            f"a {each.span}, group of {group:,}",
+            *map(_total, (each.group_local, each.group_release, each.group_release_with_revisions)),
+        ]
+        for each in exposures
+    ]
+    delta = exposures[0].delta
+    return table(header, rows) + (f"\nThe release epsilons hold{_at(delta)}." if delta else "")
+
+
+def _total(epsilon: float | Decimal | None) -> str:
+    if epsilon is None:
+        return "unknown"
+    return f"{float(Context(prec=6, rounding=ROUND_CEILING).create_decimal(str(epsilon))):,.8g}"
+
+
+def _at(delta: Decimal | None) -> str:
+    return f" at delta {delta:e}" if delta else ""
 
 
 def _percent(share: float) -> str:

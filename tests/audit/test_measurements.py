@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, dlaplace
 
-from hushtally.audit.bounds import epsilon_lower_bound, laplace_scale, rate_interval
+from hushtally.audit.bounds import epsilon_lower_bound, noise_scale, rate_interval
 from hushtally.audit.local import audit_local
 from hushtally.audit.release import audit_release
 from hushtally.config.load import load_config
@@ -38,7 +38,7 @@ def test_bounds_agree_with_known_distributions():
     assert math.log(10) - 0.2 < epsilon_lower_bound(first, second, RISK) < math.log(10)
     for scale in (0.5, 1290):
         draws = dlaplace.rvs(1 / scale, size=50_000, random_state=generator)
-        _, low, high = laplace_scale(draws, scale, RISK)
+        _, low, high = noise_scale(draws, noise.ReleaseNoise(scale), RISK)
         assert 0.9 * scale < low < scale < high < 1.1 * scale
 
 
