@@ -40,7 +40,7 @@ local_epsilon = 2               # This protects a device from whoever holds its 
 budget = "app"
 release_epsilon = 0.2           # Each window costs this much. It protects a device from whoever
                                 # reads the results. For both epsilons, smaller is more private.
-                                # Under a delta, 365 such windows add up to epsilon 4.9.
+                                # Under a delta, 365 such windows add up to about 4.8.
 tally = "least_noise"           # Sum the reports in the way that needs least release noise.
 # segments = ["linux", "windows"]   # A device's segment is sent without noise.
 
