@@ -44,7 +44,8 @@ class Sender:
     """Queues a device's reports and delivers them to a collector.
 
     The client's state and the queue are kept in one SQLite file, which processes may share. A
-    value is randomized before it is stored, so the true value never reaches the disk.
+    value is randomized before it is stored, so the true value never reaches the disk. A metric
+    whose reports identify the device travels in batches and connections of its own.
     """
 
     def __init__(
@@ -156,6 +157,8 @@ class Sender:
                 grown = size + report.ByteSize() + _REPORT_FRAMING
                 if (reports and grown > room) or (smallest_refused and grown >= smallest_refused):
                     continue
+                if reports and not self._may_share_batch(reports[0].metric, report.metric):
+                    continue
                 with suppress(CapReachedError, UsageError):
                     self._config.metric(report.metric).window_at(now)  # the clock may be unset
                     reports.append(client.stamp(report, now=now))
@@ -166,6 +169,13 @@ class Sender:
             batch = make_batch(reports)
             db.execute("INSERT INTO stamped (batch) VALUES (?)", [batch])
             return batch
+
+    def _may_share_batch(self, one: str, other: str) -> bool:
+        """Remembered noise or a lasting cohort would link the other metric's reports over time."""
+        metrics = self._config.metrics
+        return one == other or not any(
+            metrics[name].mechanism.identifies_device for name in (one, other) if name in metrics
+        )
 
     def _note_delivery(self, batch: bytes) -> None:
         with self._queue.transaction() as (db, _):

@@ -10,13 +10,16 @@ from hushtally.base.arrays import Bools, Floats, Ints
 from hushtally.base.times import parse_time
 from hushtally.config.model import Metric
 from hushtally.estimators.registry import estimator_for
+from hushtally.estimators.shares import fieller
+from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyKind
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.results.model import Result
 from hushtally.results.query import stored_results
 
 Key = tuple[str, str]  # segment and value; a mean has an empty value
-_ESTIMATE = attrgetter("count", "share", "raw_count", "std_error", "low", "high")
+_COLUMNS = ("count", "share", "raw_count", "std_error", "share_low", "share_high", "noisy_total")
+_ESTIMATE = attrgetter(*_COLUMNS)
 _KEY = attrgetter("segment", "value")
 _FIELDS = 6
 
@@ -44,6 +47,7 @@ class History:
     unlisted: Floats  # share, low and high
     latest: Result | None
     largest_epsilon: float  # of any window's release
+    largest_delta: float  # at which that holds; 0 if all noise is Laplace
 
     @property
     def is_mean(self) -> bool:
@@ -56,7 +60,7 @@ def read_history(ledger: Ledger, metric: Metric, since: int, until: int) -> Hist
     columns: dict[Key, int] = defaultdict(lambda: len(columns))
     found: dict[int, tuple[Ints, Floats]] = {}
     summaries: dict[int, tuple[float, ...]] = {}
-    latest, largest_epsilon = None, 0.0
+    latest, largest_epsilon, largest_delta = None, 0.0, 0.0
     for latest in stored_results(ledger, metric.name, since, until):
         window = parse_time(latest.window_start)
         keys, numbers = _means(latest) if latest.means else _shares(latest, metric)
@@ -65,6 +69,7 @@ def read_history(ledger: Ledger, metric: Metric, since: int, until: int) -> Hist
         summaries[window] = latest.noisy_total, unlisted.share, unlisted.low, unlisted.high
         if latest.guarantee:
             largest_epsilon = max(largest_epsilon, float(latest.guarantee.release_epsilon))
+            largest_delta = max(largest_delta, float(latest.guarantee.delta or 0))
     # A withheld revision leaves the earlier one standing.
     withheld = {each.window for each in ledger.withheld(metric.name, since, until - length + 1)}
     withheld -= found.keys()
@@ -93,6 +98,7 @@ def read_history(ledger: Ledger, metric: Metric, since: int, until: int) -> Hist
         unlisted=summary[:, 1:],
         latest=latest,
         largest_epsilon=largest_epsilon,
+        largest_delta=largest_delta,
     )
 
 
@@ -103,26 +109,33 @@ def _means(result: Result) -> tuple[list[Key], Floats]:
 
 def _shares(result: Result, metric: Metric) -> tuple[list[Key], Floats]:
     rows = result.estimates
-    numbers = np.array(list(map(_ESTIMATE, rows))).reshape(-1, _FIELDS)
-    count, share, raw, error, low, high = numbers.T
+    numbers = np.array(list(map(_ESTIMATE, rows)), np.float64).reshape(-1, len(_COLUMNS))
+    count, share, raw, error, low, high, size = numbers.T
     keys = list(map(_KEY, rows))
-    # A segment's size is not stored, but its rows follow each other and give it as count / share.
     values = sum(not segment for segment, _ in keys) or 1
     parts = len(rows) // values
-    counted, shared = (each.reshape(parts, values).sum(axis=1) for each in (count, share))
-    sizes = counted / np.maximum(shared, 1e-12)
-    sizes[:1] = result.noisy_total
-    size = np.repeat(np.where(sizes >= 1, sizes, np.nan), values)
     total_variance = np.full(len(rows), _variance_of_total(result, metric))
     total_variance[:values] *= max(parts - 1, 1)
-    variance = error**2 + total_variance * share**2 + size * share * (1 - share).clip(0)
-    # Rounding must not leave a share outside its interval.
-    bounds = np.minimum(low / size, share), np.maximum(high / size, share).clip(max=1)
-    level = np.where(np.isnan(size), np.nan, share)
-    return keys, np.array([level, *bounds, raw / size, np.sqrt(variance) / size, size])
+    if np.isnan(size).any():
+        # The first release stored no segment's size, but its rows give that as count / share.
+        counted, shared = (each.reshape(parts, values).sum(axis=1) for each in (count, share))
+        sizes = counted / np.maximum(shared, 1e-12)
+        sizes[:1] = result.noisy_total
+        size = np.repeat(sizes, values)
+        # Nor did it store the covariance, so the least favourable one is taken.
+        low, high = fieller(raw, error**2, size, total_variance, -np.inf)
+        low, high = np.minimum(low, share), np.maximum(high, share)
+    variance = error**2 + total_variance * share**2 + size.clip(0) * share * (1 - share).clip(0)
+    divisor = size.clip(1)
+    levels = np.array([share, low, high, raw / divisor, np.sqrt(variance) / divisor, size])
+    return keys, np.where(size >= 1, levels, np.nan)
 
 
 def _variance_of_total(result: Result, metric: Metric) -> float:
     """The release noise in one segment's number of reports."""
-    noise = ReleaseNoise(result.guarantee.noise_scale if result.guarantee else 0)
-    return estimator_for(metric.mechanism).total_variance(noise.variance)
+    if (guarantee := result.guarantee) is None:
+        return 0.0
+    noise = ReleaseNoise(guarantee.noise_scale, is_gaussian=guarantee.noise == "gaussian")
+    kind = TallyKind.parse(guarantee.tally) if guarantee.tally else PLAIN
+    mechanism = metric.mechanism.with_tally(kind)
+    return estimator_for(mechanism).total_variance(noise.variance)

@@ -52,6 +52,7 @@ class Section:
     changes: Changes
     changed: dict[int, Key]
     largest_epsilon: float
+    largest_delta: float
     charts: dict[str, Any] | None
 
 
@@ -90,6 +91,7 @@ def section_of(history: History, false_alarm_rate: float) -> Section:
         changes=changes,
         changed={each.column: history.keys[each.column] for each in changes.listed},
         largest_epsilon=history.largest_epsilon,
+        largest_delta=history.largest_delta,
         charts=charts,
     )
 

@@ -1,5 +1,7 @@
 """Turns unbiased estimates into counts that are never negative and that add up."""
 
+import math
+
 import numpy as np
 
 from hushtally.base.arrays import Floats
@@ -19,6 +21,29 @@ def at_most(estimates: Floats, total: float) -> Floats:
     """The nearest non-negative counts that do not exceed the total, for an incomplete list."""
     clipped = estimates.clip(0)
     return clipped if clipped.sum() <= total else norm_sub(estimates, total)
+
+
+def least_counts(raw: Floats, std_error: Floats) -> Floats:
+    """How far down a prior, or the fit to the total, may move each unbiased estimate.
+
+    A prior that is learned from many small counts takes a lone peak for noise. So a count stays
+    within 2 standard errors, narrowing to half of one as it rises clear of what chance gives.
+    """
+    by_chance = math.sqrt(2 * math.log(max(len(raw), 1)))  # about the largest of so many errors
+    score = raw / np.maximum(std_error, 1e-9)
+    least: Floats = raw - std_error * np.clip(by_chance + 1.25 - score, 0.5, 2)
+    return least.clip(0)
+
+
+def fit_to_total(best: Floats, least: Floats, total: float, complete: bool) -> Floats:
+    """The counts nearest to `best` that add up to the total, or to no more unless `complete`.
+
+    None is below `least`, unless those alone exceed the total.
+    """
+    spare = total - float(least.sum())
+    if spare < 0:
+        return norm_sub(least, total)
+    return least + (norm_sub if complete else at_most)(best - least, spare)
 
 
 def split_by_segment(counts: Floats, guesses: Floats, sizes: Floats) -> Floats:

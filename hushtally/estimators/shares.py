@@ -6,44 +6,49 @@ from hushtally.base.arrays import Floats
 from hushtally.estimators import tails
 from hushtally.estimators.estimate import Estimate, TallyNoise
 
+_UNPREPARED = "call Estimate.with_total_noise first"
+
 
 def share_intervals(estimate: Estimate, noise: TallyNoise) -> tuple[Floats, Floats]:
     """The ends of the 95% interval of each value's share of the reports."""
-    assert estimate.total_covariance is not None, "call Estimate.with_total_noise first"
+    assert estimate.total_covariance is not None, _UNPREPARED
     error = np.maximum(estimate.std_error, 1e-9)
     # Of the covariances that are possible, the lowest gives the widest interval.
     covariance = estimate.total_covariance - estimate.covariance_margin
     quantile = tails.half_width(estimate, noise, error) / error
-    return _fieller(estimate, estimate.raw, error**2, covariance, quantile)
+    return fieller(estimate.raw, error**2, *_total_of(estimate), covariance, quantile)
 
 
 def unlisted_interval(estimate: Estimate) -> tuple[float, float]:
     """The ends of the 95% interval of the share of reports that hold no listed value."""
     assert estimate.unlisted is not None
-    assert estimate.unlisted_covariance is not None, "call Estimate.with_total_noise first"
+    assert estimate.unlisted_covariance is not None, _UNPREPARED
     count, variance = np.array(estimate.unlisted, np.float64)[:, None]
     margin = float(np.sum(np.zeros_like(estimate.raw) + estimate.covariance_margin))
     covariance = estimate.unlisted_covariance - margin
-    low, high = _fieller(estimate, count, variance, covariance, tails.NORMAL_95)
+    low, high = fieller(count, variance, *_total_of(estimate), covariance)
     return float(low[0]), float(high[0])
 
 
-def _fieller(
-    estimate: Estimate,
+def _total_of(estimate: Estimate) -> tuple[float, float]:
+    assert estimate.total_variance is not None, _UNPREPARED
+    return estimate.total, estimate.total_variance
+
+
+def fieller(
     count: Floats,
     variance: Floats,
+    total: Floats | float,
+    total_variance: Floats | float,
     covariance: Floats | float,
-    quantile: Floats | float,
+    quantile: Floats | float = tails.NORMAL_95,
 ) -> tuple[Floats, Floats]:
     """Fieller's interval: the shares s from 0 to 1 for which noise explains count - s * total.
 
     It never divides by the total, so it holds even if the total is mostly noise. Those shares can
     then form two ranges, and the interval spans both. If there are none, it is the nearer end.
+    A total below 1 leaves every share possible.
     """
-    total, total_variance = estimate.total, estimate.total_variance
-    assert total_variance is not None, "call Estimate.with_total_noise first"
-    if total < 1:
-        return np.zeros_like(count), np.ones_like(count)
     largest = np.sqrt(variance * total_variance)
     covariance, z2 = np.clip(covariance, -largest, largest), quantile**2
     # The shares are those where a s^2 - 2 b s + c is at most 0.
@@ -59,7 +64,9 @@ def _fieller(
         ends = np.stack(
             [far / a, c / far, np.where(c <= 0, 0, np.nan), np.where(fits_one, 1, np.nan)]
         )
-    inside, nearer = (ends >= 0) & (ends <= 1), (count / total).clip(0, 1)
+        nearer = (count / total).clip(0, 1)
+    inside = (ends >= 0) & (ends <= 1)
     low, high = ends.min(axis=0, where=inside, initial=1), ends.max(axis=0, where=inside, initial=0)
     found = inside.any(axis=0)
-    return np.where(found, low, nearer), np.where(found, high, nearer)
+    low, high = np.where(found, low, nearer), np.where(found, high, nearer)
+    return np.where(total < 1, 0, low), np.where(total < 1, 1, high)

@@ -70,6 +70,11 @@ class Mechanism(ABC):
         """The bound over any number of reports of one unchanged value, if noise is remembered."""
         return math.inf
 
+    @property
+    def identifies_device(self) -> bool:
+        """Whether one device's reports share something lasting, such as remembered noise."""
+        return math.isfinite(self.lifetime_epsilon)
+
     def parameters(self) -> dict[str, Parameter]:
         """The settings that client and server must agree on."""
         left_out = (*self.server_fields, "chosen_tally")

@@ -107,6 +107,10 @@ class Rappor(Mechanism):
         return 2 * self.hashes * math.log(2 / self.f - 1) if self.f else math.inf
 
     @property
+    def identifies_device(self) -> bool:
+        return self.f > 0 or self.cohorts > 1  # a device keeps its cohort
+
+    @property
     def layout(self) -> Layout:
         return Layout(cohorts=self.cohorts, bits=self.width)
 

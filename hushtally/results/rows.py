@@ -8,7 +8,7 @@ import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators import tails
-from hushtally.estimators.consistency import at_most, norm_sub, split_by_segment
+from hushtally.estimators.consistency import fit_to_total, least_counts, norm_sub, split_by_segment
 from hushtally.estimators.estimate import Estimate, TallyNoise
 from hushtally.estimators.parts.mixture import Mixture
 from hushtally.estimators.shares import share_intervals, unlisted_interval
@@ -58,7 +58,8 @@ def with_rows(
 
 def _consistent_counts(estimate: Estimate, total: float) -> Floats:
     best = _posterior_means(estimate, total) if estimate.best is None else estimate.best
-    return _round_down(norm_sub(best, total) if estimate.complete else at_most(best, total))
+    least = least_counts(estimate.raw, estimate.std_error)
+    return _round_down(fit_to_total(best, least, total, estimate.complete))
 
 
 def _posterior_means(estimate: Estimate, total: float) -> Floats:

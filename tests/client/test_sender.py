@@ -322,3 +322,33 @@ def test_the_environments_proxy_is_used(restart, authority, monkeypatch, scheme,
 def test_a_bad_url_is_refused_at_once(restart, scheme, rest):
     with pytest.raises(UsageError, match="a collector's URL"):
         restart(scheme + rest, 0)
+
+
+def metric_table(name, mechanism, settings):
+    common = 'budget = "app"\nrelease_epsilon = 1\nmax_reports_per_client = 2'
+    return f'[metrics.{name}]\nmechanism = "{mechanism}"\n{settings}\n{common}\n'
+
+
+def test_reports_that_identify_the_device_travel_apart(server, restart):
+    bloom = "bits = 8\nhashes = 1\np = 0.25\nq = 0.75\n"
+    metrics = {
+        "cohort": ("rappor", bloom + "f = 0\ncohorts = 4"),
+        "fresh": ("rappor", bloom + "f = 0\ncohorts = 1"),
+        "permanent": ("rappor", bloom + "f = 0.5\ncohorts = 1"),
+        "mean": ("one_bit_mean", "local_epsilon = 1\nmaximum = 10"),
+        "hashed": ("local_hashing", "local_epsilon = 1"),
+        "histogram": ("d_bit_flip", "local_epsilon = 1\nbuckets = 4\nd = 2"),
+    }
+    sender = restart(server.url, 0, more="".join(metric_table(k, *v) for k, v in metrics.items()))
+    for name in [*metrics] * 2:
+        sender.record(name, "1")
+    # The server closes each connection after one request.
+    assert sender.flush() == 5
+    batches = [ReportBatch.FromString(body).reports for body in server.bodies]
+    assert [[report.metric for report in batch] for batch in batches] == [
+        ["cohort"] * 2,
+        ["fresh", "hashed"] * 2,
+        ["permanent"] * 2,
+        ["mean"] * 2,
+        ["histogram"] * 2,
+    ]

@@ -79,3 +79,25 @@ def test_a_heavy_hitter_that_was_not_found_is_unknown(tmp_path):
     assert level == pytest.approx([1, np.nan, np.nan], abs=0.1, nan_ok=True)
     assert "No value stood out from the noise." in page
     assert "Nothing to compare yet." in page
+
+
+@pytest.mark.parametrize("released", [False, True])
+@pytest.mark.parametrize("delta", ["", "delta = 1e-6"])
+def test_the_guarantee_names_a_delta_only_if_there_is_one(tmp_path, delta, released):
+    config = deploy(tmp_path, budget=f"epsilon = 10\n{delta}")
+    if released:
+        release(config, "crashed", {0: [1000, 1000]})
+    page = report(tmp_path)
+    for words in (", delta 1e-06</span>", "at delta 1e-06", "is Gaussian", "more than twice"):
+        assert (words in page) == bool(delta)
+
+
+def test_the_bands_are_the_results_own_and_gaussian_noise_is_not_taken_for_laplace(tmp_path):
+    config = deploy(tmp_path, budget="epsilon = 10\ndelta = 1e-6")
+    release(config, "crashed", {0: [20, 60]})
+    with Ledger(config) as ledger:
+        history = read_history(ledger, config.metrics["crashed"], 0, LATEST)
+    row, sigma = history.latest.estimates[1], history.latest.guarantee.noise_scale
+    assert (history.low[0, 1], history.high[0, 1]) == (row.share_low, row.share_high)
+    variance = row.std_error**2 + 2 * (sigma * row.share) ** 2 + 80 * row.share * (1 - row.share)
+    assert history.error[0, 1] == pytest.approx(variance**0.5 / 80)

@@ -48,3 +48,17 @@ def test_segments_add_up_to_the_total_and_stay_within_the_noisy_total(mechanism,
             assert 0 <= row.share <= 1
         if clients:
             assert counts[1:3].argmax(axis=1).tolist() == [0, 1]
+
+
+def test_a_lone_peak_among_many_small_counts_is_not_taken_for_noise():
+    values = tuple(f"v{number}" for number in range(200))
+    mechanism = RandomizedResponse(local_epsilon=3, values=values)
+    population = dict.fromkeys(values, 5) | {"v0": 220}
+    generator, clear = np.random.default_rng(1), 0
+    for _ in range(40):
+        cells = tally_of(mechanism, population, generator)[None]
+        for row in publish(metric_of(mechanism), cells, generator).estimates:
+            stands_out = row.raw_count > 4.01 * row.std_error
+            clear += stands_out
+            assert row.count >= row.raw_count - (0.5 if stands_out else 2) * row.std_error - 1e-4
+    assert clear >= 3

@@ -2,11 +2,17 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import pytest
 
+from hushtally.base.json_text import to_json
+from hushtally.dashboard.history import read_history
 from hushtally.pipelines.batch import run
 from hushtally.privacy.ledger import Ledger
+from hushtally.results.query import decoded_again, stored_results
+from hushtally.results.render import results_csv, results_table
+from hushtally.results.tables import to_table
 from hushtally.runs.prepare import Request
 from tests.support.batch_site import files_in
 from tests.support.deployment import day, no_noise
@@ -70,3 +76,30 @@ def test_old_report_files_release_one_more_window(old, config):
         ]
         assert ledger.withheld("theme")[-1].window == day(3)
     assert spent(old) == {"app": 8.75, "scarce": 1}
+
+
+def test_old_and_new_results_make_one_table(old, config):
+    with Ledger(config) as ledger:
+        stored = list(stored_results(ledger, "crashed"))
+        fresh = next(decoded_again(ledger, config.metrics["crashed"]))
+    later = ["share_low", "share_high", "noisy_total"]
+    assert not any(name.encode() in to_json(stored[0].estimates) for name in later)
+    assert results_csv([replace(stored[0], estimates=())]).endswith(b",detected\r\n")
+
+    lines = results_csv([stored[0], fresh]).decode().splitlines()
+    assert lines[0].split(",")[-3:] == later
+    assert lines[1].endswith(",,,")
+    assert lines[-1].endswith(f",{fresh.estimates[-1].noisy_total}")
+    table = to_table([stored[0], fresh])
+    assert [table[name].null_count for name in later] == [len(stored[0].estimates)] * 3
+    assert "None" not in results_table([stored[0], fresh])
+
+
+def test_the_dashboard_gives_old_shares_an_interval_no_narrower_than_a_new_one(config):
+    metric = config.metrics["crashed"]
+    with Ledger(config) as ledger:
+        history = read_history(ledger, metric, 0, day(1))
+        fresh = next(decoded_again(ledger, metric))
+    for row, low, high in zip(fresh.estimates, history.low[0], history.high[0], strict=True):
+        assert row.share_low - 0.02 < low < row.share_low + 0.002
+        assert row.share_high - 0.002 < high < row.share_high + 0.02
