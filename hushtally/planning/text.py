@@ -58,9 +58,7 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
         yield _wrap(plan.assumption)
     for gain in plan.gains:
         error = _percent(gain.std_error) if plan.mean_up_to is None else f"{gain.std_error:,.4g}"
-        yield _wrap(
-            f"With {gain.change}, the total error would be {error}. Devices need no change."
-        )
+        yield _wrap(f"With {gain.change}, the total error would be {error}.")
     if not plan.gains and not is_new:
         tried = "`tally`" if plan.delta else "`tally`, or a `delta`,"
         yield f"Another {tried} would not clearly lower the error."

@@ -28,7 +28,7 @@ def test_the_printed_block_gives_the_planned_error_and_never_runs_out(tmp_path):
     [new] = planned(*numbers, "--delta", "1e-6")["metrics"]
     assert 'tally = "least_noise"' in new["best"]["block"]
     path = tmp_path / "pasted.toml"
-    path.write_text(f"start = 2026-01-01T00:00:00Z\n{new['best']['block']}")
+    path.write_text('start = 2026-01-01T00:00:00Z\nwindow = "1d"\n' + new["best"]["block"])
     pasted = planned(path)
     assert pasted["metrics"][0]["std_error"] == new["std_error"]
     [budget] = pasted["budgets"]

@@ -29,7 +29,7 @@ def test_the_epsilon_and_the_window_it_names_cure_the_warning(mechanism):
             metric = metric_of(mechanism, "0.001", **more)
             warning = noise_warning(metric, reports)
             assert warning.startswith("m: ")
-            epsilon = Decimal(re.search(r"release_epsilon = ([\d.]+)", warning)[1])
+            epsilon = Decimal(re.search(r"(?:Use|or) release_epsilon = ([\d.]+)", warning)[1])
             assert noise_warning(replace(metric, release_epsilon=epsilon), reports) is None
             enough = int(re.search(r"hold ([\d,]+) reports", warning)[1].replace(",", ""))
             assert noise_warning(metric, enough) is None

@@ -194,9 +194,9 @@ def test_a_million_clients_at_a_tenth_cannot_see_one_in_a_hundred():
 def test_eight_twice_a_day():
     plan = planned("--local-epsilon", 8, "--reports-per-day", 2, "--group", 3)
     assert [list(each.values()) for each in plan["privacy"]] == [
-        ["day", 16, 1, 48, 3],
-        ["week", 112, 7, 336, 21],
-        ["year", 5840, 365, 17520, 1095],
+        ["day", 32, 2, 96, 6, 30, 90, None],
+        ["week", 128, 8, 384, 24, 30, 90, None],
+        ["year", 5856, 366, 17568, 1098, 390, 1170, None],
     ]
     assert plan["metrics"][0]["lifetime_epsilon"] is None
 
@@ -226,11 +226,11 @@ def test_a_configuration_without_a_ledger(tmp_path):
     assert metric["clients"] == 10_000
     assert metric["lifetime_epsilon"] == pytest.approx(4.3944, abs=1e-4)
     assert "value changes" in metric["lifetime_note"]
-    assert plan["privacy"][1]["local"] == pytest.approx(14 * 3 * 1.0743, abs=0.01)
+    assert plan["privacy"][1]["local"] == pytest.approx(15 * 3 * 1.0743, abs=0.01)
     assert plan["budgets"][0]["runs_out"] == "2026-01-10T00:00:00Z"
     old, new = load_config(written(tmp_path, RAPPOR + metric["best"]["block"])).metrics.values()
     assert new.mechanism.candidates == old.mechanism.candidates
-    assert replace(new, name=old.name, mechanism=old.mechanism, expected_reports=30_000) == old
+    assert replace(new, name=old.name, mechanism=old.mechanism, tally=None) == old
     forgetful = written(tmp_path, RAPPOR.replace("f = 0.5", "f = 0"))
     assert "f = 0 no noise is remembered" in invoke("plan", forgetful).stdout
 
