@@ -9,6 +9,9 @@ from hushtally.estimators.heavy_hitters import HeavyHittersEstimator
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.local_hashing import LocalHashingEstimator
 from hushtally.estimators.one_bit_mean import OneBitMeanEstimator
+from hushtally.estimators.parts.clipped import ClippedEstimator
+from hushtally.estimators.parts.counted import CountedEstimator
+from hushtally.estimators.parts.listed import ListEstimator
 from hushtally.estimators.randomized_response import RandomizedResponseEstimator
 from hushtally.estimators.rappor import RapporEstimator
 from hushtally.estimators.unary_encoding import UnaryEncodingEstimator
@@ -19,6 +22,7 @@ from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
+from hushtally.mechanisms.parts.tally_kinds import CLIPPED, COUNTED, LIST, PLAIN
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
@@ -34,10 +38,19 @@ ESTIMATORS: dict[type[Mechanism], type[Estimator[Any]]] = {
     Rappor: RapporEstimator,
     UnaryEncoding: UnaryEncodingEstimator,
 }
+_BY_TALLY: dict[str, type[Estimator[Any]]] = {CLIPPED: ClippedEstimator, LIST: ListEstimator}
 
 
 def estimator_for(mechanism: Mechanism) -> Estimator[Any]:
-    """The estimator of the mechanism's class, or else of its nearest base class that has one."""
+    """The estimator of the mechanism's class, or else of its nearest base class that has one.
+
+    A tally of a kind with a size has an estimator of its own, which several mechanisms share.
+    """
+    tally = mechanism.tally_kind
+    if tally.name == COUNTED:
+        return CountedEstimator(mechanism, estimator_for(mechanism.with_tally(PLAIN)))
+    if tally.size:
+        return _BY_TALLY[tally.name](mechanism)
     for kind in type(mechanism).__mro__:
         if kind in ESTIMATORS:
             return ESTIMATORS[kind](mechanism)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushtally.base.arrays import Ints
+from hushtally.mechanisms.parts.bit_rates import BitRates
+from hushtally.mechanisms.parts.list_tallies import summed_signs
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins
 from hushtally.mechanisms.sketch import ColumnWeights, Sketch
@@ -37,8 +39,20 @@ class CountMeanSketch(Sketch):
     def cells_read(self) -> int:
         return self.rows
 
+    @property
+    def rates(self) -> BitRates:
+        flipped = 1 / (1 + math.exp(self.local_epsilon / 2))
+        return BitRates(flipped, 1 - flipped)
+
+    @property
+    def row_cost(self) -> int:
+        return 2 * self.columns
+
+    def row_signs(self, payloads: Payloads, rows: int) -> Ints:
+        return summed_signs(payloads, rows, self.columns)
+
     def randomize(self, row: Ints, column: Ints, coins: Coins) -> Payloads:
-        sent = coins.fresh(len(row), self.columns) < 1 / (1 + math.exp(self.local_epsilon / 2))
+        sent = coins.fresh(len(row), self.columns) < self.rates.when_clear
         sent[np.arange(len(row)), column] ^= True
         return Payloads.of(len(row), cohort=row, bits=sent)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from hushtally.base.arrays import Bools, Ints
 from hushtally.errors import require
+from hushtally.mechanisms.parts.bit_rates import BitRates
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
 from hushtally.mechanisms.sketch import ColumnWeights, Sketch
@@ -41,6 +42,23 @@ class HadamardSketch(Sketch):
     @property
     def cells_read(self) -> int:
         return self.rows * self.columns
+
+    @property
+    def rates(self) -> BitRates:
+        return BitRates(1 / 2, 1 / (1 + math.exp(-self.local_epsilon)))
+
+    @property
+    def row_cost(self) -> int:
+        return self.columns * self.columns.bit_length()
+
+    def row_signs(self, payloads: Payloads, rows: int) -> Ints:
+        cells = np.zeros(rows * self.columns + 1, np.int64)
+        self.tally_cells(payloads, cells)
+        # The fast Hadamard transform, in whole numbers so that the sums are exact.
+        for level in range(self.columns.bit_length() - 1):
+            pairs = cells[:-1].reshape(-1, 2, 1 << level)
+            pairs[:, 0], pairs[:, 1] = pairs[:, 0] + pairs[:, 1], pairs[:, 0] - pairs[:, 1]
+        return cells[:-1].reshape(rows, self.columns)
 
     def randomize(self, row: Ints, column: Ints, coins: Coins) -> Payloads:
         index = pick(coins.fresh(len(row)), self.columns)

@@ -14,9 +14,11 @@ from hushtally.base.checks import check_range
 from hushtally.base.hashing import keys_of
 from hushtally.errors import require
 from hushtally.mechanisms.interface import LocallyPrivate
+from hushtally.mechanisms.parts.bucket_tallies import BucketTally, bucket_tally_errors
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
 from hushtally.mechanisms.parts.response import HashedResponse
+from hushtally.mechanisms.parts.tally_kinds import TallyGoal, TallyKind
 
 WHOLE_PAD, CUT_PAD = b"\xff", b"\xfe"
 
@@ -48,17 +50,21 @@ class HeavyHitters(LocallyPrivate):
         return Layout(cohorts=self.max_length * self.cohorts, positions=self.response.buckets)
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def _table(self) -> BucketTally:
         """Level i holds the prefixes of i + 2 bytes."""
-        return (self.max_length, self.cohorts, self.response.buckets)
+        return BucketTally((self.max_length, self.cohorts, self.response.buckets), self.tally_kind)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._table.shape
 
     @property
     def sensitivity(self) -> int:
-        return 1
+        return self._table.sensitivity
 
     @property
     def squared_sensitivity(self) -> int:
-        return 1
+        return self._table.squared_sensitivity
 
     def padded(self, value: str) -> bytes:
         """The value in `max_length` + 1 bytes. The padding says whether it was cut."""
@@ -76,4 +82,8 @@ class HeavyHitters(LocallyPrivate):
         return Payloads.of(len(held), cohort=cohort, index=index)
 
     def tally(self, payloads: Payloads, cells: Ints) -> None:
-        np.add.at(cells, (*np.divmod(payloads.cohort, self.cohorts), payloads.index), 1)
+        self._table.add(payloads, cells)
+
+    def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
+        errors = bucket_tally_errors(self.response, goal, self.max_length)
+        return min(errors, key=errors.__getitem__)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
+import numpy as np
+
 from hushtally.base.arrays import Ints
 from hushtally.errors import require
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
@@ -64,6 +66,11 @@ class Mechanism(ABC):
     @abstractmethod
     def tally(self, payloads: Payloads, cells: Ints) -> None:
         """Adds valid reports to the cells, in place."""
+
+    def worst_report(self) -> Payloads:
+        """A valid report that moves the tally by the whole of both sensitivities."""
+        bits, samples = self.layout.bits, self.layout.samples
+        return Payloads.of(1, bits=np.ones((1, bits), np.bool_), indexes=np.arange(samples)[None])
 
     @property
     def lifetime_epsilon(self) -> float:

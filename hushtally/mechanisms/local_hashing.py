@@ -2,16 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hushtally.base.arrays import Ints
 from hushtally.base.checks import check_listed, check_range
-from hushtally.base.hashing import keys_of
+from hushtally.base.hashing import Keys, buckets_of, keys_of
 from hushtally.mechanisms.interface import LocallyPrivate
+from hushtally.mechanisms.parts.bit_rates import BitRates
+from hushtally.mechanisms.parts.bucket_tallies import BucketTally, bucket_tally_errors
+from hushtally.mechanisms.parts.list_tallies import HashedList
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
 from hushtally.mechanisms.parts.response import HashedResponse
+from hushtally.mechanisms.parts.tally_kinds import TallyGoal, TallyKind
+
+_MOST_LISTED_HASHES = 1 << 26  # a list's sensitivity takes a hash for each cohort and candidate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,16 +44,55 @@ class LocalHashing(LocallyPrivate):
         return Layout(cohorts=self.cohorts, positions=self.response.buckets)
 
     @property
+    def _table(self) -> BucketTally:
+        return BucketTally((self.cohorts, self.response.buckets), self.tally_kind)
+
+    @property
     def shape(self) -> tuple[int, ...]:
-        return (self.cohorts, self.response.buckets)
+        return (len(self.candidates) + 1,) if self.tally_kind.fixes_list else self._table.shape
 
     @property
     def sensitivity(self) -> int:
-        return 1
+        if self.tally_kind.fixes_list:
+            return self._fullest_cell[0] + self.tally_kind.size
+        return self._table.sensitivity
 
     @property
     def squared_sensitivity(self) -> int:
-        return 1
+        if self.tally_kind.fixes_list:
+            return self._fullest_cell[0] + self.tally_kind.size**2
+        return self._table.squared_sensitivity
+
+    @cached_property
+    def _candidate_keys(self) -> Keys:
+        return keys_of(self.candidates)
+
+    def _positions(self, cohorts: Ints) -> Ints:
+        return buckets_of(self._candidate_keys, cohorts[:, None], self.response.buckets)[..., None]
+
+    @cached_property
+    def _fullest_cell(self) -> tuple[int, int, int]:
+        """The most candidates that one report can support, and that report's cohort and bucket."""
+        buckets, step, fullest = self.response.buckets, self.hashed_list.cohorts_per_step, (0, 0, 0)
+        for top in range(0, self.cohorts, step):
+            cohorts = np.arange(top, min(top + step, self.cohorts))
+            cells = self._positions(cohorts) + buckets * (cohorts - top)[:, None, None]
+            counts = np.bincount(cells.ravel(), minlength=1)
+            cohort, bucket = divmod(int(counts.argmax()), buckets)
+            fullest = max(fullest, (int(counts.max()), top + cohort, bucket))
+        return fullest
+
+    @property
+    def hashed_list(self) -> HashedList:
+        response = self.response.bucket_response
+        return HashedList(
+            candidates=len(self.candidates),
+            cohorts=self.cohorts,
+            columns=response.choices,
+            rates=BitRates(response.other, response.truth),
+            is_one_hot=True,
+            positions=self._positions,
+        )
 
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
         cohort = pick(coins.fresh(len(held)), self.cohorts)
@@ -54,4 +100,22 @@ class LocalHashing(LocallyPrivate):
         return Payloads.of(len(held), cohort=cohort, index=index)
 
     def tally(self, payloads: Payloads, cells: Ints) -> None:
-        np.add.at(cells, (payloads.cohort, payloads.index), 1)
+        if self.tally_kind.fixes_list:
+            self.hashed_list.add(payloads, cells, self.tally_kind.size, self._answers)
+        else:
+            self._table.add(payloads, cells)
+
+    def _answers(self, payloads: Payloads, cohorts: int) -> Ints:
+        buckets = self.response.buckets
+        position = payloads.cohort * buckets + payloads.index
+        return np.bincount(position, minlength=cohorts * buckets).reshape(cohorts, buckets)
+
+    def worst_report(self) -> Payloads:
+        _, cohort, bucket = self._fullest_cell if self.tally_kind.fixes_list else (1, 0, 0)
+        return Payloads.of(1, cohort=np.array([cohort]), index=np.array([bucket]))
+
+    def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
+        errors = bucket_tally_errors(self.response, goal)
+        if self.cohorts * len(self.candidates) <= _MOST_LISTED_HASHES:
+            errors |= self.hashed_list.errors(goal)
+        return min(errors, key=errors.__getitem__)

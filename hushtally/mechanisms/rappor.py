@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,8 +14,11 @@ from hushtally.base.limits import MAX_BLOOM_ENTRIES, MAX_FIT_SIZE
 from hushtally.errors import require
 from hushtally.mechanisms.interface import Mechanism, Parameter
 from hushtally.mechanisms.parts.bit_rates import BitRates
+from hushtally.mechanisms.parts.bit_tallies import BitTally, least_noise_bit_tally
+from hushtally.mechanisms.parts.list_tallies import HashedList, summed_signs
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, lasting_choice
+from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyGoal, TallyKind
 from hushtally.mechanisms.parts.values import positions_in
 
 DECODERS = ("empirical_bayes", "least_squares")
@@ -116,15 +119,36 @@ class Rappor(Mechanism):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        if self.tally_kind.fixes_list:
+            return (len(self.candidates) + 1,)
         return (self.cohorts, self.width + 1)
 
     @property
     def sensitivity(self) -> int:
-        return self.width + 1
+        if self.tally_kind.fixes_list:  # a candidate's cell gets one sign for each hash
+            return len(self.candidates) * self.hashes + self.tally_kind.size
+        return self._bit_tally.most_cells_moved
 
     @property
     def squared_sensitivity(self) -> int:
-        return self.width + 1
+        if self.tally_kind.fixes_list:
+            return len(self.candidates) * self.hashes**2 + self.tally_kind.size**2
+        return self._bit_tally.most_cells_moved
+
+    @property
+    def _bit_tally(self) -> BitTally:
+        return BitTally(self.width, self.tally_kind)
+
+    @property
+    def hashed_list(self) -> HashedList:
+        return HashedList(
+            candidates=len(self.candidates),
+            cohorts=self.cohorts,
+            columns=self.width,
+            hashes=self.hashes,
+            rates=self.rates,
+            positions=lambda cohorts: self.candidate_bits[:, cohorts].swapaxes(0, 1),
+        )
 
     def parameters(self) -> dict[str, Parameter]:
         unused = ("bits", "hashes", "cohorts", "hash") if self.values else ("values",)
@@ -158,7 +182,27 @@ class Rappor(Mechanism):
         return Payloads.of(clients, cohort=cohort, bits=sent)
 
     def tally(self, payloads: Payloads, cells: Ints) -> None:
-        payloads.add_signs(cells)
+        if self.tally_kind.fixes_list:
+            signs = partial(summed_signs, bits=self.width)
+            self.hashed_list.add(payloads, cells, self.tally_kind.size, signs)
+        else:
+            self._bit_tally.add(payloads, cells)
+
+    def worst_report(self) -> Payloads:
+        return self._bit_tally.worst_report()
+
+    def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
+        if self.values:
+            return least_noise_bit_tally(self.rates, self.width, goal)
+        hashed, cell = self.hashed_list, goal.cell_variance(self.width + 1, self.width + 1)
+        # Only the plain tally lets the decoder work with more candidates than it can solve for.
+        if not hashed.is_solved:
+            return PLAIN
+        read = self.cohorts * self.hashes * cell * hashed.cell_weight**2 / hashed.signal**2
+        fitted = hashed.variances(goal.reports, 0, 1)[0]
+        fitted += read * (1 - hashed.density) / (1 - hashed.candidates / hashed.freedom)
+        errors = {PLAIN: goal.error(fitted, cell * self.cohorts)} | hashed.errors(goal)
+        return min(errors, key=errors.__getitem__)
 
     @cached_property
     def candidate_bits(self) -> Ints:

@@ -1,17 +1,21 @@
 """What Apple's two sketches share: the hashed rows, and the choice of where the noise goes."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from hushtally.base.arrays import Ints
 from hushtally.base.checks import check_choice, check_listed, check_range
 from hushtally.base.hashing import Keys, buckets_of, keys_of
+from hushtally.base.limits import MAX_TALLY_CELLS
 from hushtally.mechanisms.interface import LocallyPrivate
+from hushtally.mechanisms.parts.bit_rates import BitRates
+from hushtally.mechanisms.parts.list_tallies import HashedList
 from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
-from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyKind
+from hushtally.mechanisms.parts.tally_kinds import LIST, PLAIN, TallyGoal, TallyKind
 
 _SIGNS_PER_STEP = 1 << 16
 
@@ -33,7 +37,7 @@ class Sketch(LocallyPrivate):
     """A report hashes the value to a column of one random row, and gives each column a sign.
 
     The tally is either the sketch's cells or each candidate's sum of signs, with the number of
-    reports. `noise_on` chooses between them.
+    reports. `noise_on` chooses between them, or leaves that to the metric's `tally`.
     """
 
     server_fields = ("candidates", "noise_on")
@@ -71,6 +75,20 @@ class Sketch(LocallyPrivate):
     def cells_read(self) -> int:
         """How many cells one estimate collects the noise of."""
 
+    @property
+    @abstractmethod
+    def rates(self) -> BitRates:
+        """How often a report gives +1 to another column, and to that of its value."""
+
+    @property
+    @abstractmethod
+    def row_cost(self) -> int:
+        """About how many hashes take as long as one row of `row_signs`."""
+
+    @abstractmethod
+    def row_signs(self, payloads: Payloads, rows: int) -> Ints:
+        """For reports in the first `rows` rows, each row's sum of signs at each column."""
+
     @abstractmethod
     def randomize(self, row: Ints, column: Ints, coins: Coins) -> Payloads:
         """One report for each client, whose value hashes to this column of this row."""
@@ -91,7 +109,7 @@ class Sketch(LocallyPrivate):
         on_candidates = (len(self.candidates) + 1) ** 2 * self.candidate_noise_factor
         is_less = on_candidates < self.cell_sensitivity**2 * self.cell_noise_factor
         uses_list = is_less if self.noise_on == "auto" else self.noise_on == "candidates"
-        return TallyKind("list") if uses_list else PLAIN
+        return TallyKind(LIST) if uses_list else PLAIN
 
     @property
     def tallies_candidates(self) -> bool:
@@ -124,11 +142,48 @@ class Sketch(LocallyPrivate):
 
     @property
     def sensitivity(self) -> int:
-        return len(self.candidates) + 1 if self.tallies_candidates else self.cell_sensitivity
+        if self.tallies_candidates:
+            return len(self.candidates) + self._count_step
+        return self.cell_sensitivity
 
     @property
     def squared_sensitivity(self) -> int:
-        return self.sensitivity  # no cell moves by more than 1
+        if self.tallies_candidates:
+            return len(self.candidates) + self._count_step**2
+        return self.cell_sensitivity  # no cell moves by more than 1
+
+    @property
+    def _count_step(self) -> int:
+        """What a report adds to a list's last cell. A list without a size adds 1."""
+        return self.tally_kind.size or 1
+
+    @property
+    def hashed_list(self) -> HashedList:
+        return HashedList(
+            candidates=len(self.candidates),
+            cohorts=self.rows,
+            columns=self.columns,
+            rates=self.rates,
+            positions=lambda rows: self._columns_in(rows)[..., None],
+        )
+
+    def _columns_in(self, rows: Ints) -> Ints:
+        return buckets_of(self.candidate_keys, rows[:, None], self.columns)
+
+    def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
+        if self.noise_on == "cells":
+            return PLAIN
+        hashed = self.hashed_list
+        if self.noise_on == "candidates":
+            errors = hashed.errors(replace(goal, may_fix_list=True))
+            return min(errors, key=errors.__getitem__, default=TallyKind(LIST))
+        errors = hashed.errors(goal)
+        if math.prod(self.cell_shape) <= MAX_TALLY_CELLS:
+            cell = goal.cell_variance(self.cell_sensitivity, self.cell_sensitivity)
+            local = goal.reports * hashed.report_variance() / hashed.signal**2
+            total = cell * math.prod(self.cell_shape[:-1])
+            errors = {PLAIN: goal.error(local + cell * self.cell_noise_factor, total)} | errors
+        return min(errors, key=errors.__getitem__, default=PLAIN)
 
     @cached_property
     def candidate_keys(self) -> Keys:
@@ -143,9 +198,12 @@ class Sketch(LocallyPrivate):
         if not self.tallies_candidates:
             self.tally_cells(payloads, cells)
             return
+        # Summing by row first pays once the rows have a few reports each.
+        if len(payloads) * len(cells) > self.rows * (2 * len(cells) + self.row_cost):
+            self.hashed_list.add(payloads, cells, self._count_step, self.row_signs)
+            return
         step = max(_SIGNS_PER_STEP // len(cells), 1)
         for first in range(0, len(payloads), step):
             some = payloads.take(slice(first, first + step))
-            columns = buckets_of(self.candidate_keys, some.cohort[:, None], self.columns)
-            cells[:-1] += 2 * self.supporters(some, columns) - len(some)
-        cells[-1] += len(payloads)
+            cells[:-1] += 2 * self.supporters(some, self._columns_in(some.cohort)) - len(some)
+        cells[-1] += self._count_step * len(payloads)

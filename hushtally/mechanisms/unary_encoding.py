@@ -10,8 +10,10 @@ from hushtally.base.arrays import Ints
 from hushtally.base.checks import check_listed
 from hushtally.mechanisms.interface import LocallyPrivate
 from hushtally.mechanisms.parts.bit_rates import BitRates
+from hushtally.mechanisms.parts.bit_tallies import BitTally, least_noise_bit_tally
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins
+from hushtally.mechanisms.parts.tally_kinds import TallyGoal, TallyKind
 from hushtally.mechanisms.parts.values import positions_in
 
 
@@ -37,11 +39,15 @@ class UnaryEncoding(LocallyPrivate):
 
     @property
     def sensitivity(self) -> int:
-        return len(self.values) + 1
+        return self._bit_tally.most_cells_moved
 
     @property
     def squared_sensitivity(self) -> int:
-        return len(self.values) + 1
+        return self._bit_tally.most_cells_moved
+
+    @property
+    def _bit_tally(self) -> BitTally:
+        return BitTally(len(self.values), self.tally_kind)
 
     @property
     def rates(self) -> BitRates:
@@ -55,4 +61,10 @@ class UnaryEncoding(LocallyPrivate):
         return Payloads.of(len(held), bits=sent)
 
     def tally(self, payloads: Payloads, cells: Ints) -> None:
-        payloads.add_signs(cells)
+        self._bit_tally.add(payloads, cells)
+
+    def worst_report(self) -> Payloads:
+        return self._bit_tally.worst_report()
+
+    def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
+        return least_noise_bit_tally(self.rates, len(self.values), goal)

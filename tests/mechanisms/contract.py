@@ -16,6 +16,7 @@ from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.tails import detect
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
+from hushtally.mechanisms.parts.tally_kinds import TallyKind
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import Release, draft
 from hushtally.privacy.tally import Tally
@@ -35,7 +36,19 @@ class Case:
     small: Mechanism
     farthest: tuple[str, str]
 
+    delta: str | None = None  # makes the release noise Gaussian
+
     measures_a_mean = False
+
+    def with_tally(self, kind, release_epsilon, delta=None, **changes):
+        """The same case with another kind of tally, or of noise."""
+        return replace(
+            self,
+            name=f"{self.name}_{kind}_{'gaussian' if delta else 'laplace'}",
+            mechanism=replace(self.mechanism, **changes).with_tally(TallyKind.parse(kind)),
+            release_epsilon=release_epsilon,
+            delta=delta,
+        )
 
     def truth(self, population):
         """What each published row estimates. A mechanism that does not count overrides it."""

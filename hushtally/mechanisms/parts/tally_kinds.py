@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
+CLIPPED, COUNTED, LIST = "clipped", "counted", "list"
+SIZES = (1, 2, 3, 4, 6, 9, 14, 19, 29, 49, 99)  # that a count cell or a list is tried with
+_TYPICAL_SHARE = 1 / 4  # of a common value, whose share the noise of the total also moves
+
 
 @dataclass(frozen=True)
 class TallyKind:
@@ -25,7 +29,7 @@ class TallyKind:
     @property
     def fixes_list(self) -> bool:
         """Whether there is a cell for each candidate, so that the list cannot change."""
-        return self.name == "list"
+        return self.name == LIST
 
 
 PLAIN = TallyKind("plain")
@@ -41,3 +45,11 @@ class TallyGoal:
     # Gaussian noise and in L1 for Laplace noise. It includes the cap and the sum over segments.
     unit_variance: float
     reports: int  # expected in a window
+
+    def cell_variance(self, sensitivity: float, squared_sensitivity: float) -> float:
+        """The variance of a cell's noise in a tally with these sensitivities, in L1 and L2."""
+        return self.unit_variance * (squared_sensitivity if self.is_gaussian else sensitivity**2)
+
+    def error(self, count_variance: float, total_variance: float) -> float:
+        """What a choice makes least: the variance of a share, in squared reports."""
+        return count_variance + _TYPICAL_SHARE**2 * total_variance

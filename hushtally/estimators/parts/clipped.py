@@ -1,0 +1,80 @@
+"""The estimator of a clipped tally, which unary encoding and basic RAPPOR share."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from hushtally.base.arrays import Floats
+from hushtally.estimators import plausibility
+from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
+from hushtally.estimators.interface import Estimator
+from hushtally.estimators.parts.bit_counts import BitCounts
+from hushtally.estimators.plausibility import Sum, is_outside
+from hushtally.mechanisms.parts.bit_rates import BitRates
+from hushtally.mechanisms.parts.bit_tallies import clipped_rates
+from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.unary_encoding import UnaryEncoding
+
+
+class ClippedEstimator(Estimator[UnaryEncoding | Rappor]):
+    """Counts each value from its own bit, at the rates at which a 1 survives the clipping."""
+
+    @property
+    def _size(self) -> int:
+        return self.mechanism.sensitivity - 1
+
+    @cached_property
+    def _rates(self) -> BitRates:
+        sent = self.mechanism.rates
+        clear, held = (float(each[self._size]) for each in clipped_rates(sent, len(self.listed)))
+        # At most this: two reports of one client both survive no more often than one does.
+        covariance = max(
+            (rate**2 + sent.covariance) * kept / rate - kept**2
+            for rate, kept in ((sent.when_clear, clear), (sent.when_set, held))
+        )
+        return BitRates(clear, held, covariance if sent.covariance else 0)
+
+    def _shared(self, repeats: int) -> int:
+        return repeats if self._rates.covariance else 1
+
+    def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
+        rates, bits, total = self._rates, BitCounts(self._rates), float(cells[0, -1])
+        raw = (cells[0, :-1] - rates.when_clear * total) / rates.gap
+        reports, shares = max(total, 0), (raw / max(total, 1)).clip(0, 1)
+        profile = self.error_profile(noise.repeats)
+        return Estimate(
+            values=self.listed,
+            total=total,
+            raw=raw,
+            local_variance=reports * bits.variance(shares, noise.repeats),
+            absent_variance=reports * bits.variance(0.0, noise.repeats),
+            release_variance=self.variances(reports, noise.variance)[1],
+            largest_weight=profile.largest_weight,
+            skew=profile.skew,
+            complete=True,
+        )
+
+    def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
+        rates, ones, reports = self._rates, cells[0, :-1], Sum(amount=cells[0, -1])
+        noise = replace(noise, repeats=self._shared(noise.repeats))
+        # A report's ones, as a share of the most that it may have, lie between 0 and 1.
+        size = self._size
+        weight = Sum(amount=ones.sum() / size, squares=len(ones) / size**2, weight=1 / size)
+        mean = (len(ones) * rates.when_clear + rates.gap) / size
+        if is_outside(weight, reports, (mean, mean), noise):
+            yield plausibility.WRONG_BIT_COUNT
+        each_bit = Sum(amount=plausibility.extremes(ones))
+        if is_outside(each_bit, reports, (rates.when_clear, rates.when_set), noise):
+            yield plausibility.ONE_ANSWER
+
+    def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
+        rates = self._rates
+        weights = (1 + rates.when_clear**2) / rates.gap**2
+        return reports * BitCounts(rates).variance(0.0), cell_variance * weights
+
+    def error_profile(self, repeats: int) -> ErrorProfile:
+        profile = BitCounts(self._rates).error_profile(repeats)
+        return replace(profile, largest_weight=1 / abs(self._rates.gap))
+
+    def total_variance(self, cell_variance: float) -> float:
+        return cell_variance

@@ -1,0 +1,148 @@
+"""The tally of a declared list: a cell for each candidate's support, and a count of reports.
+
+A report gives a score to each column of its cohort. A candidate's cell gets the scores of the
+columns that it hashes to, and the last cell gets the kind's size.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hushtally.base.arrays import Ints
+from hushtally.mechanisms.parts.bit_rates import BitRates
+from hushtally.mechanisms.parts.payloads import Payloads
+from hushtally.mechanisms.parts.tally_kinds import LIST, SIZES, TallyGoal, TallyKind
+
+_CELLS_PER_STEP = 1 << 17
+# The limits of a joint fit of all candidates.
+_MOST_SOLVED, _MOST_POSITIONS, _MOST_PAIRS = 3000, 1 << 23, 1 << 29
+_ASSUMED_CONCENTRATION = 0.1  # the sum of the values' squared shares
+
+
+@dataclass(frozen=True, kw_only=True)
+class HashedList:
+    """How a mechanism's reports support its candidates: all that the errors of a list depend on."""
+
+    candidates: int
+    cohorts: int
+    columns: int
+    hashes: int = 1
+    rates: BitRates  # of supporting a column that the client's value does not hash to, and does
+    # A report supports one column, and scores 1 or 0. Otherwise it gives each column +1 or -1.
+    is_one_hot: bool = False
+    # For these cohorts, the columns by cohort, candidate and hash.
+    positions: Callable[[Ints], Ints]
+
+    @property
+    def density(self) -> float:
+        """The chance that a value hashes to a given column."""
+        return 1 - (1 - 1 / self.columns) ** self.hashes
+
+    @property
+    def signal(self) -> float:
+        """What a holder adds to its candidate's corrected score, beyond chance."""
+        return self.hashes * (1 - self.density)
+
+    @property
+    def cell_weight(self) -> float:
+        """The weight of a candidate's cell in its corrected score."""
+        return (1 if self.is_one_hot else 1 / 2) / self.rates.gap
+
+    @property
+    def total_weight(self) -> float:
+        """The weight of the number of reports in a corrected score."""
+        offset = (0 if self.is_one_hot else 1 / 2) - self.rates.when_clear
+        return self.hashes * (offset / self.rates.gap - self.density)
+
+    def column_variance(self, share_set: float, repeats: int = 1) -> float:
+        """What a report's own noise adds to the variance of one column's corrected score."""
+        p, q = self.rates.when_clear, self.rates.when_set
+        sent = share_set * q * (1 - q) + (1 - share_set) * p * (1 - p)
+        return (sent + (repeats - 1) * self.rates.covariance) / self.rates.gap**2
+
+    def report_variance(self, repeats: int = 1) -> float:
+        """What a report of another value adds to the variance of a corrected score."""
+        chance = repeats * self.density * (1 - self.density)
+        return self.hashes * (self.column_variance(self.density, repeats) + chance)
+
+    @property
+    def freedom(self) -> int:
+        """The independent cells that values collide in."""
+        return self.cohorts * (self.columns - 1)
+
+    @property
+    def is_solved(self) -> bool:
+        """Whether collisions between candidates are taken out, and not only allowed for."""
+        per_cohort = self.candidates * self.hashes
+        return (
+            self.candidates <= min(_MOST_SOLVED, self.freedom / 2)
+            and self.cohorts * per_cohort <= _MOST_POSITIONS
+            and self.cohorts * per_cohort**2 / self.columns <= _MOST_PAIRS
+        )
+
+    def variances(self, reports: float, cell_variance: float, size: int) -> tuple[float, float]:
+        """The local and the release variance to expect in the count of a rare value."""
+        # These are the mean diagonals of a random Gram matrix's inverse, and of its square.
+        inflation = 1 / (1 - self.candidates / self.freedom) if self.is_solved else 1
+        weights = self.cell_weight**2 + (self.total_weight / size) ** 2
+        return (
+            reports * self.report_variance() * inflation / self.signal**2,
+            cell_variance * weights * inflation**3 / self.signal**2,
+        )
+
+    def errors(self, goal: TallyGoal) -> dict[TallyKind, float]:
+        """The error of a list of each size. Empty if a list is ruled out."""
+        # With few cohorts, some candidates could have the same columns in all of them.
+        alike = self.candidates**2 * self.density**self.cohorts
+        if not (goal.may_fix_list and self.candidates) or alike > 1e-6:
+            return {}
+        moved = self._fullest_cell() if self.is_one_hot else self.candidates
+        collisions = (
+            0 if self.is_solved else _ASSUMED_CONCENTRATION * goal.reports**2 / self.freedom
+        )
+        errors = {}
+        for size in SIZES:
+            cell = goal.cell_variance(moved * self.hashes + size, moved * self.hashes**2 + size**2)
+            variance = sum(self.variances(goal.reports, cell, size)) + collisions
+            errors[TallyKind(LIST, size)] = goal.error(variance, cell / size**2)
+        return errors
+
+    def _fullest_cell(self) -> float:
+        """About the most candidates in any cell, without hashing them. No noise is scaled to it."""
+        mean, exponent = self.candidates / self.columns, math.log(self.cohorts * self.columns)
+        return min(mean + math.sqrt(2 * mean * exponent) + exponent / 6, self.candidates)
+
+    @property
+    def cohorts_per_step(self) -> int:
+        return max(_CELLS_PER_STEP // max(self.columns, self.candidates * self.hashes), 1)
+
+    def add(
+        self, payloads: Payloads, cells: Ints, size: int, scores: Callable[[Payloads, int], Ints]
+    ) -> None:
+        """Adds reports to the tally: sums them by cohort first, and then hashes the list once.
+
+        `scores(reports, cohorts)` gives the summed scores by cohort and column.
+        """
+        order = np.argsort(payloads.cohort, kind="stable")
+        present, firsts, rank = np.unique(
+            payloads.cohort[order], return_index=True, return_inverse=True
+        )
+        firsts = np.append(firsts, len(order))
+        for top in range(0, len(present), self.cohorts_per_step):
+            cohorts = present[top : top + self.cohorts_per_step].astype(np.int64)
+            rows = slice(firsts[top], firsts[top + len(cohorts)])
+            table = scores(
+                replace(payloads.take(order[rows]), cohort=rank[rows] - top), len(cohorts)
+            )
+            starts = table.shape[1] * np.arange(len(cohorts))[:, None, None]
+            cells[:-1] += table.take(self.positions(cohorts) + starts).sum(axis=0).sum(axis=1)
+        cells[-1] += size * len(payloads)
+
+
+def summed_signs(payloads: Payloads, cohorts: int, bits: int) -> Ints:
+    """Each cohort's sum of signs at each bit, and then its number of reports."""
+    table = np.zeros((cohorts, bits + 1), np.int64)
+    payloads.add_signs(table)
+    return table
