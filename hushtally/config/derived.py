@@ -10,6 +10,7 @@ from hushtally.config.accounting import UNITS_PER_RHO
 from hushtally.config.model import Budget, Metric
 from hushtally.errors import ConfigError, require
 from hushtally.mechanisms.parts.tally_kinds import TallyGoal
+from hushtally.mechanisms.sketch import Sketch
 
 TALLY_SETTINGS = ("least_noise", "open")
 ASSUMED_REPORTS = 100_000
@@ -44,6 +45,9 @@ def even_epsilon(
 def with_tally_setting(metric: Metric, setting: str) -> Metric:
     """The metric with the kind of tally that `tally = setting` chooses for it."""
     check_choice(setting, "tally", TALLY_SETTINGS)
+    if isinstance(metric.mechanism, Sketch) and not metric.mechanism.candidates:
+        # A client tallies nothing, and all of a sketch's cells could exceed a tally's limit.
+        return replace(metric, tally=setting)
     if metric.rho is None:
         variance = 2 / float(metric.release_epsilon) ** 2
     else:

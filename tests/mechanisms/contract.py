@@ -110,6 +110,19 @@ def seeded_laplace(generator):
     return sampler
 
 
+def seeded_gaussian(generator):
+    """Rounded normal draws, which at these scales are as good as discrete Gaussian ones."""
+
+    def sampler(cells, scale):
+        return cells + generator.normal(0, scale, cells.shape).round().astype(np.int64)
+
+    return sampler
+
+
+def seeded_noise(metric, generator):
+    return (seeded_laplace if metric.delta is None else seeded_gaussian)(generator)
+
+
 def tally_of(mechanism, population, generator, memory=None):
     held = np.repeat(np.arange(len(population)), list(population.values()))
     cells = np.zeros(mechanism.shape, np.int64)
@@ -120,7 +133,7 @@ def tally_of(mechanism, population, generator, memory=None):
 
 
 def publish(metric, cells, generator):
-    noisy = draft(metric, Tally(metric.name, START, cells), sampler=seeded_laplace(generator))
+    noisy = draft(metric, Tally(metric.name, START, cells), sampler=seeded_noise(metric, generator))
     return decode(metric, Release(**vars(noisy), budget_left=Decimal(0), lifetime_spend=Decimal(1)))
 
 
@@ -164,14 +177,16 @@ class Trials:
 
 def raw_and_detected(metric, tallies, generator):
     """The two columns that `publish` gives for each tally, at a fraction of the cost."""
-    scale = metric.sensitivity / float(metric.release_epsilon)
-    noise, sampler = TallyNoise.of(ReleaseNoise(scale)), seeded_laplace(generator)
+    drawn, estimator = ReleaseNoise.for_metric(metric), estimator_for(metric.mechanism)
+    noise, sampler = TallyNoise.of(drawn), seeded_noise(metric, generator)
     estimates = [
-        estimator_for(metric.mechanism).estimate(sampler(cells, scale).astype(float), noise)
+        estimator.estimate(sampler(cells, drawn.scale).astype(float), noise)
         for cells in tallies
     ]
     stacked = {
         name: np.array([getattr(each, name) + 0 * each.raw for each in estimates])
         for name in ("raw", "absent_variance", "release_variance", "largest_weight")
     }
+    if len({each.skew for each in estimates}) > 1:
+        return stacked["raw"], np.array([detect(each, noise) for each in estimates])
     return stacked["raw"], detect(replace(estimates[0], **stacked), noise)

@@ -3,6 +3,7 @@
 import math
 from decimal import Decimal
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from hushtally.estimators import tails
 from hushtally.ingest.screening import screen
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
+from hushtally.mechanisms.parts.tally_kinds import CLIPPED, COUNTED, LIST
 from hushtally.mechanisms.registry import mechanism_names
 from hushtally.planning.forecast import expected_errors
 from hushtally.privacy.tally import Tally
@@ -50,7 +52,8 @@ def tallies(case):
 
 
 def noisier(case, release_noise):
-    return metric_of(case.mechanism, Decimal(case.release_epsilon) / release_noise)
+    epsilon = Decimal(case.release_epsilon) / release_noise
+    return metric_of(case.mechanism, epsilon, delta=case.delta and Decimal(case.delta))
 
 
 @cache
@@ -65,6 +68,12 @@ def test_every_mechanism_has_a_case():
         assert {each.name for case in cases for each in (case.mechanism, case.small)} == {name}
 
 
+def test_every_kind_of_tally_has_a_case_with_each_kind_of_noise():
+    cases = [case for each in CASES.values() for case in each]
+    covered = {(case.mechanism.tally_kind.name, case.delta is None) for case in cases}
+    assert covered == set(product(("plain", CLIPPED, COUNTED, LIST), (False, True)))
+
+
 def sample_reports(mechanism, value, generator, clients=200_000):
     """One number for each report, equal where the reports are."""
     sent = mechanism.encode([value], np.zeros(clients, np.int64), SimulatedCoins(generator))
@@ -72,7 +81,7 @@ def sample_reports(mechanism, value, generator, clients=200_000):
     return fields @ np.random.default_rng(0).integers(1 << 40, size=fields.shape[1])
 
 
-@every_case
+@cases_where(lambda case: case.mechanism.chosen_tally is None)  # devices never see the tally
 def test_measured_probabilities_match_epsilon(case):
     generator = np.random.default_rng(2)
     samples = [sample_reports(case.small, value, generator) for value in case.farthest * 2]
@@ -140,7 +149,10 @@ def test_no_accepted_report_moves_the_tally_by_more_than_the_sensitivity(case):
 
     check()
     assert len(moves) >= 20
-    assert tuple(np.max(moves, axis=0)) == (mechanism.sensitivity, mechanism.squared_sensitivity)
+    worst = np.zeros(mechanism.shape, np.int64)
+    mechanism.tally(mechanism.worst_report(), worst)
+    assert abs(worst).sum() == mechanism.sensitivity
+    assert (worst**2).sum() == mechanism.squared_sensitivity
 
 
 @every_case
@@ -232,7 +244,7 @@ def test_variances_predict_the_real_error(case, release_noise):
 @pytest.mark.parametrize("clients", [0, 1, 1000])
 def test_unanimous_and_empty_windows_give_finite_results(case, clients):
     generator = np.random.default_rng(3)
-    metric, values = metric_of(case.mechanism, case.release_epsilon), list(case.population)
+    metric, values = noisier(case, 1), list(case.population)
     for value in (values[0], values[-1]):
         cells = tally_of(case.mechanism, {value: clients}, generator)[None]
         for result in (publish(metric, cells, generator), decode(metric, Tally("m", START, cells))):

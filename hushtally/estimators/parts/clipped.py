@@ -52,6 +52,7 @@ class ClippedEstimator(Estimator[UnaryEncoding | Rappor]):
             largest_weight=profile.largest_weight,
             skew=profile.skew,
             complete=True,
+            total_covariance=-noise.variance * rates.when_clear / rates.gap,
         )
 
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:

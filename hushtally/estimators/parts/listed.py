@@ -164,6 +164,7 @@ class ListEstimator(Estimator[LocalHashing | Rappor | Sketch]):
             ],
             skew=(1 - share) * self._skew + share * jump,
             unlisted=(rest, float(local[-1] + release[-1])),
+            total_covariance=noise.variance * on_total[:-1] / self._size,
         )
 
     def _score_variances(self, reports: float, large: Floats, repeats: int) -> Floats:

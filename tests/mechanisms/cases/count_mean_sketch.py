@@ -18,3 +18,4 @@ CASES = [
     # Without the cells there is no joint fit, so only many rows keep collisions from biasing.
     for noise_on, rows, release_epsilon in [("cells", 32, "8"), ("candidates", 65_536, "0.6")]
 ]
+CASES.append(CASES[0].with_tally("list:2", "0.6", delta="1e-6", noise_on="auto"))

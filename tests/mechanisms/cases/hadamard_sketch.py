@@ -18,3 +18,4 @@ CASES = [
     # Without the cells there is no joint fit, so only many rows keep collisions from biasing.
     for noise_on, rows, release_epsilon in [("cells", 32, "2"), ("candidates", 65_536, "0.4")]
 ]
+CASES.append(CASES[0].with_tally("list:3", "0.4", noise_on="auto"))

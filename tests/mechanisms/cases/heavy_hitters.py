@@ -33,3 +33,4 @@ CASES = [
         farthest=("a", "b"),
     ),
 ]
+CASES.append(CASES[0].with_tally("counted:4", "2", delta="1e-6"))

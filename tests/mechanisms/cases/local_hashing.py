@@ -14,3 +14,7 @@ CASES = [
         farthest=("v0", "v1"),
     ),
 ]
+CASES += [
+    CASES[0].with_tally("counted:9", "0.7"),
+    CASES[0].with_tally("list:2", "0.7", delta="1e-6"),
+]

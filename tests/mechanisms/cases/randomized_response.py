@@ -22,3 +22,4 @@ CASES = [
         farthest=("a", "j"),
     ),
 ]
+CASES.append(CASES[1].with_tally("plain", "0.4", delta="1e-6"))

@@ -23,3 +23,7 @@ CASES = [
         farthest=("v0", "v1"),
     ),
 ]
+CASES += [
+    CASES[0].with_tally("list:2", "0.6", delta="1e-6", bits=64, cohorts=16),
+    CASES[1].with_tally("clipped:6", "0.5"),
+]

@@ -14,3 +14,4 @@ CASES = [
         farthest=("v0", "v1"),
     ),
 ]
+CASES.append(CASES[0].with_tally("clipped:3", "0.6", delta="1e-6"))
