@@ -27,12 +27,20 @@ class Collisions:
 
     @classmethod
     def bounded(
-        cls, raw: Floats, noise: Floats | float, total: float, reads: float, chance: float
+        cls,
+        raw: Floats,
+        noise: Floats | float,
+        total: float,
+        reads: float,
+        chance: float,
+        *,
+        is_solved: bool = False,
     ) -> "Collisions":
         """For a tally of the list's sums, which has no cells to measure collisions in.
 
         They come from the large counts and from what the list leaves unexplained, which at worst
-        is one value. `noise` is the variance of `raw` without collisions.
+        is one value. `noise` is the variance of `raw` without collisions. If `is_solved`, those
+        between listed values are already out of `raw`.
         """
         total, freedom = max(total, 0), reads * max(1 / chance - 1, 1)
         large = np.where(raw > 3 * np.sqrt(noise), raw, 0).clip(0, total)
@@ -41,6 +49,8 @@ class Collisions:
         rest, hidden = total - raw.sum(), 2 * np.sqrt(len(raw) / freedom)
         unlisted = np.clip(rest * (1 + hidden), 0, total - first)
         at_most = np.clip(rest / max(1 - hidden, 0.05), 0, total - first)
+        if is_solved:
+            large, first, second = np.zeros_like(large), 0, 0
         largest_other = np.maximum(np.where(large == first, second, first), at_most)
         return cls(
             (large @ large - large**2 + unlisted**2).clip(0) / freedom,

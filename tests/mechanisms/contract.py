@@ -180,8 +180,7 @@ def raw_and_detected(metric, tallies, generator):
     drawn, estimator = ReleaseNoise.for_metric(metric), estimator_for(metric.mechanism)
     noise, sampler = TallyNoise.of(drawn), seeded_noise(metric, generator)
     estimates = [
-        estimator.estimate(sampler(cells, drawn.scale).astype(float), noise)
-        for cells in tallies
+        estimator.estimate(sampler(cells, drawn.scale).astype(float), noise) for cells in tallies
     ]
     stacked = {
         name: np.array([getattr(each, name) + 0 * each.raw for each in estimates])

@@ -75,7 +75,9 @@ class ClippedEstimator(Estimator[UnaryEncoding | Rappor]):
 
     def error_profile(self, repeats: int) -> ErrorProfile:
         profile = BitCounts(self._rates).error_profile(repeats)
-        return replace(profile, largest_weight=1 / abs(self._rates.gap))
+        # At worst, all of a client's reports of a remembered bit move the count together.
+        skew = BitCounts(self._rates).skew() * self._shared(repeats)
+        return replace(profile, largest_weight=1 / abs(self._rates.gap), skew=skew)
 
     def total_variance(self, cell_variance: float) -> float:
         return cell_variance

@@ -14,9 +14,11 @@ import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators import plausibility
+from hushtally.estimators.collisions import Collisions
 from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
+from hushtally.estimators.parts.bit_counts import BitCounts
 from hushtally.estimators.plausibility import Sum, is_outside
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.parts.list_tallies import HashedList
@@ -133,25 +135,21 @@ class ListEstimator(Estimator[LocalHashing | Rappor | Sketch]):
         large = np.where(raw > 3 * np.sqrt(typical + release)[:-1], raw, 0).clip(0, reports)
         large *= reports / max(large.sum(), reports, 1e-9)
 
-        # What the list leaves unexplained may be one value, partly hidden by its collisions.
-        rest = total - float(raw.sum())
-        hidden = rest * (1 + 2 * math.sqrt(len(raw) / hashed.freedom))
-        unlisted = min(max(hidden, 0), reports - float(large.max(initial=0)))
-        squares = np.full(len(raw) + 1, unlisted**2)
-        if not hashed.is_solved:
-            squares += large @ large - np.append(large, 0) ** 2
-        collisions = weights.collisions * squares * hashed.signal * hashed.density / hashed.cohorts
-
+        bound = Collisions.bounded(
+            raw,
+            (typical + release)[:-1],
+            total,
+            hashed.cohorts * hashed.hashes,
+            hashed.density,
+            is_solved=hashed.is_solved,
+        )
+        collisions = np.append(bound.variance, np.max(bound.variance)) * self._collision_gain
         per_score = self._score_variances(reports, large, repeats)
         local = weights.local * np.append(per_score, per_score.mean()) + collisions
         # A large count's own holders are in that already, and a small one's are not.
         holder = self._holder_variance
         absent = np.maximum(local[:-1] - large * holder, collisions[:-1] + typical[:-1] / 4)
         held = np.where(large > 0, 0, raw.clip(0, reports)) * holder
-        # A collision is a jump of one cohort's part of a count, so it skews the error.
-        jump = max(unlisted, 0 if hashed.is_solved else float(large.max(initial=0)))
-        jump *= float(np.median(weights.largest)) / hashed.cohorts
-        share = float(collisions[:-1].sum() / max(absent.sum(), 1e-9))
         return Estimate(
             values=self.listed,
             total=total,
@@ -162,8 +160,11 @@ class ListEstimator(Estimator[LocalHashing | Rappor | Sketch]):
             largest_weight=np.maximum(abs(hashed.cell_weight) * weights.largest, abs(on_total))[
                 :-1
             ],
-            skew=(1 - share) * self._skew + share * jump,
-            unlisted=(rest, float(local[-1] + release[-1])),
+            skew=self._skew(repeats),
+            collisions=Collisions(
+                collisions[:-1], bound.jump * weights.largest[:-1] * hashed.signal
+            ),
+            unlisted=(total - float(raw.sum()), float(local[-1] + release[-1])),
             total_covariance=noise.variance * on_total[:-1] / self._size,
         )
 
@@ -182,10 +183,12 @@ class ListEstimator(Estimator[LocalHashing | Rappor | Sketch]):
         return (own - hashed.report_variance()) / hashed.signal**2
 
     @property
-    def _skew(self) -> float:
-        hashed, rates = self._hashed, self._hashed.rates
-        supporting = rates.when_clear + hashed.density * rates.gap
-        return max((1 - 2 * supporting) / rates.gap / hashed.signal, 0)
+    def _collision_gain(self) -> Floats:
+        """How much the solving multiplies the variance of collisions with unlisted values."""
+        return self._reader.weights.collisions * self._hashed.signal**2
+
+    def _skew(self, repeats: int) -> float:
+        return BitCounts(self._hashed.rates).skew(repeats) / self._hashed.signal
 
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
         hashed, size = self._hashed, self._size
@@ -199,8 +202,7 @@ class ListEstimator(Estimator[LocalHashing | Rappor | Sketch]):
             yield plausibility.ONE_ANSWER
         rest, variance = estimate.unlisted or (0, 0)
         # An unlisted value's collisions may hide it altogether, and a handful of reports is lumpy.
-        by_collision = self._reader.weights.collisions[-1] * hashed.signal * hashed.density
-        variance += estimate.total**2 * by_collision / hashed.cohorts
+        variance += estimate.total**2 * self._collision_gain[-1] / hashed.freedom
         lump = noise.repeats * self.mechanism.sensitivity * abs(hashed.cell_weight) / hashed.signal
         if -rest > _IMPLAUSIBLE * (math.sqrt(variance) + 2 * lump):
             yield TOO_MUCH_IN_ALL
@@ -214,7 +216,7 @@ class ListEstimator(Estimator[LocalHashing | Rappor | Sketch]):
             holder_variance=self._holder_variance,
             largest_weight=max(abs(hashed.cell_weight), abs(hashed.total_weight) / self._size)
             / hashed.signal,
-            skew=self._skew,
+            skew=self._skew(self._repeats(repeats)),
             repetition=hashed.report_variance(self._repeats(repeats)) / hashed.report_variance(),
             hash_freedom=0 if hashed.is_solved else hashed.freedom,
             fits_collisions=hashed.is_solved,
