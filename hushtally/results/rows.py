@@ -59,6 +59,8 @@ def with_rows(
 def _consistent_counts(estimate: Estimate, total: float) -> Floats:
     best = _posterior_means(estimate, total) if estimate.best is None else estimate.best
     least = least_counts(estimate.raw, estimate.std_error)
+    if estimate.best is not None:  # a joint fit knows more of a count than its raw estimate does
+        least = np.zeros_like(least)
     return _round_down(fit_to_total(best, least, total, estimate.complete))
 
 
