@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hushtally.estimators.estimate import Estimate
+from hushtally.estimators.collisions import Collisions
 
 
 def add_estimates(parts: Sequence[Estimate], *, share_hashes: bool) -> Estimate:
@@ -21,6 +22,9 @@ def add_estimates(parts: Sequence[Estimate], *, share_hashes: bool) -> Estimate:
     def each(name: str) -> list[Any]:
         return [getattr(part, name) for part in parts]
 
+    def summed(name: str) -> Any:
+        return sum(each(name))
+
     def local(variances: Iterable[Any]) -> Any:
         return sum(map(np.sqrt, variances)) ** 2 if share_hashes else sum(variances)
 
@@ -28,20 +32,24 @@ def add_estimates(parts: Sequence[Estimate], *, share_hashes: bool) -> Estimate:
     has_best = all(part.best is not None for part in parts)
     return Estimate(
         values=parts[0].values,
-        total=sum(each("total")),
-        raw=sum(each("raw")),
+        total=summed("total"),
+        raw=summed("raw"),
         local_variance=local(each("local_variance")),
         absent_variance=local(each("absent_variance")),
-        release_variance=sum(each("release_variance")),
+        release_variance=summed("release_variance"),
         largest_weight=reduce(np.maximum, each("largest_weight")),
         skew=max(each("skew")),
+        collisions=Collisions(
+            local(part.collisions.variance for part in parts),
+            sum(part.collisions.jump for part in parts),
+        ),
         complete=all(each("complete")),
-        best=sum(each("best")) if has_best else None,
+        best=summed("best") if has_best else None,
         unlisted=(sum(n for n, _ in others), local(v for _, v in others)) if others else None,
         warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
         mean_up_to=parts[0].mean_up_to,
-        total_variance=sum(each("total_variance")),
-        total_covariance=sum(each("total_covariance")),
-        covariance_margin=sum(each("covariance_margin")),
-        unlisted_covariance=sum(each("unlisted_covariance")),
+        total_variance=summed("total_variance"),
+        total_covariance=summed("total_covariance"),
+        covariance_margin=summed("covariance_margin"),
+        unlisted_covariance=summed("unlisted_covariance"),
     )
