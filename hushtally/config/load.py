@@ -352,7 +352,8 @@ def _mechanism(table: _Table, candidates: bool) -> Mechanism:
         # Only the first release's sketches can have fixed a list that was read as whole lines.
         if "noise_on" not in settings:
             return True
-        kinds = (kind(**settings | {"candidates": each}).tally_kind for each in lists)
+        variants: list[dict[str, Any]] = [settings | {"candidates": each} for each in lists]
+        kinds = (kind(**each).tally_kind for each in variants)
         return not any(each.fixes_list for each in kinds)
 
     if "candidates" in settings:

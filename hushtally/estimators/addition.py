@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hushtally.estimators.estimate import Estimate
 from hushtally.estimators.collisions import Collisions
+from hushtally.estimators.estimate import Estimate
 
 
 def add_estimates(parts: Sequence[Estimate], *, share_hashes: bool) -> Estimate:

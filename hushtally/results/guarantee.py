@@ -31,8 +31,16 @@ def guarantee_of(metric: Metric, release: Release) -> Guarantee:
         delta=release.delta,
         rho=None if release.rho is None else Decimal(release.rho) / UNITS_PER_RHO,
         l2_sensitivity=release.squared_sensitivity and math.sqrt(release.squared_sensitivity),
-        totals=privacy_totals([metric]),
+        totals=privacy_totals([metric]) if _has_same_terms(metric, release) else (),
     )
+
+
+def _has_same_terms(metric: Metric, release: Release) -> bool:
+    """Totals come from today's settings, and would understate a release made under looser ones."""
+    then = release.epsilon, release.delta, release.budget
+    limit = release.budget_left + (0 if release.delta else release.epsilon)
+    is_tightened = metric.budget_terms is not None and metric.budget_terms.epsilon < limit
+    return then == (metric.release_epsilon, metric.delta, metric.budget) and not is_tightened
 
 
 def combined_guarantee(parts: Sequence[Guarantee]) -> Guarantee:
@@ -50,6 +58,7 @@ def combined_guarantee(parts: Sequence[Guarantee]) -> Guarantee:
         sensitivity=sum(each.sensitivity for each in parts),
         noise_scale=max(each.noise_scale for each in parts),
         tally=tallies.pop() if len(tallies) == 1 else MIXED,
+        totals=parts[-1].totals if all(each.totals for each in parts) else (),
         noise=noises.pop() if len(noises) == 1 else MIXED,
     )
     if loss.delta is None:

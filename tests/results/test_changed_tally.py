@@ -7,13 +7,15 @@ import pytest
 
 from hushtally import load_config
 from hushtally.base.times import format_time
+from hushtally.errors import ConfigError
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
 from hushtally.results.rollup import rolled_up
 from tests.support.batch_site import files_in
-from tests.support.deployment import day, write_config
+from tests.support.deployment import day, deploy, write_config
+from tests.support.drafts import charge
 from tests.support.invoking import invoke
 
 WORDS = [f"w{number}" for number in range(40)]
@@ -70,11 +72,11 @@ def test_a_rollups_intervals_hold_across_the_change(tmp_path, name):
     random, spans = np.random.default_rng(1), 12
     before, after = (load_config(configure(tmp_path, name, each)) for each in (False, True))
     Ledger.create(after)
-    truths = []
-    for span in range(spans):
-        held = random.choice(3, (2, 10_000), p=SHARES)
-        truths.append(2 * np.bincount(held.ravel()))
-        for number, config in enumerate((before, after), 2 * span):
+    fleets = random.choice(3, (spans, 2, 10_000), p=SHARES)
+    truths = [2 * np.bincount(held.ravel()) for held in fleets]
+    for second, config in enumerate((before, after)):
+        for span, held in enumerate(fleets):
+            number = 2 * span + second
             metric, cells = config.metrics["m"], np.zeros(config.metrics["m"].shape, np.int64)
             # The same clients come back, with the noise that they remember.
             coins = SimulatedCoins(random, np.random.default_rng([2, span]))
@@ -97,3 +99,26 @@ def test_a_rollups_intervals_hold_across_the_change(tmp_path, name):
     assert len(errors) == 3 * spans
     assert 0.3 < np.sqrt(np.mean(np.square(errors))) < 1.35
     assert not [each for result in results for each in result.warnings if "honest" in each]
+
+
+def test_totals_are_left_out_where_the_settings_have_changed_since(tmp_path):
+    config = deploy(tmp_path)
+    with Ledger(config) as ledger:
+        for number, epsilon in enumerate(["4", None, None, None]):
+            charge(ledger, number, epsilon=epsilon)
+        rollups = rolled_up(ledger, ledger.config.metrics["crashed"], day(2) - day(0))
+        assert [len(each.guarantee.totals) for each in rollups] == [0, 3]
+
+
+def test_a_list_that_another_job_fixed_is_never_read_as_ones_own(tmp_path):
+    path = configure(tmp_path, "local_hashing", True)
+    fixing = path.read_text().replace("'w0'", "'x'")
+    path.write_text(path.read_text().replace("least_noise", "open"))
+    Ledger.create(load_config(path))
+    with Ledger(load_config(path)) as reader:
+        path.write_text(fixing)
+        with Ledger(load_config(path)) as job:
+            job.enroll()
+            assert charge(job, 0, metric="m").tally.fixes_list
+        with pytest.raises(ConfigError, match="candidates: changed"):
+            reader.release(("m", day(0), 0))

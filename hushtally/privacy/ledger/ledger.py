@@ -57,6 +57,7 @@ class Ledger:
 
     def __init__(self, config: Config) -> None:
         self._database = Database(config)
+        self._checked_lists: set[str] = set()
         self._as_written = config  # `self.config` moves the start of a metric added later
         with self._database.transaction() as connection:
             if not inspect(connection).has_table(about.name):
@@ -214,7 +215,11 @@ class Ledger:
     def release(self, key: ReleaseKey) -> Release:
         with self.transaction() as connection:
             rows = connection.execute(WITHOUT_RESULT.where(BY_KEY), key_of(*key))
-            return charging.to_release(rows.mappings().one())
+            release = charging.to_release(rows.mappings().one())
+            if release.tally.fixes_list and release.metric not in self._checked_lists:
+                terms.compare(connection, self._as_written)  # another job may have fixed the list
+                self._checked_lists.add(release.metric)
+            return release
 
     def tally_kinds(self, metric: str, since: int = 0, before: int = LATEST) -> set[TallyKind]:
         query = select(releases.c.tally).distinct().where(_range(metric, since, before), is_current)
