@@ -21,15 +21,20 @@ from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.interface import Mechanism
+from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
+from hushtally.mechanisms.parts.tally_kinds import LIST, TallyKind
 from hushtally.mechanisms.registry import mechanism_class
 from hushtally.mechanisms.sketch import Sketch
+from hushtally.mechanisms.unary_encoding import UnaryEncoding
 from hushtally.planning.forecast import expected_errors
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.results.render import table
 
 POPULATIONS = Path(__file__).resolve().parents[2] / "shared/populations"
-CLIENTS, SEEDS, STEP = 100_000, 5, 20_000
+CLIENTS, SEEDS, STEP = 100_000, 10, 20_000
+DRAWS = 8  # of the release noise, for each exact tally
+SHARED_DRAWS = 400  # where the one draw in the count of reports is half of every value's error
 
 
 def commonest(name: str, most: int | None = None) -> tuple[tuple[str, ...], Floats]:
@@ -40,43 +45,72 @@ def commonest(name: str, most: int | None = None) -> tuple[tuple[str, ...], Floa
     return values, counts / counts.sum()
 
 
+def metric_of(mechanism: Mechanism, cap: int = 1) -> Metric:
+    return Metric(
+        name="words",
+        mechanism=mechanism,
+        windows=Windows(start=0, length=86_400, lateness=0),
+        budget="all",
+        release_epsilon=Decimal(1),
+        max_reports_per_client=cap,
+    )
+
+
+def tallies_of(
+    mechanisms: Sequence[Mechanism],
+    values: Sequence[str],
+    held: Ints,
+    generator: np.random.Generator,
+) -> list[Ints]:
+    """The same reports, summed by mechanisms that differ only in their kind of tally."""
+    coins = SimulatedCoins(generator)
+    parts = [
+        vars(mechanisms[0].encode(values, held[first : first + STEP], coins)).values()
+        for first in range(0, len(held), STEP)
+    ]
+    reports = Payloads(*map(np.concatenate, zip(*parts, strict=True)))
+    tallies = [np.zeros(each.shape, np.int64) for each in mechanisms]
+    for mechanism, cells in zip(mechanisms, tallies, strict=True):
+        mechanism.tally(reports, cells)
+    return tallies
+
+
 def tally_of(
     mechanism: Mechanism, values: Sequence[str], held: Ints, generator: np.random.Generator
 ) -> Ints:
-    cells, coins = np.zeros(mechanism.shape, np.int64), SimulatedCoins(generator)
-    for first in range(0, len(held), STEP):
-        mechanism.tally(mechanism.encode(values, held[first : first + STEP], coins), cells)
-    return cells
+    return tallies_of([mechanism], values, held, generator)[0]
 
 
 def rms(errors: Floats) -> float:
     return math.sqrt(np.mean(np.square(errors)))
 
 
+def counts_from(
+    mechanism: Mechanism, cells: Ints, drawn: ReleaseNoise, values: Sequence[str]
+) -> Floats:
+    """A row of raw counts for each of several releases of one exact tally."""
+    estimator, noise = estimator_for(mechanism), TallyNoise.of(drawn)
+    shares_noise = isinstance(mechanism, UnaryEncoding) or mechanism.tally_kind == TallyKind(LIST)
+    draws = SHARED_DRAWS if shares_noise else DRAWS
+    tallies = (drawn.add_to(cells) for _ in range(draws)) if drawn.scale else [cells]
+    return np.array(
+        [estimator.estimate_part(each.astype(float), noise, values).raw for each in tallies]
+    )
+
+
 def before_and_after(
     mechanism: Mechanism, cells: Ints, values: Sequence[str], cap: int = 1
-) -> Floats:
-    """Raw counts, without and with a release at epsilon 1."""
-    scale = float(mechanism.sensitivity * cap)
-    tallies = (
-        (cells, TallyNoise()),
-        (ReleaseNoise(scale).add_to(cells), TallyNoise.of(ReleaseNoise(scale))),
-    )
-    return np.array(
-        [
-            estimator_for(mechanism).estimate_part(each.astype(float), noise, values).raw
-            for each, noise in tallies
-        ]
-    )
+) -> list[Floats]:
+    """Raw counts, without a release and with releases at epsilon 1."""
+    noises = ReleaseNoise(0), ReleaseNoise.for_metric(metric_of(mechanism, cap))
+    return [counts_from(mechanism, cells, each, values) for each in noises]
 
 
-def choices() -> Iterator[list[str]]:
-    words, shares = commonest("english-words", 256)
-    numbers = [str(rank) for rank in range(len(words))]
+def settings(words: tuple[str, ...]) -> list[Mechanism]:
     local, listed = {"local_epsilon": 4}, {"candidates": words}
     # With one hash, these RAPPOR rates give local epsilon 4.
     rappor = {"bits": 128, "cohorts": 16, "f": 2 / (1 + math.exp(2)), "p": 0, "q": 1}
-    settings = {
+    keys = {
         "randomized_response": local | {"values": words},
         "unary_encoding": local | {"values": words},
         "local_hashing": local | listed | {"cohorts": 256},
@@ -86,17 +120,22 @@ def choices() -> Iterator[list[str]]:
         "d_bit_flip": local | {"buckets": len(words), "d": 32},
         "heavy_hitters": local | {"max_length": 10, "threshold": 0.01, "cohorts": 64},
     }
-    for name, keys in settings.items():
-        mechanism, errors = mechanism_class(name)(**keys), []
-        values = numbers if name == "d_bit_flip" else words
+    return [mechanism_class(name)(**each) for name, each in keys.items()]
+
+
+def choices() -> Iterator[list[str]]:
+    words, shares = commonest("english-words", 256)
+    numbers = [str(rank) for rank in range(len(words))]
+    for mechanism in settings(words):
+        values, errors = numbers if mechanism.name == "d_bit_flip" else words, []
         for seed in range(SEEDS):
             generator = np.random.default_rng(seed)
             held = generator.choice(len(words), CLIENTS, p=shares)
-            counts = before_and_after(
-                mechanism, tally_of(mechanism, values, held, generator), values
-            )
-            errors.append(counts - np.bincount(held, minlength=len(words)))
-        yield [name, *(f"{rms(each):,.0f}" for each in np.swapaxes(errors, 0, 1))]
+            cells = tally_of(mechanism, values, held, generator)
+            truth = np.bincount(held, minlength=len(words))
+            errors.append([each - truth for each in before_and_after(mechanism, cells, values)])
+        by_column = zip(*errors, strict=True)
+        yield [mechanism.name, *(f"{rms(np.array(each)):,.0f}" for each in by_column)]
 
 
 def draw_sketch(sketch: Sketch, keys: Ints, truth: Ints, generator: np.random.Generator) -> Ints:
@@ -129,18 +168,12 @@ def smaller_sketches(clients: int = 10_000_000) -> Iterator[list[str]]:
     ):
         sizes = {"columns": columns, "rows": rows, "candidates": words[:listed]}
         sketch = kind(local_epsilon=epsilon, noise_on="cells", **sizes)
-        metric = Metric(
-            name="words",
-            mechanism=sketch,
-            windows=Windows(start=0, length=86_400, lateness=0),
-            budget="all",
-            release_epsilon=Decimal(1),
-            max_reports_per_client=cap,
-        )
+        metric = metric_of(sketch, cap)
         expected, generator = expected_errors(metric, clients), np.random.default_rng(0)
         truth = generator.multinomial(clients, shares)
         cells = draw_sketch(sketch, keys_of(words), truth, generator)
-        errors = before_and_after(sketch, cells, sketch.candidates, cap) - truth[:listed]
+        counts = before_and_after(sketch, cells, sketch.candidates, cap)
+        errors = [each - truth[:listed] for each in counts]
         figures = epsilon, cap, columns, rows, expected.local, expected.total, *map(rms, errors)
         yield [sketch.name, *(f"{each:,.0f}" for each in figures)]
 

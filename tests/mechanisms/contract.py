@@ -2,7 +2,7 @@
 
 import importlib
 import math
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 from hushtally.base.times import DAY
 from hushtally.base.windows import Windows
 from hushtally.config.model import Budget, Config, Metric
+from hushtally.estimators.collisions import Collisions
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.tails import detect
@@ -186,6 +187,6 @@ def raw_and_detected(metric, tallies, generator):
         name: np.array([getattr(each, name) + 0 * each.raw for each in estimates])
         for name in ("raw", "absent_variance", "release_variance", "largest_weight")
     }
-    if len({each.skew for each in estimates}) > 1:
-        return stacked["raw"], np.array([detect(each, noise) for each in estimates])
+    parts = ([part + 0 * each.raw for part in astuple(each.collisions)] for each in estimates)
+    stacked["collisions"] = Collisions(*map(np.array, zip(*parts, strict=True)))
     return stacked["raw"], detect(replace(estimates[0], **stacked), noise)

@@ -27,15 +27,19 @@ class ClippedEstimator(Estimator[UnaryEncoding | Rappor]):
     def _rates(self) -> BitRates:
         sent = self.mechanism.rates
         clear, held = (float(each[self._size]) for each in clipped_rates(sent, len(self.listed)))
-        # At most this: two reports of one client both survive no more often than one does.
-        covariance = max(
-            (rate**2 + sent.covariance) * kept / rate - kept**2
-            for rate, kept in ((sent.when_clear, clear), (sent.when_set, held))
-        )
-        return BitRates(clear, held, covariance if sent.covariance else 0)
+        return BitRates(clear, held)
+
+    def _repetition(self, repeats: int) -> float:
+        """The most by which remembered noise multiplies the variance.
+
+        No function of a report is more correlated between two reports than a single bit is.
+        """
+        sent = self.mechanism.rates
+        least = min(rate * (1 - rate) for rate in (sent.when_clear, sent.when_set))
+        return 1 + (repeats - 1) * sent.covariance / least
 
     def _shared(self, repeats: int) -> int:
-        return repeats if self._rates.covariance else 1
+        return repeats if self.mechanism.rates.covariance else 1
 
     def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
         rates, bits, total = self._rates, BitCounts(self._rates), float(cells[0, -1])
@@ -46,8 +50,8 @@ class ClippedEstimator(Estimator[UnaryEncoding | Rappor]):
             values=self.listed,
             total=total,
             raw=raw,
-            local_variance=reports * bits.variance(shares, noise.repeats),
-            absent_variance=reports * bits.variance(0.0, noise.repeats),
+            local_variance=reports * bits.variance(shares) * profile.repetition,
+            absent_variance=reports * bits.variance(0.0) * profile.repetition,
             release_variance=self.variances(reports, noise.variance)[1],
             largest_weight=profile.largest_weight,
             skew=profile.skew,
@@ -77,7 +81,12 @@ class ClippedEstimator(Estimator[UnaryEncoding | Rappor]):
         profile = BitCounts(self._rates).error_profile(repeats)
         # At worst, all of a client's reports of a remembered bit move the count together.
         skew = BitCounts(self._rates).skew() * self._shared(repeats)
-        return replace(profile, largest_weight=1 / abs(self._rates.gap), skew=skew)
+        return replace(
+            profile,
+            largest_weight=1 / abs(self._rates.gap),
+            skew=skew,
+            repetition=self._repetition(repeats),
+        )
 
     def total_variance(self, cell_variance: float) -> float:
         return cell_variance
