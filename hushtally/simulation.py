@@ -1,6 +1,8 @@
 """Simulates many clients at once, with the same encoder that devices run."""
 
-from collections import Counter
+import logging
+import random
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -12,6 +14,8 @@ from hushtally.privacy.tally import Reports
 
 _BITS_PER_STEP = 1 << 22
 _REPORTS_PER_BATCH = 1000
+_DRAWS_PER_BAD_VALUE = 1000
+_log = logging.getLogger(__name__)
 
 
 class Simulation:
@@ -23,10 +27,11 @@ class Simulation:
 
     def __init__(self, metric: Metric, population: Mapping[str, int], seed: int | None) -> None:
         self._metric = metric
-        self._values = list(population)
-        counts = np.array(list(population.values()), np.float64)
-        self._shares = counts / counts.sum()
         self._generator = np.random.default_rng(seed)
+        reported = _as_reported(metric, population, seed)
+        self._values = list(reported)
+        counts = np.array(list(reported.values()), np.float64)
+        self._shares = counts / counts.sum()
         self.truth: Counter[str] = Counter()
 
     def reports(self, clients: int, at: int, segment: str | None = None) -> Iterator[Reports]:
@@ -61,3 +66,26 @@ class Simulation:
             columns = to_arrow(self._metric, reports)
             for first in range(0, len(columns), _REPORTS_PER_BATCH):
                 yield to_batch(columns.slice(first, _REPORTS_PER_BATCH), self._generator.bytes(16))
+
+
+def _as_reported(
+    metric: Metric, population: Mapping[str, int], seed: int | None
+) -> Mapping[str, float]:
+    """The population with its bad values mended, as a device would."""
+    domain = metric.mechanism.domain
+    if metric.refuses_bad_values:
+        return population
+    chance, mended = random.Random(seed), defaultdict[str, float](float)
+    bad = [value for value in population if domain.read(value) is None]
+    if bad:
+        _log.warning(
+            "warning: %d value(s) of the population, such as %r, are not valid for %s, and are "
+            "reported as a device would report them",
+            *(len(bad), bad[0], metric.name),
+        )
+    for value, count in population.items():
+        # Without a default, each device draws a value of its own.
+        draws = 1 if domain.read(value) is not None else _DRAWS_PER_BAD_VALUE
+        for _ in range(draws):
+            mended[domain.mended(value, metric.default, chance)] += count / draws
+    return mended

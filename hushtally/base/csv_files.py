@@ -134,13 +134,13 @@ def whole_number(cell: str, where: str) -> int:
     return int(match[1])
 
 
-def read_population(path: FilePath) -> dict[str, int]:
+def read_population(path: FilePath, *, allow_empty: bool = False) -> dict[str, int]:
     """Reads a `value,count` file. The counts of a repeated value are added up."""
     population: Counter[str] = Counter()
     values = {}
     for line, (cell, count) in read_columns(path, ("value", "count")):
         values[line] = value = without_formula_guard(cell)
-        if not value:
+        if not value and not allow_empty:
             raise UsageError(f"{path}, line {line}: the value is empty; name it or remove the row")
         population[value] += whole_number(count, f"{path}, line {line}, count")
     if not population.total():

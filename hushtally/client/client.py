@@ -1,12 +1,13 @@
 """The device's side: randomizes values and keeps the cap on reports. It imports no Beam."""
 
+import logging
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import pairwise
-from numbers import Number
+from os import PathLike
 
 import msgspec
 import numpy as np
@@ -14,11 +15,13 @@ import numpy as np
 from hushtally.base.times import LATEST, format_time
 from hushtally.config.model import Config, Metric
 from hushtally.errors import CapReachedError, UsageError
+from hushtally.mechanisms.parts.domains import text_of
 from hushtally.mechanisms.parts.randomness import DeviceCoins
 from hushtally.wire import Report, ReportBatch
 
 _WINDOWS_REMEMBERED = 32
 _SPANS_REMEMBERED = 8
+_log = logging.getLogger("hushtally.client")
 
 
 class DamagedStateError(UsageError):
@@ -91,7 +94,7 @@ class Client:
             return msgspec.json.encode(self._state).decode()
 
     def report(
-        self, metric: str, value: str | float, *, segment: str = "", now: float | None = None
+        self, metric: str, value: object, *, segment: str = "", now: float | None = None
     ) -> Report:
         """Randomizes a value and stamps the report, so that it is ready to send.
 
@@ -99,7 +102,7 @@ class Client:
         """
         return self.stamp(self.randomize(metric, value, segment=segment), now=now)
 
-    def randomize(self, metric: str, value: str | float, *, segment: str = "") -> Report:
+    def randomize(self, metric: str, value: object, *, segment: str = "") -> Report:
         """Randomizes a value into a report that has no time yet.
 
         The report does not count against the cap, and may wait on the device until `stamp`.
@@ -108,7 +111,7 @@ class Client:
         settings.segment_position(segment)
         mechanism = settings.mechanism
         coins = DeviceCoins(self._state.secret, f"{metric}\0{mechanism.fingerprint}")
-        payloads = mechanism.encode([_as_text(value)], np.zeros(1, np.int64), coins)
+        payloads = mechanism.encode([_as_text(settings, value)], np.zeros(1, np.int64), coins)
         return Report(
             metric=metric,
             cohort=int(payloads.cohort[0]),
@@ -166,26 +169,24 @@ def metric_named(config: Config, name: object) -> Metric:
     return config.metric(name if isinstance(name, str) else repr(name))
 
 
-def _as_text(value: object) -> str:
-    """The text that is randomized. An error never quotes it, since it is private."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value[()]
-    # A date, a path or a UUID has a text of its own. None and most objects have only a repr.
-    has_text = type(value).__str__ is not object.__str__ and not isinstance(value, Sized)
-    if not (has_text or isinstance(value, str | Number)):
-        raise UsageError(
-            f"a value must be one string or number, not {type(value).__name__}; convert it, or "
-            "report each item separately"
-        )
-    try:
-        text = str(value)
-        text.encode()
-    except ValueError:
+def _as_text(metric: Metric, value: object) -> str:
+    """The text that is randomized. No message quotes it, since it is private."""
+    domain = metric.mechanism.domain
+    if not metric.refuses_bad_values:
+        if value is not None and domain.read(value) is None:
+            _log.warning("%s was given a bad value, and reports a valid one instead", metric.name)
+        return domain.mended(value, metric.default, secrets.SystemRandom())
+    if (text := text_of(value)) is not None:
+        return text
+    if isinstance(value, str | PathLike):
         raise UsageError(
             "the value cannot be written as UTF-8 text; if it comes from a file name or an "
             "argument, pass value.encode(errors='replace').decode()"
-        ) from None
-    return text
+        )
+    raise UsageError(
+        f"a value must be one string or number, not {type(value).__name__}; convert it, or "
+        "report each item separately"
+    )
 
 
 def _seconds(now: float | None) -> int:

@@ -66,7 +66,7 @@ class Sender:
         self._queue = QueueFile(config, path, timeout)
         self._timeout, self._max_waiting = timeout, max_waiting
 
-    def record(self, metric: str, value: str | float, *, segment: str = "") -> None:
+    def record(self, metric: str, value: object, *, segment: str = "") -> None:
         """Randomizes a value and queues the report. It sends nothing.
 
         Raises CapReachedError if `max_waiting` reports of the metric are already queued, or if

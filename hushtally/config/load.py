@@ -1,6 +1,7 @@
 """Reads the TOML file into a Config. Every error names the key and the cure."""
 
 import difflib
+import math
 import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -8,12 +9,15 @@ from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, fields, replace
 from datetime import date
 from decimal import Decimal
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from hushtally.base.checks import check_listed
+from hushtally.base.limits import MAX_LISTED_VALUES
 from hushtally.base.paths import is_url, with_home
 from hushtally.base.text_files import read_text
 from hushtally.base.times import LATEST, format_time, parse_loose_time, parse_span, parse_time
@@ -23,7 +27,8 @@ from hushtally.config.derived import even_epsilon, with_tally_setting
 from hushtally.config.doubts import as_inline_list, inline_list_doubts, path_doubt, span_doubts
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import ConfigError, HushtallyError, UsageError, require
-from hushtally.mechanisms.interface import Mechanism
+from hushtally.mechanisms.interface import DERIVED_FIELDS, Mechanism
+from hushtally.mechanisms.parts.domains import JOINER, ItemSet
 from hushtally.mechanisms.registry import mechanism_class
 
 T = TypeVar("T")
@@ -33,7 +38,7 @@ _TOP_KEYS = (*_SCHEDULE_KEYS, *(field.name for field in fields(Config)))
 _METRIC_KEYS = (
     *_SCHEDULE_KEYS,
     *("end", "mechanism", "budget", "release_epsilon", "segments"),
-    *("max_reports_per_client", "expected_reports", "tally"),
+    *("max_reports_per_client", "expected_reports", "tally", "default", "optional"),
 )
 _KINDS: dict[object, str] = {
     bool: "true or false, without quotes",
@@ -319,6 +324,8 @@ def _metric(
             lateness=table.span("lateness", schedule.lateness),
             end=table.time("end", LATEST),
         ),
+        default=_default(table, mechanism),
+        optional=table.get("optional", bool, False),
         has_own_start="start" in table.entries,
         budget=budget,
         delta=budgets[budget].delta if budget in budgets else None,
@@ -333,10 +340,13 @@ def _metric(
 
 def _mechanism(table: _Table, candidates: bool) -> Mechanism:
     kind = mechanism_class(table.get("mechanism", str))
-    keys = [field for field in fields(kind) if field.name != "chosen_tally"]
-    table.allow_only([*(field.name for field in keys), *_METRIC_KEYS])
-    settings: dict[str, Any] = {}
+    keys = [field for field in fields(kind) if field.name not in DERIVED_FIELDS]
+    names = [field.name for field in keys]
+    table.allow_only([*names, *["fields"] * ("values" in names), *_METRIC_KEYS])
+    settings = _table_of_fields(table) if "fields" in table.entries else {}
     for field in keys:
+        if field.name in settings:
+            continue
         if field.name == "candidates" and not candidates:
             continue
         field_type: Any = field.type
@@ -359,6 +369,11 @@ def _mechanism(table: _Table, candidates: bool) -> Mechanism:
     if "candidates" in settings:
         settings["candidates"] = table.listed_or_csv("candidates", is_free)
     mechanism = kind(**settings)
+    require(
+        not (mechanism.field_names and isinstance(mechanism.domain, ItemSet)),
+        "fields",
+        "makes a table of single answers, and this mechanism takes a set; list `values` instead",
+    )
     # A server needs the candidates that a client can do without. Basic RAPPOR lists values instead.
     if candidates and "candidates" in settings and not settings.get("values"):
         require(
@@ -367,3 +382,39 @@ def _mechanism(table: _Table, candidates: bool) -> Mechanism:
             "is missing; name a file with one value on each line",
         )
     return mechanism
+
+
+def _table_of_fields(table: _Table) -> dict[str, Any]:
+    """A table is sent as one value, from the list of all combinations of its fields' values."""
+    require("values" not in table.entries, "fields", "stands in for `values`; remove one of them")
+    group = _Table(table.get("fields", dict), table.folder, table.doubts, f"{table.prefix}fields.")
+    require(len(group.entries) > 1, "fields", "needs two fields or more; for one, write `values`")
+    with _prefixed("fields."):
+        columns = {name: group.listed(name) for name in group.entries}
+        for name, values in columns.items():
+            check_listed(values, name, at_least=1)
+            for value in values:
+                cure = f"lists {value!r}, but {JOINER} joins the fields; write another character"
+                require(JOINER not in value, name, cure)
+    size = math.prod(map(len, columns.values()))
+    require(
+        size <= MAX_LISTED_VALUES,
+        "fields",
+        f"make a table of {size:,} combinations, and the limit is {MAX_LISTED_VALUES:,}; list "
+        "fewer values, or ask for some fields in a metric of their own",
+    )
+    combinations = tuple(map(JOINER.join, product(*columns.values())))
+    return {"values": combinations, "field_names": tuple(columns)}
+
+
+def _default(table: _Table, mechanism: Mechanism) -> str | None:
+    if (written := table.entries.get("default")) is None:
+        return None
+    text = None if isinstance(written, bool) else mechanism.domain.read(written)
+    require(
+        text is not None,
+        "default",
+        f"is {written!r}, which the metric cannot report; write one of its values, a number for a "
+        "number, or a value for each of a table's fields",
+    )
+    return text

@@ -72,6 +72,8 @@ class Metric:
     max_reports_per_client: int = 1
     expected_reports: int | None = None
     has_own_start: bool = False
+    default: str | None = None  # as `encode` takes it; sent when the app set nothing
+    optional: bool = False
     delta: Decimal | None = None  # its budget's
     tally: str | None = None  # the setting by which the mechanism's kind of tally was chosen
     budget_terms: Budget | None = field(default=None, compare=False)  # a Config fills this in
@@ -85,6 +87,11 @@ class Metric:
         )
         check_epsilon(self.release_epsilon, "release_epsilon")
         require(self.rho != 0, "release_epsilon", "is too small for this delta; raise it")
+        require(
+            self.default is None or not self.optional,
+            "optional",
+            "lets a device send nothing, and `default` says what it sends instead; remove one",
+        )
         check_range(self.max_reports_per_client, "max_reports_per_client", 1, 10_000)
         if self.expected_reports is not None:
             check_range(self.expected_reports, "expected_reports", 1, 10**12)
@@ -123,6 +130,12 @@ class Metric:
     def rho(self) -> int | None:
         """What a Gaussian release costs, in the units of `accounting`. None for Laplace noise."""
         return None if self.delta is None else rho_of(self.release_epsilon, self.delta)
+
+    @property
+    def refuses_bad_values(self) -> bool:
+        """Whether a bad value is an error, as in the first release, and is not mended."""
+        has_a_rule = self.default is not None or self.optional or self.mechanism.field_names
+        return self.mechanism.refuses_bad_values and not has_a_rule
 
     def window_at(self, time: int) -> int:
         """The start of the window that contains this time. Raises UsageError if there is none."""

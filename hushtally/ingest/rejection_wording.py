@@ -67,6 +67,8 @@ def describe(
             expected, got = f"indexes 0 to {layout.sampled_from - 1}", map(max, values("indexes"))
         case "repeated_indexes":
             expected, got = "distinct indexes", values("indexes")
+        case "unsorted_indexes":
+            expected, got = "indexes in ascending order", values("indexes")
         case "late":
             expected = IN_TIME
             got = (late_window(windows.containing(time)) for time in values("time"))

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hushtally.base.arrays import Ints
 from hushtally.base.checks import check_maximum, check_range
 from hushtally.mechanisms.interface import LocallyPrivate
+from hushtally.mechanisms.parts.domains import Domain, Range
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins
 from hushtally.mechanisms.parts.values import numbers_in
@@ -63,6 +65,10 @@ class DBitFlip(LocallyPrivate):
     def odds(self) -> float:
         """How many times likelier a bit is to be true than flipped."""
         return math.exp(self.local_epsilon / 2)
+
+    @cached_property
+    def domain(self) -> Domain:
+        return Range(0, self.maximum or self.buckets)
 
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
         top = self.maximum or self.buckets

@@ -12,11 +12,13 @@ import numpy as np
 
 from hushtally.base.arrays import Ints
 from hushtally.errors import require
+from hushtally.mechanisms.parts.domains import JOINER, AnyText, Choice, Domain, Table
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins
 from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyGoal, TallyKind
 
 Parameter = int | float | str | tuple[str, ...]
+DERIVED_FIELDS = ("chosen_tally", "field_names")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +33,11 @@ class Mechanism(ABC):
     name: ClassVar[str]
     # Fields that clients never see, and so are no part of the fingerprint.
     server_fields: ClassVar[tuple[str, ...]] = ("candidates", "decoder")
+    # The first release's mechanisms refuse a bad value, unless the metric says what to do with it.
+    refuses_bad_values: ClassVar[bool] = True
 
     chosen_tally: TallyKind | None = None  # no key of its own: the metric's `tally` decides it
+    field_names: tuple[str, ...] = ()  # if `values` are the combinations of the key `fields`
 
     @property
     @abstractmethod
@@ -67,6 +72,16 @@ class Mechanism(ABC):
     def tally(self, payloads: Payloads, cells: Ints) -> None:
         """Adds valid reports to the cells, in place."""
 
+    @cached_property
+    def domain(self) -> Domain:
+        """The values that `encode` takes. By default they are the `values`, or else any text."""
+        values = getattr(self, "values", ())
+        if not self.field_names:
+            return Choice(values) if values else AnyText()
+        columns = zip(*(value.split(JOINER) for value in values), strict=True)
+        choices = (Choice(tuple(dict.fromkeys(column))) for column in columns)
+        return Table(dict(zip(self.field_names, choices, strict=True)))
+
     def worst_report(self) -> Payloads:
         """A valid report that moves the tally by the whole of both sensitivities."""
         bits, samples = self.layout.bits, self.layout.samples
@@ -84,7 +99,7 @@ class Mechanism(ABC):
 
     def parameters(self) -> dict[str, Parameter]:
         """The settings that client and server must agree on."""
-        left_out = (*self.server_fields, "chosen_tally")
+        left_out = (*self.server_fields, *DERIVED_FIELDS)
         names = (field.name for field in fields(self) if field.name not in left_out)
         return {"mechanism": self.name} | {name: getattr(self, name) for name in names}
 

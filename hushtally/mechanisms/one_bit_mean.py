@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from hushtally.base.arrays import Ints
 from hushtally.base.checks import check_maximum, check_range
 from hushtally.errors import require
 from hushtally.mechanisms.interface import LocallyPrivate
+from hushtally.mechanisms.parts.domains import Domain, Range
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins
 from hushtally.mechanisms.parts.values import numbers_in
@@ -63,6 +65,10 @@ class OneBitMean(LocallyPrivate):
     @property
     def squared_sensitivity(self) -> int:
         return 1
+
+    @cached_property
+    def domain(self) -> Domain:
+        return Range(0, self.maximum)
 
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
         fraction = numbers_in(values, self.maximum)[held] / self.maximum

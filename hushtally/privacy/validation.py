@@ -131,6 +131,8 @@ def _check_content(layout: Layout, payloads: Payloads) -> Checks:
         ordered = np.sort(payloads.indexes, axis=1)
         yield "indexes_out_of_range", ordered[:, -1] >= layout.sampled_from
         yield "repeated_indexes", (ordered[:, 1:] == ordered[:, :-1]).any(axis=1)
+        if layout.ascending:
+            yield "unsorted_indexes", (ordered != payloads.indexes).any(axis=1)
 
 
 def _to_payloads(layout: Layout, reports: pa.StructArray) -> Payloads:

@@ -48,6 +48,7 @@ def fault(report, arrival):
         ("stray_padding", int.from_bytes(report.bits, "little") >> layout.bits),
         ("index_out_of_range", any(each >= layout.sampled_from for each in report.indexes)),
         ("repeated_indexes", len(set(report.indexes)) < len(report.indexes)),
+        ("unsorted_indexes", layout.ascending and sorted(report.indexes) != list(report.indexes)),
     ]
     return next((reason for reason, failed in faults if failed), None)
 

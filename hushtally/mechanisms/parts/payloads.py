@@ -19,6 +19,7 @@ class Layout:
     bits: int = 0  # `bits` holds this many, padded with zeros to whole bytes
     samples: int = 0  # `indexes` holds this many distinct numbers,
     sampled_from: int = 0  # each below this
+    ascending: bool = False  # and in ascending order, since their order could show which is true
 
     @property
     def bytes(self) -> int:
