@@ -13,7 +13,7 @@ def test_the_starter_is_a_working_configuration(tmp_path):
 
 def test_init_warns_when_the_release_noise_swamps_the_signal(tmp_path):
     path = write_config(tmp_path)
-    assert "Use release_epsilon" in invoke("init", path, "--reports", 50).stderr
+    assert "release_epsilon = 0.33" in invoke("init", path, "--reports", 50).stderr
     assert "warning" not in invoke("init", path, "--reports", 100_000).stderr
 
 

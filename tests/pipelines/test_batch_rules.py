@@ -88,7 +88,7 @@ def test_damaged_files_are_named_and_stop_the_run_unless_skipped(tmp_path):
         ("--form=2026-01-01", 2, "no such option"),
         ("--runner=FlinkRunner", 2, "postgresql://"),
         ("no-such-folder", 1, "does not exist"),
-        ("no-such-*.pb", 1, "does not exist"),
+        ("no-such-*.pb", 1, "matches no report file"),
     ],
 )
 def test_a_slip_spends_nothing(tmp_path, slip, exit_code, message):
