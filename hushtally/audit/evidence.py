@@ -22,6 +22,7 @@ from hushtally.mechanisms.one_bit_mean import OneBitMean
 from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.subset_selection import SubsetSelection
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 
 _ANY_TWO = ("a", "b")
@@ -129,6 +130,15 @@ def _rappor(mechanism: Rappor) -> Evidence | None:
 
 
 @evidence_for.register
+def _subset_selection(mechanism: SubsetSelection) -> Evidence:
+    def clues(sent: Payloads, value: str) -> Ints:
+        return _clues_from((sent.indexes == mechanism.values.index(value)).any(axis=1))
+
+    rate = _truth_rate(mechanism.epsilon, len(mechanism.values) / mechanism.layout.samples)
+    return Evidence(mechanism.values[:2], clues, rate)
+
+
+@evidence_for.register
 def _unary_encoding(mechanism: UnaryEncoding) -> Evidence:
     return Evidence(
         mechanism.values[:2],
@@ -137,7 +147,7 @@ def _unary_encoding(mechanism: UnaryEncoding) -> Evidence:
     )
 
 
-def _truth_rate(epsilon: float, answers: int = 2) -> float:
+def _truth_rate(epsilon: float, answers: float = 2) -> float:
     return 1 / (1 + (answers - 1) * math.exp(-epsilon))
 
 

@@ -14,6 +14,7 @@ from hushtally.estimators.parts.counted import CountedEstimator
 from hushtally.estimators.parts.listed import ListEstimator
 from hushtally.estimators.randomized_response import RandomizedResponseEstimator
 from hushtally.estimators.rappor import RapporEstimator
+from hushtally.estimators.subset_selection import SubsetSelectionEstimator
 from hushtally.estimators.unary_encoding import UnaryEncodingEstimator
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
@@ -25,6 +26,7 @@ from hushtally.mechanisms.one_bit_mean import OneBitMean
 from hushtally.mechanisms.parts.tally_kinds import CLIPPED, COUNTED, LIST, PLAIN
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.subset_selection import SubsetSelection
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 
 ESTIMATORS: dict[type[Mechanism], type[Estimator[Any]]] = {
@@ -36,6 +38,7 @@ ESTIMATORS: dict[type[Mechanism], type[Estimator[Any]]] = {
     OneBitMean: OneBitMeanEstimator,
     RandomizedResponse: RandomizedResponseEstimator,
     Rappor: RapporEstimator,
+    SubsetSelection: SubsetSelectionEstimator,
     UnaryEncoding: UnaryEncodingEstimator,
 }
 _BY_TALLY: dict[str, type[Estimator[Any]]] = {CLIPPED: ClippedEstimator, LIST: ListEstimator}

@@ -10,6 +10,7 @@ from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.subset_selection import SubsetSelection
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 
 _KINDS: tuple[type[Mechanism], ...] = (
@@ -21,6 +22,7 @@ _KINDS: tuple[type[Mechanism], ...] = (
     OneBitMean,
     RandomizedResponse,
     Rappor,
+    SubsetSelection,
     UnaryEncoding,
 )
 MECHANISMS = {kind.name: kind for kind in _KINDS}

@@ -1,0 +1,32 @@
+"""How the errors of a closed list's counts go together, which sets the error of their sums."""
+
+from dataclasses import dataclass
+
+from hushtally.base.arrays import Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Covariances:
+    """The errors of a mechanism that treats all values alike, where a client holds exactly one."""
+
+    # What one report adds to the variance of a count, if it holds another value, or that one.
+    absent: float
+    held: float
+    # What it adds to the covariance of two counts, if it holds neither value, or one of them.
+    neither_held: float = 0
+    one_held: float = 0
+    # What the release noise adds to the same two.
+    release_variance: float
+    release_covariance: float
+
+    def local_of_sum(self, size: int, holders: Floats, reports: float) -> Floats:
+        """The local variance of a sum of `size` counts, whose values `holders` reports hold."""
+        others = size - 1
+        outside = size * (self.absent + others * self.neither_held)
+        pairs = others * (2 * self.one_held + (size - 2) * self.neither_held)
+        inside = self.held + others * self.absent + pairs
+        return ((reports - holders) * outside + holders * inside).clip(0)
+
+    def release_of_sum(self, size: int) -> float:
+        """The release variance of a sum of `size` counts."""
+        return max(size * (self.release_variance + (size - 1) * self.release_covariance), 0)
