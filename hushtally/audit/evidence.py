@@ -16,6 +16,7 @@ from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.heavy_hitters import WHOLE_PAD, HeavyHitters
+from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
@@ -85,6 +86,21 @@ def _heavy_hitters(mechanism: HeavyHitters) -> Evidence:
         return _clues_from(sent.index == own)
 
     return Evidence(_ANY_TWO, clues, _truth_rate(mechanism.epsilon, buckets))
+
+
+@evidence_for.register
+def _histogram(mechanism: Histogram) -> Evidence:
+    sizes, edges = mechanism.layout.by_cohort, mechanism.bucket_edges
+    # The two ends of the range are the first and the last answer at either level.
+    answers = {str(edges[0]): [0, 0], str(edges[-1]): [choices - 1 for _, choices in sizes]}
+
+    def clues(sent: Payloads, value: str) -> Ints:
+        own = np.take(answers[value], sent.cohort)
+        return _clues_from(np.count_nonzero(sent.indexes == own[:, None], axis=1) > 0)
+
+    odds = math.exp(mechanism.epsilon)
+    rates = [size * odds / (size * odds + choices - size) for size, choices in sizes]
+    return Evidence(tuple(answers), clues, sum(rates) / 2)
 
 
 @evidence_for.register

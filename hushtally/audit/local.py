@@ -9,7 +9,7 @@ from hushtally.audit.evidence import Evidence, evidence_for
 from hushtally.audit.findings import Finding, verdict_of
 from hushtally.client.client import Client
 from hushtally.config.model import Config, Metric
-from hushtally.mechanisms.parts.payloads import Payloads
+from hushtally.mechanisms.parts.payloads import Payloads, padded_rows
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 
 STATISTICAL_CHECKS = 4
@@ -49,11 +49,13 @@ def _encoded(metric: Metric, value: str, clients: int, width: int) -> Iterator[P
 def _from_devices(config: Config, metric: Metric, value: str, devices: int) -> Iterator[Payloads]:
     segment = metric.segments[0] if metric.segments else ""
     reports = [Client(config).report(metric.name, value, segment=segment) for _ in range(devices)]
+    indexes = np.array([index for each in reports for index in each.indexes], np.int64)
+    counts = np.array([len(each.indexes) for each in reports])
     yield Payloads(
         np.array([each.cohort for each in reports], np.int64),
         np.array([each.index for each in reports], np.int64),
         np.array([np.frombuffer(each.bits, np.uint8) for each in reports]),
-        np.array([list(each.indexes) for each in reports], np.int64),
+        padded_rows(indexes, counts, int(counts.max())),
     )
 
 

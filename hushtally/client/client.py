@@ -119,7 +119,7 @@ class Client:
             bits=payloads.bits[0].tobytes(),
             fingerprint=mechanism.fingerprint,
             segment=segment,
-            indexes=payloads.indexes[0].tolist(),
+            indexes=payloads.sent_indexes()[0].tolist(),
         )
 
     def stamp(self, report: Report, *, now: float | None = None) -> Report:

@@ -47,6 +47,10 @@ _KINDS: dict[object, str] = {
     Decimal: "a number",
     str: "text in quotes",
     dict: "a table",
+    int | None: "a whole number",
+    float | None: "a number without quotes",
+    str | None: "text in quotes",
+    tuple[float, ...] | None: "a list of numbers without quotes, such as [0, 10, 100]",
     tuple[str, ...]: 'a list of quoted strings, such as ["a", "b"]',
 }
 

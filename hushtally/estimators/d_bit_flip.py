@@ -8,10 +8,12 @@ import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators import plausibility
+from hushtally.estimators.consistency import norm_sub
 from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.plausibility import Sum, is_outside
+from hushtally.estimators.quantiles import RunningSums
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 
 
@@ -49,6 +51,30 @@ class DBitFlipEstimator(Estimator[DBitFlip]):
             skew=profile.skew,
             complete=True,
             total_covariance=noise.variance * scale / self.mechanism.d,
+        )
+
+    @property
+    def is_ordered(self) -> bool:
+        return True
+
+    def running_sums(self, cells: Floats, noise: TallyNoise) -> RunningSums:
+        """Shifts all counts alike to add up to the total, which has no local noise."""
+        found, buckets = self.estimate(cells, noise), self.mechanism.buckets
+        part = np.arange(buckets + 1) / buckets
+        counts = found.raw + (found.total - found.raw.sum()) / buckets
+        held = np.append(0, norm_sub(found.raw, found.total).cumsum())
+        # A sum weighs each raw count below its edge by 1 - part, and each other one by -part.
+        squares = buckets * part * (1 - part)
+        holders = held * (1 - part) ** 2 + (held[-1] - held) * part**2
+        profile = self.error_profile(noise.repeats)
+        of_total = self.total_variance(noise.variance)
+        return RunningSums(
+            edges=np.linspace(0, self.mechanism.maximum or buckets, buckets + 1),
+            below=np.append(0, counts.cumsum()),
+            variance=squares * (found.absent_variance + found.release_variance)
+            + holders * profile.holder_variance * profile.repetition
+            + part**2 * of_total,
+            total_covariance=part * of_total,
         )
 
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:

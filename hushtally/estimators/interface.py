@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from hushtally.base.arrays import Floats
 from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
+from hushtally.estimators.quantiles import RunningSums
 from hushtally.mechanisms.interface import Mechanism
 
 AnyMechanism = TypeVar("AnyMechanism", bound=Mechanism)
@@ -45,6 +46,15 @@ class Estimator(ABC, Generic[AnyMechanism]):
     def mean_up_to(self) -> float | None:
         """The top of the range if the result is a mean, and None if it is counts."""
         return None
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the listed values are the buckets of a number, from the lowest."""
+        return False
+
+    def running_sums(self, cells: Floats, noise: TallyNoise) -> RunningSums:
+        """What quantiles are read from. An estimator must define this if it `is_ordered`."""
+        raise NotImplementedError
 
     def decoding_cost(self) -> DecodingCost:
         """The most that `estimate` takes. By default it makes a few passes over the cells."""

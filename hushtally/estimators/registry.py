@@ -6,6 +6,7 @@ from hushtally.estimators.count_mean_sketch import CountMeanSketchEstimator
 from hushtally.estimators.d_bit_flip import DBitFlipEstimator
 from hushtally.estimators.hadamard_sketch import HadamardSketchEstimator
 from hushtally.estimators.heavy_hitters import HeavyHittersEstimator
+from hushtally.estimators.histogram import HistogramEstimator
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.local_hashing import LocalHashingEstimator
 from hushtally.estimators.one_bit_mean import OneBitMeanEstimator
@@ -20,6 +21,7 @@ from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
+from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
@@ -34,6 +36,7 @@ ESTIMATORS: dict[type[Mechanism], type[Estimator[Any]]] = {
     DBitFlip: DBitFlipEstimator,
     HadamardSketch: HadamardSketchEstimator,
     HeavyHitters: HeavyHittersEstimator,
+    Histogram: HistogramEstimator,
     LocalHashing: LocalHashingEstimator,
     OneBitMean: OneBitMeanEstimator,
     RandomizedResponse: RandomizedResponseEstimator,

@@ -106,6 +106,7 @@ def to_arrow(metric: Metric, reports: Reports) -> pa.StructArray:
     count, payloads = len(reports), reports.payloads
     row_numbers = np.arange(count + 1, dtype=np.int32)
     bits = [None, row_numbers * payloads.bits.shape[1], np.ascontiguousarray(payloads.bits)]
+    indexes, index_counts = payloads.sent_indexes()
     report_type = _report_type()
     columns = [
         pa.repeat(metric.name, count),
@@ -118,8 +119,8 @@ def to_arrow(metric: Metric, reports: Reports) -> pa.StructArray:
         np.full(count, metric.mechanism.fingerprint, np.uint32),
         pa.array(metric.segments or ("",)).take(reports.segment),
         pa.ListArray.from_arrays(
-            row_numbers * payloads.indexes.shape[1],
-            payloads.indexes.astype(np.uint32).ravel(),
+            np.append(0, index_counts.cumsum()).astype(np.int32),
+            indexes.astype(np.uint32),
             report_type.field("indexes").type,
         ),
     ]

@@ -1,6 +1,6 @@
 """Says, for each check of `privacy/validation.py`, what was expected and what came instead."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from hushtally.base.times import format_span, format_time
 from hushtally.config.model import Config, Metric
+from hushtally.mechanisms.parts.payloads import Layout
 
 IN_TIME = "a report before its window's release"
 _MOST_LISTED = 20
@@ -58,13 +59,14 @@ def describe(
             expected = f"{layout.bytes} bytes of bits"
             got = pc.binary_length(reports.field("bits")).to_pylist()
         case "wrong_index_count":
-            expected = f"{layout.samples} indexes"
+            expected = _for_each_cohort(layout, lambda samples, _: f"{samples} indexes")
             got = pc.list_value_length(reports.field("indexes")).to_pylist()
         case "stray_padding":
             expected = f"zeros after the {layout.bits} bits"
             got = (f"last byte {bits[-1]:#010b}" for bits in values("bits"))
         case "indexes_out_of_range":
-            expected, got = f"indexes 0 to {layout.sampled_from - 1}", map(max, values("indexes"))
+            expected = _for_each_cohort(layout, lambda _, limit: f"indexes 0 to {limit - 1}")
+            got = map(max, values("indexes"))
         case "repeated_indexes":
             expected, got = "distinct indexes", values("indexes")
         case "unsorted_indexes":
@@ -75,6 +77,11 @@ def describe(
         case _:
             raise AssertionError(f"the check {check} has no wording")
     return expected, map(str, got)
+
+
+def _for_each_cohort(layout: Layout, wording: Callable[[int, int], str]) -> str:
+    own = (f"{wording(*sizes)} in cohort {cohort}" for cohort, sizes in enumerate(layout.by_cohort))
+    return " or ".join(own) or wording(layout.samples, layout.sampled_from)
 
 
 def late_window(window: int) -> str:

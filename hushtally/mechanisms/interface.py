@@ -17,7 +17,7 @@ from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins
 from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyGoal, TallyKind
 
-Parameter = int | float | str | tuple[str, ...]
+Parameter = int | float | str | tuple[str, ...] | tuple[float, ...]
 DERIVED_FIELDS = ("chosen_tally", "field_names")
 
 

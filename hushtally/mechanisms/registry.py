@@ -5,6 +5,7 @@ from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
+from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
@@ -18,6 +19,7 @@ _KINDS: tuple[type[Mechanism], ...] = (
     DBitFlip,
     HadamardSketch,
     HeavyHitters,
+    Histogram,
     LocalHashing,
     OneBitMean,
     RandomizedResponse,

@@ -17,7 +17,7 @@ from hushtally.base.arrays import Bools, Floats, Ints, group_rows
 from hushtally.base.text_columns import positions
 from hushtally.base.times import LATEST
 from hushtally.config.model import Config, Metric
-from hushtally.mechanisms.parts.payloads import Layout, Payloads
+from hushtally.mechanisms.parts.payloads import NO_INDEX, Layout, Payloads, padded_rows
 from hushtally.privacy.tally import Reports
 
 Checks = Iterable[tuple[str, Bools]]  # each check's name, and which reports fail it
@@ -117,11 +117,12 @@ def _check_header(metric: Metric, reports: pa.StructArray, segment: Ints, latest
 
 
 def _check_sizes(layout: Layout, reports: pa.StructArray) -> Checks:
-    yield "cohort_out_of_range", reports.field("cohort").to_numpy() >= layout.cohorts
+    cohort = reports.field("cohort").to_numpy()
+    yield "cohort_out_of_range", cohort >= layout.cohorts
     yield "index_out_of_range", reports.field("index").to_numpy() >= layout.positions
     yield "wrong_length", pc.binary_length(reports.field("bits")).to_numpy() != layout.bytes
     counts = pc.list_value_length(reports.field("indexes")).to_numpy()
-    yield "wrong_index_count", counts != layout.samples
+    yield "wrong_index_count", counts != layout.samples_in(cohort)
 
 
 def _check_content(layout: Layout, payloads: Payloads) -> Checks:
@@ -129,10 +130,12 @@ def _check_content(layout: Layout, payloads: Payloads) -> Checks:
         yield "stray_padding", payloads.bits[:, -1] >> used != 0
     if layout.samples:
         ordered = np.sort(payloads.indexes, axis=1)
-        yield "indexes_out_of_range", ordered[:, -1] >= layout.sampled_from
-        yield "repeated_indexes", (ordered[:, 1:] == ordered[:, :-1]).any(axis=1)
+        yield "indexes_out_of_range", ordered[:, -1] >= layout.sampled_from_in(payloads.cohort)
+        repeated = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != NO_INDEX)
+        yield "repeated_indexes", repeated.any(axis=1)
         if layout.ascending:
-            yield "unsorted_indexes", (ordered != payloads.indexes).any(axis=1)
+            before, after = payloads.indexes[:, :-1], payloads.indexes[:, 1:]
+            yield "unsorted_indexes", ((after < before) & (after != NO_INDEX)).any(axis=1)
 
 
 def _to_payloads(layout: Layout, reports: pa.StructArray) -> Payloads:
@@ -143,9 +146,11 @@ def _to_payloads(layout: Layout, reports: pa.StructArray) -> Payloads:
         _, offsets, data = bits.buffers()
         first = int(np.frombuffer(offsets, np.int32)[bits.offset])
         packed = np.frombuffer(data, np.uint8, count * layout.bytes, first)
+    indexes = reports.field("indexes")
+    counts = pc.list_value_length(indexes).to_numpy()
     return Payloads(
         reports.field("cohort").to_numpy(),
         reports.field("index").to_numpy(),
         packed.reshape(count, layout.bytes),
-        reports.field("indexes").flatten().to_numpy().reshape(count, layout.samples),
+        padded_rows(indexes.flatten().to_numpy(), counts, layout.samples),
     )

@@ -64,7 +64,10 @@ def report(random):
         (6, FIXED32, metric.mechanism.fingerprint.to_bytes(4, "little")),
         (7, SIZED, random.choice(metric.segments or [""]).encode()),
     ]
-    indexes = [below(layout.sampled_from) for _ in range(layout.samples)]
+    sizes = layout.by_cohort or [(layout.samples, layout.sampled_from)]
+    indexes = [below(random.choice(sizes)[1]) for _ in range(random.choice(sizes)[0])]
+    if layout.ascending and random.random() < 0.7:
+        indexes.sort()
     unpacked = random.randint(0, len(indexes))
     fields += [(8, VARINT, each) for each in indexes[:unpacked]]
     fields.append((8, SIZED, b"".join(varint(random, each) for each in indexes[unpacked:])))

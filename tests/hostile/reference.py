@@ -35,6 +35,9 @@ def fault(report, arrival):
         return "unknown_metric"
     metric = CONFIG.metrics[report.metric]
     layout = metric.mechanism.layout
+    samples, sampled_from = layout.samples, layout.sampled_from
+    if report.metric == "levels":
+        samples, sampled_from = (1, 3) if report.cohort else (3, 9)
     faults = [
         ("wrong_fingerprint", report.fingerprint not in (0, metric.mechanism.fingerprint)),
         ("unlisted_segment", report.segment not in (metric.segments or [""])),
@@ -44,9 +47,9 @@ def fault(report, arrival):
         ("cohort_out_of_range", report.cohort >= layout.cohorts),
         ("index_out_of_range", report.index >= layout.positions),
         ("wrong_length", len(report.bits) != layout.bytes),
-        ("wrong_index_count", len(report.indexes) != layout.samples),
+        ("wrong_index_count", len(report.indexes) != samples),
         ("stray_padding", int.from_bytes(report.bits, "little") >> layout.bits),
-        ("index_out_of_range", any(each >= layout.sampled_from for each in report.indexes)),
+        ("index_out_of_range", any(each >= sampled_from for each in report.indexes)),
         ("repeated_indexes", len(set(report.indexes)) < len(report.indexes)),
         ("unsorted_indexes", layout.ascending and sorted(report.indexes) != list(report.indexes)),
     ]
@@ -62,6 +65,8 @@ def amounts(report):
             return {report.index: 1}
         case "b":
             return dict(enumerate([*signs, 1], start=13 * report.cohort))
+        case "levels":
+            return {9 * report.cohort + index: 1 for index in report.indexes}
         case "c":
             return {2 * bucket + bits[each]: 1 for each, bucket in enumerate(report.indexes)}
     return {4 * report.cohort + report.index: signs[0], 64: 1}

@@ -23,7 +23,7 @@ def test_odd_batches_reach_every_mechanism_and_every_reason():
     payloads = [batch(Random(seed)) for seed in range(1000)]
     cells, rejected, _ = expected(payloads)
     assert {metric for metric, *_ in cells} == set(CONFIG.metrics)
-    assert len(rejected) == 13
+    assert len(rejected) == 14
     assert_agreement(payloads)
 
 

@@ -1,6 +1,7 @@
 """What every mechanism must do. Run with -s to see the measured figures."""
 
 import math
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 from itertools import product
@@ -99,6 +100,11 @@ def test_measured_probabilities_match_epsilon(case):
 
 def reports_near(layout):
     """Reports within the layout, with up to two fields replaced by anything at all."""
+    if layout.by_cohort:
+        return st.one_of(
+            reports_near(replace(layout, samples=samples, sampled_from=limit, by_cohort=()))
+            for samples, limit in layout.by_cohort
+        )
     number = st.integers(0, 2**32 - 1)
     within = {
         "cohort": st.integers(0, layout.cohorts - 1),

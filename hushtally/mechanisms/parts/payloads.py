@@ -7,6 +7,7 @@ import numpy as np
 
 from hushtally.base.arrays import Bools, Bytes, Ints
 
+NO_INDEX = -1  # fills the end of a row of `indexes` that is shorter than the longest
 _LOW_BIT_OF_EACH_BYTE = np.uint64(0x0101010101010101)
 
 
@@ -20,10 +21,33 @@ class Layout:
     samples: int = 0  # `indexes` holds this many distinct numbers,
     sampled_from: int = 0  # each below this
     ascending: bool = False  # and in ascending order, since their order could show which is true
+    # Each cohort's own `samples` and `sampled_from`, if they differ. Those above are the largest.
+    by_cohort: tuple[tuple[int, int], ...] = ()
 
     @property
     def bytes(self) -> int:
         return (self.bits + 7) // 8
+
+    def samples_in(self, cohort: Ints | int) -> Ints | int:
+        """How many indexes a report of each of these cohorts holds."""
+        if not self.by_cohort:
+            return self.samples
+        return np.take([samples for samples, _ in self.by_cohort], cohort, mode="clip")
+
+    def sampled_from_in(self, cohort: Ints | int) -> Ints | int:
+        """What the indexes in each of these cohorts are below."""
+        if not self.by_cohort:
+            return self.sampled_from
+        return np.take([limit for _, limit in self.by_cohort], cohort, mode="clip")
+
+
+def padded_rows(indexes: Ints, counts: Ints, width: int) -> Ints:
+    """Deals the indexes out to rows, so many to each, and fills the rows up with NO_INDEX."""
+    if (counts == width).all():
+        return indexes.reshape(len(counts), width)
+    rows = np.full((len(counts), width), NO_INDEX, np.int64)
+    rows[np.arange(width) < counts[:, None]] = indexes
+    return rows
 
 
 @dataclass(frozen=True)
@@ -62,6 +86,11 @@ class Payloads:
     def take(self, rows: Ints | Bools | slice) -> "Payloads":
         """Only these reports."""
         return Payloads(self.cohort[rows], self.index[rows], self.bits[rows], self.indexes[rows])
+
+    def sent_indexes(self) -> tuple[Ints, Ints]:
+        """The indexes of all reports without the padding, and how many each report has."""
+        is_sent = self.indexes != NO_INDEX
+        return self.indexes[is_sent], is_sent.sum(axis=1)
 
     def unpacked(self, bits: int) -> Bytes:
         """Each report's first `bits` bits, as zeros and ones."""

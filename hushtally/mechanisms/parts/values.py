@@ -18,8 +18,8 @@ def positions_in(listed: Sequence[str], values: Sequence[str]) -> Ints:
         raise UsageError(f"{error} is not among the metric's values ({known})") from None
 
 
-def numbers_in(values: Sequence[str], maximum: float) -> Floats:
-    """The values as numbers from 0 to `maximum`. Raises UsageError for one that is no number.
+def numbers_in(values: Sequence[str], maximum: float, minimum: float = 0) -> Floats:
+    """The values as numbers within the range. Raises UsageError for one that is no number.
 
     A number outside the range is clipped, because a missing report would reveal it.
     """
@@ -29,4 +29,4 @@ def numbers_in(values: Sequence[str], maximum: float) -> Floats:
         raise UsageError(f"the metric takes numbers: {error}") from None
     if np.isnan(numbers).any():
         raise UsageError("the metric takes numbers, and NaN is not a number")
-    return numbers.clip(0, maximum)
+    return numbers.clip(minimum, maximum)

@@ -1,0 +1,121 @@
+"""A number's distribution: a report names its bucket, or its group of buckets, among decoys."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hushtally.base.arrays import Ints
+from hushtally.errors import ConfigError, require
+from hushtally.mechanisms.interface import LocallyPrivate, Parameter
+from hushtally.mechanisms.parts.domains import Domain, Range
+from hushtally.mechanisms.parts.edges import listed_edges, spaced_edges
+from hushtally.mechanisms.parts.payloads import NO_INDEX, Layout, Payloads
+from hushtally.mechanisms.parts.randomness import Coins, pick
+from hushtally.mechanisms.parts.subsets import Subsets
+from hushtally.mechanisms.parts.values import numbers_in
+
+_DEFAULT_BUCKETS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Histogram(LocallyPrivate):
+    """A client picks one of two levels, whatever its value, and answers it by subset selection.
+
+    Cohort 0 is the buckets, and cohort 1 is groups of neighbouring buckets. The tally has a cell
+    for each bucket and then one for each group, which counts the reports that name it.
+    """
+
+    name = "histogram"
+    refuses_bad_values = False
+
+    minimum: float | None = None
+    maximum: float | None = None
+    scale: str | None = None
+    buckets: int | None = None
+    edges: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _ = self.bucket_edges  # checks the keys
+
+    @cached_property
+    def bucket_edges(self) -> tuple[float, ...]:
+        """The key `edges`, or the edges that the other four keys give."""
+        if self.edges is not None:
+            for key in ("minimum", "maximum", "scale", "buckets"):
+                require(getattr(self, key) is None, key, "cannot be set beside `edges`; remove one")
+            return listed_edges(self.edges)
+        if self.minimum is None or self.maximum is None:
+            key = "minimum" if self.minimum is None else "maximum"
+            raise ConfigError(f"{key}: is missing; set `minimum` and `maximum`, or list `edges`")
+        scale = "linear" if self.scale is None else self.scale
+        buckets = _DEFAULT_BUCKETS if self.buckets is None else self.buckets
+        return spaced_edges(self.minimum, self.maximum, scale, buckets)
+
+    @property
+    def group_size(self) -> int:
+        """The number of buckets in each group. The last group may have fewer."""
+        return math.isqrt(len(self.bucket_edges) - 1)
+
+    @cached_property
+    def levels(self) -> tuple[Subsets, Subsets]:
+        """The randomizers of the buckets and of the groups."""
+        buckets = len(self.bucket_edges) - 1
+        groups = -(-buckets // self.group_size)
+        return Subsets(buckets, self.local_epsilon), Subsets(groups, self.local_epsilon)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(
+            cohorts=2,
+            samples=self.levels[0].size,
+            sampled_from=self.levels[0].choices,
+            ascending=True,
+            by_cohort=tuple((level.size, level.choices) for level in self.levels),
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (sum(level.choices for level in self.levels),)
+
+    @property
+    def sensitivity(self) -> int:
+        return max(level.size for level in self.levels)
+
+    @property
+    def squared_sensitivity(self) -> int:
+        return self.sensitivity
+
+    @cached_property
+    def domain(self) -> Domain:
+        return Range(self.bucket_edges[0], self.bucket_edges[-1])
+
+    def parameters(self) -> dict[str, Parameter]:
+        """A client needs only the edges, however the configuration spells them."""
+        return {
+            "mechanism": self.name,
+            "local_epsilon": self.local_epsilon,
+            "edges": self.bucket_edges,
+        }
+
+    def buckets_of(self, values: Sequence[str]) -> Ints:
+        """For each value, the number of inner edges that are at or below it."""
+        edges = self.bucket_edges
+        numbers = numbers_in(values, edges[-1], minimum=edges[0])
+        return np.searchsorted(edges[1:-1], numbers, side="right")
+
+    def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
+        bucket, cohort = self.buckets_of(values)[held], pick(coins.fresh(len(held)), 2)
+        indexes = np.full((len(held), self.layout.samples), NO_INDEX, np.int64)
+        for number, truth in enumerate((bucket, bucket // self.group_size)):
+            level, chosen = self.levels[number], cohort == number
+            indexes[chosen, : level.size] = level.randomize(truth[chosen], coins)
+        return Payloads.of(len(held), cohort=cohort, indexes=indexes)
+
+    def tally(self, payloads: Payloads, cells: Ints) -> None:
+        indexes, counts = payloads.sent_indexes()
+        first_cell = payloads.cohort.astype(np.int64) * self.levels[0].choices
+        cells += np.bincount(first_cell.repeat(counts) + indexes, minlength=cells.size)
