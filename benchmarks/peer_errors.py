@@ -14,7 +14,7 @@ from functools import partial
 import numba
 import numpy as np
 from multi_freq_ldpy.long_freq_est import dBitFlipPM
-from multi_freq_ldpy.pure_frequency_oracles import GRR, LH, UE
+from multi_freq_ldpy.pure_frequency_oracles import GRR, LH, SS, UE
 from pure_ldp import frequency_oracles as pure
 
 from benchmarks.mechanism_errors import commonest, tally_of
@@ -49,6 +49,7 @@ def multi_freq_ldpy(name: str, size: int, held: list[int]) -> Floats:
         "randomized_response": (GRR.GRR_Client, partial(GRR.GRR_Aggregator_MI, k=size), [size]),
         "unary_encoding": (UE.UE_Client, UE.UE_Aggregator_MI, [size]),
         "local_hashing": (LH.LH_Client, partial(LH.LH_Aggregator_MI, k=size), [size]),
+        "subset_selection": (SS.SS_Client, partial(SS.SS_Aggregator_MI, k=size), [size]),
         "d_bit_flip": (
             dBitFlipPM.dBitFlipPM_Client,
             lambda reports, epsilon: dBitFlipPM.dBitFlipPM_Aggregator_MI(reports, size, D, epsilon),
@@ -108,7 +109,7 @@ def main() -> None:
     print("mechanism", "peer", *(name for name, _ in POPULATIONS), sep=" | ")
     for peer, column, names in (
         (pure_ldp, "raw_count", (*shared, "count_mean_sketch", "hadamard_sketch")),
-        (multi_freq_ldpy, "count", (*shared, "d_bit_flip")),
+        (multi_freq_ldpy, "count", (*shared, "subset_selection", "d_bit_flip")),
     ):
         for name in names:
             if not options.only or {name, peer.__name__} & set(options.only):

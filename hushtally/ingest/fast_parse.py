@@ -4,6 +4,7 @@ Reports of one metric differ only in their values. So protobuf's parser judges o
 with the same tags and lengths are valid too, and are read as columns of a table of bytes.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,7 @@ _MOST_BYTES_COMPARED = 256
 
 _VARINT, _SIZED, _FIXED32 = 0, 2, 5
 _HIGH_BIT, _ALL_BITS = 0x80, 0xFF
+_LONG_VARINT = re.compile(rb"[\x80-\xff]{4}")  # which may overflow an index
 
 
 def _wire_type(field: Any) -> int:
@@ -99,7 +101,9 @@ def _shape_of(example: bytes) -> _Shape | None:
         elif example[place].isascii():  # so any such bytes are valid text, or one index each
             shared_bits[place] = _HIGH_BIT
         elif field.is_repeated:
-            return None
+            if _LONG_VARINT.search(example[place]):
+                return None
+            shared_bits[place] = _HIGH_BIT  # so each index starts where the example's does
         at = place.stop
     is_short = np.count_nonzero(shared_bits) <= _MOST_BYTES_COMPARED
     return _Shape(places, shared_bits) if is_short else None
@@ -140,6 +144,19 @@ def _varints(encoded: Bytes, size: int) -> Any:
     return numbers
 
 
+def _packed_varints(encoded: Bytes) -> Any:
+    """Decodes several varints from each row. They must end at the same offsets in every row."""
+    ends = np.flatnonzero(encoded[0] < _HIGH_BIT)
+    if len(ends) == encoded.shape[1]:
+        return encoded.astype(np.uint32)
+    lengths = np.diff(ends, prepend=-1)
+    numbers = encoded.take(ends, axis=1).astype(np.uint32)
+    for back in range(1, lengths.max()):
+        longer = np.flatnonzero(lengths > back)
+        numbers[:, longer] = numbers[:, longer] << 7 | encoded[:, ends[longer] - back] & 0x7F
+    return numbers
+
+
 def _fields(
     table: Bytes, shape: _Shape, varies: Bytes, report_type: pa.StructType
 ) -> pa.StructArray:
@@ -159,7 +176,9 @@ def _column(values: Bytes, field: pa.Field) -> pa.Array:
     packed = values.view(f"V{width}").copy().view(np.uint8).ravel() if width else values.ravel()
     if _wire_type(described) == _FIXED32:
         return pa.array(packed.view("<u4"))
-    offsets = np.arange(count + 1, dtype=np.int32) * width
+    rows = np.arange(count + 1, dtype=np.int32)
     if described.is_repeated:
-        return pa.ListArray.from_arrays(offsets, packed.astype(np.uint32), field.type)
+        numbers = _packed_varints(packed.reshape(count, width))
+        return pa.ListArray.from_arrays(rows * numbers.shape[1], numbers.ravel(), field.type)
+    offsets = rows * width
     return pa.Array.from_buffers(field.type, count, [None, *map(pa.py_buffer, (offsets, packed))])

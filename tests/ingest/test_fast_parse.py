@@ -18,6 +18,7 @@ EXAMPLES = [
     Report(metric="m", time=-5, cohort=2**32 - 1, index=300, bits=b"\x0a\xff\x80", fingerprint=9),
     Report(metric="é", segment="linux", indexes=[0, 127, 5]),
     Report(cohort=1),
+    Report(metric="m", indexes=[3, 128, 300, 70_000, 2**28 - 1]),
 ]
 
 
@@ -47,6 +48,11 @@ def test_a_report_with_any_bit_changed_is_never_misread(example):
         for bit in range(8)
     }
     assert outcomes == {True, False}
+
+
+def test_subsets_of_a_long_list_are_read_by_shape():
+    subsets = (sorted(Random(seed).sample(range(20_000), 5)) for seed in range(300))
+    assert is_read([Report(metric="m", indexes=each).SerializeToString() for each in subsets])
 
 
 def test_odd_encodings_are_read_rightly_or_declined():

@@ -117,7 +117,7 @@ def reports_near(layout):
             min_size=layout.samples,
             max_size=layout.samples,
             unique=True,
-        ),
+        ).map(sorted if layout.ascending else list),
     }
     anything = {
         "cohort": st.just(layout.cohorts) | number,

@@ -85,6 +85,18 @@ def test_unary_encoding():
     assert seen == {("a", 0), ("a", 1), ("b", 0), ("b", 2)}
 
 
+@pytest.mark.parametrize(("k", "epsilon", "w", "chance"), table_under("Subset selection")[1:])
+def test_subset_selection(k, epsilon, w, chance):
+    values = tuple(map(str, range(int(k))))
+    mechanism = mechanism_class("subset_selection")(values=values, local_epsilon=float(epsilon))
+    coins = SimulatedCoins(np.random.default_rng(0))
+    indexes = mechanism.encode(["1"], np.zeros(20_000, np.int64), coins).indexes
+    assert indexes.shape[1] == int(w)
+    assert (np.diff(indexes) > 0).all()
+    assert f"{mechanism.subsets.truth:.6f}" == chance
+    assert (indexes == 1).any(axis=1).mean() == pytest.approx(float(chance), abs=0.015)
+
+
 def test_local_hashing():
     for value, cohort, index, _, _ in sent("local_hashing"):
         assert index == plain_hash(value.encode(), cohort, 1024)
