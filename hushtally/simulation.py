@@ -21,8 +21,8 @@ _log = logging.getLogger(__name__)
 class Simulation:
     """Makes the reports of clients whose values are drawn from a population.
 
-    `truth` counts the values drawn so far. The same seed gives the same reports, so the
-    randomness is for tests and planning only.
+    `truth` counts the values drawn so far, or the items of sets. The same seed gives the same
+    reports, so the randomness is for tests and planning only.
     """
 
     def __init__(self, metric: Metric, population: Mapping[str, int], seed: int | None) -> None:
@@ -48,10 +48,9 @@ class Simulation:
             count = min(step, clients - first)
             held = generator.choice(len(self._values), count, p=self._shares)
             drawn, times = np.unique(held, return_counts=True)
-            self.truth.update(
-                dict(zip((self._values[i] for i in drawn), times.tolist(), strict=True))
-            )
             values = [self._values[each] for each in drawn.tolist()]
+            for value, holders in zip(values, times.tolist(), strict=True):
+                self.truth.update(dict.fromkeys(metric.mechanism.domain.counted(value), holders))
             payloads = metric.mechanism.encode(
                 values, np.searchsorted(drawn, held), SimulatedCoins(generator)
             )

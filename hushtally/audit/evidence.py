@@ -23,6 +23,8 @@ from hushtally.mechanisms.one_bit_mean import OneBitMean
 from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.sampled_flags import SampledFlags
+from hushtally.mechanisms.set_hashing import SetHashing
 from hushtally.mechanisms.subset_selection import SubsetSelection
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 
@@ -152,6 +154,30 @@ def _subset_selection(mechanism: SubsetSelection) -> Evidence:
 
     rate = _truth_rate(mechanism.epsilon, len(mechanism.values) / mechanism.layout.samples)
     return Evidence(mechanism.values[:2], clues, rate)
+
+
+@evidence_for.register
+def _sampled_flags(mechanism: SampledFlags) -> Evidence:
+    return Evidence(
+        ("", "|".join(mechanism.values)),
+        lambda sent, value: _clues_from(sent.bits[:, 0] == bool(value)),
+        _truth_rate(mechanism.epsilon),
+    )
+
+
+@evidence_for.register
+def _set_hashing(mechanism: SetHashing) -> Evidence:
+    most, buckets = mechanism.max_items, mechanism.layout.positions
+
+    def clues(sent: Payloads, value: str) -> Ints:
+        hits = np.array([sent.index == _own_buckets(sent, e, buckets) for e in value.split("|")])
+        # The first clue is about one item, whose rate does not depend on collisions.
+        return np.hstack(
+            [_clues_from(hits[0]), _clues_from(hits.any(axis=0)) - _clues_from(hits[0])]
+        )
+
+    full_sets = tuple("|".join(f"{name}{each}" for each in range(most)) for name in _ANY_TWO)
+    return Evidence(full_sets, clues, 1 / (most + (buckets - most) * math.exp(-mechanism.epsilon)))
 
 
 @evidence_for.register

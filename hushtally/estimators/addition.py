@@ -44,6 +44,7 @@ def add_estimates(parts: Sequence[Estimate], *, share_hashes: bool) -> Estimate:
             sum(part.collisions.jump for part in parts),
         ),
         complete=all(each("complete")),
+        overlapping=parts[0].overlapping,
         best=summed("best") if has_best else None,
         unlisted=(sum(n for n, _ in others), local(v for _, v in others)) if others else None,
         warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),

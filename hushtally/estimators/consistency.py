@@ -68,6 +68,18 @@ def split_by_segment(counts: Floats, guesses: Floats, sizes: Floats) -> Floats:
     return np.asarray(table[:, :-1], np.float64)
 
 
+def split_overlapping(counts: Floats, guesses: Floats, sizes: Floats) -> Floats:
+    """The same for the items of sets, where only each count by itself is within its segment's size.
+
+    The guesses must be within the sizes. Too many holders are scaled down, and so are too many
+    reports without the item.
+    """
+    guessed, room = guesses.sum(axis=0), sizes[:, None] - guesses
+    fewer = guesses * _ratio(counts, guessed)
+    more = guesses + room * _ratio(counts - guessed, room.sum(axis=0)).clip(0, 1)
+    return np.where(counts <= guessed, fewer, more)
+
+
 def _ratio(wanted: Floats, actual: Floats) -> Floats:
     ratio: Floats = np.divide(wanted, actual, out=np.zeros_like(actual), where=actual > 0)
     return ratio

@@ -47,6 +47,8 @@ class ErrorProfile:
     """What a forecast needs to know of an estimator's errors, beyond `Estimator.variances`."""
 
     holder_variance: float = 0  # what each report of the value adds to its variance
+    sampling_variance: float = 0  # the same, but times the share of reports without the value
+    items_per_report: float = 1  # what the shares of all values are taken to add up to
     largest_weight: float = 1  # as in Estimate
     skew: float = 0  # as in Estimate
     repetition: float = 1  # how much remembered noise multiplies the local variance
@@ -72,6 +74,7 @@ class Estimate:
     skew: float = 0  # the local noise's third cumulant over its variance, for an absent value
     collisions: Collisions = field(default_factory=Collisions)  # part of `absent_variance`
     complete: bool = False  # every report holds one of the values
+    overlapping: bool = False  # a report holds a set, so `complete` means that no item is unlisted
     best: Floats | None = None  # better than `raw` as a point estimate, though biased
     unlisted: tuple[float, float] | None = None  # the count of other values, and its variance
     fit: Fit | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 from hushtally.base.arrays import Floats
 from hushtally.base.hashing import keys_of
@@ -13,9 +14,12 @@ from hushtally.estimators.parts.hashed import reading_seconds, sums_at
 from hushtally.estimators.parts.hashed_response import HashedCounts
 from hushtally.estimators.plausibility import Sum, is_outside
 from hushtally.mechanisms.local_hashing import LocalHashing
+from hushtally.mechanisms.set_hashing import SetHashing
+
+Hashing = TypeVar("Hashing", LocalHashing, SetHashing)
 
 
-class LocalHashingEstimator(Estimator[LocalHashing]):
+class HashingEstimator(Estimator[Hashing]):
     """Counts each candidate from the buckets that it hashes to."""
 
     @property
@@ -40,8 +44,11 @@ class LocalHashingEstimator(Estimator[LocalHashing]):
             collisions=collisions,
         ).with_the_rest_unlisted(noise.variance * cells.size)
 
+    def _table_anomalies(self, cells: Floats, noise: TallyNoise) -> Iterator[str]:
+        return self._hashed.anomalies(cells, noise)
+
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
-        yield from self._hashed.anomalies(cells, noise)
+        yield from self._table_anomalies(cells, noise.fresh)
         if estimate.raw.max(initial=0) > max(estimate.total, 0):
             largest = keys_of([estimate.values[int(estimate.raw.argmax())]])
             support = Sum(amount=sums_at(cells, largest), squares=len(cells))
@@ -66,3 +73,7 @@ class LocalHashingEstimator(Estimator[LocalHashing]):
 
     def cheaper_settings(self) -> Iterator[dict[str, int]]:
         return ({"cohorts": each} for each in halvings(self.mechanism.cohorts, 64))
+
+
+class LocalHashingEstimator(HashingEstimator[LocalHashing]):
+    """For one value in each report."""

@@ -15,6 +15,8 @@ from hushtally.estimators.parts.counted import CountedEstimator
 from hushtally.estimators.parts.listed import ListEstimator
 from hushtally.estimators.randomized_response import RandomizedResponseEstimator
 from hushtally.estimators.rappor import RapporEstimator
+from hushtally.estimators.sampled_flags import SampledFlagsEstimator
+from hushtally.estimators.set_hashing import SetHashingEstimator
 from hushtally.estimators.subset_selection import SubsetSelectionEstimator
 from hushtally.estimators.unary_encoding import UnaryEncodingEstimator
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
@@ -28,6 +30,8 @@ from hushtally.mechanisms.one_bit_mean import OneBitMean
 from hushtally.mechanisms.parts.tally_kinds import CLIPPED, COUNTED, LIST, PLAIN
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.sampled_flags import SampledFlags
+from hushtally.mechanisms.set_hashing import SetHashing
 from hushtally.mechanisms.subset_selection import SubsetSelection
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 
@@ -41,6 +45,8 @@ ESTIMATORS: dict[type[Mechanism], type[Estimator[Any]]] = {
     OneBitMean: OneBitMeanEstimator,
     RandomizedResponse: RandomizedResponseEstimator,
     Rappor: RapporEstimator,
+    SampledFlags: SampledFlagsEstimator,
+    SetHashing: SetHashingEstimator,
     SubsetSelection: SubsetSelectionEstimator,
     UnaryEncoding: UnaryEncodingEstimator,
 }

@@ -11,6 +11,8 @@ from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.sampled_flags import SampledFlags
+from hushtally.mechanisms.set_hashing import SetHashing
 from hushtally.mechanisms.subset_selection import SubsetSelection
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 
@@ -24,6 +26,8 @@ _KINDS: tuple[type[Mechanism], ...] = (
     OneBitMean,
     RandomizedResponse,
     Rappor,
+    SampledFlags,
+    SetHashing,
     SubsetSelection,
     UnaryEncoding,
 )

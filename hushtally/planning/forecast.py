@@ -138,6 +138,7 @@ class Forecast:
         absent = rare.local**2 * profile.repetition
         collisions, used, least_fitted = self._collisions(reports, absent + rare.release**2)
         local = absent + collisions + count * profile.holder_variance * profile.repetition
+        local += count * (1 - share) * profile.sampling_variance
         # The fit costs its own values precision. From the others it takes some noise, and as
         # much of their counts.
         fitted = as_fitted or count >= least_fitted
@@ -169,6 +170,7 @@ class Forecast:
         if not freedom or values < 2:
             return 0, 0, 0
         top = reports / (special.digamma(values + 1) + np.euler_gamma)
+        top = min(top * self._profile.items_per_report, reports)
         room = min(values, most_fitted_values(freedom)) if self._profile.fits_collisions else 0
         fitted = 0
         # As in the decoder, taking out the values that stand out lets the next ones stand out.

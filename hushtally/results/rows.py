@@ -8,7 +8,13 @@ import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators import tails
-from hushtally.estimators.consistency import fit_to_total, least_counts, norm_sub, split_by_segment
+from hushtally.estimators.consistency import (
+    fit_to_total,
+    least_counts,
+    norm_sub,
+    split_by_segment,
+    split_overlapping,
+)
 from hushtally.estimators.estimate import Estimate, TallyNoise
 from hushtally.estimators.parts.mixture import Mixture
 from hushtally.estimators.shares import share_intervals, unlisted_interval
@@ -29,8 +35,8 @@ def with_rows(
     """A copy of `header` with the rows of the whole and of each segment.
 
     `parts` and `noises` run over `segments`, and are not read if there are none. Each estimate
-    must have been through `Estimate.with_total_noise`. Counts are never negative, never add up to
-    more than the noisy total, and are the sums of their segments' counts.
+    must have been through `Estimate.with_total_noise`. Counts are from 0 to the noisy total, and
+    are the sums of their segments' counts. Except for sets, their sum is within the total too.
     """
     if whole.mean_up_to is not None:
         sources = zip(("", *segments), (whole, *parts), (noise, *noises), strict=False)
@@ -42,7 +48,8 @@ def with_rows(
     if segments:
         sizes = norm_sub(np.array([part.total for part in parts]), total)
         guesses = np.stack([_consistent_counts(*pair) for pair in zip(parts, sizes, strict=True)])
-        table = _round_down(split_by_segment(counts, guesses, sizes))
+        split = split_overlapping if whole.overlapping else split_by_segment
+        table = _round_down(split(counts, guesses, sizes))
         counts = table.sum(axis=0).round(_PLACES)
         for segment in zip(segments, parts, noises, table, sizes, strict=True):
             segment_rows.extend(_rows(header, *segment))
@@ -61,6 +68,8 @@ def _consistent_counts(estimate: Estimate, total: float) -> Floats:
     least = least_counts(estimate.raw, estimate.std_error)
     if estimate.best is not None:  # a joint fit knows more of a count than its raw estimate does
         least = np.zeros_like(least)
+    if estimate.overlapping:
+        return _round_down(np.maximum(best, least).clip(0, total))
     return _round_down(fit_to_total(best, least, total, estimate.complete))
 
 
@@ -133,6 +142,8 @@ def _key(header: Result, segment: str) -> tuple[str, str, str, int, str]:
 
 
 def _unlisted(estimate: Estimate) -> Unlisted:
+    if estimate.overlapping and not estimate.complete:
+        return Unlisted(0, 0, 1)  # any share of the sets may hold an unlisted item
     if estimate.unlisted is None:
         return Unlisted(0, 0, 0)
     if estimate.total <= 0:

@@ -72,6 +72,17 @@ class MeanCase(Case):
         return self.mechanism.maximum / sum(self.population.values())
 
 
+class SetCase(Case):
+    """Its population holds sets, and its rows count their items."""
+
+    def truth(self, population):
+        listed = estimator_for(self.mechanism).listed
+        return {
+            item: sum(count for held, count in population.items() if item in held.split("|"))
+            for item in listed
+        }
+
+
 def cases_by_mechanism():
     return {
         path.stem: importlib.import_module(f"tests.mechanisms.cases.{path.stem}").CASES

@@ -48,6 +48,10 @@ class Domain(ABC):
             return text
         return self.any_value(chance) if default is None else default
 
+    def counted(self, text: str) -> list[str]:
+        """What a report of this valid value counts towards."""
+        return [text]
+
 
 @dataclass(frozen=True)
 class AnyText(Domain):
@@ -145,6 +149,9 @@ class ItemSet(Domain):
     def mended(self, value: object, default: str | None, chance: random.Random) -> str:
         items = self._items(value)
         return default or "" if items is None else self._joined(items)
+
+    def counted(self, text: str) -> list[str]:
+        return text.split(JOINER) if text else []
 
     @staticmethod
     def _joined(items: Iterable[str | None]) -> str:

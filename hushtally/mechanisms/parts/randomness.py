@@ -22,7 +22,7 @@ class Coins(Protocol):
         """A row for each key: the same whenever one client asks with that purpose and key."""
 
 
-def pick(uniform: Floats, choices: int) -> Ints:
+def pick(uniform: Floats, choices: int | Ints) -> Ints:
     """Turns coins into whole numbers below `choices`."""
     return (uniform * choices).astype(np.int64)
 
