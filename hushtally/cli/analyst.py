@@ -48,6 +48,11 @@ if TYPE_CHECKING:
     help="Estimate the values in this file, one on each line, instead of the configured "
     "candidates.",
 )
+@click.option(
+    "--quantiles",
+    metavar="LIST",
+    help="Show these quantiles of a number instead of its buckets, such as 0.5,0.95.",
+)
 @format_option("table", "csv", "json", "parquet")
 def query(
     config_path: str,
@@ -56,6 +61,7 @@ def query(
     until: int,
     span: int | None,
     candidates: str | None,
+    quantiles: str | None,
     form: str,
 ) -> None:
     """Print the estimates of released windows.
@@ -84,6 +90,12 @@ def query(
         for name, found in by_metric.items():
             for note in _notes(ledger, name, found, since, until, span):
                 say(note)
+        if quantiles is not None:
+            from hushtally.results.quantiles import quantile_output, quantile_rows
+
+            rows = quantile_rows(ledger, by_metric, quantiles, since, until)
+            click.echo(quantile_output(rows, form), nl=False)
+            return
     results = [result for found in by_metric.values() for result in found]
     if form in ("csv", "parquet") and mixes_shares_and_means(results):
         say(

@@ -10,10 +10,12 @@ from hushtally.base.arrays import Bools, Floats
 from hushtally.config.model import Metric
 from hushtally.dashboard.changes import Changes, find_changes
 from hushtally.dashboard.history import History, Key
+from hushtally.estimators.registry import estimator_for
 from hushtally.results.model import Result
 from hushtally.results.render import printable
 
 TOP_VALUES = 10
+MOST_BUCKETS = 64
 MOST_SEGMENTS = 12
 CHARTED_VALUES = 8
 CHARTED_WINDOWS = 2400
@@ -46,6 +48,7 @@ class Section:
     ends_withheld: bool
     gaps: list[tuple[int, int, str]]  # start, end and reason
     tables: dict[str, list[TableRow]]  # by segment
+    largest: list[TableRow]  # of the total, from the largest
     more_values: int
     more_segments: int
     has_unlisted: bool
@@ -62,7 +65,8 @@ def section_of(history: History, false_alarm_rate: float) -> Section:
     changes = find_changes(history, false_alarm_rate)
     tables = _tables(history)
     shown = {
-        segment: lines[:TOP_VALUES] for segment, lines in list(tables.items())[: MOST_SEGMENTS + 1]
+        segment: _shown(history.metric, lines)
+        for segment, lines in list(tables.items())[: MOST_SEGMENTS + 1]
     }
     gaps = sorted(
         (int(windows[first]), int(windows[last - 1]) + length, reason)
@@ -85,7 +89,8 @@ def section_of(history: History, false_alarm_rate: float) -> Section:
         ends_withheld=bool(history.withheld[-1:].any()),
         gaps=gaps,
         tables=shown,
-        more_values=max(len(tables[""]) - TOP_VALUES, 0),
+        largest=tables[""][:TOP_VALUES],
+        more_values=len(tables[""]) - len(shown[""]),
         more_segments=len(tables) - len(shown),
         has_unlisted=has_unlisted,
         changes=changes,
@@ -94,6 +99,15 @@ def section_of(history: History, false_alarm_rate: float) -> Section:
         largest_delta=history.largest_delta,
         charts=charts,
     )
+
+
+def _shown(metric: Metric, lines: list[TableRow]) -> list[TableRow]:
+    """The largest of these lines. A number's buckets are then put back in their own order."""
+    estimator = estimator_for(metric.mechanism)
+    if not estimator.is_ordered:
+        return lines[:TOP_VALUES]
+    kept = {line.value: line for line in lines[:MOST_BUCKETS]}
+    return [kept[bucket] for bucket in estimator.listed if bucket in kept]
 
 
 def _runs(marked: Bools) -> list[list[int]]:

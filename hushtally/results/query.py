@@ -46,8 +46,8 @@ def selected_results(
 def stored_results(
     ledger: Ledger, metric: str, since: int = 0, until: int = LATEST
 ) -> Iterator[Result]:
-    """The highest revision of each released window that lies wholly in the range."""
-    keys = _current_keys(ledger, ledger.config.metric(metric), since, until)
+    """The published result of each of the `current_keys`."""
+    keys = current_keys(ledger, ledger.config.metric(metric), since, until)
     return map(result_from_json, stored_documents(ledger, keys))
 
 
@@ -57,7 +57,7 @@ def decoded_again(
     """The windows of `stored_results`, decoded from their noisy tallies with these candidates."""
     from hushtally.results.decode import decode  # a plain query does without SciPy
 
-    for key in _current_keys(ledger, metric, since, until):
+    for key in current_keys(ledger, metric, since, until):
         yield decode(metric, ledger.release(key))
 
 
@@ -96,6 +96,7 @@ def _check_list_is_open(ledger: Ledger, metric: Metric, since: int, until: int) 
         )
 
 
-def _current_keys(ledger: Ledger, metric: Metric, since: int, until: int) -> list[ReleaseKey]:
+def current_keys(ledger: Ledger, metric: Metric, since: int, until: int) -> list[ReleaseKey]:
+    """The highest revision of each released window that lies wholly in the range."""
     revisions = ledger.current_revisions(metric.name, since, until - metric.windows.length + 1)
     return [(metric.name, window, revision) for window, revision in revisions.items()]

@@ -1,7 +1,7 @@
 """Published results as Arrow tables, for pandas, Polars and Parquet."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ from hushtally.config.load import load_config
 from hushtally.config.model import Config
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.model import Result
+from hushtally.results.quantiles import QuantileRow, Quantiles, quantile_rows
 from hushtally.results.query import selected_results
 from hushtally.results.render import column_types, notes_on
 
@@ -27,6 +28,7 @@ def read_results(
     until: str | date | None = None,
     rollup: str | None = None,
     candidates: FilePath | None = None,
+    quantiles: Quantiles | None = None,
 ) -> pa.Table:
     """Returns the rows that `hushtally query` prints, as an Arrow table with typed columns.
 
@@ -38,23 +40,31 @@ def read_results(
         end = LATEST if until is None else parse_time(until)
         span = None if rollup is None else parse_span(rollup)
         is_several = isinstance(metric, Iterable) and not isinstance(metric, str)
-        results = [
-            result
+        by_metric = {
+            name: selected_results(ledger, name, start, end, span, candidates)
             for name in dict.fromkeys(metric if is_several else [str(metric)])
-            for result in selected_results(ledger, name, start, end, span, candidates)
-        ]
+        }
+        if quantiles is not None:
+            rows = quantile_rows(ledger, by_metric, quantiles, start, end)
+    results = [result for found in by_metric.values() for result in found]
     for result in results:
         for note in notes_on(result):
             warnings.warn(note, stacklevel=2)  # a table has no place for them
+    if quantiles is not None:
+        return typed_table(rows, QuantileRow.__annotations__)
     return to_table(results)
 
 
 def to_table(results: Iterable[Result]) -> pa.Table:
     """The rows of these results as an Arrow table, with window times as UTC timestamps."""
     results = list(results)
-    rows = [row for result in results for row in result.rows]
+    return typed_table([row for result in results for row in result.rows], column_types(results))
+
+
+def typed_table(rows: Sequence[object], types: Mapping[str, type]) -> pa.Table:
+    """An Arrow table with a column for each of these attributes of the rows."""
     columns = {}
-    for name, kind in column_types(results).items():
+    for name, kind in types.items():
         column = pa.array([getattr(row, name, None) for row in rows], _TYPES[kind])
         columns[name] = column.cast(_TIME) if name.startswith("window_") else column
     return pa.table(columns)
@@ -62,8 +72,12 @@ def to_table(results: Iterable[Result]) -> pa.Table:
 
 def to_parquet(results: Iterable[Result]) -> bytes:
     """The content of a Parquet file that holds the table from `to_table`."""
+    return parquet_of(to_table(results))
+
+
+def parquet_of(table: pa.Table) -> bytes:
     import pyarrow.parquet
 
     sink = pa.BufferOutputStream()
-    pyarrow.parquet.write_table(to_table(results), sink)
+    pyarrow.parquet.write_table(table, sink)
     return bytes(sink.getvalue())

@@ -80,6 +80,13 @@ def test_the_defaults_give_a_plan_and_an_audit_that_says_what_it_left_out(monkey
 def test_the_total_has_its_stated_release_noise(case):
     mechanism, cells = case.mechanism, np.full(case.mechanism.shape, 100.0)
     before = estimator_for(mechanism).estimate(cells, TallyNoise(1, 1)).total
+    if mechanism.layout.by_cohort:  # each cohort's cells have a weight of their own
+        steps = np.eye(cells.size)
+        totals = [estimator_for(mechanism).estimate(each, TallyNoise(1, 1)).total for each in steps]
+        assert estimator_for(mechanism).total_variance(3) == pytest.approx(
+            3 * np.dot(totals, totals)
+        )
+        return
     cells.flat[-1] += 1
     # The total gives one weight to all the cells that it reads, and the last is among them.
     weight = estimator_for(mechanism).estimate(cells, TallyNoise(1, 1)).total - before

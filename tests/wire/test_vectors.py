@@ -120,6 +120,16 @@ def test_d_bit_flip():
         assert bits == sum(1 << i for i in range(4) if indexes[i] == bucket)
 
 
+def test_histogram():
+    edges = (0, 10, 20, 50, 100, 200, 500, 1000)
+    answers = {value: levels for value, *levels in table_under("Histogram")[1:]}
+    for value, cohort, _, _, indexes in sent("histogram", list(answers), edges=edges):
+        bucket = sum(edge <= float(value) for edge in edges[1:-1])
+        assert indexes == [int(answers[value][cohort])] == [bucket // (1, 2)[cohort]]
+    layout = mechanism_class("histogram")(local_epsilon=1, edges=edges).layout
+    assert layout.by_cohort == ((2, 7), (1, 4))
+
+
 def test_heavy_hitters():
     reports = sent("heavy_hitters", max_length=4, threshold=0.01, cohorts=16)
     for value, cohort, index, _, _ in reports:

@@ -1,0 +1,114 @@
+"""The quantiles of a number, from its stored noisy tallies, at no cost in budget."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Real
+
+import msgspec
+import numpy as np
+
+from hushtally.base.json_text import to_json
+from hushtally.base.times import parse_time
+from hushtally.config.model import Metric
+from hushtally.errors import UsageError
+from hushtally.estimators.quantiles import RunningSums
+from hushtally.estimators.registry import estimator_for
+from hushtally.privacy.ledger import Ledger
+from hushtally.results.model import Result
+from hushtally.results.query import current_keys
+from hushtally.results.render import table, to_csv
+from hushtally.results.sums import TallySum, add_noises, sum_releases
+
+Quantiles = str | float | Iterable[float]
+
+
+class QuantileRow(msgspec.Struct, frozen=True, gc=False):
+    """One quantile in one segment, with its 95% interval. An empty segment is the total."""
+
+    metric: str
+    window_start: str
+    window_end: str
+    revision: int
+    segment: str
+    quantile: float
+    estimate: float
+    low: float
+    high: float
+
+
+def parse_quantiles(given: Quantiles) -> list[float]:
+    """Numbers between 0 and 1, from a list or from text with commas. Raises UsageError."""
+    listed = given.split(",") if isinstance(given, str) else given
+    try:
+        quantiles = [float(each) for each in ([listed] if isinstance(listed, Real) else listed)]
+    except (TypeError, ValueError):
+        quantiles = []
+    if not quantiles or not all(0 < each < 1 for each in quantiles):
+        raise UsageError(
+            f"--quantiles is {given!r}; list numbers above 0 and below 1, such as 0.5,0.95 for "
+            "the median and the 95th percentile"
+        )
+    return list(dict.fromkeys(quantiles))
+
+
+def quantile_rows(
+    ledger: Ledger,
+    by_metric: Mapping[str, Sequence[Result]],
+    quantiles: Quantiles,
+    since: int,
+    until: int,
+) -> list[QuantileRow]:
+    """The quantiles of the results that `selected_results` gave between these two times.
+
+    Raises UsageError if a metric is not the histogram of a number.
+    """
+    wanted, rows = parse_quantiles(quantiles), []
+    for name, results in by_metric.items():
+        metric = ledger.config.metric(name)
+        _check_has_quantiles(metric)
+        for result in results:
+            start, end = parse_time(result.window_start), parse_time(result.window_end)
+            keys = current_keys(ledger, metric, max(start, since), min(end, until))
+            (summed,) = sum_releases(metric, map(ledger.release, keys))  # it has one kind of tally
+            header = name, result.window_start, result.window_end, result.revision
+            for segment, sums in _running_sums(summed):
+                for each in wanted:
+                    numbers = sums.estimate(each), *sums.interval(each)
+                    rounded = (float(f"{number:.15g}") for number in numbers)
+                    rows.append(QuantileRow(*header, segment, each, *rounded))
+    return rows
+
+
+def _check_has_quantiles(metric: Metric) -> None:
+    if not estimator_for(metric.mechanism).is_ordered:
+        raise UsageError(
+            f"--quantiles does not apply to {metric.name}, because {metric.mechanism.name} does "
+            "not measure a number's distribution; leave the option out, or collect the number "
+            "with histogram"
+        )
+
+
+def _running_sums(summed: TallySum) -> Iterator[tuple[str, RunningSums]]:
+    """Of all segments together, and then of each one."""
+    read = estimator_for(summed.mechanism).running_sums
+    whole = np.sum(list(summed.cells.values()), axis=0, dtype=np.float64)
+    yield "", read(whole, add_noises(list(summed.noises.values())))
+    for segment, cells in summed.cells.items():
+        if segment:
+            yield segment, read(cells.astype(np.float64), summed.noises[segment])
+
+
+def quantile_output(rows: Sequence[QuantileRow], form: str) -> str | bytes:
+    """The rows in one of the formats of `query`."""
+    header, cells = QuantileRow.__struct_fields__, list(map(msgspec.structs.astuple, rows))
+    if form == "table":
+        rounded = ([*row[:-3], *map(_readable, row[-3:])] for row in cells)
+        return table(header, rounded, left=5) + "\n"
+    if form == "parquet":
+        from hushtally.results.tables import parquet_of, typed_table
+
+        return parquet_of(typed_table(rows, QuantileRow.__annotations__))
+    return to_csv(header, cells) if form == "csv" else to_json(rows)
+
+
+def _readable(number: float) -> str:
+    return format(number, ",.1f" if abs(number) >= 1000 else ".4g")
