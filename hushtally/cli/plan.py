@@ -1,13 +1,16 @@
 """The command that chooses parameters before anything is collected."""
 
+import time
 from decimal import Decimal, InvalidOperation
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from hushtally.cli.options import format_option, load, say
 
-_SET_BY_CONFIG = ("local_epsilon", "release_epsilon", "delta", "values", "reports_per_day")
+_SET_BY_CONFIG = ("question", "local_epsilon", "release_epsilon", "delta", "reports_per_day")
+_QUESTIONS = "yes-no, choice, string, unknown-string, items, open-items, number or table"
 
 
 def _decimal(text: str) -> Decimal:
@@ -21,8 +24,23 @@ def _share(text: str) -> float:
     return float(_decimal(text.removesuffix("%"))) / (100 if text.endswith("%") else 1)
 
 
+def _segment_share(text: str) -> tuple[str, float]:
+    name, _, share = text.rpartition("=")
+    if not name:
+        raise ValueError(f"{text!r} is not a segment and its share; write it as linux=5%")
+    return name, _share(share)
+
+
+def _sizes(text: str) -> tuple[int, ...]:
+    parts = text.lower().split("x")
+    if not all(part.strip().isdecimal() for part in parts):
+        raise ValueError(f"{text!r} is not the number of values of each field; write it as 3x2")
+    return tuple(map(int, parts))
+
+
 @click.command(context_settings={"show_default": True})
 @click.argument("config_path", metavar="[CONFIG]", required=False)
+@click.option("--question", metavar="KIND", help=f"What you ask each device: {_QUESTIONS}.")
 @click.option(
     "--clients",
     type=int,
@@ -42,7 +60,16 @@ def _share(text: str) -> float:
     metavar="NUMBER",
     help="The budget's delta, such as 1e-6. It makes the release noise Gaussian.",
 )
-@click.option("--values", default=2, help="How many different values a client can report.")
+@click.option(
+    "--values", type=int, help="How many values are listed.  [default: 2, or the question's own]"
+)
+@click.option(
+    "--fields", type=_sizes, metavar="SIZES", help="A table's values in each field.  [default: 3x2]"
+)
+@click.option("--max-items", type=int, help="The most open-items that a client has.  [default: 8]")
+@click.option("--max-length", type=int, help="The bytes of an unknown-string.  [default: 16]")
+@click.option("--minimum", type=float, help="The lowest number.  [default: 10]")
+@click.option("--maximum", type=float, help="The highest number.  [default: 60000]")
 @click.option("--reports-per-day", default=1, help="How many reports each client sends in a day.")
 @click.option(
     "--share",
@@ -50,6 +77,29 @@ def _share(text: str) -> float:
     default="1%",
     metavar="SHARE",
     help="The smallest share of clients that you want to detect, such as 0.01 or 1%.",
+)
+@click.option(
+    "--difference",
+    type=_share,
+    metavar="SHARE",
+    help="A rise from --share that you want to see, such as 1% for one percentage point.",
+)
+@click.option("--days", default=30, help="How many days you can wait for an answer.")
+@click.option(
+    "--segment-share",
+    "segment_shares",
+    type=_segment_share,
+    multiple=True,
+    metavar="NAME=SHARE",
+    help="A segment's share of the clients, such as linux=5%. Repeat it for others.  "
+    "[default: an even split]",
+)
+@click.option(
+    "--row-share",
+    type=_share,
+    metavar="SHARE",
+    help="For --difference in a table, the share of the clients that each compared value of its "
+    "first field has.  [default: an even split]",
 )
 @click.option(
     "--group", default=4, help="Also show the epsilons that protect a group of this many people."
@@ -64,12 +114,17 @@ def plan(
     local_epsilon: float,
     release_epsilon: Decimal,
     delta: Decimal | None,
-    values: int,
+    question: str | None,
     reports_per_day: int,
     share: float,
+    difference: float | None,
+    days: int,
+    segment_shares: tuple[tuple[str, float], ...],
+    row_share: float | None,
     group: int,
     metric: str | None,
     form: str,
+    **sizes: Any,
 ) -> None:
     """Predict accuracy and privacy before you collect anything.
 
@@ -77,27 +132,39 @@ def plan(
     file and spends no budget.
     """
     from hushtally.base.json_text import to_json
+    from hushtally.base.times import DAY
     from hushtally.config.derived import ASSUMED_REPORTS
-    from hushtally.planning.plan import plan_from_config, plan_from_numbers
+    from hushtally.planning.plan import plan_from_config, plan_from_question
+    from hushtally.planning.questions import question_of
+    from hushtally.planning.reach import Goal
     from hushtally.planning.text import plan_text
 
+    if len(dict(segment_shares)) < len(segment_shares):
+        raise click.UsageError("--segment-share names a segment twice; give each one share")
+    goal = Goal(
+        share=share,
+        difference=difference,
+        days=days,
+        segment_shares=dict(segment_shares),
+        row_share=row_share,
+    )
     if config_path is None:
         if metric is not None:
             raise click.UsageError(
                 "--metric selects a metric from a configuration; give CONFIG too"
             )
-        planned = plan_from_numbers(
+        planned = plan_from_question(
+            question_of(question, local_epsilon, share, **sizes),
+            goal,
+            start=None if question is None else int(time.time()) // DAY * DAY,
             clients=ASSUMED_REPORTS if clients is None else clients,
-            local_epsilon=local_epsilon,
             release_epsilon=release_epsilon,
             delta=delta,
-            values=values,
-            share=share,
             reports_per_day=reports_per_day,
             group=group,
         )
     else:
-        for name in _SET_BY_CONFIG:
+        for name in (*_SET_BY_CONFIG, *sizes):
             if context.get_parameter_source(name) is not ParameterSource.DEFAULT:
                 flag = "--" + name.replace("_", "-")
                 raise click.UsageError(
@@ -105,7 +172,7 @@ def plan(
                     "the two"
                 )
         planned = plan_from_config(
-            load(config_path), metric=metric, clients=clients, share=share, group=group
+            load(config_path), goal, metric=metric, clients=clients, group=group
         )
     for note in planned.notes:
         say(note)

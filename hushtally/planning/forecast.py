@@ -30,6 +30,7 @@ MOST_CLIENTS = 10**12
 _NORMAL_MARGIN = float(special.ndtri(POWER))
 _LAPLACE_MARGIN = -math.log(2 * (1 - POWER)) / math.sqrt(2)
 _UNLISTED_VALUES = 10_000  # taken to collide where there is no list
+_SEARCH_P_VALUE = 1e-7  # a search tries some 100,000 strings, and must invent none
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,23 @@ class CountErrors:
         return self.total > 2 * self.local and self.release > _HARMLESS_SHARE * self.reports
 
 
-def expected_errors(metric: Metric, reports: float) -> CountErrors:
-    """The errors to expect in a rare value's count, in one window's total over all segments."""
+@dataclass(frozen=True)
+class StandardError:
+    """The standard error of a share, or of a mean in the metric's own unit."""
+
+    local: float
+    release: float
+    total: float
+
+
+def expected_errors(metric: Metric, reports: float, tallies: int | None = None) -> CountErrors:
+    """The errors to expect in a rare value's count, in a sum of so many noisy tallies.
+
+    Each segment of each window has one. The default is one window's total over all segments.
+    """
     noise = TallyNoise.of(ReleaseNoise.for_metric(metric))
     local, release = estimator_for(metric.mechanism).variances(
-        reports, noise.variance * metric.shape[0]
+        reports, noise.variance * (tallies or metric.shape[0])
     )
     return CountErrors(reports, math.sqrt(local), math.sqrt(release))
 
@@ -117,24 +130,29 @@ def _round_up(number: float) -> Decimal:
 
 @dataclass(frozen=True)
 class Forecast:
-    """Predicts the errors and detections of one window's total, over so many listed values.
+    """Predicts the errors and detections of a sum of windows, over so many listed values.
 
-    It assumes that every client sends as many reports as it may.
+    It assumes that the same clients report in every window, each as often as it may.
     """
 
     metric: Metric
     values: int
+    windows: int = 1
+    is_one_segment: bool = False  # if not, the total of all segments
+
+    @property
+    def _repeats(self) -> int:
+        return self.metric.max_reports_per_client * self.windows
 
     @cached_property
     def _profile(self) -> ErrorProfile:
-        return estimator_for(self.metric.mechanism).error_profile(
-            self.metric.max_reports_per_client
-        )
+        return estimator_for(self.metric.mechanism).error_profile(self._repeats)
 
     def errors(self, clients: int, share: float, *, as_fitted: bool = False) -> CountErrors:
         """The errors in the count of a value that this share of the clients holds."""
-        reports, profile = clients * self.metric.max_reports_per_client, self._profile
-        rare, count = expected_errors(self.metric, reports), share * reports
+        reports, profile = clients * self._repeats, self._profile
+        tallies = self.windows * (1 if self.is_one_segment else self.metric.shape[0])
+        rare, count = expected_errors(self.metric, reports, tallies), share * reports
         absent = rare.local**2 * profile.repetition
         collisions, used, least_fitted = self._collisions(reports, absent + rare.release**2)
         local = absent + collisions + count * profile.holder_variance * profile.repetition
@@ -145,6 +163,12 @@ class Forecast:
         gain, bias = (1 / (1 - used), 0.0) if fitted else (1 - used, used * count)
         local = max(local, 0) * gain + bias**2
         return CountErrors(reports, math.sqrt(local), rare.release * math.sqrt(gain))
+
+    def std_error(self, clients: int, share: float) -> StandardError:
+        """The same errors in the value's share, or in the mean if the metric has one."""
+        errors = self.errors(clients, share)
+        unit = (estimator_for(self.metric.mechanism).mean_up_to or 1) / errors.reports
+        return StandardError(errors.local * unit, errors.release * unit, errors.total * unit)
 
     def assumption(self) -> str | None:
         """Sentences on what the forecast assumes about the clients' values, if anything."""
@@ -184,7 +208,7 @@ class Forecast:
         """Whether `detected` is true in at least POWER of windows.
 
         The other clients are taken to hold one common value. More such values only help, since
-        each discovery lowers the bar for the next.
+        each discovery lowers the bar for the next. Without a list, the value has to be found.
         """
         # The decoder tests every value as though it were in the fit.
         held, absent = (self.errors(clients, each, as_fitted=True) for each in (share, 0))
@@ -203,18 +227,20 @@ class Forecast:
             largest_weight=weight,
             skew=self._profile.skew,
         )
-        return bool(p_values(unlucky, noise)[0] <= FALSE_DISCOVERY_RATE * min(2 / self.values, 1))
+        bar = FALSE_DISCOVERY_RATE * min(2 / self.values, 1) if self.values else _SEARCH_P_VALUE
+        return bool(p_values(unlucky, noise)[0] <= bar)
 
     def smallest_share(self, clients: int) -> float | None:
         """The smallest share that is detected, or None if not even 100% is."""
-        holders = bisect_left(
-            range(clients + 1), True, lo=1, key=lambda each: self.detects(clients, each / clients)
-        )
-        return holders / clients if holders <= clients else None
+        holders = fewest(lambda each: self.detects(clients, each / clients), clients)
+        return None if holders is None else holders / clients
 
     def clients_needed(self, share: float) -> int | None:
         """The fewest clients that detect this share, or None if over MOST_CLIENTS."""
-        clients = bisect_left(
-            range(MOST_CLIENTS + 1), True, lo=1, key=lambda each: self.detects(each, share)
-        )
-        return clients if clients <= MOST_CLIENTS else None
+        return fewest(lambda clients: self.detects(clients, share), MOST_CLIENTS)
+
+
+def fewest(is_enough: Callable[[int], bool], most: int) -> int | None:
+    """The least number from 1 to `most` that is enough, or None if there is none."""
+    found = bisect_left(range(most + 1), True, lo=1, key=is_enough)
+    return found if found <= most else None

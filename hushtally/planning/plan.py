@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context, Decimal
 
 from hushtally.base.checks import check_range
-from hushtally.base.limits import MAX_LISTED_VALUES
-from hushtally.base.times import DAY, format_span
+from hushtally.base.times import DAY, format_span, format_time
 from hushtally.base.windows import Windows
 from hushtally.config.derived import ASSUMED_REPORTS
 from hushtally.config.epsilon import check_epsilon, from_units
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import require
 from hushtally.estimators.registry import estimator_for
-from hushtally.mechanisms.randomized_response import RandomizedResponse
+from hushtally.planning.blocks import budget_block
 from hushtally.planning.exposure import (
     BudgetPlan,
     Exposure,
@@ -22,19 +21,20 @@ from hushtally.planning.exposure import (
     lifetime_note,
     unspent_plan,
 )
-from hushtally.planning.forecast import MOST_CLIENTS, Forecast, helpful_changes, noise_warning
+from hushtally.planning.forecast import (
+    MOST_CLIENTS,
+    Forecast,
+    StandardError,
+    helpful_changes,
+    noise_warning,
+)
+from hushtally.planning.gains import with_mechanism
+from hushtally.planning.questions import Question
+from hushtally.planning.reach import Goal, Reach, reaches
 from hushtally.planning.recommendation import Recommendation, ranked_alternatives, recommend
+from hushtally.planning.segments import ROUNDING, SegmentPlan, check_segment_shares, segment_plans
 
 _LARGEST_RELEASE_EPSILON = 10**7  # so that 30 days of it are a valid budget
-
-
-@dataclass(frozen=True)
-class StandardError:
-    """The standard error of a share, or of a mean in the metric's own unit."""
-
-    local: float
-    release: float
-    total: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +79,8 @@ class MetricPlan:
     lifetime_epsilon: float | None  # None: there is no bound
     lifetime_note: str
     warning: str | None
+    segments: list[SegmentPlan]
+    reach: list[Reach]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,20 +94,22 @@ class Plan:
     notes: list[str]
 
 
-def plan_from_numbers(
+def plan_from_question(
+    question: Question,
+    goal: Goal,
     *,
     clients: int,
-    local_epsilon: float,
     release_epsilon: Decimal,
-    values: int,
-    share: float,
     reports_per_day: int,
     group: int,
     delta: Decimal | None = None,
+    start: int | None = None,
 ) -> Plan:
-    """Plans one new metric with daily windows, under the mechanism with the least error."""
-    _check(clients, share, group)
-    check_range(values, "values", 2, MAX_LISTED_VALUES)
+    """Plans one new metric with daily windows, under the mechanism with the least error.
+
+    With `start`, the block to paste is a whole configuration.
+    """
+    _check(clients, group)
     check_range(reports_per_day, "reports_per_day", 1, 10_000)
     require(
         release_epsilon.is_finite() and 0 < release_epsilon <= _LARGEST_RELEASE_EPSILON,
@@ -115,10 +119,17 @@ def plan_from_numbers(
     )
     check_epsilon(release_epsilon, "release_epsilon")
     budget = _budget_for_30_days(release_epsilon, delta)
-    listed = ("no", "yes") if values == 2 else tuple(f"value {i + 1}" for i in range(values))
+    segments = list(goal.segment_shares)
+    check_segment_shares(goal.segment_shares, segments)
+    if segments and sum(goal.segment_shares.values()) < 1 - ROUNDING and "other" not in segments:
+        segments.append("other")
     draft = Metric(
         name="planned",
-        mechanism=RandomizedResponse(values=listed, local_epsilon=local_epsilon),
+        mechanism=question.mechanism,
+        default=question.default,
+        optional=question.optional,
+        segments=tuple(segments),
+        tally="least_noise",
         windows=Windows(start=0, length=DAY, lateness=0),
         budget="planned",
         release_epsilon=release_epsilon,
@@ -127,8 +138,13 @@ def plan_from_numbers(
         delta=delta,
         budget_terms=budget,
     )
-    best = ranked_alternatives(draft, clients, share)[0][1]
-    planned = _metric_plan(best, clients, share, group, recommend(draft, clients, share, budget))
+    if not (ranked := ranked_alternatives(draft, clients, goal.share)):
+        only = with_mechanism(draft, draft.mechanism)
+        forecast = Forecast(only, len(estimator_for(only.mechanism).listed))
+        ranked = [(forecast.std_error(clients, goal.share).total, only)]
+    top = "" if start is None else f'start = {format_time(start)}\nwindow = "1d"\n\n'
+    best = recommend(ranked, draft.name, f"{top}{budget_block(draft.budget, budget)}\n")
+    planned = _metric_plan(ranked[0][1], clients, goal, group, best)
     return Plan(
         group=group,
         metrics=[planned],
@@ -149,18 +165,22 @@ def _budget_for_30_days(release_epsilon: Decimal, delta: Decimal | None) -> Budg
 
 
 def plan_from_config(
-    config: Config, *, metric: str | None, clients: int | None, share: float, group: int
+    config: Config, goal: Goal, *, metric: str | None, clients: int | None, group: int
 ) -> Plan:
     """Plans one or all of the metrics. Reads the ledger if there is one, and changes nothing."""
-    _check(ASSUMED_REPORTS if clients is None else clients, share, group)
+    _check(ASSUMED_REPORTS if clients is None else clients, group)
     chosen = list(config.metrics.values()) if metric is None else [config.metric(metric)]
+    known = dict.fromkeys(name for each in chosen for name in each.segments)
+    check_segment_shares(goal.segment_shares, known)
     plans, notes = [], []
     for each in chosen:
         expected = each.expected_reports and -(
             -each.expected_reports // each.max_reports_per_client
         )
         size = clients or expected or ASSUMED_REPORTS
-        plans.append(_metric_plan(each, size, share, group, recommend(each, size, share)))
+        # The ledger refuses a changed mechanism under the old name.
+        best = recommend(ranked_alternatives(each, size, goal.share), f"{each.name[:97]}_v2")
+        plans.append(_metric_plan(each, size, goal, group, best))
     if clients is None and not all(each.expected_reports for each in chosen):
         notes.append(
             f"the plan assumes {ASSUMED_REPORTS:,} clients for metrics without expected_reports; "
@@ -176,20 +196,15 @@ def plan_from_config(
     )
 
 
-def _check(clients: int, share: float, group: int) -> None:
+def _check(clients: int, group: int) -> None:
     check_range(clients, "clients", 1, MOST_CLIENTS)
     check_range(group, "group", 1, MOST_CLIENTS)
-    require(
-        0 < share <= 1,
-        "share",
-        f"is {share:g}; write a share above 0 and up to 1, such as 0.01 or 1%",
-    )
 
 
 def _metric_plan(
-    metric: Metric, clients: int, share: float, group: int, best: Recommendation | None
+    metric: Metric, clients: int, goal: Goal, group: int, best: Recommendation | None
 ) -> MetricPlan:
-    mechanism = metric.mechanism
+    mechanism, share = metric.mechanism, goal.share
     forecast = Forecast(metric, len(estimator_for(mechanism).listed))
     errors = forecast.errors(clients, share)
     maximum = estimator_for(mechanism).mean_up_to
@@ -206,6 +221,7 @@ def _metric_plan(
     changes = helpful_changes(
         metric, lambda each: Forecast(each, forecast.values).errors(clients, share).total
     )
+    segments = segment_plans(forecast, clients, share, goal.segment_shares)
     bound = mechanism.lifetime_epsilon
     return MetricPlan(
         metric=metric.name,
@@ -219,7 +235,7 @@ def _metric_plan(
         tally=str(mechanism.tally_kind),
         gains=[Gain(change, error * unit) for change, error in changes],
         mean_up_to=maximum,
-        std_error=StandardError(errors.local * unit, errors.release * unit, errors.total * unit),
+        std_error=forecast.std_error(clients, share),
         assumption=forecast.assumption(),
         detection=detection,
         best=best,
@@ -227,4 +243,6 @@ def _metric_plan(
         lifetime_epsilon=bound if math.isfinite(bound) else None,
         lifetime_note=lifetime_note(mechanism),
         warning=noise_warning(metric, int(errors.reports)),
+        segments=segments,
+        reach=reaches(forecast, clients, goal, segments),
     )

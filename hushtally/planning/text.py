@@ -10,6 +10,7 @@ from hushtally.planning.exposure import Exposure
 from hushtally.planning.forecast import MOST_CLIENTS, POWER
 from hushtally.planning.gains import CLEARLY_BETTER
 from hushtally.planning.plan import Detection, MetricPlan, Plan
+from hushtally.planning.reach import MOST_DAYS, Reach
 from hushtally.results.render import table
 
 _WHAT_TOTALS_COVER = (
@@ -48,17 +49,21 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
     )
     if plan.detection:
         yield _wrap(_verdict(plan.detection))
-    if plan.mean_up_to is None:
-        subject, errors = "a share", list(map(_percent, astuple(plan.std_error)))
-    else:
+    for reach in plan.reach:
+        if reach.between or reach.verdict != "in_one_window" or not plan.detection:
+            yield _wrap(_reach(reach, plan))
+    subject = "a share"
+    if plan.mean_up_to is not None:
         subject = f"the mean (0 to {plan.mean_up_to:,.10g}), at most"
-        errors = [f"{each:,.4g}" for each in astuple(plan.std_error)]
+    subject += ", all segments together" * bool(plan.segments)
+    errors = [_error(plan, each) for each in astuple(plan.std_error)]
     yield table(("standard error", "local", "release", "total"), [[f"of {subject}", *errors]])
+    if plan.segments:
+        yield _segments(plan)
     if plan.assumption:
         yield _wrap(plan.assumption)
     for gain in plan.gains:
-        error = _percent(gain.std_error) if plan.mean_up_to is None else f"{gain.std_error:,.4g}"
-        yield _wrap(f"With {gain.change}, the total error would be {error}.")
+        yield _wrap(f"With {gain.change}, the total error would be {_error(plan, gain.std_error)}.")
     if not plan.gains and not is_new:
         tried = "`tally`" if plan.delta else "`tally`, or a `delta`,"
         yield f"Another {tried} would not clearly lower the error."
@@ -76,9 +81,59 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
     yield _wrap(plan.lifetime_note)
 
 
+def _error(plan: MetricPlan, error: float) -> str:
+    return _percent(error) if plan.mean_up_to is None else f"{error:,.4g}"
+
+
+def _segments(plan: MetricPlan) -> str:
+    header = ("segment", "of the clients", "clients", "standard error", "smallest share")
+    rows = (
+        [
+            each.segment,
+            _percent(each.share_of_clients) + " (assumed)" * each.is_assumed,
+            f"{each.clients:,}",
+            _error(plan, each.std_error.total),
+            "none" if each.smallest_share is None else _percent(each.smallest_share),
+        ]
+        for each in plan.segments
+    )
+    width = len(header) - (plan.detection is None)
+    text = table(header[:width], (row[:width] for row in rows))
+    if any(each.is_assumed for each in plan.segments):
+        text += (
+            "\nAssumed shares are an even split. Give real ones with --segment-share NAME=SHARE."
+        )
+    return text
+
+
+def _reach(reach: Reach, plan: MetricPlan) -> str:
+    subject = f"a {_percent(reach.size)} share"
+    if reach.between and plan.mean_up_to is not None:
+        subject = f"a difference of {reach.size * plan.mean_up_to:,.4g} between {reach.between}"
+    elif reach.between:
+        subject = f"a {100 * reach.size:.3g}-point difference between {reach.between}"
+    at_once = f"{_clients(reach.clients_needed)} clients"
+    if reach.verdict == "in_one_window":
+        return f"One window shows {subject}. That takes {at_once}."
+    days = f"more than {MOST_DAYS:,}" if reach.days_needed is None else f"{reach.days_needed:,.4g}"
+    wait = f"{days} day{'s' * (days != '1')} of reports"
+    if reach.verdict == "in_time":
+        return f"It takes {wait} to see {subject}. To see it in one window takes {at_once}."
+    cause = " Remembered noise does not average out over days." * bool(plan.lifetime_epsilon)
+    return (
+        f"Not at this size: with {plan.clients:,} clients, it takes {wait} to see {subject}."
+        f"{cause} To see it within {reach.days_allowed:,} day{'s' * (reach.days_allowed > 1)} "
+        f"takes {_clients(reach.clients_needed_in_time)} clients, and in one window {at_once}."
+    )
+
+
+def _clients(needed: int | None) -> str:
+    return f"more than {MOST_CLIENTS:,}" if needed is None else f"{needed:,}"
+
+
 def _verdict(detection: Detection) -> str:
     share, smallest, needed = detection.share, detection.smallest_share, detection.clients_needed
-    clients = f"more than {MOST_CLIENTS:,}" if needed is None else f"{needed:,}"
+    clients = _clients(needed)
     return (
         f"A {_percent(share)} share {'can' if detection.detectable else 'cannot'} be seen. "
         + (

@@ -20,6 +20,7 @@ from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 from hushtally.planning.forecast import Forecast
 from hushtally.planning.plan import plan_from_config
+from hushtally.planning.reach import Goal
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import draft
@@ -96,7 +97,9 @@ def written(folder, text):
 
 
 def plan_of(metric, share=0.01):
-    plan = plan_from_config(config_of(metric), metric=None, clients=CLIENTS, share=share, group=1)
+    plan = plan_from_config(
+        config_of(metric), Goal(share=share), metric=None, clients=CLIENTS, group=1
+    )
     return plan.metrics[0]
 
 
