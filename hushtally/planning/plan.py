@@ -28,10 +28,14 @@ from hushtally.planning.forecast import (
     helpful_changes,
     noise_warning,
 )
-from hushtally.planning.gains import with_mechanism
 from hushtally.planning.questions import Question
 from hushtally.planning.reach import Goal, Reach, reaches
-from hushtally.planning.recommendation import Recommendation, ranked_alternatives, recommend
+from hushtally.planning.recommendation import (
+    Recommendation,
+    ranked_alternatives,
+    ranked_sizes,
+    recommend,
+)
 from hushtally.planning.segments import ROUNDING, SegmentPlan, check_segment_shares, segment_plans
 
 _LARGEST_RELEASE_EPSILON = 10**7  # so that 30 days of it are a valid budget
@@ -139,9 +143,7 @@ def plan_from_question(
         budget_terms=budget,
     )
     if not (ranked := ranked_alternatives(draft, clients, goal.share)):
-        only = with_mechanism(draft, draft.mechanism)
-        forecast = Forecast(only, len(estimator_for(only.mechanism).listed))
-        ranked = [(forecast.std_error(clients, goal.share).total, only)]
+        ranked = ranked_sizes(draft, clients, goal.share)
     top = "" if start is None else f'start = {format_time(start)}\nwindow = "1d"\n\n'
     best = recommend(ranked, draft.name, f"{top}{budget_block(draft.budget, budget)}\n")
     planned = _metric_plan(ranked[0][1], clients, goal, group, best)

@@ -72,6 +72,17 @@ def ranked_alternatives(metric: Metric, clients: int, share: float) -> Ranking:
     return sorted(ranked, key=handicapped)
 
 
+def ranked_sizes(metric: Metric, clients: int, share: float) -> Ranking:
+    """The same for a mechanism without alternatives, at its own size and at each cheaper one."""
+    estimator, ranked = estimator_for(metric.mechanism), []
+    sizes: list[dict[str, Any]] = [{}, *estimator.cheaper_settings()]
+    for settings in sizes:
+        sized = with_mechanism(metric, replace(metric.mechanism, **settings))
+        error = Forecast(sized, len(estimator.listed)).std_error(clients, share)
+        ranked.append((error.total, sized))
+    return sorted(ranked, key=lambda pair: pair[0])
+
+
 def recommend(ranked: Ranking, name: str, above: str = "") -> Recommendation | None:
     """The first of a ranking, if there is one, as a metric of this name below the text `above`."""
     if not ranked:

@@ -47,6 +47,8 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
         f"Clients: {plan.clients:,}. Window: {plan.window}. "
         f"Reports from each client in a window: {plan.max_reports_per_client:,}."
     )
+    if plan.mechanism == "histogram":
+        yield "Each share below is that of one bucket."
     if plan.detection:
         yield _wrap(_verdict(plan.detection))
     for reach in plan.reach:
@@ -100,9 +102,7 @@ def _segments(plan: MetricPlan) -> str:
     width = len(header) - (plan.detection is None)
     text = table(header[:width], (row[:width] for row in rows))
     if any(each.is_assumed for each in plan.segments):
-        text += (
-            "\nAssumed shares are an even split. Give real ones with --segment-share NAME=SHARE."
-        )
+        text += "\nAssumed shares are an even split. Give others with --segment-share NAME=SHARE."
     return text
 
 
@@ -120,10 +120,15 @@ def _reach(reach: Reach, plan: MetricPlan) -> str:
     if reach.verdict == "in_time":
         return f"It takes {wait} to see {subject}. To see it in one window takes {at_once}."
     cause = " Remembered noise does not average out over days." * bool(plan.lifetime_epsilon)
+    larger = (
+        f"To see it within {reach.days_allowed:,} day{'s' * (reach.days_allowed > 1)} takes "
+        f"{_clients(reach.clients_needed_in_time)} clients, and in one window {at_once}."
+    )
+    if reach.clients_needed_in_time is None:
+        larger = "No realistic number of clients is enough with these settings."
     return (
         f"Not at this size: with {plan.clients:,} clients, it takes {wait} to see {subject}."
-        f"{cause} To see it within {reach.days_allowed:,} day{'s' * (reach.days_allowed > 1)} "
-        f"takes {_clients(reach.clients_needed_in_time)} clients, and in one window {at_once}."
+        f"{cause} {larger}"
     )
 
 

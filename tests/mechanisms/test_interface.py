@@ -16,6 +16,7 @@ from hushtally.mechanisms.interface import LocallyPrivate
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.registry import MECHANISMS
 from hushtally.planning.plan import plan_from_config
+from hushtally.planning.reach import Goal
 from tests.mechanisms.contract import cases_by_mechanism, config_of, metric_of
 
 CASES = [case for cases in cases_by_mechanism().values() for case in cases]
@@ -66,7 +67,9 @@ def test_the_defaults_give_a_plan_and_an_audit_that_says_what_it_left_out(monkey
     settings = {"values": ("no", "yes"), "local_epsilon": 1}
     bare, known = (metric_of(kind(**settings)) for kind in (Bare, RandomizedResponse))
     [plan], [expected] = (
-        plan_from_config(config_of(each), metric=None, clients=10**5, share=0.01, group=1).metrics
+        plan_from_config(
+            config_of(each), Goal(share=0.01), metric=None, clients=10**5, group=1
+        ).metrics
         for each in (bare, known)
     )
     assert plan.std_error.total == pytest.approx(expected.std_error.total)

@@ -206,7 +206,7 @@ def test_eight_twice_a_day():
 
 @pytest.mark.parametrize(
     ("values", "release", "best"),
-    [(2, 1, "randomized_response"), (30, 100, "unary_encoding"), (5000, 1, "local_hashing")],
+    [(2, 1, "randomized_response"), (30, 100, "subset_selection"), (5000, 1, "local_hashing")],
 )
 def test_the_pasted_block_loads_and_has_the_promised_error(tmp_path, values, release, best):
     numbers = ("--values", values, "--release-epsilon", release, "--reports-per-day", 2)
