@@ -33,30 +33,60 @@ delta = 1e-6                    # With a delta the noise is Gaussian, and a year
 per = "365d"                    # Write "lifetime" for a budget that never renews.
 reserve = 0.5                   # Only revisions may spend this part of the budget.
 
-[metrics.crashed]
-mechanism = "randomized_response"
-values = ["no", "yes"]          # You can also name a file with one value on each line.
+# These questions suit a developer tool with 20,000 daily devices. For a question of your own,
+# `hushtally plan --question KIND --clients N` prints a metric.
+
+# Does one version crash more than another? Both answers stay private.
+[metrics.crash_by_version]
+mechanism = "subset_selection"
+fields = {{ version = ["1.4", "1.5", "other"], crashed = ["no", "yes"] }}
+default = {{ version = "other", crashed = "no" }}   # A device sends this if the app set nothing.
 local_epsilon = 2               # This protects a device from whoever holds its reports.
 budget = "app"
-release_epsilon = 0.2           # Each window costs this much. It protects a device from whoever
-                                # reads the results. For both epsilons, smaller is more private.
-                                # Under a delta, 365 such windows add up to about 4.8.
+release_epsilon = "even"        # This protects a device from whoever reads the results. Write a
+                                # number for each window, or "even" for an equal part of the
+                                # budget. For both epsilons, smaller is more private.
 tally = "least_noise"           # Sum the reports in the way that needs least release noise.
-# segments = ["linux", "windows"]   # A device's segment is sent without noise.
+expected_reports = 20_000
 
-# RAPPOR counts strings from a list that devices do not need to know.
-# [metrics.homepage]
-# mechanism = "rappor"
-# bits = 32
-# hashes = 2
-# cohorts = 16
-# f = 0.5
-# p = 0.25
-# q = 0.75
-# candidates = "homepages.txt"
-# budget = "app"
-# release_epsilon = "even"      # Metrics with "even" share the rest of the budget equally.
-# tally = "least_noise"         # This may fix the list of candidates. "open" lets you change it.
+# Which features are used? A device holds any number of them.
+[metrics.features]
+mechanism = "sampled_flags"
+values = ["build", "test", "debug", "format", "lint", "search", "refactor", "deploy"]
+default = []
+window = "7d"                   # Fewer windows leave more budget for each, so less noise.
+local_epsilon = 2
+budget = "app"
+release_epsilon = "even"
+tally = "least_noise"
+expected_reports = 20_000
+
+# What are the median and the 95th percentile of start-up time?
+[metrics.startup_ms]
+mechanism = "histogram"
+minimum = 10
+maximum = 60_000
+scale = "log"
+optional = true                 # A device may send nothing, and that is not private.
+window = "7d"
+local_epsilon = 2
+budget = "app"
+release_epsilon = "even"
+tally = "least_noise"
+expected_reports = 20_000
+
+# Which shell does a device use? `values` can also name a file with one value on each line.
+[metrics.shell]
+mechanism = "subset_selection"
+values = ["unknown", "bash", "zsh", "fish", "powershell"]
+default = "unknown"
+# segments = ["linux", "macos", "windows"]   # A device's segment is sent without noise.
+window = "7d"
+local_epsilon = 2
+budget = "app"
+release_epsilon = "even"
+tally = "least_noise"
+expected_reports = 20_000
 """
 
 

@@ -1,5 +1,4 @@
 import json
-import re
 from dataclasses import replace
 from decimal import Decimal
 
@@ -74,13 +73,12 @@ def test_a_budget_with_a_delta_runs_out_by_rho(tmp_path):
     assert "2026-03-17" in invoke("budget", path).stdout
 
 
-def test_the_starter_lasts_and_draws_no_warning_even_with_its_second_metric(tmp_path):
-    path = tmp_path / "starter.toml"
-    invoke("init", path)
-    first, title, second = path.read_text().partition("# [metrics.homepage]")
-    (tmp_path / "homepages.txt").write_text("".join(f"site{i}.example\n" for i in range(100)))
-    for text in (first, first + re.sub(r"(?m)^# ", "", title + second)):
-        path.write_text(text)
+def test_the_starter_lasts_and_draws_no_warning_even_with_its_segments(tmp_path):
+    for name, segments in (("plain", "# segments"), ("segmented", "segments")):
+        invoke("init", path := tmp_path / name / "starter.toml")
+        path.write_text(path.read_text().replace("# segments", segments))
         assert "warning" not in invoke("init", path).stderr
-        [budget] = planned(path)["budgets"]
+        plan = planned(path)
+        assert {(each["clients"], each["warning"]) for each in plan["metrics"]} == {(20_000, None)}
+        [budget] = plan["budgets"]
         assert (budget["epsilon"], budget["delta"], budget["runs_out"]) == (8, 1e-6, None)
