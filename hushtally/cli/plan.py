@@ -109,6 +109,7 @@ def _sizes(text: str) -> tuple[int, ...]:
 @click.pass_context
 def plan(
     context: click.Context,
+    /,
     config_path: str | None,
     clients: int | None,
     local_epsilon: float,

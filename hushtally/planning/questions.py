@@ -42,7 +42,7 @@ def question_of(kind: str | None, local_epsilon: float, share: float, **given: A
     """
     if kind is not None:
         check_choice(kind, "question", tuple(_KINDS))
-    defaults = {"values": 2} if kind is None else _KINDS[kind]
+    defaults: dict[str, Any] = {"values": 2} if kind is None else _KINDS[kind]
     given = {key: value for key, value in given.items() if value is not None}
     for key in given:
         takers = " or ".join(name for name, keys in _KINDS.items() if key in keys)

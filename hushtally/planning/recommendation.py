@@ -58,7 +58,7 @@ def ranked_alternatives(metric: Metric, clients: int, share: float) -> Ranking:
     """
     values, ranked = len(estimator_for(metric.mechanism).listed), []
     metric = replace(metric, tally=metric.tally or "least_noise")
-    epsilon = {"local_epsilon": min(max(metric.mechanism.epsilon, 1e-6), 100)}
+    epsilon: dict[str, Any] = {"local_epsilon": min(max(metric.mechanism.epsilon, 1e-6), 100)}
     for name, settings in _alternatives(metric.mechanism):
         with suppress(ConfigError):  # its report or its tally is too large
             alternative = with_mechanism(metric, mechanism_class(name)(**settings | epsilon))
