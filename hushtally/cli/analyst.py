@@ -107,7 +107,8 @@ def query(
         for name, found in by_metric.items():
             if found:
                 tables.append(results_table(found))
-                if has_candidates(ledger.config.metric(name)):
+                metric = ledger.config.metric(name)
+                if has_candidates(metric) and not metric.mechanism.takes_sets:
                     tables.append(unlisted_table(found))
         click.echo("\n\n".join(tables or [results_table([])]))
     elif form == "parquet":

@@ -215,12 +215,11 @@ def simulate(
     from hushtally import storage
     from hushtally.base.csv_files import read_population
     from hushtally.ingest.report_files import write_batches
-    from hushtally.mechanisms.parts.domains import ItemSet
     from hushtally.results.render import to_csv
     from hushtally.simulation import Simulation
 
     settings = load(config_path).metric(metric)
-    takes_sets = isinstance(settings.mechanism.domain, ItemSet)
+    takes_sets = settings.mechanism.takes_sets
     simulation = Simulation(settings, read_population(population, allow_empty=takes_sets), seed)
     write_batches(out, simulation.batches(clients, at, segment))
     if truth:

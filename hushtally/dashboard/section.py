@@ -76,8 +76,10 @@ def section_of(history: History, false_alarm_rate: float) -> Section:
         )
         for first, last in _runs(marked)
     )
-    # Where every value is listed, even the interval's upper end is 0.
-    has_unlisted = bool((history.unlisted[:, 2] > 0).any())
+    # Where every value is listed, even the interval's upper end is 0. For sets it is unknown.
+    has_unlisted = not history.metric.mechanism.takes_sets and bool(
+        (history.unlisted[:, 2] > 0).any()
+    )
     charts = _charts(history, changes, list(shown), has_unlisted) if history.latest else None
     return Section(
         metric=history.metric,

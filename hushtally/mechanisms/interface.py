@@ -12,7 +12,7 @@ import numpy as np
 
 from hushtally.base.arrays import Ints
 from hushtally.errors import require
-from hushtally.mechanisms.parts.domains import JOINER, AnyText, Choice, Domain, Table
+from hushtally.mechanisms.parts.domains import JOINER, AnyText, Choice, Domain, ItemSet, Table
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins
 from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyGoal, TallyKind
@@ -81,6 +81,11 @@ class Mechanism(ABC):
         columns = zip(*(value.split(JOINER) for value in values), strict=True)
         choices = (Choice(tuple(dict.fromkeys(column))) for column in columns)
         return Table(dict(zip(self.field_names, choices, strict=True)))
+
+    @property
+    def takes_sets(self) -> bool:
+        """Whether a report holds any number of items, so that their shares do not add up to 1."""
+        return isinstance(self.domain, ItemSet)
 
     def worst_report(self) -> Payloads:
         """A valid report that moves the tally by the whole of both sensitivities."""

@@ -67,6 +67,10 @@ def amounts(report):
             return dict(enumerate([*signs, 1], start=13 * report.cohort))
         case "levels":
             return {9 * report.cohort + index: 1 for index in report.indexes}
+        case "flags":
+            return {2 * report.index + bits[0]: 1}
+        case "items":
+            return {8 * report.cohort + report.index: 1}
         case "c":
             return {2 * bucket + bits[each]: 1 for each, bucket in enumerate(report.indexes)}
     return {4 * report.cohort + report.index: signs[0], 64: 1}

@@ -97,6 +97,27 @@ def test_subset_selection(k, epsilon, w, chance):
     assert (indexes == 1).any(axis=1).mean() == pytest.approx(float(chance), abs=0.015)
 
 
+def test_sampled_flags():
+    for value, _, index, bits, _ in sent("sampled_flags", ("", "b", "a|c"), values=("a", "b", "c")):
+        assert bits == ("abc"[index] in value)
+
+
+@pytest.mark.parametrize("row", table_under("Set hashing")[1:])
+def test_set_hashing(row):
+    m, epsilon, cohort, t = (int(row[each]) for each in (0, 1, 3, 4))
+    items = [] if row[2] == "none" else row[2].split(", ")
+    hit, odds = sorted({plain_hash(item.encode(), cohort, t) for item in items}), math.exp(epsilon)
+    assert t == min(math.floor(m * (odds + 2) - 0.5), 1024 * m)
+    assert (", ".join(map(str, hit)) or "none") == row[5]
+    assert f"{((m - len(hit)) * odds + t - m) / (m * odds + t - m):.6f}" == row[6]
+    mechanism = mechanism_class("set_hashing")(max_items=m, local_epsilon=epsilon)
+    coins = SimulatedCoins(np.random.default_rng(0))
+    made = mechanism.encode(["|".join(items)], np.zeros(100_000, np.int64), coins)
+    assert made.index.max() == t - 1
+    missed = ~np.isin(made.index[made.cohort == cohort], hit)
+    assert missed.mean() == pytest.approx(float(row[6]), abs=0.03)
+
+
 def test_local_hashing():
     for value, cohort, index, _, _ in sent("local_hashing"):
         assert index == plain_hash(value.encode(), cohort, 1024)
