@@ -98,7 +98,7 @@ def _histogram(mechanism: Histogram) -> Evidence:
 
     def clues(sent: Payloads, value: str) -> Ints:
         own = np.take(answers[value], sent.cohort)
-        return _clues_from(np.count_nonzero(sent.indexes == own[:, None], axis=1) > 0)
+        return _clues_from((sent.indexes == own[:, None]).sum(axis=1) > 0)
 
     odds = math.exp(mechanism.epsilon)
     rates = [size * odds / (size * odds + choices - size) for size, choices in sizes]

@@ -69,7 +69,7 @@ def _report(layout: Layout, ones: int, cohort: int = 0, index: int = 0) -> Paylo
         cohort=np.array([cohort]),
         index=np.array([index]),
         bits=np.arange(layout.bits)[None] < ones,
-        indexes=np.arange(layout.samples_in(cohort))[None],
+        indexes=np.arange(int(layout.samples_in(cohort)))[None],
     )
 
 

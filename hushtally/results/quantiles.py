@@ -1,7 +1,6 @@
 """The quantiles of a number, from its stored noisy tallies, at no cost in budget."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from numbers import Real
 
 import msgspec
 import numpy as np
@@ -39,7 +38,7 @@ def parse_quantiles(given: Quantiles) -> list[float]:
     """Numbers between 0 and 1, from a list or from text with commas. Raises UsageError."""
     listed = given.split(",") if isinstance(given, str) else given
     try:
-        quantiles = [float(each) for each in ([listed] if isinstance(listed, Real) else listed)]
+        quantiles = [float(each) for each in (listed if isinstance(listed, Iterable) else [listed])]
     except (TypeError, ValueError):
         quantiles = []
     if not quantiles or not all(0 < each < 1 for each in quantiles):
@@ -90,7 +89,7 @@ def _check_has_quantiles(metric: Metric) -> None:
 def _running_sums(summed: TallySum) -> Iterator[tuple[str, RunningSums]]:
     """Of all segments together, and then of each one."""
     read = estimator_for(summed.mechanism).running_sums
-    whole = np.sum(list(summed.cells.values()), axis=0, dtype=np.float64)
+    whole = np.array(list(summed.cells.values()), np.float64).sum(axis=0)
     yield "", read(whole, add_noises(list(summed.noises.values())))
     for segment, cells in summed.cells.items():
         if segment:
