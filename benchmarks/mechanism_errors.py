@@ -112,6 +112,7 @@ def settings(words: tuple[str, ...]) -> list[Mechanism]:
     rappor = {"bits": 128, "cohorts": 16, "f": 2 / (1 + math.exp(2)), "p": 0, "q": 1}
     keys = {
         "randomized_response": local | {"values": words},
+        "subset_selection": local | {"values": words},
         "unary_encoding": local | {"values": words},
         "local_hashing": local | listed | {"cohorts": 256},
         "rappor": listed | rappor,

@@ -53,6 +53,10 @@ if TYPE_CHECKING:
     metavar="LIST",
     help="Show these quantiles of a number instead of its buckets, such as 0.5,0.95.",
 )
+@click.option("--by", metavar="FIELD", help="Show the shares of this one field of a table.")
+@click.option(
+    "--given", metavar="FIELD", help="With --by, show its shares within each value of this field."
+)
 @format_option("table", "csv", "json", "parquet")
 def query(
     config_path: str,
@@ -62,6 +66,8 @@ def query(
     span: int | None,
     candidates: str | None,
     quantiles: str | None,
+    by: str | None,
+    given: str | None,
     form: str,
 ) -> None:
     """Print the estimates of released windows.
@@ -84,7 +90,7 @@ def query(
         )
     with Ledger(load(config_path)) as ledger:
         by_metric = {
-            name: selected_results(ledger, name, since, until, span, candidates)
+            name: selected_results(ledger, name, since, until, span, candidates, by, given)
             for name in dict.fromkeys(metrics)
         }
         for name, found in by_metric.items():

@@ -11,6 +11,7 @@ from hushtally.config.model import Metric
 from hushtally.dashboard.changes import Changes, find_changes
 from hushtally.dashboard.history import History, Key
 from hushtally.estimators.registry import estimator_for
+from hushtally.mechanisms.parts.domains import JOINER
 from hushtally.results.model import Result
 from hushtally.results.render import printable
 
@@ -81,6 +82,7 @@ def section_of(history: History, false_alarm_rate: float) -> Section:
         (history.unlisted[:, 2] > 0).any()
     )
     charts = _charts(history, changes, list(shown), has_unlisted) if history.latest else None
+    changed = ((each.column, history.keys[each.column]) for each in changes.listed)
     return Section(
         metric=history.metric,
         latest=history.latest,
@@ -96,7 +98,7 @@ def section_of(history: History, false_alarm_rate: float) -> Section:
         more_segments=len(tables) - len(shown),
         has_unlisted=has_unlisted,
         changes=changes,
-        changed={each.column: history.keys[each.column] for each in changes.listed},
+        changed={column: (segment, _label(history, value)) for column, (segment, value) in changed},
         largest_epsilon=history.largest_epsilon,
         largest_delta=history.largest_delta,
         charts=charts,
@@ -110,6 +112,13 @@ def _shown(metric: Metric, lines: list[TableRow]) -> list[TableRow]:
         return lines[:TOP_VALUES]
     kept = {line.value: line for line in lines[:MOST_BUCKETS]}
     return [kept[bucket] for bucket in estimator.listed if bucket in kept]
+
+
+def _label(history: History, value: str) -> str:
+    """A value as the page names it. A table's cell names its fields."""
+    if not (names := history.metric.mechanism.field_names):
+        return value
+    return ", ".join(map(": ".join, zip(names, value.split(JOINER), strict=False)))
 
 
 def _runs(marked: Bools) -> list[list[int]]:
@@ -131,7 +140,7 @@ def _tables(history: History) -> dict[str, list[TableRow]]:
         cell = row, columns[each.segment, each.value]
         levels = (float(array[cell]) for array in (history.level, history.low, history.high))
         level, low, high = levels
-        line = TableRow(each.value, level, low, high, each.count, each.detected)
+        line = TableRow(_label(history, each.value), level, low, high, each.count, each.detected)
         tables.setdefault(each.segment, []).append(line)
     order = sorted(tables, key=lambda name: (name != "", -sum(e.count or 0 for e in tables[name])))
     return {segment: tables[segment] for segment in order}
@@ -151,7 +160,7 @@ def _charts(
     def series(key: Key, windows: int) -> dict[str, Any]:
         arrays = history.level, history.low, history.high
         numbers = np.array([each[-windows:, columns[key]] for each in arrays])
-        return _packed("mean" if history.is_mean else key[1], numbers)
+        return _packed("mean" if history.is_mean else _label(history, key[1]), numbers)
 
     views = []
     for segment in segments:

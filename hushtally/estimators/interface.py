@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators.cost import DecodingCost
+from hushtally.estimators.covariances import Covariances
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.quantiles import RunningSums
 from hushtally.mechanisms.interface import Mechanism
@@ -83,6 +84,10 @@ class Estimator(ABC, Generic[AnyMechanism]):
         return ErrorProfile(
             repetition=repeats if math.isfinite(self.mechanism.lifetime_epsilon) else 1
         )
+
+    def covariances(self, noise: TallyNoise) -> Covariances:
+        """How the counts' errors go together. A mechanism that takes `values` must define it."""
+        raise NotImplementedError(f"{self.mechanism.name} cannot estimate a sum of values")
 
     def total_variance(self, cell_variance: float) -> float:
         """The release variance of the number of reports, by default the sum of all cells."""

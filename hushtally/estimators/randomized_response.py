@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators import plausibility
+from hushtally.estimators.covariances import Covariances
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
+from hushtally.estimators.parts.subset_counts import SubsetCounts
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 
 
@@ -41,6 +43,11 @@ class RandomizedResponseEstimator(Estimator[RandomizedResponse]):
         # The total is the sum of the cells, so each estimate reads them all.
         weights = math.hypot(1 - q, q * math.sqrt(len(self.mechanism.values) - 1))
         return reports * q * (1 - q) / (p - q) ** 2, cell_variance * (weights / (p - q)) ** 2
+
+    def covariances(self, noise: TallyNoise) -> Covariances:
+        response = self.mechanism.response
+        counts = SubsetCounts(response.choices, 1, response.truth, response.other)
+        return counts.covariances(noise.variance)
 
     def error_profile(self, repeats: int) -> ErrorProfile:
         p, q = self.mechanism.response.truth, self.mechanism.response.other

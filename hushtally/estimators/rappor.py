@@ -6,6 +6,7 @@ from dataclasses import replace
 from hushtally.base.arrays import Floats
 from hushtally.estimators import plausibility
 from hushtally.estimators.cost import MOST_CACHED_COUNTS, DecodingCost, most_rounds
+from hushtally.estimators.covariances import Covariances
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.parts.bit_counts import BitCounts
@@ -74,6 +75,9 @@ class RapporEstimator(Estimator[Rappor]):
         information = used * (1 - used / rappor.bits) * (1 - fitted)
         local = reports * self._bits.variance(0) / information
         return (local, rappor.cohorts * cell_variance * self._bits.sign_weight**2 / information)
+
+    def covariances(self, noise: TallyNoise) -> Covariances:
+        return self._bits.covariances(noise)
 
     def error_profile(self, repeats: int) -> ErrorProfile:
         return self._bits.error_profile(repeats, self.mechanism.hashes)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators import plausibility
+from hushtally.estimators.covariances import Covariances
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.parts.bit_counts import BitCounts
@@ -25,6 +26,9 @@ class UnaryEncodingEstimator(Estimator[UnaryEncoding]):
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         return self._bits.bit_variances(reports, cell_variance)
+
+    def covariances(self, noise: TallyNoise) -> Covariances:
+        return self._bits.covariances(noise)
 
     def error_profile(self, repeats: int) -> ErrorProfile:
         return self._bits.error_profile(repeats)

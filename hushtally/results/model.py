@@ -31,6 +31,12 @@ class Row(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     noisy_total: int | None = None  # of this row's segment
 
 
+class ConditionalRow(Row, frozen=True, gc=False, kw_only=True):
+    """One value of a table's field. Its share is of the reports with one value of another field."""
+
+    given: str
+
+
 class MeanRow(msgspec.Struct, frozen=True, gc=False):
     """The mean of a number in one segment, in that number's own unit."""
 

@@ -22,11 +22,14 @@ def selected_results(
     until: int,
     span: int | None,
     candidates: FilePath | None,
+    by: str | None = None,
+    given: str | None = None,
 ) -> list[Result]:
     """The results that `query` prints for a metric between two times.
 
     They are the stored results, unless `span` asks for sums over longer periods or `candidates`
-    names another list. Then the stored noisy tallies are decoded again.
+    names another list. Then the stored noisy tallies are decoded again. `by` and `given` name the
+    fields of a table to keep.
     """
     settings = ledger.config.metric(metric)
     if candidates is not None:
@@ -34,6 +37,10 @@ def selected_results(
         _check_list_is_open(ledger, settings, since, until)
     if span is not None or candidates is not None:
         check_metric(settings, is_held=True, decodes_here=True)
+    if by is not None or given is not None:
+        from hushtally.results.marginals import broken_down
+
+        return list(broken_down(ledger, settings, since, until, span, by, given))
     if span is not None:
         from hushtally.results.rollup import rolled_up
 

@@ -8,7 +8,7 @@ from typing import get_args
 
 import msgspec
 
-from hushtally.results.model import GapReason, MeanRow, Result, RolledUp, Row
+from hushtally.results.model import ConditionalRow, GapReason, MeanRow, Result, RolledUp, Row
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _LATER_COLUMNS = ("share_low", "share_high", "noisy_total")
@@ -30,7 +30,7 @@ def header_and_rows(results: Iterable[Result]) -> tuple[tuple[str, ...], list[tu
     results = list(results)
     header = tuple(column_types(results))
     rows = [row for result in results for row in result.rows]
-    if mixes_shares_and_means(results):
+    if mixes_shares_and_means(results) or "given" in header:
         return header, [tuple(getattr(row, name, None) for name in header) for row in rows]
     return header, [msgspec.structs.astuple(row)[: len(header)] for row in rows]
 
@@ -43,12 +43,16 @@ def column_types(results: Iterable[Result]) -> dict[str, type]:
     results = list(results)
     of_shares = [result for result in results if not result.means]
     left_out = _LATER_COLUMNS if of_shares and all(map(_lacks_later_columns, of_shares)) else ()
-    return {
+    types = {
         name: (get_args(type_) or [type_])[0]  # float, for `float | None`
         for kind in _row_kinds(results) or [Row]
         for name, type_ in kind.__annotations__.items()
         if name not in left_out
     }
+    if any(isinstance(row, ConditionalRow) for result in results for row in result.rows[:1]):
+        columns, at = list(types.items()), list(types).index("value")
+        return dict([*columns[:at], ("given", str), *columns[at:]])
+    return types
 
 
 def _lacks_later_columns(result: Result) -> bool:
@@ -64,7 +68,7 @@ def mixes_shares_and_means(results: Iterable[Result]) -> bool:
 
 def _row_kinds(results: Iterable[Result]) -> list[type]:
     present = {type(result.rows[0]) for result in results if result.rows}
-    return [kind for kind in (Row, MeanRow) if kind in present]
+    return [kind for kind in (Row, MeanRow) if any(issubclass(each, kind) for each in present)]
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
@@ -87,7 +91,7 @@ def _csv_cell(cell: object) -> object:
 def results_table(results: Iterable[Result]) -> str:
     """The rows of these results as a table for a terminal, with rounded numbers."""
     header, rows = header_and_rows(results)
-    left = 6 if "value" in header else 5
+    left = header.index("value") + 1 if "value" in header else 5
     return table(header, ([*map(_readable, header, row)] for row in rows), left)
 
 

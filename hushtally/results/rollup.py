@@ -1,6 +1,6 @@
 """Sums the noisy tallies of several windows and decodes the sum, at no cost in budget."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
@@ -12,15 +12,21 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import Release
 from hushtally.results.decode import decode_sums
 from hushtally.results.guarantee import combined_guarantee, guarantee_of
-from hushtally.results.model import Gap, GapReason, RolledUp, Rollup
-from hushtally.results.sums import sum_releases
+from hushtally.results.model import Gap, GapReason, Result, RolledUp, Rollup
+from hushtally.results.sums import TallySum, sum_releases
 
+Decoder = Callable[[Result, Sequence[TallySum]], Result]
 _WEEK = 7 * DAY
 _A_MONDAY = 4 * DAY  # 1970-01-05
 
 
 def rolled_up(
-    ledger: Ledger, metric: Metric, span: int, since: int = 0, until: int = LATEST
+    ledger: Ledger,
+    metric: Metric,
+    span: int,
+    since: int = 0,
+    until: int = LATEST,
+    decode: Decoder = decode_sums,
 ) -> Iterator[RolledUp]:
     """One result for each span that has a released window wholly in the range."""
     windows = metric.windows
@@ -41,7 +47,7 @@ def rolled_up(
             rollup=Rollup(len(summed), span // windows.length, gaps),
         )
         keys = ((metric.name, window, revisions[window]) for window in summed)
-        yield _decode_sum(header, metric, map(ledger.release, keys))
+        yield _decode_sum(header, metric, map(ledger.release, keys), decode)
 
 
 def spans_of(windows: Windows, span: int) -> Windows:
@@ -62,7 +68,9 @@ def spans_of(windows: Windows, span: int) -> Windows:
     return Windows(start=start, length=span, lateness=windows.lateness)
 
 
-def _decode_sum(header: RolledUp, metric: Metric, releases: Iterable[Release]) -> RolledUp:
+def _decode_sum(
+    header: RolledUp, metric: Metric, releases: Iterable[Release], decode: Decoder
+) -> RolledUp:
     guarantees = []
 
     def noting_guarantees() -> Iterator[Release]:
@@ -71,7 +79,7 @@ def _decode_sum(header: RolledUp, metric: Metric, releases: Iterable[Release]) -
             yield release
 
     sums = sum_releases(metric, noting_guarantees())
-    decoded = decode_sums(replace(header, guarantee=combined_guarantee(guarantees)), sums)
+    decoded = decode(replace(header, guarantee=combined_guarantee(guarantees)), sums)
     assert isinstance(decoded, RolledUp)
     return decoded
 

@@ -52,14 +52,14 @@ def with_rows(
         table = _round_down(split(counts, guesses, sizes))
         counts = table.sum(axis=0).round(_PLACES)
         for segment in zip(segments, parts, noises, table, sizes, strict=True):
-            segment_rows.extend(_rows(header, *segment))
+            segment_rows.extend(count_rows(header, *segment))
     return replace(
         header,
         noisy_total=round(whole.total),
         unlisted=_unlisted(whole),
         fit=whole.fit,
         warnings=header.warnings + whole.warnings,
-        estimates=(*_rows(header, "", whole, noise, counts, total), *segment_rows),
+        estimates=(*count_rows(header, "", whole, noise, counts, total), *segment_rows),
     )
 
 
@@ -92,7 +92,7 @@ def _round_down(counts: Floats) -> Floats:
     return rounded
 
 
-def _rows(
+def count_rows(
     header: Result,
     segment: str,
     estimate: Estimate,
@@ -100,6 +100,7 @@ def _rows(
     counts: Floats,
     total: float,
 ) -> Iterator[Row]:
+    """A row for each value, with these consistent counts and their shares of `total`."""
     raw, std_error = estimate.raw, estimate.std_error
     shares = np.floor(counts / max(total, 1) * 1e9) / 1e9
     share_low, share_high = share_intervals(estimate, noise)

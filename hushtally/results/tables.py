@@ -29,6 +29,8 @@ def read_results(
     rollup: str | None = None,
     candidates: FilePath | None = None,
     quantiles: Quantiles | None = None,
+    by: str | None = None,
+    given: str | None = None,
 ) -> pa.Table:
     """Returns the rows that `hushtally query` prints, as an Arrow table with typed columns.
 
@@ -41,7 +43,7 @@ def read_results(
         span = None if rollup is None else parse_span(rollup)
         is_several = isinstance(metric, Iterable) and not isinstance(metric, str)
         by_metric = {
-            name: selected_results(ledger, name, start, end, span, candidates)
+            name: selected_results(ledger, name, start, end, span, candidates, by, given)
             for name in dict.fromkeys(metric if is_several else [str(metric)])
         }
         if quantiles is not None:

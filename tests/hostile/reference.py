@@ -63,6 +63,8 @@ def amounts(report):
     match report.metric:
         case "a":
             return {report.index: 1}
+        case "subset":
+            return dict.fromkeys(report.indexes, 1)
         case "b":
             return dict(enumerate([*signs, 1], start=13 * report.cohort))
         case "levels":

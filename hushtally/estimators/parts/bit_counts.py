@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators.covariances import Covariances
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.mechanisms.parts.bit_rates import BitRates
 
@@ -47,6 +48,15 @@ class BitCounts:
         """The local and the release variance in the count of a bit that is rarely set."""
         weights = self.sign_weight**2 + self.count_weight**2
         return reports * self.variance(0.0), cell_variance * weights
+
+    def covariances(self, noise: TallyNoise) -> Covariances:
+        """Bits are randomized independently, so counts share only the noise in the total."""
+        return Covariances(
+            absent=self.variance(0.0, noise.repeats),
+            held=self.variance(1.0, noise.repeats),
+            release_variance=self.bit_variances(0, noise.variance)[1],
+            release_covariance=noise.variance * self.count_weight**2,
+        )
 
     def error_profile(self, repeats: int, hashes: int = 1) -> ErrorProfile:
         """The profile of a count that is read from `hashes` bits."""

@@ -6,12 +6,13 @@ from functools import cached_property
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators import plausibility
+from hushtally.estimators.covariances import Covariances
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.parts.bit_counts import BitCounts
 from hushtally.estimators.plausibility import Sum, is_outside
 from hushtally.mechanisms.parts.bit_rates import BitRates
-from hushtally.mechanisms.parts.bit_tallies import clipped_rates
+from hushtally.mechanisms.parts.bit_tallies import clipped_pair_rates, clipped_rates
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 
@@ -76,6 +77,20 @@ class ClippedEstimator(Estimator[UnaryEncoding | Rappor]):
         rates = self._rates
         weights = (1 + rates.when_clear**2) / rates.gap**2
         return reports * BitCounts(rates).variance(0.0), cell_variance * weights
+
+    def covariances(self, noise: TallyNoise) -> Covariances:
+        """A report's bits are kept or left out together, which ties the counts to each other."""
+        rates, bits = self._rates, BitCounts(self._rates)
+        neither, one = clipped_pair_rates(self.mechanism.rates, len(self.listed), self._size)
+        repetition = self._repetition(noise.repeats)
+        return Covariances(
+            absent=bits.variance(0.0) * repetition,
+            held=bits.variance(1.0) * repetition,
+            neither_held=(neither - rates.when_clear**2) / rates.gap**2 * repetition,
+            one_held=(one - rates.when_clear * rates.when_set) / rates.gap**2 * repetition,
+            release_variance=self.variances(0, noise.variance)[1],
+            release_covariance=noise.variance * (rates.when_clear / rates.gap) ** 2,
+        )
 
     def error_profile(self, repeats: int) -> ErrorProfile:
         profile = BitCounts(self._rates).error_profile(repeats)

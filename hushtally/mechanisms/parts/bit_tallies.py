@@ -48,14 +48,30 @@ def clipped_rates(rates: BitRates, bits: int) -> tuple[Floats, Floats]:
 
     Both are the same whichever value the client holds, so clipping leaves the estimate unbiased.
     """
-    p, q, others = rates.when_clear, rates.when_set, bits - 2
-    ones = np.arange(others)
-    steps = np.log((others - ones) / (ones + 1)) + math.log(p) - math.log1p(-p)
-    chances = np.exp(others * math.log1p(-p) + np.append(0, steps.cumsum()))
+    p, q = rates.when_clear, rates.when_set
+    chances = _binomial(bits - 2, p)
     # The chance that the other bits leave room for one more 1, and for two more.
     room = np.concatenate([[0, 0], chances.cumsum() / chances.sum(), [1]])
     for_one, for_two = room[1:], room[:-1]
     return p * (q * for_two + (1 - q) * for_one), q * (p * for_two + (1 - p) * for_one)
+
+
+def clipped_pair_rates(rates: BitRates, bits: int, size: int) -> tuple[float, float]:
+    """The chance that a report adds 1 to two given cells, if neither is its own and if one is."""
+    p, q = rates.when_clear, rates.when_set
+
+    def at_most(ones: int, among: int) -> float:
+        return float(_binomial(max(among, 0), p)[: max(ones + 1, 0)].sum())
+
+    room = q * at_most(size - 3, bits - 3) + (1 - q) * at_most(size - 2, bits - 3)
+    return p * p * room, p * q * at_most(size - 2, bits - 2)
+
+
+def _binomial(bits: int, p: float) -> Floats:
+    """The chance of each number of ones among independent bits."""
+    ones = np.arange(bits)
+    steps = np.log((bits - ones) / (ones + 1)) + math.log(p) - math.log1p(-p)
+    return np.asarray(np.exp(bits * math.log1p(-p) + np.append(0, steps.cumsum())))
 
 
 def least_noise_bit_tally(rates: BitRates, bits: int, goal: TallyGoal) -> TallyKind:

@@ -7,7 +7,8 @@ CASES = [
     Case(
         name="subset_selection",
         mechanism=FOUR_OF_36,
-        population=dict.fromkeys(FOUR_OF_36.values, 0) | {"v0": 1400, "v7": 450, "v35": 150},
+        population={value: 40 * (at % 2) for at, value in enumerate(FOUR_OF_36.values)}
+        | {"v0": 1280},
         release_epsilon="0.4",
         small=SubsetSelection(values=tuple("abcdef"), local_epsilon=1),  # sends two of the six
         farthest=("a", "f"),

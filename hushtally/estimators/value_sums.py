@@ -1,0 +1,61 @@
+"""Estimates of sums of a closed list's counts, and of the share that one sum has in another."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hushtally.base.arrays import Bools, Floats, Ints
+from hushtally.estimators import tails
+from hushtally.estimators.covariances import Covariances
+from hushtally.estimators.estimate import Estimate, TallyNoise
+from hushtally.estimators.shares import fieller
+
+
+def sum_values(
+    estimate: Estimate, covariances: Covariances, names: Sequence[str], members: Ints
+) -> Estimate:
+    """The estimate of one sum for each name, whose values' positions are a row of `members`.
+
+    `estimate` must have been through `Estimate.with_total_noise`.
+    """
+    size, reports = members.shape[1], max(estimate.total, 0)
+
+    def summed(column: Floats | float | None) -> Floats:
+        return np.asarray(np.broadcast_to(np.asarray(column), len(estimate.raw))[members].sum(1))
+
+    raw = summed(estimate.raw)
+    release = covariances.release_of_sum(size)
+    # The weight only shapes the tails. It grows about as the noise does, and at most as the size.
+    growth = np.sqrt(release / max(covariances.release_variance, 1e-300))
+    return replace(
+        estimate,
+        values=names,
+        raw=raw,
+        local_variance=covariances.local_of_sum(size, raw.clip(0, reports), reports),
+        absent_variance=covariances.local_of_sum(size, np.zeros_like(raw), reports),
+        release_variance=release,
+        largest_weight=np.max(estimate.largest_weight) * min(size, np.sqrt(2) * growth),
+        total_covariance=summed(estimate.total_covariance),
+        covariance_margin=summed(estimate.covariance_margin),
+    )
+
+
+def conditional_intervals(
+    part: Estimate, rest: Estimate, whole: Estimate, noise: TallyNoise
+) -> tuple[Floats, Floats, Bools]:
+    """The 95% interval of each part's share of its whole, and whether that share is unknown.
+
+    The three estimates run in step, and each whole is its part plus its rest. A share is unknown,
+    and its interval 0 to 1, if noise alone explains the whole.
+    """
+    errors = [np.maximum(each.std_error, 1e-9) for each in (part, rest, whole)]
+    of_part, of_rest, of_whole = (each**2 for each in errors)
+    quantile = np.maximum(
+        tails.half_width(part, noise, errors[0]) / errors[0],
+        tails.half_width(whole, noise, errors[2]) / errors[2],
+    )
+    covariance = (of_whole + of_part - of_rest) / 2
+    low, high = fieller(part.raw, of_part, whole.raw, of_whole, covariance, quantile)
+    unknown = whole.raw <= np.maximum(quantile * errors[2], 0.5)
+    return np.where(unknown, 0, low), np.where(unknown, 1, high), unknown
