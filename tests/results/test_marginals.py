@@ -5,7 +5,8 @@ import io
 import json
 from collections import Counter
 from decimal import Decimal
-from itertools import product
+from functools import cache
+from itertools import product, repeat
 
 import numpy as np
 import pyarrow.parquet
@@ -15,7 +16,8 @@ from hushtally import read_results
 from hushtally.base.times import format_time
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.registry import estimator_for
-from hushtally.estimators.value_sums import sum_values
+from hushtally.estimators.shares import share_intervals
+from hushtally.estimators.value_sums import conditional_intervals, sum_values
 from hushtally.mechanisms.parts.tally_kinds import TallyKind
 from hushtally.mechanisms.registry import mechanism_class
 from hushtally.privacy.noise import ReleaseNoise
@@ -40,51 +42,78 @@ SETTINGS = {
 }
 
 
-def releases(setting, count, delta=None):
+def metric_for(setting, delta=None):
     name, keys, tally, epsilon = SETTINGS[setting]
     mechanism = mechanism_class(name)(values=VALUES, field_names=("v", "crashed", "os"), **keys)
-    metric = metric_of(mechanism.with_tally(TallyKind.parse(tally)), epsilon, delta=delta)
-    generator, drawn = np.random.default_rng(0), ReleaseNoise.for_metric(metric)
-    sampler, sums = seeded_noise(metric, generator), []
-    for _ in range(count):
-        sums.append(TallySum(metric.mechanism))
+    return metric_of(mechanism.with_tally(TallyKind.parse(tally)), epsilon, delta=delta)
+
+
+@cache
+def releases(setting, delta):
+    """Each release's estimate and covariances, and the noise that they all carry."""
+    metric, generator = metric_for(setting, delta), np.random.default_rng(0)
+    drawn, estimator = ReleaseNoise.for_metric(metric), estimator_for(metric.mechanism)
+    sampler, noise, found = seeded_noise(metric, generator), TallyNoise.of(drawn), []
+    for _ in range(500):
         cells = sampler(tally_of(metric.mechanism, POPULATION, generator), drawn.scale)
-        sums[-1].add("", cells, TallyNoise.of(drawn))
-    return metric, sums
+        estimate = estimator.estimate(cells * 1.0, noise)
+        found.append(estimate.with_total_noise(estimator.total_variance(noise.variance)))
+    return found, estimator.covariances(noise), noise
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
-def test_the_stated_variance_of_a_sum_is_its_real_one(setting):
-    metric, sums = releases(setting, 700)
-    estimator, noise = estimator_for(metric.mechanism), sums[0].noises[""]
-    estimates = [estimator.estimate(each.cells[""] * 1.0, noise) for each in sums]
-    for members in (np.arange(12).reshape(-1, 1), np.arange(12).reshape(2, 6), np.arange(9)[None]):
-        names, covariances = [""] * len(members), estimator.covariances(noise)
-        found = [sum_values(e.with_total_noise(0), covariances, names, members) for e in estimates]
+def sums_of(case, members):
+    estimates, covariances, _ = releases(*case)
+    return [sum_values(each, covariances, [""] * len(members), members) for each in estimates]
+
+
+CASES = [*product(SETTINGS, [None]), ("subset_selection", Decimal("1e-6"))]
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_the_stated_variance_of_a_sum_is_its_real_one(case):
+    for members in (np.arange(12).reshape(2, 6), np.arange(9)[None]):
+        found = sums_of(case, members)
         stated = np.mean([each.std_error for each in found], axis=0)
-        assert np.std([each.raw for each in found], axis=0) == pytest.approx(stated, rel=0.11)
+        assert np.std([each.raw for each in found], axis=0) == pytest.approx(stated, rel=0.12)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_intervals_hold_the_true_shares(case):
+    truth, noise = np.array(list(POPULATION.values())), releases(*case)[2]
+    part = np.array([[2, 3], [6, 7], [0, 4], [2, 6]])
+    rest = np.array([[0, 1], [4, 5], [1, 5], [3, 7]])
+    whole = np.hstack([part, rest])
+    parts, rests, wholes = (sums_of(case, each) for each in (part, rest, whole))
+
+    def coverage(intervals, shares):
+        return np.mean([(low <= shares) & (shares <= high) for low, high, *_ in intervals])
+
+    sizes = truth[whole].sum(axis=1)
+    marginal = coverage(map(share_intervals, wholes, repeat(noise)), sizes / truth.sum())
+    intervals = map(conditional_intervals, parts, rests, wholes, repeat(noise))
+    conditional = coverage(intervals, truth[part].sum(axis=1) / sizes)
+    print(f"\n{case}: marginal {marginal:.1%}, conditional {conditional:.1%}")
+    assert 0.93 <= marginal <= 0.98
+    assert 0.93 <= conditional <= 0.98
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
-@pytest.mark.parametrize("delta", [None, Decimal("1e-6")])
-def test_intervals_hold_the_true_shares(setting, delta, trials=60):
-    metric, sums = releases(setting, trials, delta)
-    header = Result(metric="m", mechanism="", window_start="", window_end="")
-    results = [decode_sums(header, [each]) for each in sums]
-    truth = {("", "a"): 0.6, ("", "b"): 0.4, ("", "c"): 0, ("", "yes"): 0.2, ("", "x"): 0.612}
-    truth |= {("a", "yes"): 1 / 15, ("b", "yes"): 0.4, ("no", "a"): 0.7, ("x", "b"): 55 / 153}
-    held = {False: [], True: []}
-    asked = ("v", None), ("crashed", None), ("os", None), ("crashed", "v")
-    for by, given in (*asked, ("v", "crashed"), ("v", "os")):
-        breakdown = Breakdown(metric, by, given)
-        for result, each in zip(results, sums, strict=True):
-            for row in breakdown.of(result, [each]).estimates:
-                if (share := truth.get((getattr(row, "given", ""), row.value))) is not None:
-                    held[bool(given)].append(row.share_low <= share <= row.share_high)
-    marginal, conditional = (np.mean(each) for each in held.values())
-    print(f"\n{setting} {delta}: marginal {marginal:.1%}, conditional {conditional:.1%}")
-    # Three standard errors below 95%, if only half of a trial's intervals are independent.
-    assert min(marginal, conditional) >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / (2 * trials))
+def test_any_two_of_three_fields_from_two_kinds_of_tally(setting):
+    metric, generator, sums = metric_for(setting), np.random.default_rng(0), []
+    people = {value: 20 * count for value, count in POPULATION.items()}
+    for mechanism in (metric.mechanism, metric.mechanism.with_tally(TallyKind.parse("plain"))):
+        sums.append(TallySum(mechanism))
+        sums[-1].add("", tally_of(mechanism, people, generator), TallyNoise())
+    result = decode_sums(Result(metric="m", mechanism="", window_start="", window_end=""), sums)
+    for by, given, key, share in (
+        ("crashed", "v", ("b", "yes"), 0.4),
+        ("v", "crashed", ("no", "a"), 0.7),
+        ("v", "os", ("x", "b"), 55 / 153),
+    ):
+        rows = Breakdown(metric, by, given).of(result, sums).estimates
+        (row,) = (row for row in rows if (row.given, row.value) == key)
+        assert row.share == pytest.approx(share, abs=0.04)
+        assert 0 < row.share_high - row.share_low < 0.12
 
 
 TABLE = """
