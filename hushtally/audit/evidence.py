@@ -173,7 +173,7 @@ def _set_hashing(mechanism: SetHashing) -> Evidence:
         hits = np.array([sent.index == _own_buckets(sent, e, buckets) for e in value.split("|")])
         # The first clue is about one item, whose rate does not depend on collisions.
         return np.hstack(
-            [_clues_from(hits[0]), _clues_from(hits.any(axis=0)) - _clues_from(hits[0])]
+            [_clues_from(hits[0]), _clues_from(hits.max(axis=0)) - _clues_from(hits[0])]
         )
 
     full_sets = tuple("|".join(f"{name}{each}" for each in range(most)) for name in _ANY_TWO)

@@ -49,7 +49,7 @@ class SetHashingEstimator(HashingEstimator[SetHashing]):
         smaller = np.searchsorted(others, own)
         sums = np.append(0, np.cumsum(others**2))[smaller] + (len(others) - smaller) * own**2
         without_itself = sums - np.isin(shares, common) * own**2
-        return np.minimum(without_itself.clip(0), self.mechanism.max_items * own**2)
+        return np.asarray(without_itself.clip(0, self.mechanism.max_items * own**2), np.float64)
 
     def decoding_cost(self) -> DecodingCost:
         cost, hashes = super().decoding_cost(), self.mechanism.cohorts * len(self.listed)
