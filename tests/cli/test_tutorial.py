@@ -44,21 +44,30 @@ def in_separate_processes(script):
     "run", [in_this_process, pytest.param(in_separate_processes, marks=pytest.mark.slow)]
 )
 def test_the_tutorial_runs_and_finds_what_it_says(tmp_path, monkeypatch, run):
-    for pattern in ("*.csv", "*.txt", "*.toml"):
+    for pattern in ("*.csv", "*.toml"):
         for path in (ROOT / "examples/tutorial").glob(pattern):
             shutil.copy(path, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     script = "\n".join(blocks("docs/tutorial.md", "sh"))
-    assert "A 1% share can be seen" in run(script)
-    assert "editor" in (tmp_path / "week.html").read_text()
+    printed = run(script)
+    assert "days of reports to see a 2-point difference" in " ".join(printed.split())
+    assert "Not at this size" in printed
+    assert "refactor" in (tmp_path / "week.html").read_text()
+    assert "warning" not in invoke("plan", "tool.toml").stderr
 
     names = {}
     exec(*blocks("docs/tutorial.md", "python"), names)
-    rows = names["crashes"].to_pylist()
-    daily = [row["share"] for row in rows if (row["segment"], row["value"]) == ("", "yes")]
-    # The tolerances are over six standard errors.
-    assert daily == pytest.approx([0.02] * 4 + [0.07] + [0.02] * 2, abs=0.014)
-    with (tmp_path / "week.csv").open() as file:
-        shares = {row["value"]: float(row["share"]) for row in csv.DictReader(file)}
-    assert shares["sharing"] == pytest.approx(0.04, abs=0.008)
+    shares = {row["value"]: row["share"] for row in names["features"].to_pylist()}
+    # The tolerances are over five standard errors.
+    assert [shares["build"], shares["deploy"]] == pytest.approx([0.9, 0], abs=0.08)
+    rates = queried("crash_by_version --rollup 1w --by crashed --given version")
+    crashes = [float(row["share"]) for row in rates if "yes" in row.values()]
+    assert crashes[:2] == pytest.approx([0.02, 0.06], abs=0.025)
+    [median] = queried("startup_ms --quantiles 0.5")
+    assert float(median["estimate"]) == pytest.approx(400, rel=0.2)
+
+
+def queried(options):
+    printed = invoke("query", "tool.toml", "--format", "csv", "--metric", *options.split()).stdout
+    return list(csv.DictReader(printed.splitlines()))
