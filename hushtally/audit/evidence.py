@@ -150,7 +150,7 @@ def _rappor(mechanism: Rappor) -> Evidence | None:
 @evidence_for.register
 def _subset_selection(mechanism: SubsetSelection) -> Evidence:
     def clues(sent: Payloads, value: str) -> Ints:
-        return _clues_from((sent.indexes == mechanism.values.index(value)).any(axis=1))
+        return _clues_from((sent.indexes == mechanism.values.index(value)).sum(axis=1) > 0)
 
     rate = _truth_rate(mechanism.epsilon, len(mechanism.values) / mechanism.layout.samples)
     return Evidence(mechanism.values[:2], clues, rate)

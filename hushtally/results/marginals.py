@@ -55,7 +55,7 @@ class _Segment:
         self.name, self._parts, noises = name, [], []
         for each in sums:
             if segments := [segment for segment in each.cells if name in ("", segment)]:
-                cells = np.sum([each.cells[segment] for segment in segments], 0, np.float64)
+                cells = np.array([each.cells[segment] for segment in segments], np.float64).sum(0)
                 noise = add_noises([each.noises[segment] for segment in segments])
                 estimator = estimator_for(each.mechanism)
                 estimate = estimator.estimate(cells, noise)
