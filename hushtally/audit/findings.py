@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Row
-
 from hushtally.base.times import format_time
 
+Row = Any  # of one of the ledger's tables, with a field for each column
 Verdict = Literal["pass", "fail", "note"]
 _MOST_NAMED = 10
 
@@ -36,6 +35,6 @@ def finding_of_faults(subject: str, check: str, faults: list[str], fine: str) ->
     return Finding(subject=subject, check=check, verdict=verdict_of(not faults), detail=detail)
 
 
-def release_name(row: Row[Any]) -> str:
+def release_name(row: Row) -> str:
     revision = f" revision {row.revision}" if row.revision else ""
     return f"{row.metric} {format_time(row.window_start)}{revision}"

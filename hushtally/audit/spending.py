@@ -2,22 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from sqlalchemy import Row
 
-from hushtally.audit.findings import Finding, finding_of_faults, release_name, verdict_of
+from hushtally.audit.findings import Finding, Row, finding_of_faults, release_name, verdict_of
 from hushtally.audit.zcdp import TOLERANCE, epsilon_at, rho_within
 from hushtally.base.times import format_time
 from hushtally.config.epsilon import from_units
 from hushtally.privacy.ledger.terms import describe_per
 
-Rows = Sequence[Row[Any]]
+Rows = Sequence[Row]
 PER_EPSILON, PER_RHO = 10**9, 10**18  # the ledger's units
 
 
-def check_totals(budget: Row[Any], paid: Rows, charges: Rows) -> Finding:
+def check_totals(budget: Row, paid: Rows, charges: Rows) -> Finding:
     """Whether the budget's running totals and dated charges are the sums of its releases."""
     faults = [
         f"{release_name(row)} has Gaussian noise, but the budget has no delta"
@@ -53,7 +51,7 @@ class _Spans:
         self._starts = np.unique([row.window_start for row in paid] if per else [0])
         self._sums = np.zeros(len(self._starts), object)  # Python's integers cannot overflow
 
-    def add(self, row: Row[Any], amount: int) -> int:
+    def add(self, row: Row, amount: int) -> int:
         """Gives back the fullest span that holds the release."""
         holding = slice(None)
         if self._per:
@@ -67,7 +65,7 @@ class _Spans:
         return int(max(self._sums, default=0))
 
 
-def check_limit(budget: Row[Any], paid: Rows) -> Finding:
+def check_limit(budget: Row, paid: Rows) -> Finding:
     """Whether each release fitted the budget as it is, or as it was on the day."""
     in_epsilon, in_rho = _Spans(paid, budget.per), _Spans(paid, budget.per)
     rho_limit = _most_rho(budget.epsilon, budget.delta) if budget.delta else 0
@@ -106,13 +104,13 @@ def check_limit(budget: Row[Any], paid: Rows) -> Finding:
     return Finding(subject=subject, check=check, verdict=verdict_of(not overdrawn), detail=detail)
 
 
-def _order_of_charging(row: Row[Any]) -> tuple[bool, float]:
+def _order_of_charging(row: Row) -> tuple[bool, float]:
     """Laplace releases come first, since a budget that paid for Gaussian noise keeps its delta."""
     spent = int(row.lifetime_spend)
     return (True, _most_rho(spent, row.delta)) if row.delta else (False, spent)
 
 
-def _rho(row: Row[Any]) -> int:
+def _rho(row: Row) -> int:
     """A Laplace release counts as half the square of its epsilon."""
     return int(row.rho or (row.epsilon**2 + 1) // 2)
 
@@ -121,5 +119,5 @@ def _most_rho(epsilon: int, delta: str) -> float:
     return rho_within(epsilon / PER_EPSILON, float(delta)) * PER_RHO * TOLERANCE
 
 
-def _amount(budget: Row[Any], units: int) -> str:
+def _amount(budget: Row, units: int) -> str:
     return f"rho {units / PER_RHO:.12g}" if budget.delta else f"{from_units(units):f}"

@@ -75,7 +75,7 @@ class Sender:
         _check_not_ended(metric_named(self._config, metric), int(time.time()))
         self._queue.recovering(lambda: self._record(metric, value, segment))
 
-    def _record(self, metric: str, value: str | float, segment: str) -> None:
+    def _record(self, metric: str, value: object, segment: str) -> None:
         with self._queue.transaction() as (db, client):
             if self._is_full(db, metric):
                 self._discard_outdated(db)
