@@ -57,7 +57,7 @@ class Simulation:
             segments = generator.integers(metric.shape[0], size=count)
             if fixed is not None:
                 segments[:] = fixed
-            yield Reports(metric.name, window, segments, payloads)
+            yield Reports(metric.name, window, segments, payloads, metric.mechanism.fingerprint)
 
     def batches(self, clients: int, at: int, segment: str | None = None) -> Iterator[bytes]:
         """Like `reports`, but yields serialized ReportBatch messages, each with its own id."""

@@ -13,6 +13,7 @@ from hushtally.privacy.release import Release
 from hushtally.privacy.tally import Tally
 from hushtally.results.model import Result
 from hushtally.results.publishing import Failures
+from hushtally.runs.own_pipeline import with_history
 
 
 class DecodeTallies(beam.PTransform[PCollection[Tally | Release], PCollection[Result]]):
@@ -26,7 +27,7 @@ class DecodeTallies(beam.PTransform[PCollection[Tally | Release], PCollection[Re
 
     def __init__(self, config: Config, *, keep_going: bool = False) -> None:
         super().__init__()
-        self._config, self._keep_going = config, keep_going
+        self._config, self._keep_going = with_history(config), keep_going
         names = {metric.mechanism.name for metric in config.metrics.values()}
         if self._mechanism not in (None, *names):
             raise UsageError(f"no metric in the configuration uses {self._mechanism}")

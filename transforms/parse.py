@@ -14,6 +14,7 @@ from hushtally.ingest.rejected import LATE, keep_rejected
 from hushtally.ingest.screening import screen
 from hushtally.privacy.tally import Reports
 from hushtally.privacy.validation import Deadlines
+from hushtally.runs.own_pipeline import with_history
 from hushtally.transforms.buffering import BufferingDoFn, count
 from hushtally.transforms.deduplicate import deduplicate_bounded, deduplicate_unbounded
 from hushtally.wire.batches import Batches
@@ -40,7 +41,7 @@ class ParseReports(beam.PTransform[PCollection[Any], PCollection[Reports]]):
         keep_late: bool | None = None,
     ) -> None:
         super().__init__()
-        self._config = config
+        self._config = with_history(config)
         self._keep_rejected = keep_rejected
         self._keep_late = keep_rejected if keep_late is None else keep_late
         self._deadlines = deadlines

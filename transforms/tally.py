@@ -14,7 +14,7 @@ from hushtally.errors import UsageError
 from hushtally.privacy.due import Due
 from hushtally.privacy.tally import PartialTally, Reports, Tallier, Tally, add_up
 from hushtally.runners.beam_internals import transforms_before
-from hushtally.runs.own_pipeline import PipelinePlan, plan_pipeline
+from hushtally.runs.own_pipeline import PipelinePlan, plan_pipeline, with_history
 from hushtally.transforms.buffering import BufferingDoFn
 from hushtally.transforms.close_windows import close_windows
 from hushtally.transforms.read import ReadBatches
@@ -48,7 +48,7 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
         after: PCollection[Any] | None = None,
     ) -> None:
         super().__init__()
-        self._config, self._due, self._after = config, due, after
+        self._config, self._due, self._after = with_history(config), due, after
         self.plan: PipelinePlan | None = None  # once applied, for LaplaceRelease to check
         if not isinstance(since, Mapping):
             since = dict.fromkeys(config.metrics, 0 if since is None else parse_time(since))

@@ -1,6 +1,7 @@
 """Names for the kinds of array that cross module boundaries, and two helpers for integers."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,15 @@ def narrowed(numbers: Ints) -> Ints:
     """Returns the same numbers in the smallest signed type that holds them."""
     largest = max(int(numbers.max(initial=0)), -int(numbers.min(initial=0)))
     return numbers.astype(np.min_scalar_type(-largest - 1))
+
+
+def split_cells(cells: Ints, shapes: Sequence[Sequence[int]]) -> list[Ints]:
+    """Views of the parts that lie end to end in each row, each with its own shape after the row."""
+    if len(shapes) == 1:
+        return [cells]
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    pieces = zip(np.split(cells, ends[:-1], axis=1), shapes, strict=True)
+    return [piece.reshape(len(cells), *shape) for piece, shape in pieces]
 
 
 def group_rows(keys: Ints) -> Iterator[tuple[int, Ints | slice]]:

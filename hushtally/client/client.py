@@ -108,7 +108,7 @@ class Client:
         The report does not count against the cap, and may wait on the device until `stamp`.
         """
         settings = metric_named(self.config, metric)
-        settings.segment_position(segment)
+        segment = (settings.segments or ("",))[settings.segment_position(segment)]
         mechanism = settings.mechanism
         coins = DeviceCoins(self._state.secret, f"{metric}\0{mechanism.fingerprint}")
         payloads = mechanism.encode([_as_text(settings, value)], np.zeros(1, np.int64), coins)
@@ -207,7 +207,7 @@ def check_settings(metric: Metric, report: Report) -> None:
     A report may have waited through an upgrade. Sending it would use up the cap, and the server
     would reject it.
     """
-    if report.fingerprint not in (0, metric.mechanism.fingerprint):
+    if report.fingerprint not in (0, *metric.at(int(time.time())).generations):
         raise UsageError(f"the parameters of {metric.name} have changed since the report was made")
     metric.segment_position(report.segment)
 

@@ -174,7 +174,10 @@ class Sender:
         """Remembered noise or a lasting cohort would link the other metric's reports over time."""
         metrics = self._config.metrics
         return one == other or not any(
-            metrics[name].mechanism.identifies_device for name in (one, other) if name in metrics
+            each.identifies_device
+            for name in (one, other)
+            if name in metrics
+            for each in metrics[name].mechanisms
         )
 
     def _note_delivery(self, batch: bytes) -> None:

@@ -107,6 +107,6 @@ class CompleteFile:
 
 
 def _last_active(config: Config) -> int | None:
-    with suppress(HushtallyError), Ledger(config) as ledger:
+    with suppress(HushtallyError), Ledger(config, for_collector=True) as ledger:
         return ledger.server_time() or ledger.last_active
     return None

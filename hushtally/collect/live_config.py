@@ -10,7 +10,7 @@ from hushtally.config.load import load_config
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.ledger.terms import ChangedMetricError
+from hushtally.privacy.ledger.generations import ChangedMetricError
 
 _POLL_SECONDS = 0.5
 _log = logging.getLogger(__name__)
@@ -27,19 +27,24 @@ class LiveConfig:
         self._path, self._validates = path, validates
         self._lock = threading.Lock()
         self._followed = self._file_version()
-        self.current = self._as_loaded = load_config(path, candidates=False)
-        self._check_with_ledger(self.current)
+        self._as_loaded = load_config(path, candidates=False)
+        self.current = self._with_history(self._as_loaded)
 
     def reload(self) -> Config:
         """Reads the file again, and returns the configuration to use. Any thread may call it."""
         with self._lock:
             try:
                 if (new := load_config(self._path, candidates=False)) != self._as_loaded:
-                    self._check_with_ledger(new)
+                    old, checked = self.current, self._with_history(new)
                     # A metric that was left out by a slip would lose its reports for good.
-                    metrics = {**self.current.metrics, **new.metrics}
-                    budgets = {**self.current.budgets, **new.budgets}
-                    self.current = replace(new, metrics=metrics, budgets=budgets)
+                    budgets = {**old.budgets, **new.budgets}
+                    kept = {
+                        name: replace(metric, delta=budgets[metric.budget].delta)
+                        for name, metric in old.metrics.items()
+                    }
+                    self.current = replace(
+                        new, metrics={**kept, **checked.metrics}, budgets=budgets
+                    )
                     self._as_loaded = new
             except HushtallyError as error:
                 _log.error(
@@ -62,12 +67,15 @@ class LiveConfig:
             return None
         return status.st_ino, status.st_mtime_ns, status.st_size
 
-    def _check_with_ledger(self, config: Config) -> None:
+    def _with_history(self, config: Config) -> Config:
+        """With the dropped segments and ended generations that old windows still have."""
         if not self._validates:
-            return
+            return config
         try:
-            Ledger.check_report_terms(config)
+            with Ledger(config, for_collector=True) as ledger:
+                return ledger.config
         except ChangedMetricError:
             raise
         except HushtallyError as error:  # devices must be served all the same
             _log.warning("the configuration was not checked against the ledger: %s", error)
+        return config

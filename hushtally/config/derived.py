@@ -9,6 +9,7 @@ from hushtally.base.checks import check_choice
 from hushtally.config.accounting import UNITS_PER_RHO
 from hushtally.config.model import Budget, Metric
 from hushtally.errors import ConfigError, require
+from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.tally_kinds import TallyGoal
 from hushtally.mechanisms.sketch import Sketch
 
@@ -45,9 +46,16 @@ def even_epsilon(
 def with_tally_setting(metric: Metric, setting: str) -> Metric:
     """The metric with the kind of tally that `tally = setting` chooses for it."""
     check_choice(setting, "tally", TALLY_SETTINGS)
+    current, *earlier = (_with_tally(each, setting) for each in metric.generations.values())
+    kept = zip(metric.earlier, earlier, strict=True)
+    generations = tuple(replace(each, mechanism=mechanism) for each, mechanism in kept)
+    return replace(metric, mechanism=current, earlier=generations, tally=setting)
+
+
+def _with_tally(metric: Metric, setting: str) -> Mechanism:
     if isinstance(metric.mechanism, Sketch) and not metric.mechanism.candidates:
         # A client tallies nothing, and all of a sketch's cells could exceed a tally's limit.
-        return replace(metric, tally=setting)
+        return metric.mechanism
     if metric.rho is None:
         variance = 2 / float(metric.release_epsilon) ** 2
     else:
@@ -58,5 +66,4 @@ def with_tally_setting(metric: Metric, setting: str) -> Metric:
         unit_variance=variance * metric.max_reports_per_client**2 * metric.shape[0],
         reports=metric.expected_reports or ASSUMED_REPORTS,
     )
-    mechanism = metric.mechanism.with_tally(metric.mechanism.least_noise_tally(goal))
-    return replace(metric, mechanism=mechanism, tally=setting)
+    return metric.mechanism.with_tally(metric.mechanism.least_noise_tally(goal))

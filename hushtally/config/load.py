@@ -25,7 +25,7 @@ from hushtally.base.value_lists import parse_list
 from hushtally.base.windows import Windows
 from hushtally.config.derived import even_epsilon, with_tally_setting
 from hushtally.config.doubts import as_inline_list, inline_list_doubts, path_doubt, span_doubts
-from hushtally.config.model import Budget, Config, Metric
+from hushtally.config.model import Budget, Config, Generation, Metric
 from hushtally.errors import ConfigError, HushtallyError, UsageError, require
 from hushtally.mechanisms.interface import DERIVED_FIELDS, Mechanism
 from hushtally.mechanisms.parts.domains import JOINER, ItemSet
@@ -39,6 +39,7 @@ _METRIC_KEYS = (
     *_SCHEDULE_KEYS,
     *("end", "mechanism", "budget", "release_epsilon", "segments"),
     *("max_reports_per_client", "expected_reports", "tally", "default", "optional"),
+    *("other_segment", "earlier"),
 )
 _KINDS: dict[object, str] = {
     bool: "true or false, without quotes",
@@ -328,6 +329,8 @@ def _metric(
             lateness=table.span("lateness", schedule.lateness),
             end=table.time("end", LATEST),
         ),
+        earlier=tuple(_earlier(table, candidates)),
+        other_segment=table.get("other_segment", str) if "other_segment" in table.entries else None,
         default=_default(table, mechanism),
         optional=table.get("optional", bool, False),
         has_own_start="start" in table.entries,
@@ -340,6 +343,23 @@ def _metric(
             table.get("expected_reports", int) if "expected_reports" in table.entries else None
         ),
     )
+
+
+def _earlier(table: _Table, candidates: bool) -> Iterator[Generation]:
+    listed = table.entries.get("earlier", [])
+    require(
+        isinstance(listed, list) and all(isinstance(each, dict) for each in listed),
+        "earlier",
+        f"write each generation under [[{table.prefix}earlier]], with double brackets",
+    )
+    for number, entries in enumerate(listed, 1):
+        prefix = f"earlier[{number}]."
+        own = _Table(entries, table.folder, table.doubts, table.prefix + prefix)
+        with _prefixed(prefix):
+            for key in entries.keys() & {*_METRIC_KEYS} - {"mechanism", "end"}:
+                raise ConfigError(f"{key}: is the metric's own; move it above the `earlier` tables")
+            generation = Generation(_mechanism(own, candidates), own.time("end", LATEST))
+        yield generation
 
 
 def _mechanism(table: _Table, candidates: bool) -> Mechanism:

@@ -2,14 +2,17 @@
 
 import math
 import re
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
+from typing import NamedTuple
 
 from hushtally.base.checks import check_listed, check_range
 from hushtally.base.limits import MAX_TALLY_CELLS
 from hushtally.base.paths import is_inside, is_url
-from hushtally.base.times import DAY, format_time
+from hushtally.base.times import DAY, LATEST, format_time
 from hushtally.base.windows import Windows
 from hushtally.config.accounting import Accounting, rho_of
 from hushtally.config.epsilon import check_epsilon
@@ -59,6 +62,22 @@ class Budget:
         return Accounting(self.delta)
 
 
+@dataclass(frozen=True)
+class Generation:
+    """A mechanism whose reports a metric takes, in the windows that start before `end`."""
+
+    mechanism: Mechanism
+    end: int = LATEST
+
+
+class FormerSegments(NamedTuple):
+    """What was dropped from a metric's segments, and stays in windows that start before `until`."""
+
+    until: int
+    segments: Sequence[str]
+    other_segment: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Metric:
     """One question that devices answer: its mechanism, its windows and the cost of a release."""
@@ -71,6 +90,11 @@ class Metric:
     segments: tuple[str, ...] = ()
     max_reports_per_client: int = 1
     expected_reports: int | None = None
+    other_segment: str | None = None
+    earlier: tuple[Generation, ...] = ()
+    # The ledger fills these two in, and adds the generations that the configuration has left out.
+    first_fingerprint: int | None = None
+    former_segments: tuple[FormerSegments, ...] = ()
     has_own_start: bool = False
     default: str | None = None  # as `encode` takes it; sent when the app set nothing
     optional: bool = False
@@ -101,6 +125,23 @@ class Metric:
             "segments",
             'lists "", which results use for the total of all segments; remove it',
         )
+        require(
+            self.other_segment in (None, *self.segments),
+            "other_segment",
+            f"is {self.other_segment!r}; add it to `segments`",
+        )
+        require(
+            len({each.fingerprint for each in self.mechanisms}) == len(self.mechanisms),
+            "earlier",
+            "two generations have the same fingerprint, so their reports cannot be told apart; "
+            "remove the one that repeats the other's settings",
+        )
+        require(
+            len(answers := {each.answer for each in self.mechanisms}) == 1,
+            "earlier",
+            f"the generations measure {' and '.join(sorted(answers))}, which cannot be added up; "
+            "ask the new question under a new metric name",
+        )
         require(self.windows.length > 0, "window", 'is zero; write a span such as "1d"')
         require(self.windows.start >= 0, "start", "is before 1970; choose a later time")
         require(self.windows.end > self.windows.start, "end", "must come after start")
@@ -113,12 +154,66 @@ class Metric:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape of the tally. The first axis is the segment, and has length 1 without any."""
-        return (len(self.segments) or 1, *self.mechanism.shape)
+        """The shape of the tally. The first axis is the segment, and has length 1 without any.
+
+        With several generations, a segment's row holds their parts end to end.
+        """
+        sizes = sum(math.prod(each.shape) for each in self.mechanisms)
+        return (len(self.segments) or 1, *((sizes,) if self.earlier else self.mechanism.shape))
+
+    @property
+    def mechanisms(self) -> tuple[Mechanism, ...]:
+        """Of each generation, the current one first."""
+        return (self.mechanism, *(each.mechanism for each in self.earlier))
+
+    @cached_property
+    def generations(self) -> dict[int, "Metric"]:
+        """By fingerprint, the metric as it would be with that generation alone."""
+        return {
+            each.fingerprint: replace(self, mechanism=each, earlier=()) if self.earlier else self
+            for each in self.mechanisms
+        }
+
+    def fingerprint_of(self, stated: int) -> int:
+        """The generation that a report or a release means. Fingerprint 0 is the first recorded."""
+        oldest = self.earlier[0].mechanism if self.earlier else self.mechanism
+        return stated or self.first_fingerprint or oldest.fingerprint
+
+    @cached_property
+    def change_times(self) -> list[int]:
+        """The times from which windows lack a generation or a segment."""
+        ends = {each.end for each in self.earlier} | {each.until for each in self.former_segments}
+        return sorted(ends - {LATEST})
+
+    def at(self, window: int) -> "Metric":
+        """The metric with just the generations and the segments that this window has."""
+        if not self.change_times:
+            return self
+        period = bisect_right(self.change_times, window)
+        if period not in self._periods:
+            kept = [each for each in self.former_segments if window < each.until]
+            others = (self.other_segment, *(each.other_segment for each in reversed(kept)))
+            dropped = (segment for each in kept for segment in each.segments)
+            self._periods[period] = replace(
+                self,
+                earlier=tuple(Generation(e.mechanism) for e in self.earlier if window < e.end),
+                first_fingerprint=self.fingerprint_of(0),
+                segments=tuple(dict.fromkeys((*self.segments, *dropped))),
+                other_segment=next(filter(None, others), None),
+                former_segments=(),
+            )
+        return self._periods[period]
+
+    @cached_property
+    def _periods(self) -> dict[int, "Metric"]:
+        return {}
 
     @property
     def sensitivity(self) -> int:
-        """The most that one client's reports in one window can change the tally, in L1 norm."""
+        """The most that one client's reports in one window can change the tally, in L1 norm.
+
+        It is that of the current generation. Each of `generations` has its own.
+        """
         return self.mechanism.sensitivity * self.max_reports_per_client
 
     @property
@@ -152,6 +247,8 @@ class Metric:
     def segment_position(self, segment: str) -> int:
         """The segment's index in the tally. Raises UsageError if the metric does not list it."""
         listed = self.segments or ("",)
+        if segment not in listed and self.other_segment is not None:
+            return listed.index(self.other_segment)
         if segment not in listed:
             wanted = f"one of the segments {', '.join(listed)}" if self.segments else "no segment"
             raise UsageError(f"metric {self.name} takes {wanted}, not {segment!r}")

@@ -62,7 +62,8 @@ class ReportImport:
         digits = np.frombuffer("".join(irrs).encode(), np.uint8).reshape(len(rows), -1)
         bits = digits[:, ::-1] == ord("1")  # bit 0 is written last
         payloads = Payloads.of(len(rows), cohort=np.array(cohorts, np.int64), bits=bits)
-        return Reports(self._metric.name, self._window, np.full(len(rows), self._segment), payloads)
+        metric, segments = self._metric, np.full(len(rows), self._segment)
+        return Reports(metric.name, self._window, segments, payloads, metric.mechanism.fingerprint)
 
     def _checked_rows(self, path: FilePath) -> Iterator[tuple[int, str]]:
         bits = self._layout.bits

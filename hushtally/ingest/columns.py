@@ -116,8 +116,8 @@ def to_arrow(metric: Metric, reports: Reports) -> pa.StructArray:
         pa.Array.from_buffers(
             pa.binary(), count, [None if each is None else pa.py_buffer(each) for each in bits]
         ),
-        np.full(count, metric.mechanism.fingerprint, np.uint32),
-        pa.array(metric.segments or ("",)).take(reports.segment),
+        np.full(count, reports.fingerprint, np.uint32),
+        pa.array(metric.at(reports.window).segments or ("",)).take(reports.segment),
         pa.ListArray.from_arrays(
             np.append(0, index_counts.cumsum()).astype(np.int32),
             indexes.astype(np.uint32),

@@ -201,8 +201,15 @@ def _without_gz(path: str) -> str:
 
 def _validation_digest(config: Config) -> str:
     """Returns a digest of all the settings that decide which reports are valid."""
-    metrics = [
+    metrics: list[object] = [
         (name, each.mechanism.fingerprint, each.segments, each.windows.start, each.windows.end)
         for name, each in sorted(config.metrics.items())
     ]
-    return hashlib.sha256(json.dumps([metrics, config.max_clock_skew]).encode()).hexdigest()[:16]
+    changes = [
+        (name, list(each.generations), each.change_times, each.former_segments, each.other_segment)
+        for name, each in sorted(config.metrics.items())
+        if each.earlier or each.former_segments or each.other_segment
+    ]
+    return hashlib.sha256(
+        json.dumps([[*metrics, *changes], config.max_clock_skew]).encode()
+    ).hexdigest()[:16]

@@ -36,8 +36,11 @@ def describe(
     match check:
         case "wrong_fingerprint":
             hint = "the client's parameters must match the configuration"
-            expected = f"fingerprint {metric.mechanism.fingerprint} ({hint})"
+            expected = f"fingerprint {' or '.join(map(str, metric.generations))} ({hint})"
             got = values("fingerprint")
+        case "generation_ended":
+            expected = "a generation whose `end` is after the start of the report's window"
+            got = (f"fingerprint {each}" for each in values("fingerprint"))
         case "unlisted_segment":
             listed = ", ".join(map(_quoted, metric.segments[:_MOST_LISTED]))
             expected = f"a segment among {listed}" if listed else "no segment"

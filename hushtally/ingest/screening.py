@@ -75,7 +75,9 @@ def screen_for_storage(
         reports = columns.reports.take(rows[order])
         fields = {each.name: reports.field(each.name) for each in reports.type}
         fields["time"] = windows[order]
-        fields["fingerprint"] = np.full(len(rows), metric.mechanism.fingerprint, np.uint32)
+        original = config.metrics[metric.name]
+        if original.first_fingerprint or not original.earlier:  # else only the ledger knows 0
+            fields["fingerprint"] = np.full(len(rows), metric.mechanism.fingerprint, np.uint32)
         valid.append(pa.StructArray.from_arrays(list(fields.values()), fields=list(reports.type)))
     accounting = _Accounting(config, batches, columns, np.zeros(count, np.bool_))
     return valid, accounting.rejections(verdict)

@@ -12,7 +12,15 @@ import numpy as np
 
 from hushtally.base.arrays import Ints
 from hushtally.errors import require
-from hushtally.mechanisms.parts.domains import JOINER, AnyText, Choice, Domain, ItemSet, Table
+from hushtally.mechanisms.parts.domains import (
+    JOINER,
+    AnyText,
+    Choice,
+    Domain,
+    ItemSet,
+    Range,
+    Table,
+)
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins
 from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyGoal, TallyKind
@@ -86,6 +94,13 @@ class Mechanism(ABC):
     def takes_sets(self) -> bool:
         """Whether a report holds any number of items, so that their shares do not add up to 1."""
         return isinstance(self.domain, ItemSet)
+
+    @property
+    def answer(self) -> str:
+        """What the results are. Only generations with the same kind of answer can be added up."""
+        if isinstance(self.domain, Range):
+            return "a number's distribution"
+        return "sets of items" if self.takes_sets else "single values"
 
     def worst_report(self) -> Payloads:
         """A valid report that moves the tally by the whole of both sensitivities."""

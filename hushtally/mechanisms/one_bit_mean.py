@@ -70,6 +70,10 @@ class OneBitMean(LocallyPrivate):
     def domain(self) -> Domain:
         return Range(0, self.maximum)
 
+    @property
+    def answer(self) -> str:
+        return "a mean"
+
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
         fraction = numbers_in(values, self.maximum)[held] / self.maximum
         alpha = coins.remembered("alpha", [""] * len(held), 1)[:, 0]

@@ -1,16 +1,15 @@
 """Writes a planned metric and its budget as TOML to paste into a configuration."""
 
-from collections.abc import Sequence
 from dataclasses import fields
 
 from hushtally.base.times import format_span
+from hushtally.base.toml_text import toml_key, toml_list, toml_text
 from hushtally.config.model import Budget, Metric
 from hushtally.mechanisms.interface import DERIVED_FIELDS
 from hushtally.mechanisms.parts.domains import JOINER, ItemSet, Table
 from hushtally.privacy.ledger.terms import describe_per
 
 _MOST_WRITTEN_OUT = 100  # values; a longer list goes in a file
-_VALUES_PER_LINE = 7
 
 
 def budget_block(name: str, budget: Budget) -> str:
@@ -22,38 +21,40 @@ def budget_block(name: str, budget: Budget) -> str:
 def metric_block(metric: Metric, name: str) -> str:
     """The metric's table under this name. It loads once any file that it names is written."""
     mechanism, domain = metric.mechanism, metric.mechanism.domain
-    settings: dict[str, object] = {"mechanism": _text(mechanism.name)}
+    settings: dict[str, object] = {"mechanism": toml_text(mechanism.name)}
     for key in (each.name for each in fields(mechanism)):
         value = getattr(mechanism, key)
         if key in (*DERIVED_FIELDS, "local_epsilon") or value in (None, ()):
             continue
         if key == "values" and isinstance(domain, Table):
             for field, choice in domain.fields.items():
-                settings[f"fields.{_key(field)}"] = _list(choice.values)
+                settings[f"fields.{toml_key(field)}"] = toml_list(choice.values)
         elif isinstance(value, tuple):
-            settings[key] = _list(value) if len(value) <= _MOST_WRITTEN_OUT else _file(metric, name)
+            settings[key] = (
+                toml_list(value) if len(value) <= _MOST_WRITTEN_OUT else _file(metric, name)
+            )
         else:
-            settings[key] = _text(value) if isinstance(value, str) else value
+            settings[key] = toml_text(value) if isinstance(value, str) else value
     if metric.default is not None:
         settings["default"] = f"{_default(metric, metric.default)}  # sent if the app set nothing"
     if metric.optional:
         settings["optional"] = "true  # a device may send nothing, and that is not private"
     settings |= {
         "local_epsilon": round(mechanism.epsilon, 6),
-        "window": _text(format_span(metric.windows.length)),
-        "budget": _text(metric.budget),
+        "window": toml_text(format_span(metric.windows.length)),
+        "budget": toml_text(metric.budget),
         "release_epsilon": f"{metric.release_epsilon:f}",
-        "tally": _text(metric.tally or "least_noise")
+        "tally": toml_text(metric.tally or "least_noise")
         + "  # the candidates cannot change after a release" * mechanism.tally_kind.fixes_list,
     }
     if metric.expected_reports:
         settings["expected_reports"] = metric.expected_reports
     if metric.segments:
-        settings["segments"] = _list(metric.segments)
+        settings["segments"] = toml_list(metric.segments)
     if metric.max_reports_per_client > 1:
         settings["max_reports_per_client"] = metric.max_reports_per_client
     lines = (f"{key} = {value}\n" for key, value in settings.items())
-    return f"[metrics.{_key(name)}]\n{''.join(lines)}"
+    return f"[metrics.{toml_key(name)}]\n{''.join(lines)}"
 
 
 def _file(metric: Metric, name: str) -> str:
@@ -65,25 +66,8 @@ def _file(metric: Metric, name: str) -> str:
 def _default(metric: Metric, default: str) -> str:
     domain = metric.mechanism.domain
     if isinstance(domain, ItemSet):
-        return _list(default.split(JOINER) if default else ())
+        return toml_list(default.split(JOINER) if default else ())
     if isinstance(domain, Table):
         pairs = zip(domain.fields, default.split(JOINER), strict=True)
-        return f"{{ {', '.join(f'{_key(name)} = {_text(part)}' for name, part in pairs)} }}"
-    return _text(default)
-
-
-def _key(name: str) -> str:
-    return name if name.isascii() and name.replace("-", "_").isidentifier() else _text(name)
-
-
-def _text(text: str) -> str:
-    spelled = (c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" for c in text)
-    return f'"{"".join(spelled)}"'
-
-
-def _list(texts: Sequence[str]) -> str:
-    starts = range(0, len(texts), _VALUES_PER_LINE)
-    lines = [", ".join(map(_text, texts[i : i + _VALUES_PER_LINE])) for i in starts]
-    if len(lines) < 2:
-        return f"[{''.join(lines)}]"
-    return "[\n" + "".join(f"  {line},\n" for line in lines) + "]"
+        return f"{{ {', '.join(f'{toml_key(name)} = {toml_text(part)}' for name, part in pairs)} }}"
+    return toml_text(default)

@@ -1,10 +1,13 @@
 """A tally on its way from exact to publishable: a Draft, then a Release or Withheld."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import Any, NamedTuple, Self
 
-from hushtally.base.arrays import Ints, narrowed
+import numpy as np
+
+from hushtally.base.arrays import Ints, narrowed, split_cells
 from hushtally.base.times import format_time
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config, Metric
@@ -28,8 +31,23 @@ class _Charge:
     rho: int | None = None  # in the units of config/accounting.py
 
 
+class Part(NamedTuple):
+    """One generation's part of a tally, which has noise of its own."""
+
+    fingerprint: int
+    tally: TallyKind
+    sensitivity: int
+    squared_sensitivity: int | None
+    noise_scale: float
+    shape: tuple[int, ...]  # for each segment
+
+
 @dataclass(frozen=True, kw_only=True)
 class _NoisyTally(_Charge):
+    """With several generations, the fields that a Part also has are the current generation's."""
+
+    fingerprint: int = 0  # 0 is the metric's first generation
+    parts: tuple[Part, ...] = ()  # empty if there is only one
     sensitivity: int  # in L1
     squared_sensitivity: int | None = None  # in L2, for Gaussian noise
     tally: TallyKind = PLAIN
@@ -40,6 +58,19 @@ class _NoisyTally(_Charge):
     @property
     def noise(self) -> ReleaseNoise:
         return ReleaseNoise(self.noise_scale, is_gaussian=self.rho is not None)
+
+    def by_generation(self) -> list[Self]:
+        """Each generation's part, as though it were the whole. They share the one charge."""
+        if not self.parts:
+            return [self]
+        pieces = zip(
+            self.parts, split_cells(self.cells, [e.shape for e in self.parts]), strict=True
+        )
+        return [replace(self, parts=(), cells=cells, **_fields_of(part)) for part, cells in pieces]
+
+
+def _fields_of(part: Part) -> dict[str, Any]:
+    return {key: value for key, value in part._asdict().items() if key != "shape"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,14 +102,25 @@ class Withheld(_Charge):
 
 
 def draft(metric: Metric, tally: Tally, revision: int = 0, sampler: Sampler | None = None) -> Draft:
-    """Adds the metric's release noise to every cell. Only tests pass a `sampler`."""
+    """Adds release noise to every cell. Only tests pass a `sampler`.
+
+    Each generation's part gets the noise that would hide a client's whole cap of reports. However
+    a client spreads its cap over the generations, the release then costs no more than one would.
+    """
+    metric = metric.at(tally.window)
     if tally.cells.shape != metric.shape or tally.cells.dtype.kind != "i":
         raise UsageError(
             f"a tally of {metric.name} must be signed integers of shape {metric.shape}, "
             f"not {tally.cells.dtype} of shape {tally.cells.shape}"
         )
-    noise = ReleaseNoise.for_metric(metric)
-    noisy = sampler(tally.cells, noise.scale) if sampler else noise.add_to(tally.cells)
+    exact = split_cells(tally.cells, [each.shape for each in metric.mechanisms])
+    parts, noisy = [], []
+    for (fingerprint, own), cells in zip(metric.generations.items(), exact, strict=True):
+        noise, kind = ReleaseNoise.for_metric(own), own.mechanism.tally_kind
+        squared = own.squared_sensitivity if noise.is_gaussian else None
+        parts.append(Part(fingerprint, kind, own.sensitivity, squared, noise.scale, own.shape[1:]))
+        noisy.append(narrowed(sampler(cells, noise.scale) if sampler else noise.add_to(cells)))
+    rows = [each.reshape(len(each), -1) for each in noisy]
     return Draft(
         metric=metric.name,
         window=tally.window,
@@ -87,12 +129,10 @@ def draft(metric: Metric, tally: Tally, revision: int = 0, sampler: Sampler | No
         epsilon=metric.release_epsilon,
         delta=metric.delta,
         rho=metric.rho,
-        sensitivity=metric.sensitivity,
-        squared_sensitivity=metric.squared_sensitivity if noise.is_gaussian else None,
-        tally=metric.mechanism.tally_kind,
-        noise_scale=noise.scale,
         segments=metric.segments,
-        cells=narrowed(noisy),
+        cells=np.hstack(rows) if metric.earlier else noisy[0],
+        parts=tuple(parts) if metric.earlier else (),
+        **_fields_of(parts[0]),
     )
 
 

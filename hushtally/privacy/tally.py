@@ -5,19 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hushtally.base.arrays import Ints, group_rows, narrowed
+from hushtally.base.arrays import Ints, group_rows, narrowed, split_cells
 from hushtally.config.model import Config, Metric
 from hushtally.mechanisms.parts.payloads import Payloads
 
 
 @dataclass(frozen=True)
 class Reports:
-    """Valid reports of one metric and window, as columns."""
+    """Valid reports of one metric, generation and window, as columns."""
 
     metric: str
     window: int
-    segment: Ints  # positions in the metric's `segments`
+    segment: Ints  # positions in the `segments` that the metric has in this window
     payloads: Payloads
+    fingerprint: int  # of their generation
 
     def __len__(self) -> int:
         return len(self.segment)
@@ -57,7 +58,7 @@ class PartialTally:
 
 def add_up(metric: Metric, window: int, parts: Iterable[PartialTally]) -> Tally:
     """Adds the parts of one window into its tally. Without parts, every cell is zero."""
-    cells = np.zeros(metric.shape, np.int64)
+    cells = np.zeros(metric.at(window).shape, np.int64)
     for part in parts:
         cells.reshape(-1)[part.positions] += part.amounts
     return Tally(metric.name, window, cells)
@@ -72,13 +73,16 @@ class Tallier:
         self.cells_held = 0
 
     def add(self, reports: Reports) -> None:
-        metric = self._config.metrics[reports.metric]
+        metric = self._config.metrics[reports.metric].at(reports.window)
         key = (reports.metric, reports.window)
         if key not in self._tallies:
             self._tallies[key] = np.zeros(metric.shape, np.int64)
             self.cells_held += self._tallies[key].size
+        parts = split_cells(self._tallies[key], [each.shape for each in metric.mechanisms])
+        part = parts[list(metric.generations).index(reports.fingerprint)]
+        mechanism = metric.generations[reports.fingerprint].mechanism
         for segment, rows in group_rows(reports.segment):
-            metric.mechanism.tally(reports.payloads.take(rows), self._tallies[key][segment])
+            mechanism.tally(reports.payloads.take(rows), part[segment])
 
     @property
     def windows_held(self) -> int:

@@ -5,7 +5,7 @@ not fit must never reach a tally. Every check looks at whole columns.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -66,33 +66,66 @@ def validate(
     verdict, metrics = Verdict([], [], []), list(config.metrics.values())
     all_rows = np.arange(len(reports))
     for position, selected in group_rows(positions(reports.field("metric"), tuple(config.metrics))):
-        rows = all_rows[selected]
         if position < 0:
-            verdict.failed.append((None, "unknown_metric", rows))
+            verdict.failed.append((None, "unknown_metric", all_rows[selected]))
             continue
-        metric, layout = metrics[position], metrics[position].mechanism.layout
-        own = reports if len(rows) == len(reports) else reports.take(rows)
+        for metric, rows in _by_generation(metrics[position], reports, all_rows[selected], verdict):
+            own = reports if len(rows) == len(reports) else reports.take(rows)
+            latest = deliveries.arrival[deliveries.batch[rows]] + config.max_clock_skew
+            rows, times, segment, payloads = _well_formed(metric, own, rows, latest, verdict)
 
-        segment = positions(own.field("segment"), metric.segments or ("",))
-        latest = deliveries.arrival[deliveries.batch[rows]] + config.max_clock_skew
-        checks = [*_check_header(metric, own, segment, latest), *_check_sizes(layout, own)]
-        if not (valid := _passing(checks, metric, rows, verdict)).all():
-            rows, segment, own = rows[valid], segment[valid], own.filter(valid)
-
-        payloads, times = _to_payloads(layout, own), own.field("time").to_numpy()
-        if not (valid := _passing(_check_content(layout, payloads), metric, rows, verdict)).all():
-            rows, segment, times = rows[valid], segment[valid], times[valid]
-            payloads = payloads.take(valid)
-
-        windows, batch = metric.windows.containing(times), deliveries.batch[rows]
-        verdict.windows.append((metric, rows, windows))
-        late = deliveries.available[batch] >= deadlines.of(metric, windows)
-        valid = _passing([("late", late)], metric, rows, verdict) & ~deliveries.duplicate[batch]
-        if not valid.all():
-            windows, segment, payloads = windows[valid], segment[valid], payloads.take(valid)
-        for window, at in group_rows(windows):
-            verdict.accepted.append(Reports(metric.name, window, segment[at], payloads.take(at)))
+            windows, batch = metric.windows.containing(times), deliveries.batch[rows]
+            verdict.windows.append((metric, rows, windows))
+            late = deliveries.available[batch] >= deadlines.of(metric, windows)
+            valid = _passing([("late", late)], metric, rows, verdict) & ~deliveries.duplicate[batch]
+            if not valid.all():
+                windows, segment, payloads = windows[valid], segment[valid], payloads.take(valid)
+            fingerprint = metric.mechanism.fingerprint
+            for window, at in group_rows(windows):
+                found = Reports(metric.name, window, segment[at], payloads.take(at), fingerprint)
+                verdict.accepted.append(found)
     return verdict
+
+
+def _by_generation(
+    metric: Metric, reports: pa.StructArray, rows: Ints, verdict: Verdict
+) -> Iterator[tuple[Metric, Ints]]:
+    """Groups the rows under the one generation, and the segments, that judge them."""
+    stated = reports.field("fingerprint").to_numpy()[rows]
+    meant = np.where(stated == 0, metric.fingerprint_of(0), stated)
+    known = _passing(
+        [("wrong_fingerprint", ~np.isin(meant, list(metric.generations)))], metric, rows, verdict
+    )
+    if not known.all():
+        rows, meant = rows[known], meant[known]
+    keys = meant.astype(np.int64)
+    if metric.change_times:
+        windows = metric.windows.containing(reports.field("time").to_numpy()[rows].clip(0, LATEST))
+        keys |= np.searchsorted(metric.change_times, windows, side="right") << 32
+    for key, at in group_rows(keys):
+        period, fingerprint = divmod(key, 1 << 32)
+        then = metric.at(metric.change_times[period - 1] if period else -1)
+        if fingerprint in then.generations:
+            yield then.generations[fingerprint], rows[at]
+        else:
+            verdict.failed.append((metric, "generation_ended", rows[at]))
+
+
+def _well_formed(
+    metric: Metric, reports: pa.StructArray, rows: Ints, latest: Ints, verdict: Verdict
+) -> tuple[Ints, Ints, Ints, Payloads]:
+    """The rows that fit the generation, with their times, their segments and their payloads."""
+    layout = metric.mechanism.layout
+    segment = positions(reports.field("segment"), metric.segments or ("",))
+    if metric.other_segment is not None:
+        segment = np.where(segment < 0, metric.segments.index(metric.other_segment), segment)
+    checks = [*_check_header(metric, reports, segment, latest), *_check_sizes(layout, reports)]
+    if not (valid := _passing(checks, metric, rows, verdict)).all():
+        rows, segment, reports = rows[valid], segment[valid], reports.filter(valid)
+    payloads, times = _to_payloads(layout, reports), reports.field("time").to_numpy()
+    if (valid := _passing(_check_content(layout, payloads), metric, rows, verdict)).all():
+        return rows, times, segment, payloads
+    return rows[valid], times[valid], segment[valid], payloads.take(valid)
 
 
 def _passing(checks: Checks, metric: Metric, rows: Ints, verdict: Verdict) -> Bools:
@@ -106,9 +139,8 @@ def _passing(checks: Checks, metric: Metric, rows: Ints, verdict: Verdict) -> Bo
 
 
 def _check_header(metric: Metric, reports: pa.StructArray, segment: Ints, latest: Ints) -> Checks:
-    """Checks the fields that a device does not randomize. A fingerprint is optional."""
-    fingerprint, time = reports.field("fingerprint").to_numpy(), reports.field("time").to_numpy()
-    yield "wrong_fingerprint", (fingerprint != metric.mechanism.fingerprint) & (fingerprint != 0)
+    """Checks the fields that a device does not randomize."""
+    time = reports.field("time").to_numpy()
     yield "unlisted_segment", segment < 0
     yield "time_before_start", time < metric.windows.start
     yield "time_ahead_of_arrival", time > latest

@@ -35,13 +35,18 @@ def add_noises(noises: Sequence[TallyNoise]) -> TallyNoise:
 
 
 def sum_releases(metric: Metric, releases: Iterable[Release]) -> list[TallySum]:
-    """One sum for each kind of tally among the releases."""
+    """One sum for each generation and kind of tally among the releases."""
     sums: dict[object, TallySum] = {}
     repeats: dict[str, int] = {}
     for release in releases:
-        own = sums.setdefault(release.tally, TallySum(metric.mechanism.with_tally(release.tally)))
-        for segment, cells in zip(release.segments or ("",), release.cells, strict=True):
-            own.add(segment, cells, TallyNoise.of(release.noise))
+        segments = release.segments or ("",)
+        for part in release.by_generation():
+            fingerprint = metric.fingerprint_of(part.fingerprint)
+            mechanism = metric.generations[fingerprint].mechanism.with_tally(part.tally)
+            own = sums.setdefault((fingerprint, part.tally), TallySum(mechanism))
+            for segment, cells in zip(segments, part.cells, strict=True):
+                own.add(segment, cells, TallyNoise.of(part.noise))
+        for segment in segments:
             repeats[segment] = repeats.get(segment, 0) + metric.max_reports_per_client
     # A client's remembered noise is the same in all of them.
     for own in sums.values():

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hushtally.config.model import Config
 from hushtally.errors import ConfigError, LedgerError
@@ -69,6 +69,19 @@ def plan_pipeline(
         [file.path for file in listing.files if file.path not in files_read],
         skip_missing,
     )
+
+
+def with_history(config: Config) -> Config:
+    """With the dropped segments and ended generations that the ledger knows, if there is one."""
+    if all(metric.first_fingerprint for metric in config.metrics.values()):
+        return config  # it has come from the ledger
+    with suppress(ConfigError, LedgerError), Ledger(config) as ledger:
+        metrics = {
+            name: replace(ledger.config.metrics[name], windows=metric.windows)
+            for name, metric in config.metrics.items()
+        }
+        return replace(config, metrics=metrics)
+    return config
 
 
 def _created(config: Config) -> int | None:

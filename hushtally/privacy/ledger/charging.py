@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from itertools import starmap
 from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
@@ -26,7 +27,7 @@ from hushtally.privacy.ledger.schema import (
     releases,
     unpack_cells,
 )
-from hushtally.privacy.release import Draft, Release, Withheld
+from hushtally.privacy.release import Draft, Part, Release, Withheld
 
 _FIND, _REMOVE, _ADD = (
     WITHOUT_RESULT.where(BY_KEY),
@@ -59,7 +60,9 @@ def charge(
             outcomes.append(to_outcome(stored))
             continue
         metric, recorded = config.metrics[draft.metric], terms[draft.metric]
-        _check_noise(metric, draft, accounts[draft.budget])
+        _check_shape(metric.at(draft.window), draft)
+        for part in draft.by_generation():
+            _check_noise(metric.generations[part.fingerprint], part, accounts[draft.budget])
         _check_window(metric, draft, recorded.budget, recorded.pruned_before, now)
         if stored:
             connection.execute(_REMOVE, key)
@@ -71,12 +74,24 @@ def charge(
     return outcomes
 
 
+def _check_shape(metric: Metric, draft: Draft) -> None:
+    expected = [
+        (key, own.mechanism.tally_kind, own.shape) for key, own in metric.generations.items()
+    ]
+    if (
+        (draft.cells.shape, draft.segments) != (metric.shape, metric.segments)
+        or [(e.fingerprint, e.tally, e.cells.shape) for e in draft.by_generation()] != expected
+        or draft.revision < 0
+    ):
+        raise LedgerError(
+            f"{draft.metric} {format_time(draft.window)} does not have the shape of one of the "
+            "metric's releases; if its segments or generations have changed, restart the job"
+        )
+
+
 def _check_noise(metric: Metric, draft: Draft, account: Account) -> None:
     """The caller is not trusted to have worked out the sensitivity, the scale or the charge."""
     subject = f"{draft.metric} {format_time(draft.window)}"
-    stated = (draft.cells.shape, draft.segments, draft.tally)
-    if stated != (metric.shape, metric.segments, metric.mechanism.tally_kind) or draft.revision < 0:
-        raise LedgerError(f"{subject} does not have the shape of one of the metric's releases")
     if draft.rho is not None and account.terms.delta is None:
         raise LedgerError(f"{subject}: budget {account.name} has no delta now; restart the job")
     if draft.sensitivity < metric.sensitivity:
@@ -142,6 +157,8 @@ def _charge_or_withhold(account: Account, draft: Draft) -> dict[str, object]:
         "sensitivity": draft.sensitivity,
         "squared_sensitivity": draft.squared_sensitivity,
         "tally": str(draft.tally),
+        "fingerprint": draft.fingerprint,
+        "parts": json.dumps(draft.parts, default=str),
         "noise_scale": draft.noise_scale,
         "segments": json.dumps(draft.segments),
         "cells": pack_cells(draft.cells) if paid else None,
@@ -162,11 +179,17 @@ def to_release(row: Mapping[Any, Any]) -> Release:
         sensitivity=row["sensitivity"],
         squared_sensitivity=row["squared_sensitivity"],
         tally=TallyKind.parse(row["tally"]),
+        fingerprint=row["fingerprint"],
+        parts=tuple(starmap(_to_part, json.loads(row["parts"]))),
         noise_scale=row["noise_scale"],
         segments=tuple(json.loads(row["segments"])),
         cells=unpack_cells(row["cells"]),
         lifetime_spend=from_units(int(row["lifetime_spend"])),
     )
+
+
+def _to_part(fingerprint: int, tally: str, l1: int, squared: int, scale: float, shape: Any) -> Part:
+    return Part(fingerprint, TallyKind.parse(tally), l1, squared, scale, tuple(shape))
 
 
 def _common(row: Mapping[Any, Any]) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class Ledger:
     Opening it upgrades an older format, and checks the configuration against what it remembers.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, for_collector: bool = False) -> None:
         self._database = Database(config)
         self._checked_lists: set[str] = set()
         self._as_written = config  # `self.config` moves the start of a metric added later
@@ -70,7 +70,7 @@ class Ledger:
             self.id: str = row.id
             self.created: int = row.created
             self.last_active: int = row.last_active
-            self._adopt(terms.compare(connection, config))
+            self._adopt(terms.compare(connection, config, for_collector=for_collector))
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Connection]:
@@ -92,18 +92,6 @@ class Ledger:
                 return False
             with database.transaction() as connection:
                 return inspect(connection).has_table(about.name)
-
-    @staticmethod
-    def check_report_terms(config: Config) -> None:
-        """Raises ChangedMetricError if the configuration would judge reports by other rules.
-
-        It writes nothing, and takes a configuration that was loaded without its candidates.
-        """
-        with closing(Database(config)) as database, database.transaction() as connection:
-            if not inspect(connection).has_table(about.name):
-                raise database.missing()
-            format_of(connection, config.ledger)
-            terms.check_report_terms(connection, config)
 
     @staticmethod
     def create(config: Config) -> bool:
@@ -216,7 +204,10 @@ class Ledger:
         with self.transaction() as connection:
             rows = connection.execute(WITHOUT_RESULT.where(BY_KEY), key_of(*key))
             release = charging.to_release(rows.mappings().one())
-            if release.tally.fixes_list and release.metric not in self._checked_lists:
+            if (
+                any(e.tally.fixes_list for e in release.by_generation())
+                and release.metric not in self._checked_lists
+            ):
                 terms.compare(connection, self._as_written)  # another job may have fixed the list
                 self._checked_lists.add(release.metric)
             return release

@@ -57,6 +57,20 @@ metrics = Table(
     Column("first_window", BigInteger, nullable=False),
     # Windows before this time may have lost reports to retention.
     Column("pruned_before", BigInteger, nullable=False),
+    Column("former_segments", Text, nullable=False),  # JSON: those that old windows keep
+    Column("settings", Text, nullable=False),  # JSON: the rest, as the configuration last had it
+)
+
+# The mechanisms that a metric has had, numbered from 0 in the order that they were recorded.
+generations = Table(
+    "generations",
+    metadata,
+    Column("metric", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("parameters", Text, nullable=False),  # JSON: all that may never change
+    Column("ends", BigInteger),
+    Column("settings", Text),  # JSON: every key, with lists in full
+    Column("settings_digest", Text),
 )
 
 # The releases' costs summed by budget and date, so that a check reads few rows.
@@ -89,6 +103,8 @@ releases = Table(
     Column("rho", Text),
     Column("squared_sensitivity", BigInteger),
     Column("tally", Text, nullable=False),  # its kind
+    Column("fingerprint", BigInteger, nullable=False),  # of its generation; 0 is the first
+    Column("parts", Text, nullable=False),  # JSON, if it has several generations
     Column("segments", Text, nullable=False),  # JSON
     Column("cells", LargeBinary),  # the noisy tally: .npy under zlib
     Column("result", LargeBinary),  # the published JSON under zlib

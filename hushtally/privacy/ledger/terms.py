@@ -1,24 +1,21 @@
 """Compares the configuration with the budgets and metrics that the ledger remembers."""
 
-import hashlib
 import json
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from typing import Any
 
 from sqlalchemy import Connection, Executable, Row, insert, select, update
 
-from hushtally.base.times import format_span, format_time
+from hushtally.base.times import LATEST, format_span, format_time
 from hushtally.config.epsilon import to_units
-from hushtally.config.model import Budget, Config, Metric
+from hushtally.config.model import Budget, Config, FormerSegments, Metric
 from hushtally.errors import ConfigError
 from hushtally.privacy.ledger.account import Account, recorded_terms
+from hushtally.privacy.ledger.generations import changed, compare_generations
 from hushtally.privacy.ledger.schema import budgets, metrics, releases
-
-
-class ChangedMetricError(ConfigError):
-    """A metric that differs from the one that the ledger recorded."""
 
 
 @dataclass
@@ -37,36 +34,39 @@ class Amendment:
             Account.recounted(connection, name, self.config.budgets[name]).save(connection)
 
 
-def compare(connection: Connection, config: Config) -> Amendment:
-    """Raises ConfigError for a change that would alter the meaning of a stored tally."""
+def compare(connection: Connection, config: Config, *, for_collector: bool = False) -> Amendment:
+    """Raises ConfigError for a change that would alter the meaning of a stored tally.
+
+    A collector has no candidates and spends nothing, so only what makes a report valid is compared.
+    """
     amendment = Amendment(config)
     known_budgets = {row.name: row for row in connection.execute(select(budgets))}
     known_metrics = {row.name: row for row in connection.execute(select(metrics))}
-    for name, budget in config.budgets.items():
+    for name, budget in () if for_collector else config.budgets.items():
         _compare_budget(connection, amendment, name, budget, known_budgets.get(name))
     enrolled = {}
     for name, metric in config.metrics.items():
-        if name in known_metrics:
-            first = _compare_metric(amendment, metric, known_metrics[name])
-        else:
+        if (old := known_metrics.get(name)) is None:
             _check_folder_is_free(name, list(known_metrics))
+        else:
+            _check_unchanged(metric, old)
+        metric = compare_generations(connection, metric, amendment.statements, not for_collector)
+        # Segments are dropped when a run records that, and a collector cannot know when that is.
+        dropped_from = LATEST if for_collector else metric.windows.first_from(int(time.time()) + 1)
+        metric = replace(metric, former_segments=_former_segments(metric, old, dropped_from))
+        if old is None:
             first = _add_metric(amendment, metric, known_metrics.values())
-        if first >= metric.windows.end:
-            raise ConfigError(f"metrics.{name}.end: is before its first window; set `start` too")
-        enrolled[name] = replace(metric, windows=replace(metric.windows, start=first))
+        else:
+            first = _update_metric(amendment, metric, old)
+        if not for_collector:
+            if first >= metric.windows.end:
+                raise ConfigError(
+                    f"metrics.{name}.end: is before its first window; set `start` too"
+                )
+            metric = replace(metric, windows=replace(metric.windows, start=first))
+        enrolled[name] = metric
     amendment.config = replace(config, metrics=enrolled)
     return amendment
-
-
-def check_report_terms(connection: Connection, config: Config) -> None:
-    """Raises ChangedMetricError only for a change to what makes a report valid.
-
-    How reports are tallied is left out, because it may depend on the candidates.
-    """
-    known = select(metrics)
-    for old in connection.execute(known).all():
-        if metric := config.metrics.get(old.name):
-            _check_unchanged(metric, fixed_parameters(metric, with_list=False), old)
 
 
 def describe_per(per: int | None) -> str:
@@ -114,25 +114,65 @@ def _compare_budget(
     amendment.loosenings += [f"budgets.{name}.{text}" for text, holds in loosened.items() if holds]
 
 
-def fixed_parameters(metric: Metric, *, with_list: bool) -> dict[str, object]:
-    """All that a metric may never change. A list stands as its digest."""
-    fixed: dict[str, object] = {
-        "window": format_span(metric.windows.length),
-        "max_reports_per_client": metric.max_reports_per_client,
-    }
-    listed = {"candidates": getattr(metric.mechanism, "candidates", ())} if with_list else {}
-    for key, value in (metric.mechanism.parameters() | listed).items():
-        if isinstance(value, tuple):
-            digest = hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
-            value = f"{len(value)} values with digest {digest}"
-        fixed[key] = value
-    return fixed
-
-
 def _check_folder_is_free(name: str, known: list[str]) -> None:
     for other in known:
         if other.lower() == name.lower():
             raise ConfigError(f"metrics.{name}: the ledger spells it {other}; use that spelling")
+
+
+def _fixed(metric: Metric) -> dict[str, object]:
+    """What no generation of a metric may change, apart from its start."""
+    window, cap = format_span(metric.windows.length), metric.max_reports_per_client
+    return {"window": window, "max_reports_per_client": cap}
+
+
+def _check_unchanged(metric: Metric, old: Row[Any]) -> None:
+    remembered, cure = json.loads(old.parameters), "give the new settings a new metric name"
+    for key, value in _fixed(metric).items():
+        if remembered[key] != value:
+            raise changed(metric, key, remembered[key], value, cure)
+    if metric.windows.start not in (remembered["start"], old.first_window):
+        was, now = map(format_time, (remembered["start"], metric.windows.start))
+        raise changed(metric, "start", was, now, cure)
+    # Either way, the reports of the apps in the field would be rejected.
+    segments = json.loads(old.segments)
+    if metric.segments and not segments and metric.other_segment is None:
+        cure = "set `other_segment`, which takes the reports of apps that send no segment"
+        raise changed(metric, "segments", "none", list(metric.segments), cure)
+    if segments and not metric.segments:
+        cure = 'keep one for all reports: segments = ["other"] and other_segment = "other"'
+        raise changed(metric, "segments", segments, "none", cure)
+
+
+def _former_segments(
+    metric: Metric, old: Row[Any] | None, until: int
+) -> tuple[FormerSegments, ...]:
+    if old is None:
+        return ()
+    former = tuple(starmap(FormerSegments, json.loads(old.former_segments)))
+    dropped = [each for each in json.loads(old.segments) if each not in metric.segments]
+    other = json.loads(old.settings).get("other_segment")
+    if dropped or (other and not metric.other_segment):
+        return (*former, FormerSegments(until, dropped, other))
+    return former
+
+
+def _changeable(metric: Metric) -> dict[str, object]:
+    """The columns that follow the configuration. They let a removed metric still be read."""
+    settings = {
+        "fingerprint": metric.mechanism.fingerprint,
+        "other_segment": metric.other_segment,
+        "lateness": metric.windows.lateness,
+        "end": metric.windows.end,
+        "release_epsilon": str(metric.release_epsilon),
+        "delta": metric.delta and str(metric.delta),
+    }
+    return {
+        "budget": metric.budget,
+        "segments": json.dumps(metric.segments),
+        "former_segments": json.dumps(metric.former_segments),
+        "settings": json.dumps(settings),
+    }
 
 
 def _add_metric(amendment: Amendment, metric: Metric, known: Collection[Row[Any]]) -> int:
@@ -143,58 +183,25 @@ def _add_metric(amendment: Amendment, metric: Metric, known: Collection[Row[Any]
     pruned_before = max((row.pruned_before for row in known), default=0)
     if pruned_before and config.retention is not None:
         pruned_before = max(pruned_before, now - config.retention + config.max_clock_skew)
-    fixed = fixed_parameters(metric, with_list=metric.mechanism.tally_kind.fixes_list)
     amendment.statements.append(
         insert(metrics).values(
             name=metric.name,
-            parameters=json.dumps(fixed | {"start": metric.windows.start}),
-            segments=json.dumps(metric.segments),
-            budget=metric.budget,
+            parameters=json.dumps(_fixed(metric) | {"start": metric.windows.start}),
             first_window=first,
             pruned_before=pruned_before if first < now else 0,
+            **_changeable(metric),
         )
     )
     return first
 
 
-def _check_unchanged(metric: Metric, fixed: Mapping[str, object], old: Row[Any]) -> None:
-    def refuse(key: str, was: object, now: object) -> ChangedMetricError:
-        return ChangedMetricError(
-            f"metrics.{metric.name}.{key}: changed from {was} to {now} since the ledger recorded "
-            "the metric. Change it back, or give the new settings a new metric name"
-        )
-
-    remembered = json.loads(old.parameters)
-    for key, value in fixed.items():
-        if remembered.get(key, "unset") != value:
-            raise refuse(key, remembered.get(key, "unset"), value)
-    if metric.windows.start not in (remembered["start"], old.first_window):
-        raise refuse("start", format_time(remembered["start"]), format_time(metric.windows.start))
-    segments = tuple(json.loads(old.segments))
-    if metric.segments and not segments:  # the reports so far, which have none, would be rejected
-        raise refuse("segments", "none", list(metric.segments))
-    if metric.segments[: len(segments)] != segments:
-        raise refuse("segments", list(segments), f"{list(metric.segments)} (only append to it)")
-
-
-def _compare_metric(amendment: Amendment, metric: Metric, old: Row[Any]) -> int:
-    remembered = json.loads(old.parameters)
-    # Once a tally has had a cell for each candidate, the list stays, whatever tally comes next.
-    _check_unchanged(metric, fixed_parameters(metric, with_list="candidates" in remembered), old)
-    if metric.mechanism.tally_kind.fixes_list and "candidates" not in remembered:
-        fixed = json.dumps(remembered | fixed_parameters(metric, with_list=True))
-        amendment.statements.append(
-            update(metrics).where(metrics.c.name == metric.name).values(parameters=fixed)
-        )
-    segments = tuple(json.loads(old.segments))
+def _update_metric(amendment: Amendment, metric: Metric, old: Row[Any]) -> int:
     if metric.budget != old.budget:
         amendment.loosenings.append(
             f"metrics.{metric.name}.budget moves from {old.budget} to {metric.budget}"
         )
-    if (metric.budget, metric.segments) != (old.budget, segments):
-        amendment.statements.append(
-            update(metrics)
-            .where(metrics.c.name == metric.name)
-            .values(budget=metric.budget, segments=json.dumps(metric.segments))
-        )
+    columns = _changeable(metric)
+    if any(getattr(old, name) != value for name, value in columns.items()):
+        own = metrics.c.name == metric.name
+        amendment.statements.append(update(metrics).where(own).values(columns))
     return int(old.first_window)

@@ -31,7 +31,7 @@ def test_only_create_makes_a_ledger_and_it_never_resets_one(configure):
         ('["no", "yes"]', '["yes", "no"]', "values"),
         ('"1d"', '"2d"', "window"),
         ("2026-01-01", "2026-01-02", "start"),
-        ('["a", "b"]', '["b", "a"]', "segments"),
+        ('["a", "b"]', "[]", "segments"),
         ("per_client = 1", "per_client = 2", "max_reports_per_client"),
     ],
 )
@@ -43,16 +43,9 @@ def test_a_changed_metric_is_refused_by_name(open_ledger, tmp_path, old, new, ke
         Ledger(load_config(path))
 
 
-def test_a_metric_without_segments_cannot_gain_any(open_ledger):
+def test_first_segments_need_one_for_the_apps_that_send_none(open_ledger):
     open_ledger()
     with pytest.raises(ConfigError, match="segments: changed from none"):
-        open_ledger(more='segments = ["a"]')
-
-
-def test_segments_may_be_appended_but_not_taken_back(open_ledger):
-    open_ledger(more='segments = ["a"]')
-    open_ledger(more='segments = ["a", "b"]').enroll()
-    with pytest.raises(ConfigError, match="only append"):
         open_ledger(more='segments = ["a"]')
 
 

@@ -11,11 +11,15 @@ from sqlalchemy import Connection, select, update
 
 from hushtally.errors import LedgerError
 from hushtally.privacy.ledger.database import Database
-from hushtally.privacy.ledger.migrations import to_format_2, to_format_3
+from hushtally.privacy.ledger.migrations import to_format_2, to_format_3, to_format_4
 from hushtally.privacy.ledger.schema import about
 
 # The first step turns format 1 into format 2, and so on.
-STEPS: list[Callable[[Connection], None]] = [to_format_2.upgrade, to_format_3.upgrade]
+STEPS: list[Callable[[Connection], None]] = [
+    to_format_2.upgrade,
+    to_format_3.upgrade,
+    to_format_4.upgrade,
+]
 _log = logging.getLogger(__name__)
 
 

@@ -1,0 +1,122 @@
+"""Holds a metric's generations to those that the ledger recorded. None is ever altered or lost."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Connection, Executable, Row, insert, select, update
+
+from hushtally.base.times import LATEST
+from hushtally.config import recorded
+from hushtally.config.model import Generation, Metric
+from hushtally.errors import ConfigError
+from hushtally.mechanisms.interface import Mechanism
+from hushtally.privacy.ledger.schema import generations
+
+_WITHOUT_SETTINGS = select(*(each for each in generations.c if each.name != "settings"))
+
+
+class ChangedMetricError(ConfigError):
+    """A metric that differs from the one that the ledger recorded."""
+
+
+def changed(metric: Metric, key: str, was: object, now: object, cure: str) -> ChangedMetricError:
+    return ChangedMetricError(
+        f"metrics.{metric.name}.{key}: changed from {was} to {now} since the ledger recorded the "
+        f"metric. Change it back, or {cure}"
+    )
+
+
+def compare_generations(
+    connection: Connection, metric: Metric, statements: list[Executable], has_candidates: bool
+) -> Metric:
+    """The metric with every generation that the ledger knows. Adds what would record the rest."""
+    own = generations.c.metric == metric.name
+    rows = connection.execute(_WITHOUT_SETTINGS.where(own).order_by("number")).all()
+    unmatched = {row.number: row for row in rows}
+    numbered: dict[int, Mechanism] = {}
+    count = len(rows)
+    for each in (*metric.earlier, Generation(metric.mechanism)):
+        mechanism, fixed = each.mechanism, recorded.fixed_parameters(each.mechanism)
+        row = next((row for row in unmatched.values() if _parameters(row) == fixed), None)
+        number, count = (row.number, count) if row else (count, count + 1)
+        numbered[number] = mechanism
+        unmatched.pop(number, None)
+        if has_candidates and (changes := _changes(metric, each, row)):
+            statements.append(
+                update(generations).where(own, generations.c.number == number).values(changes)
+                if row
+                else insert(generations).values(metric=metric.name, number=number, **changes)
+            )
+    retired = []
+    for number, row in unmatched.items():
+        settings = recorded_settings(connection, metric.name, number)
+        if row.ends is None or settings is None:
+            added = [each for key, each in numbered.items() if key >= len(rows)]
+            raise _missing(metric, row, settings, added)
+        numbered[number] = recorded.mechanism_from(settings)
+        retired.append(Generation(numbered[number], row.ends))
+    try:
+        earlier = (*metric.earlier, *retired)
+        return replace(metric, earlier=earlier, first_fingerprint=numbered[0].fingerprint)
+    except ConfigError as error:
+        raise ChangedMetricError(f"metrics.{metric.name}.{error} (the ledger has one)") from None
+
+
+def recorded_settings(connection: Connection, metric: str, number: int) -> dict[str, Any] | None:
+    """None for a generation of the first release that no later version has seen configured."""
+    own = (generations.c.metric == metric) & (generations.c.number == number)
+    settings = connection.scalar(select(generations.c.settings).where(own))
+    return json.loads(settings) if settings else None
+
+
+def _parameters(row: Row[Any]) -> dict[str, object]:
+    return {key: value for key, value in json.loads(row.parameters).items() if key != "candidates"}
+
+
+def _changes(metric: Metric, generation: Generation, row: Row[Any] | None) -> dict[str, object]:
+    """The columns to write, or none if the ledger is up to date."""
+    mechanism = generation.mechanism
+    # Once a tally has had a cell for each candidate, the list stays, whatever tally comes next.
+    fixed_list = row and json.loads(row.parameters).get("candidates")
+    fixed = recorded.fixed_parameters(
+        mechanism, with_list=bool(fixed_list) or mechanism.tally_kind.fixes_list
+    )
+    if fixed_list and fixed_list != fixed["candidates"]:
+        cure = "count the new list under a new metric name or in a new generation"
+        raise changed(metric, "candidates", fixed_list, fixed["candidates"], cure)
+    settings = recorded.settings_of(mechanism)
+    ends, digest = (
+        None if generation.end == LATEST else generation.end,
+        recorded.digest_of(settings),
+    )
+    if row and (json.loads(row.parameters), row.ends, row.settings_digest) == (fixed, ends, digest):
+        return {}
+    return {
+        "parameters": json.dumps(fixed),
+        "ends": ends,
+        "settings": json.dumps(settings),
+        "settings_digest": digest,
+    }
+
+
+def _missing(
+    metric: Metric, row: Row[Any], settings: dict[str, Any] | None, added: Sequence[Mechanism]
+) -> ChangedMetricError:
+    successor, was = added[0] if added else metric.mechanism, _parameters(row)
+    table = recorded.earlier_table(
+        metric.name, settings or recorded.guessed_settings(was, successor)
+    )
+    cure = (
+        "keep the old settings as an earlier generation, for the apps that still send them. Put "
+        f"this below the metric's own keys:\n\n{table}\n\n"
+        "To retire that generation, give its table an `end`. After the next run you may remove it"
+    )
+    if not added:
+        return ChangedMetricError(
+            f"metrics.{metric.name}.earlier: lacks a generation that has not ended; {cure}"
+        )
+    now = recorded.fixed_parameters(successor)
+    key = next(key for key in (*now, *was) if was.get(key) != now.get(key))
+    return changed(metric, key, was.get(key, "unset"), now.get(key, "unset"), cure)
