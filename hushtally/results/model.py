@@ -28,7 +28,8 @@ class Row(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     # The first release's results lack these, and are written out again without them.
     share_low: float | None = None
     share_high: float | None = None
-    noisy_total: int | None = None  # of this row's segment
+    noisy_total: int | None = None  # the reports of this row's segment that `share` is of
+    partial: bool | None = None  # some generation could not report the value, and is left out
 
 
 class ConditionalRow(Row, frozen=True, gc=False, kw_only=True):
@@ -92,6 +93,24 @@ class Guarantee:
     rho: Decimal | None = None
     l2_sensitivity: float | None = None
     totals: tuple[PrivacyTotal, ...] = ()  # of this metric alone, at its settings of the time
+    # Over any number of reports of one value, in all generations. None if there is no such bound.
+    lifetime_local_epsilon: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerationShare:
+    """One generation's part in a result. The share is of all reports, with its 95% interval."""
+
+    fingerprint: int
+    mechanism: str
+    local_epsilon: float
+    reports: int  # noisy
+    share: float
+    low: float
+    high: float
+    tally: str
+    sensitivity: int | None  # an exact tally has neither of these
+    noise_scale: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +130,7 @@ class Result:
     warnings: tuple[str, ...] = ()
     estimates: tuple[Row, ...] = ()
     means: tuple[MeanRow, ...] = ()  # in place of estimates, for a mechanism that measures a mean
+    generations: tuple[GenerationShare, ...] = ()  # the current one first; empty in older results
 
     @property
     def rows(self) -> tuple[Row, ...] | tuple[MeanRow, ...]:
@@ -131,10 +151,22 @@ class Gap:
 
 
 @dataclass(frozen=True)
+class Change:
+    """What a window has, or lacks, that the roll-up's window before it did not."""
+
+    window_start: str
+    generations_added: tuple[int, ...] = ()  # by fingerprint
+    generations_ended: tuple[int, ...] = ()
+    segments_added: tuple[str, ...] = ()
+    segments_dropped: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Rollup:
     windows_summed: int
     windows_in_span: int
     missing: tuple[Gap, ...]
+    changes: tuple[Change, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -42,7 +42,10 @@ def column_types(results: Iterable[Result]) -> dict[str, type]:
     """
     results = list(results)
     of_shares = [result for result in results if not result.means]
+    left_out: tuple[str, ...]
     left_out = _LATER_COLUMNS if of_shares and all(map(_lacks_later_columns, of_shares)) else ()
+    if left_out or (of_shares and all(map(_lacks_partial, of_shares))):
+        left_out = (*left_out, "partial")
     types = {
         name: (get_args(type_) or [type_])[0]  # float, for `float | None`
         for kind in _row_kinds(results) or [Row]
@@ -59,6 +62,10 @@ def _lacks_later_columns(result: Result) -> bool:
     if result.estimates:
         return result.estimates[0].noisy_total is None
     return result.guarantee is not None and result.guarantee.tally is None
+
+
+def _lacks_partial(result: Result) -> bool:
+    return result.estimates[0].partial is None if result.estimates else not result.generations
 
 
 def mixes_shares_and_means(results: Iterable[Result]) -> bool:

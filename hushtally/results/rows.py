@@ -116,6 +116,7 @@ def count_rows(
         np.minimum(np.floor(share_low * 1e9) / 1e9, shares),
         np.maximum(np.ceil(share_high * 1e9) / 1e9, shares),
         np.full(len(raw), round(estimate.total)),
+        np.zeros(len(raw), np.bool_),
     )
     key = _key(header, segment)
     for cells in zip(estimate.values, *(column.tolist() for column in columns), strict=True):
