@@ -1,13 +1,74 @@
 """Adds up the estimates of tallies that cannot be added cell by cell."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from hushtally.base.arrays import Bools, Floats
 from hushtally.estimators.collisions import Collisions
 from hushtally.estimators.estimate import Estimate
+
+_COLUMNS = (
+    "raw",
+    "best",
+    "local_variance",
+    "absent_variance",
+    "release_variance",
+    "largest_weight",
+    "total_covariance",
+    "covariance_margin",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartialEstimate(Estimate):
+    """A sum of estimates, some of which lack some values. Its own fields run over the values."""
+
+    is_partial: Bools
+    own_total: Floats  # the reports of the estimates that have the value
+    own_total_variance: Floats
+
+
+def pool_estimates(
+    parts: Sequence[Estimate], values: Sequence[str], *, share_hashes: bool
+) -> Estimate:
+    """Like `add_estimates`, for parts that each have some of these values, in any order.
+
+    The parts must have been through `Estimate.with_total_noise`.
+    """
+    if all(list(part.values) == list(values) for part in parts):
+        return add_estimates(parts, share_hashes=share_hashes)
+    position = {value: at for at, value in enumerate(values)}
+    has = np.zeros((len(parts), len(values)), np.bool_)
+    widened = []
+    for part, own in zip(parts, has, strict=True):
+        places = [position[value] for value in part.values]
+        own[places] = True
+        widened.append(_widened(part, values, places))
+    return PartialEstimate(
+        **vars(add_estimates(widened, share_hashes=share_hashes)),
+        is_partial=~has.all(axis=0),
+        own_total=np.array([part.total for part in parts], np.float64) @ has,
+        own_total_variance=np.array([part.total_variance for part in parts], np.float64) @ has,
+    )
+
+
+def _widened(part: Estimate, values: Sequence[str], places: list[int]) -> Estimate:
+    """A copy that adds exactly nothing to the values that it lacks."""
+
+    def spread(column: Floats | float) -> Floats:
+        wide = np.zeros(len(values))
+        wide[places] = column
+        return wide
+
+    columns: dict[str, Any] = {
+        name: spread(column) for name in _COLUMNS if (column := getattr(part, name)) is not None
+    }
+    collisions = Collisions(spread(part.collisions.variance), spread(part.collisions.jump))
+    return replace(part, values=values, collisions=collisions, **columns)
 
 
 def add_estimates(parts: Sequence[Estimate], *, share_hashes: bool) -> Estimate:

@@ -13,7 +13,7 @@ from hushtally.estimators.estimate import Estimate, TallyNoise
 
 FALSE_DISCOVERY_RATE = 0.05
 NORMAL_95 = 1.959964
-_LAPLACE_95 = 2.118303  # ln(20) / sqrt(2)
+LAPLACE_95 = 2.118303  # ln(20) / sqrt(2)
 
 
 def half_width(estimate: Estimate, noise: TallyNoise, std_error: Floats) -> Floats:
@@ -23,7 +23,7 @@ def half_width(estimate: Estimate, noise: TallyNoise, std_error: Floats) -> Floa
     """
     widest = estimate.largest_weight**2 * noise.largest_draw
     kurtosis_share = widest * estimate.release_variance / np.maximum(std_error**4, 1e-300)
-    width: Floats = std_error * (NORMAL_95 + (_LAPLACE_95 - NORMAL_95) * kurtosis_share.clip(0, 1))
+    width: Floats = std_error * (NORMAL_95 + (LAPLACE_95 - NORMAL_95) * kurtosis_share.clip(0, 1))
     return width
 
 

@@ -2,40 +2,48 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from hushtally.base.arrays import Floats, Ints
 from hushtally.base.times import format_time
 from hushtally.config.model import Metric
-from hushtally.estimators.addition import add_estimates
+from hushtally.estimators.addition import add_estimates, pool_estimates
 from hushtally.estimators.estimate import Estimate, TallyNoise
+from hushtally.estimators.heavy_hitters import CUT_MARK
 from hushtally.estimators.registry import estimator_for
+from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.release import Release
 from hushtally.privacy.tally import Tally
+from hushtally.results.generation_shares import generation_shares
 from hushtally.results.guarantee import guarantee_of
 from hushtally.results.model import Result
 from hushtally.results.rows import with_rows
-from hushtally.results.sums import TallySum, add_noises, sum_releases
+from hushtally.results.sums import (
+    TallySum,
+    add_noises,
+    by_generation,
+    exact_sums,
+    named_like,
+    sum_releases,
+)
 
 _SIGNS_SHOWN = 5
 
 
 def decode(metric: Metric, tally: Tally | Release) -> Result:
     """Estimates for one window. The result is safe to publish only if `tally` is a Release."""
+    sums = exact_sums(metric, tally) if isinstance(tally, Tally) else sum_releases(metric, [tally])
     header = Result(
         metric=metric.name,
-        mechanism=metric.mechanism.name,
+        mechanism=sums[0].mechanism.name,
         window_start=format_time(tally.window),
         window_end=format_time(tally.window + metric.windows.length),
     )
     if isinstance(tally, Release):
         header = replace(header, revision=tally.revision, guarantee=guarantee_of(metric, tally))
-        return decode_sums(header, sum_releases(metric, [tally]))
-    exact = [TallyNoise(repeats=metric.max_reports_per_client)] * len(tally.cells)
-    return decode_cells(header, metric.mechanism, tally.cells, metric.segments, exact)
+    return decode_sums(header, sums)
 
 
 def decode_cells(
@@ -54,36 +62,111 @@ def decode_cells(
 
 def decode_sums(header: Result, sums: Sequence[TallySum]) -> Result:
     """A copy of `header` with the estimates of all these sums' reports together."""
-    decoders = [_SumDecoder(each) for each in sums]
-    values = decoders[0].whole.values
-    if len(decoders) > 1:  # a search may have found other values in each
-        values = list(dict.fromkeys(value for each in decoders for value in each.whole.values))
+    groups = by_generation(sums)
+    generations = [[_SumDecoder(each, sums[0].mechanism) for each in group] for group in groups]
+    decoders = [each for generation in generations for each in generation]
+    values = list(dict.fromkeys(value for each in decoders for value in each.whole.values))
     for each in decoders:
-        each.estimate_segments(values)
+        each.estimate_segments(_countable(values, each, decoders))
+    warnings = list(header.warnings)
     if signs := [sign for each in decoders for sign in each.anomalies()]:
-        header = replace(header, warnings=(*header.warnings, _dishonesty_warning(signs)))
-    add = partial(add_estimates, share_hashes=any(e.mechanism.layout.cohorts > 1 for e in sums))
+        warnings.append(_dishonesty_warning(signs))
+    if len(maxima := {each.whole.mean_up_to or 0 for each in decoders}) > 1:
+        warnings.append(
+            f"the generations differ in `maximum`, so numbers above {min(maxima):g} were clamped "
+            "in some reports and not in others"
+        )
+    shares = generation_shares(groups, [[each.whole for each in own] for own in generations])
     segments = list(dict.fromkeys(segment for each in decoders for segment in each.parts))
+    if segments == [""]:
+        segments = []
+    whole, *parts = (_pooled(generations, segment, values) for segment in (None, *segments))
     return with_rows(
-        header,
-        add([each.whole for each in decoders]),
-        add_noises([each.noise for each in decoders]),
+        replace(header, warnings=tuple(warnings), generations=shares),
+        whole,
+        add_noises([each.noise for each in sums]),
         segments,
-        [add([e.parts[segment] for e in decoders if segment in e.parts]) for segment in segments],
+        parts,
         [add_noises([e.noises[name] for e in sums if name in e.noises]) for name in segments],
     )
+
+
+def _countable(
+    values: Sequence[str], decoder: "_SumDecoder", decoders: Sequence["_SumDecoder"]
+) -> Sequence[str]:
+    """A search can also count what other sums list or found, unless it would have cut it."""
+    own = decoder.mechanism
+    if len(decoders) == 1 or not isinstance(own, HeavyHitters):
+        return decoder.whole.values
+    cut_alike = {
+        value
+        for each in decoders
+        if isinstance(each.mechanism, HeavyHitters) and each.mechanism.max_length == own.max_length
+        for value in each.found
+    }
+    return [
+        value
+        for value in values
+        if value in cut_alike
+        or (len(value.encode()) <= own.max_length and not value.endswith(CUT_MARK))
+    ]
+
+
+def _pooled(
+    generations: Sequence[Sequence["_SumDecoder"]], segment: str | None, values: Sequence[str]
+) -> Estimate:
+    """One segment's estimate, or that of all reports, from the generations that have it."""
+    held = [[e for e in own if segment is None or segment in e.parts] for own in generations]
+    held = [own for own in held if own]
+    hashed = [own[0].mechanism.layout.cohorts > 1 for own in held]
+    parts = [
+        add_estimates([each.of(segment) for each in own], share_hashes=is_hashed)
+        for own, is_hashed in zip(held, hashed, strict=True)
+    ]
+    if len(parts) > 1 and parts[0].mean_up_to:
+        parts = _in_one_unit(parts, [own[0].mechanism for own in held])
+    return pool_estimates(parts, values, share_hashes=sum(hashed) > 1)
+
+
+def _in_one_unit(parts: Sequence[Estimate], mechanisms: Sequence[Mechanism]) -> list[Estimate]:
+    """The generations' sums of a number, in units of the largest maximum."""
+    maxima = np.array([part.mean_up_to for part in parts], np.float64)
+    sums, total = np.array([part.raw[0] for part in parts]), sum(part.total for part in parts)
+    mean = np.clip(maxima @ sums / max(total, 1), 0, maxima.max())
+    converted = []
+    for part, mechanism, maximum in zip(parts, mechanisms, maxima, strict=True):
+        # Dividing by the total cancels noise according to the pooled mean, not the part's own.
+        estimator, scale = estimator_for(mechanism), maximum / maxima.max()
+        at_middle = estimator.variances(0, 1)[1] / estimator.total_variance(1)
+        release = (part.total_variance or 0) * (at_middle + (mean / maximum - 0.5) ** 2)
+        converted.append(
+            replace(
+                part,
+                raw=part.raw * scale,
+                local_variance=part.local_variance * scale**2,
+                absent_variance=part.absent_variance * scale**2,
+                release_variance=release * scale**2,
+                largest_weight=part.largest_weight * scale,
+                mean_up_to=float(maxima.max()),
+            )
+        )
+    return converted
 
 
 class _SumDecoder:
     """Estimates one sum: first all its segments together, and then each one."""
 
-    def __init__(self, summed: TallySum) -> None:
+    def __init__(self, summed: TallySum, current: Mechanism) -> None:
         self._summed, self._estimator = summed, estimator_for(summed.mechanism)
-        self.noise = add_noises(list(summed.noises.values()))
+        self.mechanism, self.noise, self._current = summed.mechanism, summed.noise, current
         self.whole = self._completed(
             self._estimator.estimate(self._cells(), self.noise), self.noise
         )
+        self.found = self.whole.values
         self.parts: dict[str, Estimate] = {}
+
+    def of(self, segment: str | None) -> Estimate:
+        return self.whole if segment is None else self.parts[segment]
 
     def _cells(self, segment: str | None = None) -> Floats:
         """A new array each time, since an estimator may use it up."""
@@ -94,16 +177,20 @@ class _SumDecoder:
         return cells
 
     def _completed(self, estimate: Estimate, noise: TallyNoise) -> Estimate:
+        values = named_like(estimate.values, self.mechanism, self._current)
+        estimate = replace(estimate, values=values)
         return estimate.with_total_noise(self._estimator.total_variance(noise.variance))
 
     def estimate_segments(self, values: Sequence[str]) -> None:
         estimator = self._estimator
-        if values is not self.whole.values and not estimator.listed and not estimator.mean_up_to:
+        if values is not self.whole.values:
             found = estimator.estimate_part(self._cells(), self.noise, values)
             found = found.with_the_rest_unlisted(estimator.total_variance(self.noise.variance))
             self.whole = replace(self._completed(found, self.noise), warnings=self.whole.warnings)
         for segment, noise in self._summed.noises.items():
-            if segment:
+            if list(self._summed.noises) == [""]:
+                self.parts[segment] = self.whole
+            else:
                 part = estimator.estimate_part(self._cells(segment), noise, self.whole.values)
                 self.parts[segment] = self._completed(part, noise)
 
@@ -113,6 +200,7 @@ class _SumDecoder:
         return [*find(self._cells(), self.noise, self.whole)] or [
             f"in segment {segment!r}, {sign}"
             for segment, part in self.parts.items()
+            if segment
             for sign in find(self._cells(segment), noises[segment], part)
         ]
 

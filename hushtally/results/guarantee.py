@@ -11,14 +11,20 @@ from hushtally.config.model import Metric
 from hushtally.privacy.release import Release
 from hushtally.results.model import Guarantee
 from hushtally.results.privacy_totals import Loss, privacy_totals
+from hushtally.results.sums import generations_in
 
 MIXED = "mixed"
 
 
 def guarantee_of(metric: Metric, release: Release) -> Guarantee:
     """The guarantee of one release."""
+    live = (metric.generations[each].mechanism for each in generations_in(metric, release))
+    # Each generation draws a client's remembered noise anew, and what an ended one revealed stays.
+    lifetime = sum(each.lifetime_epsilon for each in metric.mechanisms)
+    metric_then = metric.at(release.window)
     return Guarantee(
-        local_epsilon=round(metric.mechanism.epsilon, 6),
+        local_epsilon=round(max(each.epsilon for each in live), 6),
+        lifetime_local_epsilon=round(lifetime, 6) if math.isfinite(lifetime) else None,
         release_epsilon=release.epsilon,
         max_reports_per_client=metric.max_reports_per_client,
         sensitivity=release.sensitivity,
@@ -31,7 +37,7 @@ def guarantee_of(metric: Metric, release: Release) -> Guarantee:
         delta=release.delta,
         rho=None if release.rho is None else Decimal(release.rho) / UNITS_PER_RHO,
         l2_sensitivity=release.squared_sensitivity and math.sqrt(release.squared_sensitivity),
-        totals=privacy_totals([metric]) if _has_same_terms(metric, release) else (),
+        totals=privacy_totals([metric_then]) if _has_same_terms(metric, release) else (),
     )
 
 
@@ -53,6 +59,7 @@ def combined_guarantee(parts: Sequence[Guarantee]) -> Guarantee:
     tallies, noises = {each.tally for each in parts}, {each.noise for each in parts}
     combined = replace(
         parts[-1],
+        local_epsilon=max(each.local_epsilon for each in parts),
         release_epsilon=sum((each.release_epsilon for each in parts), Decimal(0)),
         max_reports_per_client=sum(each.max_reports_per_client for each in parts),
         sensitivity=sum(each.sensitivity for each in parts),

@@ -47,7 +47,7 @@ def privacy_totals(metrics: Sequence[Metric], group: int = 1) -> tuple[PrivacyTo
     totals = []
     for name, span in SPANS.items():
         local = sum(
-            _windows_touched(each, span) * each.max_reports_per_client * each.mechanism.epsilon
+            _windows_touched(each, span) * each.max_reports_per_client * _local_epsilon(each)
             for each in metrics
         )
         firsts = Loss.total(_first_releases(each, span) for each in budgets.values())
@@ -63,6 +63,11 @@ def privacy_totals(metrics: Sequence[Metric], group: int = 1) -> tuple[PrivacyTo
             )
         )
     return tuple(totals)
+
+
+def _local_epsilon(metric: Metric) -> float:
+    """The cap covers all generations together, so at worst each report is of the loosest."""
+    return max(each.epsilon for each in metric.mechanisms)
 
 
 def _windows_touched(metric: Metric, span: int) -> int:

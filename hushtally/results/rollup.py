@@ -12,8 +12,8 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import Release
 from hushtally.results.decode import decode_sums
 from hushtally.results.guarantee import combined_guarantee, guarantee_of
-from hushtally.results.model import Gap, GapReason, Result, RolledUp, Rollup
-from hushtally.results.sums import TallySum, sum_releases
+from hushtally.results.model import Change, Gap, GapReason, Result, RolledUp, Rollup
+from hushtally.results.sums import TallySum, generations_in, sum_releases
 
 Decoder = Callable[[Result, Sequence[TallySum]], Result]
 _WEEK = 7 * DAY
@@ -71,17 +71,37 @@ def spans_of(windows: Windows, span: int) -> Windows:
 def _decode_sum(
     header: RolledUp, metric: Metric, releases: Iterable[Release], decode: Decoder
 ) -> RolledUp:
-    guarantees = []
+    guarantees, contents = [], []
 
-    def noting_guarantees() -> Iterator[Release]:
+    def noting_contents() -> Iterator[Release]:
         for release in releases:
             guarantees.append(guarantee_of(metric, release))
+            contents.append((release.window, generations_in(metric, release), release.segments))
             yield release
 
-    sums = sum_releases(metric, noting_guarantees())
-    decoded = decode(replace(header, guarantee=combined_guarantee(guarantees)), sums)
+    sums = sum_releases(metric, noting_contents())
+    header = replace(
+        header,
+        mechanism=sums[0].mechanism.name,
+        guarantee=combined_guarantee(guarantees),
+        rollup=replace(header.rollup, changes=tuple(_changes(contents))),
+    )
+    decoded = decode(header, sums)
     assert isinstance(decoded, RolledUp)
     return decoded
+
+
+def _changes(contents: Iterable[tuple[int, Sequence[int], Sequence[str]]]) -> Iterator[Change]:
+    """From each window's start, generations and segments."""
+    for (_, had, listed), (window, has, lists) in pairwise(contents):
+        if set(had) != set(has) or set(listed) != set(lists):
+            yield Change(
+                format_time(window),
+                generations_added=tuple(each for each in has if each not in had),
+                generations_ended=tuple(each for each in had if each not in has),
+                segments_added=tuple(each for each in lists if each not in listed),
+                segments_dropped=tuple(each for each in listed if each not in lists),
+            )
 
 
 def _gaps(

@@ -8,6 +8,7 @@ import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators import tails
+from hushtally.estimators.addition import PartialEstimate
 from hushtally.estimators.consistency import (
     fit_to_total,
     least_counts,
@@ -37,9 +38,11 @@ def with_rows(
     `parts` and `noises` run over `segments`, and are not read if there are none. Each estimate
     must have been through `Estimate.with_total_noise`. Counts are from 0 to the noisy total, and
     are the sums of their segments' counts. Except for sets, their sum is within the total too.
+    The segment "" holds the windows that had no segments. It counts in the total and has no rows.
     """
     if whole.mean_up_to is not None:
-        sources = zip(("", *segments), (whole, *parts), (noise, *noises), strict=False)
+        named = (each for each in zip(segments, parts, noises, strict=False) if each[0])
+        sources = (("", whole, noise), *named)
         means = tuple(_mean_row(header, whole.mean_up_to, *each) for each in sources)
         return replace(header, noisy_total=round(whole.total), means=means)
     total = max(min(whole.total, round(whole.total)), 0)
@@ -52,7 +55,8 @@ def with_rows(
         table = _round_down(split(counts, guesses, sizes))
         counts = table.sum(axis=0).round(_PLACES)
         for segment in zip(segments, parts, noises, table, sizes, strict=True):
-            segment_rows.extend(count_rows(header, *segment))
+            if segment[0]:
+                segment_rows.extend(count_rows(header, *segment))
     return replace(
         header,
         noisy_total=round(whole.total),
@@ -104,6 +108,13 @@ def count_rows(
     raw, std_error = estimate.raw, estimate.std_error
     shares = np.floor(counts / max(total, 1) * 1e9) / 1e9
     share_low, share_high = share_intervals(estimate, noise)
+    reports, is_partial = np.full(len(raw), float(estimate.total)), np.zeros(len(raw), np.bool_)
+    if isinstance(estimate, PartialEstimate):
+        is_partial = estimate.is_partial
+        reports[is_partial] = estimate.own_total[is_partial]
+        for places, own in _partial_groups(estimate):
+            shares[places] = shares_of(counts[places], own.total)
+            share_low[places], share_high[places] = share_intervals(own, noise)
     half_width = tails.half_width(estimate, noise, std_error)
     columns = (
         counts,
@@ -115,12 +126,27 @@ def count_rows(
         tails.detect(estimate, noise),
         np.minimum(np.floor(share_low * 1e9) / 1e9, shares),
         np.maximum(np.ceil(share_high * 1e9) / 1e9, shares),
-        np.full(len(raw), round(estimate.total)),
-        np.zeros(len(raw), np.bool_),
+        reports.round().astype(np.int64),
+        is_partial,
     )
     key = _key(header, segment)
     for cells in zip(estimate.values, *(column.tolist() for column in columns), strict=True):
         yield Row(*key, *cells)
+
+
+def shares_of(counts: Floats, reports: Floats | float) -> Floats:
+    """Shares of a noisy number of reports that the counts were not fitted to."""
+    shares = np.floor(counts / np.maximum(reports, 1) * 1e9) / 1e9
+    return np.where(reports < 1, 0, shares.clip(0, 1))
+
+
+def _partial_groups(estimate: PartialEstimate) -> Iterator[tuple[list[int], Estimate]]:
+    """The partial values that the same reports could hold, and the estimate of those reports."""
+    groups: dict[tuple[float, float], list[int]] = {}
+    for at in np.flatnonzero(estimate.is_partial).tolist():
+        groups.setdefault((estimate.own_total[at], estimate.own_total_variance[at]), []).append(at)
+    for (total, variance), places in groups.items():
+        yield places, replace(estimate.only(places), total=total, total_variance=variance)
 
 
 def _mean_row(

@@ -1,24 +1,38 @@
 """Noisy tallies, added up wherever their cells mean the same."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hushtally.base.arrays import Ints
+from hushtally.base.arrays import Ints, split_cells
 from hushtally.config.model import Metric
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.mechanisms.interface import Mechanism
+from hushtally.mechanisms.parts.domains import JOINER
 from hushtally.privacy.release import Release
+from hushtally.privacy.tally import Tally
 
 
 @dataclass
 class TallySum:
-    """Tallies of one mechanism and kind. Both mappings are by segment, or by "" without any."""
+    """Tallies of one generation and kind.
+
+    Both mappings are by segment. The windows that had no segments are under "".
+    """
 
     mechanism: Mechanism
     cells: dict[str, Ints] = field(default_factory=dict)
     noises: dict[str, TallyNoise] = field(default_factory=dict)
+    repeats: int = 1  # as in TallyNoise, for a client that moves from segment to segment
+    sensitivity: int = 0  # the sum of the releases'
+    noise_scale: float = 0  # the largest of the releases'
+
+    @property
+    def noise(self) -> TallyNoise:
+        """Of all segments together."""
+        return add_noises([*self.noises.values(), TallyNoise(repeats=self.repeats)])
 
     def add(self, segment: str, cells: Ints, noise: TallyNoise) -> None:
         known = self.cells.get(segment)
@@ -35,20 +49,61 @@ def add_noises(noises: Sequence[TallyNoise]) -> TallyNoise:
 
 
 def sum_releases(metric: Metric, releases: Iterable[Release]) -> list[TallySum]:
-    """One sum for each generation and kind of tally among the releases."""
-    sums: dict[object, TallySum] = {}
-    repeats: dict[str, int] = {}
+    """One sum for each generation and kind of tally. The last release's generations come first."""
+    sums: dict[tuple[int, object], TallySum] = {}
+    windows: Counter[tuple[int, str | None]] = Counter()
+    order: dict[int, None] = {}
     for release in releases:
-        segments = release.segments or ("",)
+        segments, live = release.segments or ("",), []
         for part in release.by_generation():
-            fingerprint = metric.fingerprint_of(part.fingerprint)
+            live.append(fingerprint := metric.fingerprint_of(part.fingerprint))
             mechanism = metric.generations[fingerprint].mechanism.with_tally(part.tally)
             own = sums.setdefault((fingerprint, part.tally), TallySum(mechanism))
+            own.sensitivity += part.sensitivity
+            own.noise_scale = max(own.noise_scale, part.noise_scale)
             for segment, cells in zip(segments, part.cells, strict=True):
                 own.add(segment, cells, TallyNoise.of(part.noise))
-        for segment in segments:
-            repeats[segment] = repeats.get(segment, 0) + metric.max_reports_per_client
-    # A client's remembered noise is the same in all of them.
-    for own in sums.values():
-        own.noises = {key: replace(each, repeats=repeats[key]) for key, each in own.noises.items()}
-    return list(sums.values())
+            windows.update((fingerprint, segment) for segment in (None, *segments))
+        order = dict.fromkeys(live) | order
+    # A client's remembered noise is the same in all of a generation's windows.
+    cap = metric.max_reports_per_client
+    for (fingerprint, _), own in sums.items():
+        own.repeats = cap * windows[fingerprint, None]
+        own.noises = {
+            segment: replace(noise, repeats=cap * windows[fingerprint, segment])
+            for segment, noise in own.noises.items()
+        }
+    return [own for wanted in order for key, own in sums.items() if key[0] == wanted]
+
+
+def generations_in(metric: Metric, release: Release) -> list[int]:
+    """The fingerprints of the generations that have a part in the release."""
+    return [metric.fingerprint_of(each.fingerprint) for each in release.by_generation()]
+
+
+def exact_sums(metric: Metric, tally: Tally) -> list[TallySum]:
+    """One sum for each generation in a window's exact tally."""
+    metric = metric.at(tally.window)
+    noise, sums = TallyNoise(repeats=metric.max_reports_per_client), []
+    parts = split_cells(tally.cells, [each.shape for each in metric.mechanisms])
+    for mechanism, part in zip(metric.mechanisms, parts, strict=True):
+        sums.append(TallySum(mechanism))
+        for segment, cells in zip(metric.segments or ("",), part, strict=True):
+            sums[-1].add(segment, cells, noise)
+    return sums
+
+
+def by_generation(sums: Iterable[TallySum]) -> list[list[TallySum]]:
+    """The sums of each generation, which differ only in their kind of tally."""
+    groups: dict[int, list[TallySum]] = {}
+    for each in sums:
+        groups.setdefault(each.mechanism.fingerprint, []).append(each)
+    return list(groups.values())
+
+
+def named_like(values: Sequence[str], own: Mechanism, current: Mechanism) -> Sequence[str]:
+    """A table's values with their fields in the current generation's order, if it has the same."""
+    mine, wanted = own.field_names, current.field_names
+    if mine == wanted or set(mine) != set(wanted):
+        return values
+    return [JOINER.join(value.split(JOINER)[mine.index(e)] for e in wanted) for value in values]

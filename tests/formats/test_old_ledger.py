@@ -82,16 +82,16 @@ def test_old_and_new_results_make_one_table(old, config):
     with Ledger(config) as ledger:
         stored = list(stored_results(ledger, "crashed"))
         fresh = next(decoded_again(ledger, config.metrics["crashed"]))
-    later = ["share_low", "share_high", "noisy_total"]
+    later = ["share_low", "share_high", "noisy_total", "partial"]
     assert not any(name.encode() in to_json(stored[0].estimates) for name in later)
     assert results_csv([replace(stored[0], estimates=())]).endswith(b",detected\r\n")
 
     lines = results_csv([stored[0], fresh]).decode().splitlines()
-    assert lines[0].split(",")[-3:] == later
-    assert lines[1].endswith(",,,")
-    assert lines[-1].endswith(f",{fresh.estimates[-1].noisy_total}")
+    assert lines[0].split(",")[-4:] == later
+    assert lines[1].endswith(",,,,")
+    assert lines[-1].endswith(f",{fresh.estimates[-1].noisy_total},false")
     table = to_table([stored[0], fresh])
-    assert [table[name].null_count for name in later] == [len(stored[0].estimates)] * 3
+    assert [table[name].null_count for name in later] == [len(stored[0].estimates)] * 4
     assert "None" not in results_table([stored[0], fresh])
 
 

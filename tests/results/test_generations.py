@@ -1,0 +1,142 @@
+"""Results across generations and segments that change."""
+
+from collections import Counter
+from dataclasses import replace
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+from hushtally.base.windows import Windows
+from hushtally.config.model import Generation, Metric
+from hushtally.mechanisms.d_bit_flip import DBitFlip
+from hushtally.mechanisms.heavy_hitters import HeavyHitters
+from hushtally.mechanisms.local_hashing import LocalHashing
+from hushtally.mechanisms.one_bit_mean import OneBitMean
+from hushtally.mechanisms.parts.randomness import SimulatedCoins
+from hushtally.mechanisms.randomized_response import RandomizedResponse
+from hushtally.mechanisms.subset_selection import SubsetSelection
+from hushtally.privacy.release import Release, draft
+from hushtally.privacy.tally import Tally
+from hushtally.results.decode import decode, decode_sums
+from hushtally.results.model import Result
+from hushtally.results.sums import sum_releases
+
+HEADER = Result(metric="m", mechanism="", window_start="", window_end="")
+OLD = RandomizedResponse(values=("b", "a", "gone"), local_epsilon=3)
+NEW = SubsetSelection(values=("a", "b", "new", "rare"), local_epsilon=2)
+OLD_FLEET, NEW_FLEET = {"a": 1500, "b": 1000, "gone": 500}, {"a": 300, "b": 900, "new": 800}
+
+
+def metric_of(current, *earlier, segments=()):
+    return Metric(
+        name="m",
+        mechanism=current,
+        earlier=tuple(map(Generation, earlier)),
+        segments=segments,
+        windows=Windows(start=0, length=10, lateness=0),
+        budget="app",
+        release_epsilon=Decimal("0.2"),
+    )
+
+
+def tally_of(metric, fleets, generator):
+    """Each segment holds the same people: one fleet for each generation."""
+    rows = []
+    for _ in metric.segments or [""]:
+        parts = [np.zeros(each.shape, np.int64) for each in metric.mechanisms]
+        for mechanism, cells, fleet in zip(metric.mechanisms, parts, fleets, strict=True):
+            if fleet:
+                held = np.repeat(np.arange(len(fleet)), list(fleet.values()))
+                coins = SimulatedCoins(generator)
+                mechanism.tally(mechanism.encode(list(fleet), held, coins), cells)
+        rows.append(np.concatenate([each.ravel() for each in parts]))
+    return Tally("m", 0, np.array(rows).reshape(metric.shape))
+
+
+def release_of(metric, fleets, generator):
+    def sampler(cells, scale):
+        return cells + generator.laplace(0, scale, cells.shape).round().astype(np.int64)
+
+    noisy = draft(metric, tally_of(metric, fleets, generator), sampler=sampler)
+    return Release(**vars(noisy), budget_left=Decimal(1), lifetime_spend=Decimal(1))
+
+
+def test_an_exact_tally_has_the_union_of_the_values():
+    metric = metric_of(NEW, OLD)
+    result = decode(metric, tally_of(metric, [NEW_FLEET, OLD_FLEET], np.random.default_rng(0)))
+    assert [(row.value, row.partial, row.noisy_total) for row in result.estimates] == [
+        ("a", False, 5000),
+        ("b", False, 5000),
+        ("new", True, 2000),
+        ("rare", True, 2000),
+        ("gone", True, 3000),
+    ]
+    assert sum(row.count for row in result.estimates) == pytest.approx(5000)
+    assert result.estimates[2].share == pytest.approx(0.4, abs=0.05)
+    shares = [(each.fingerprint, each.reports, each.share) for each in result.generations]
+    assert shares == [(NEW.fingerprint, 2000, 0.4), (OLD.fingerprint, 3000, 0.6)]
+
+
+@pytest.mark.parametrize("old_fleet", [OLD_FLEET, {"a": 2}])
+def test_intervals_hold_the_truth(old_fleet):
+    metric, generator = metric_of(NEW, OLD), np.random.default_rng(1)
+    truth, old = Counter(NEW_FLEET) + Counter(old_fleet), sum(old_fleet.values())
+    could = {"a": 2000 + old, "b": 2000 + old, "new": 2000, "rare": 2000, "gone": old}
+    counts, shares, fleets = [], [], []
+    for _ in range(200):
+        result = decode(metric, release_of(metric, [NEW_FLEET, old_fleet], generator))
+        for row in result.estimates:
+            counts.append(row.low <= truth[row.value] <= row.high)
+            shares.append(row.share_low <= truth[row.value] / could[row.value] <= row.share_high)
+            assert 0 <= row.share_low <= row.share <= row.share_high <= 1
+        fleets.append(result.generations[1].low <= old / (2000 + old) <= result.generations[1].high)
+    print(np.mean(counts), np.mean(shares), np.mean(fleets))
+    assert 0.93 <= np.mean(counts) <= 0.985
+    assert 0.93 <= np.mean(shares) <= 0.99
+    assert np.mean(fleets) >= 0.92
+    assert result.guarantee.local_epsilon == 3
+    assert result.guarantee.totals[0].local == 3 * (8640 + 1)
+
+
+def test_a_search_counts_the_listed_values_that_it_would_not_cut():
+    search = HeavyHitters(local_epsilon=5, max_length=3, threshold=0.1, cohorts=32)
+    hashed = LocalHashing(local_epsilon=4, candidates=("a", "lengthy"), cohorts=64)
+    metric = metric_of(search, hashed, OLD, segments=("x", "y"))
+    fleets = [{"a": 3000, "zz": 3000}, {"a": 1000, "lengthy": 1000}, OLD_FLEET]
+    result = decode(metric, tally_of(metric, fleets, np.random.default_rng(2)))
+    rows = {row.value: row for row in result.estimates if not row.segment}
+    could = {"a": 22_000, "zz": 12_000, "lengthy": 4000, "b": 18_000, "gone": 6000}
+    assert {value: row.noisy_total for value, row in rows.items()} == could
+    assert abs(rows["a"].raw_count - 11_000) < 4 * rows["a"].std_error < 1500
+
+
+def test_means_with_another_maximum():
+    metric = metric_of(*(OneBitMean(local_epsilon=2, maximum=top) for top in (100, 20)))
+    generator, fleets = np.random.default_rng(3), [{"60": 500}, {"10": 1500}]
+    results = [decode(metric, release_of(metric, fleets, generator)) for _ in range(300)]
+    assert 0.92 <= np.mean([e.means[0].low <= 22.5 <= e.means[0].high for e in results]) <= 0.99
+    assert "above 20 were clamped" in results[0].warnings[0]
+
+
+def test_windows_without_segments_count_in_the_total_alone():
+    generator, metric = np.random.default_rng(4), metric_of(NEW, OLD, segments=("y", "z"))
+    releases = [
+        release_of(metric_of(OLD), [OLD_FLEET], generator),
+        release_of(metric_of(OLD, segments=("x", "y")), [OLD_FLEET], generator),
+        release_of(metric, [NEW_FLEET, OLD_FLEET], generator),
+    ]
+    sums = sum_releases(metric, releases)
+    assert [each.noise.repeats for each in sums] == [1, 3]
+    rows = [row for row in decode_sums(HEADER, sums).estimates if row.value == "a"]
+    assert len(rows) == 4
+    expected = {"": 8100, "x": 1500, "y": 3300, "z": 1800}
+    assert {row.segment: row.count for row in rows} == pytest.approx(expected, abs=200)
+
+
+def test_lifetime_epsilons_add_up_over_ended_generations_too():
+    new, old = (DBitFlip(local_epsilon=each, buckets=4, d=2) for each in (1, 2))
+    metric = replace(metric_of(new), earlier=(Generation(old, end=0),))
+    release = release_of(metric.at(0), [{}], np.random.default_rng(5))
+    guarantee = decode(metric, release).guarantee
+    assert (guarantee.local_epsilon, guarantee.lifetime_local_epsilon) == (1, 3)
