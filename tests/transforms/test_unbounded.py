@@ -1,6 +1,7 @@
 """The same transforms on a TestStream, whose timestamps are arrival times."""
 
 import json
+import time
 from collections import Counter
 
 import pytest
@@ -8,6 +9,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.testing import test_stream
 from apache_beam.transforms.window import TimestampedValue
 
+from hushtally import load_config, make_batch
 from hushtally.errors import InputError
 from hushtally.privacy.ledger import Ledger
 from hushtally.runners.launch import new_pipeline, run_to_end
@@ -18,7 +20,8 @@ from hushtally.transforms import (
     PublishResults,
     TallyReports,
 )
-from tests.support.deployment import answers, day, deploy, no_noise
+from hushtally.wire import Report
+from tests.support.deployment import answers, day, deploy, no_noise, write_config
 
 HOUR = 3600
 
@@ -147,3 +150,22 @@ def test_an_empty_window_that_nothing_vouches_for_stops_the_stream(tmp_path):
         play(config, (day(0), answers(day(0), 1)), close(1) + 1, vouched_after=day(9))
     with Ledger(config) as ledger:
         assert day(1) not in ledger.current_revisions("crashed")
+
+
+def test_a_stream_has_the_generations_and_segments_that_each_window_has(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: day(0) + HOUR)
+        deploy(tmp_path, more='segments = ["old", "other"]')
+        more = """segments = ["other"]\nother_segment = "other"\n[[metrics.crashed.earlier]]
+        mechanism = "randomized_response"\nvalues = ["a", "b", "c"]\nlocal_epsilon = 1
+        end = 2026-01-02"""
+        config = load_config(write_config(tmp_path, more=more))
+        Ledger(config).enroll()
+    earlier = config.metrics["crashed"].earlier[0].mechanism.fingerprint
+    events = []
+    for number in range(2):
+        sent = [{"segment": "old"}, {"index": 1}, {"index": 2, "fingerprint": earlier}]
+        batch = make_batch(Report(metric="crashed", time=day(number), **each) for each in sent)
+        events += [(day(number) + HOUR, batch), day(number) + 2 * HOUR]
+    assert play(config, *events, close(1)) == {day(0): [0, 1, 0, 0, 1], day(1): [1, 1]}
+    assert rejected(tmp_path) == {"generation_ended": 1}
