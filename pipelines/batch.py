@@ -56,7 +56,8 @@ def run(
             ledger.refuse_loosenings()
         else:
             ledger.enroll()
-            counts_file.remove_leftovers(config)
+            if not only_builds(pipeline.options):
+                counts_file.remove_leftovers(config)
         plan = plan_run(ledger, request)
         if not request.dry_run:
             failures.republish(ledger, plan.unpublished)
@@ -113,7 +114,7 @@ def build(
 
 def _count(read: ReadBatches, parse: ParseReports, path: str | None) -> Any:
     return (
-        (read.read_counts, parse.read_counts)
+        (*read.read_counts, parse.read_counts)
         | "AllCounts" >> beam.Flatten()
         | beam.CombineGlobally(ReadCounts.merged)
         | beam.Map(_save_read_counts, path)

@@ -54,9 +54,7 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
         self._origins += [Origin(path, sealed_size=sizes.get(plain_name(path))) for path in paths]
         self.files = [origin.name for origin in self._origins]
         self._skip_corrupt, self.skip_missing = skip_corrupt, skip_missing
-        self.read_counts: Any = (
-            None  # once applied, what the scan found, as a PCollection of ReadCounts
-        )
+        self.read_counts: Any = ()  # once applied, PCollections of what the scan found
 
     def expand(self, begin: Any) -> PCollection[Batches]:
         parts = [
@@ -70,7 +68,8 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
             | "Scan"
             >> beam.FlatMap(_scan).with_outputs("ids", "damaged", "contents", main="pieces")
         )
-        self.read_counts = (scanned.damaged, scanned.contents) | "FileCounts" >> beam.Flatten()
+        # Not flattened here: Flink's job server cannot fuse a Flatten that feeds another.
+        self.read_counts = (scanned.damaged, scanned.contents)
         damaged = AsList(scanned.damaged)
         duplicates = (
             scanned.ids
