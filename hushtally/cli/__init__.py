@@ -16,6 +16,7 @@ from hushtally.cli import (
     demo,
     plan,
     rappor,
+    rejections,
     releasing,
     report,
     setting_up,
@@ -102,6 +103,17 @@ def _is_for_the_operator(record: logging.LogRecord) -> bool:
     return record.name.startswith("hushtally") and record.name != "hushtally.transforms.release"
 
 
-for _module in (setting_up, collecting, releasing, analyst, plan, report, audit, rappor, demo):
+for _module in (
+    setting_up,
+    collecting,
+    releasing,
+    rejections,
+    analyst,
+    plan,
+    report,
+    audit,
+    rappor,
+    demo,
+):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -1,6 +1,7 @@
 """A collector's inbox: acknowledged batches wait in SQLite, and are then merged into files."""
 
 import fcntl
+import hashlib
 import os
 import secrets
 import sqlite3
@@ -16,6 +17,7 @@ from hushtally.errors import HushtallyError, OutputError
 from hushtally.ingest.completeness import COLLECTOR_FOLDER
 from hushtally.ingest.duplicates import is_repeat
 from hushtally.ingest.known_collectors import identify_inbox
+from hushtally.ingest.rejected import RejectedFile
 from hushtally.ingest.report_files import DamagedFileError, read_batches, write_batches
 from hushtally.ingest.sealed import record_path, size_of, write_record
 
@@ -29,8 +31,12 @@ _SCHEMA = f"""
         file INTEGER NOT NULL, received INTEGER NOT NULL, batch BLOB NOT NULL
     );
     CREATE TABLE IF NOT EXISTS seen (digest BLOB PRIMARY KEY, file INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS aside (
+        file INTEGER NOT NULL, attempt BLOB NOT NULL, reasons BLOB NOT NULL, records BLOB NOT NULL
+    );
     PRAGMA user_version = {_FORMAT_VERSION};
 """
+_UNSEALED = "SELECT number, name FROM files WHERE number IN (SELECT file FROM waiting)"
 
 
 class Arrival(NamedTuple):
@@ -52,6 +58,26 @@ def hold_lock(path: Path, guarded: str) -> IO[str]:
     except OSError as error:
         raise OutputError(f"cannot lock {guarded}: {error.strerror}") from None
     return lock
+
+
+def unsealed_names(folder: Path) -> set[str]:
+    """The report files whose seal this folder's collector has yet to finish."""
+    if not (path := folder / COLLECTOR_FOLDER / "inbox.db").exists():
+        return set()
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as inbox:
+            inbox.execute("BEGIN")
+            rows = inbox.execute(_UNSEALED).fetchall()
+            if inbox.execute("PRAGMA table_info(aside)").fetchall():  # the first release had none
+                rows += inbox.execute("SELECT number, name FROM files JOIN aside ON file = number")
+            return {name for _, name in rows}
+    except sqlite3.Error as error:
+        raise HushtallyError(f"cannot read {path}: {error}") from None
+
+
+def _attempt_of(payloads: Sequence[bytes]) -> bytes:
+    """Tells apart the attempts at one seal that accepted different reports."""
+    return hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in payloads)).digest()
 
 
 class Inbox:
@@ -120,19 +146,44 @@ class Inbox:
         self._open_file = None
         self.check_in_place()
         with self._errors():
-            unsealed = "SELECT number, name FROM files WHERE number IN (SELECT file FROM waiting)"
-            for number, name in self._db.execute(unsealed).fetchall():
+            for number, name in self._db.execute(_UNSEALED).fetchall():
                 for leftover in self._folder.glob(f".{name}.*.tmp"):
                     leftover.unlink()  # from a kill in mid-write; retention would never find it
-                self._write_sealed(config, number, name)
+                attempt = self._write_sealed(config, number, name)
                 self.check_in_place()  # or the file may have gone to a new folder of that name
                 with self._db:
                     self._db.execute("DELETE FROM waiting WHERE file = ?", [number])
-                self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds raw reports too
+                    self._db.execute(
+                        "DELETE FROM aside WHERE file = ? AND attempt != ?", (number, attempt)
+                    )
+            self._write_rejected(config)
 
-    def _write_sealed(self, config: Config, number: int, name: str) -> None:
-        """Writes a file and then its record. A whole file from an interrupted seal is kept."""
-        path, payloads = self._folder / name, list(self._merged(config, number, name))
+    def _write_rejected(self, config: Config) -> None:
+        """Only a finished seal's rejections leave the inbox, so none is in a report file too."""
+        try:
+            for (row,) in self._db.execute("SELECT rowid FROM aside").fetchall():
+                found = self._db.execute(
+                    "SELECT reasons, records FROM aside WHERE rowid = ?", [row]
+                )
+                RejectedFile(*found.fetchone()).write(config.rejected)
+                with self._db:
+                    self._db.execute("DELETE FROM aside WHERE rowid = ?", [row])
+        finally:
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds raw reports too
+
+    def _write_sealed(self, config: Config, number: int, name: str) -> bytes:
+        """Writes a file and then its record, and returns the attempt that the file comes from.
+
+        A whole file from an interrupted seal is kept.
+        """
+        aside: list[RejectedFile] = []
+        path, payloads = self._folder / name, list(self._merged(config, number, name, aside))
+        if aside:
+            key = (number, _attempt_of(payloads))
+            with self._db:
+                self._db.execute("DELETE FROM aside WHERE file = ? AND attempt = ?", key)
+                rows = ((*key, *each) for each in aside)
+                self._db.executemany("INSERT INTO aside VALUES (?, ?, ?, ?)", rows)
         earlier = None
         with suppress(DamagedFileError):
             earlier = list(read_batches(str(path))) if path.exists() else None
@@ -142,12 +193,15 @@ class Inbox:
             self.check_in_place()
             write_batches(str(path), payloads)
         write_record(config, str(self._folder), name, payloads)
+        return _attempt_of(payloads)
 
-    def _merged(self, config: Config, number: int, name: str) -> Iterator[bytes]:
+    def _merged(
+        self, config: Config, number: int, name: str, aside: list[RejectedFile]
+    ) -> Iterator[bytes]:
         waiting = "FROM waiting WHERE file = ?"
         (latest,) = self._db.execute(f"SELECT max(received) {waiting}", [number]).fetchone()
         with closing(self._db.execute(f"SELECT batch {waiting}", [number])) as rows:
-            yield from merge(config, (payload for (payload,) in rows), name, latest)
+            yield from merge(config, (payload for (payload,) in rows), name, latest, aside)
 
     def forget_removed_files(self) -> None:
         """Drops the ids of the batches whose files retention has removed."""

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 
 from hushtally.config.model import Config
 from hushtally.ingest.columns import to_batch
-from hushtally.ingest.rejected import keep_rejected
+from hushtally.ingest.rejected import RejectedFile, to_rejected_file
+from hushtally.ingest.rejection_warnings import large_shares
 from hushtally.ingest.screening import screen_for_storage
 from hushtally.wire.batches import Batches, Origin
 
@@ -17,25 +18,33 @@ _REPORTS_PER_BATCH = 10_000
 _log = logging.getLogger(__name__)
 
 
-def merge(config: Config, payloads: Iterable[bytes], name: str, received: int) -> Iterator[bytes]:
-    """Yields the valid reports as batches for the file `name`, and keeps the others in `rejected`.
+def merge(
+    config: Config, payloads: Iterable[bytes], name: str, received: int, aside: list[RejectedFile]
+) -> Iterator[bytes]:
+    """Yields the valid reports as batches for the file `name`, and adds the others to `aside`.
 
-    The same payloads give the same batches, with the same ids, and the same files in `rejected`,
-    so it is safe to repeat after a crash.
+    It writes nothing. The same payloads and configuration give the same batches, with the same ids.
     """
     rejected: Counter[str] = Counter()
+    invalid: Counter[tuple[str, str]] = Counter()
+    accepted: Counter[str] = Counter()
     ids = (hashlib.sha256(f"{name} {each}".encode()).digest()[:16] for each in itertools.count())
-    for piece in _in_pieces(payloads, Origin(name)):
+    for number, piece in enumerate(_in_pieces(payloads, Origin(name))):
         valid, rejections = screen_for_storage(config, piece)
-        keep_rejected(config.rejected, rejections)
+        if rejections:
+            aside.append(to_rejected_file(rejections, seal=f"{name} {number}"))
         for each in rejections:
             rejected[each.reason] += each.count
-        for reports in valid:
+            invalid[each.metric, each.reason] += each.count
+        for reports in filter(len, valid):
+            accepted[reports.field("metric")[0].as_py()] += len(reports)
             for first in range(0, len(reports), _REPORTS_PER_BATCH):
                 merged = reports.slice(first, _REPORTS_PER_BATCH)
                 yield to_batch(merged, next(ids), received)
     for reason, amount in rejected.items():
         _log.warning("rejected %s as %s; see %s", f"{amount:,}", reason, config.rejected)
+    for warning in large_shares(accepted, Counter(), invalid, fewest=1):
+        _log.warning("%s", warning)
 
 
 def _in_pieces(payloads: Iterable[bytes], origin: Origin) -> Iterator[Batches]:

@@ -46,7 +46,7 @@ def _to_table(payloads: list[bytes], message: Any = ReportBatch) -> pa.RecordBat
 
 def to_columns(payloads: Sequence[bytes]) -> Columns:
     """Parses batches, and lists those that are unparsable. The reports come in no fixed order."""
-    return _read_alike(payloads) or _read_any(payloads)
+    return _read_alike(payloads) or to_columns_in_order(payloads)
 
 
 def _read_alike(payloads: Sequence[bytes]) -> Columns | None:
@@ -66,7 +66,8 @@ def _read_alike(payloads: Sequence[bytes]) -> Columns | None:
     )
 
 
-def _read_any(payloads: Sequence[bytes]) -> Columns:
+def to_columns_in_order(payloads: Sequence[bytes]) -> Columns:
+    """Slower than `to_columns`, but each report keeps its position."""
     accepted, unparsable = _keep_only(is_batch, payloads)
     try:
         table = _to_table(accepted)

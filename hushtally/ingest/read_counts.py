@@ -30,6 +30,8 @@ class ReadCounts:
     late: Counter[WindowKey] = field(default_factory=Counter)  # also in `rejected`
     # By reason, what an earlier run has already kept. It is not in `rejected`.
     rejected_before: Counter[str] = field(default_factory=Counter)
+    # By metric and reason, new or not, without late reports. An unknown metric has no name.
+    invalid: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     @classmethod
     def merged(cls, parts: Iterable["ReadCounts"]) -> "ReadCounts":
@@ -53,6 +55,7 @@ class ReadCounts:
             Counter(parts["duplicates_in_file"]),
             Counter(parts["late"]),
             Counter(parts["rejected_before"]),
+            Counter(parts["invalid"]),
         )
 
     def to_bytes(self) -> bytes:
@@ -71,3 +74,4 @@ class ReadCounts:
         self.duplicates_in_file.update(other.duplicates_in_file)
         self.late.update(other.late)
         self.rejected_before.update(other.rejected_before)
+        self.invalid.update(other.invalid)

@@ -64,23 +64,34 @@ def screen_for_storage(
     It returns each metric's valid reports in the order of their windows, dated at the window's
     start and with their fingerprint. Its cost does not grow with the number of windows.
     """
-    columns, count = to_columns(batches.payloads), len(batches.payloads)
+    columns = to_columns(batches.payloads)
     arrival = arrival_times(batches.origins, columns.received)
+    verdict = judge(config, columns, arrival)
+    valid = [stored_form(config, columns.reports, *each) for each in verdict.windows]
+    accounting = _Accounting(config, batches, columns, np.zeros(len(arrival), np.bool_), arrival)
+    return valid, accounting.rejections(verdict)
+
+
+def judge(config: Config, columns: Columns, arrival: Ints) -> Verdict:
+    """Validates without deadlines or duplicates. The valid rows are in the verdict's `windows`."""
+    count = len(arrival)
     # Duplicates are checked like any report, but are not split into one group for each window.
     deliveries = Deliveries(columns.batch, arrival, np.zeros(count), np.ones(count, np.bool_))
-    verdict = validate(config, columns.reports, deliveries, Deadlines())
-    valid = []
-    for metric, rows, windows in verdict.windows:
-        order = np.argsort(windows, kind="stable")
-        reports = columns.reports.take(rows[order])
-        fields = {each.name: reports.field(each.name) for each in reports.type}
-        fields["time"] = windows[order]
-        original = config.metrics[metric.name]
-        if original.first_fingerprint or not original.earlier:  # else only the ledger knows 0
-            fields["fingerprint"] = np.full(len(rows), metric.mechanism.fingerprint, np.uint32)
-        valid.append(pa.StructArray.from_arrays(list(fields.values()), fields=list(reports.type)))
-    accounting = _Accounting(config, batches, columns, np.zeros(count, np.bool_))
-    return valid, accounting.rejections(verdict)
+    return validate(config, columns.reports, deliveries, Deadlines())
+
+
+def stored_form(
+    config: Config, reports: pa.StructArray, metric: Metric, rows: Ints, windows: Ints
+) -> pa.StructArray:
+    """These valid rows of one generation, in the order of their windows and dated at the start."""
+    order = np.argsort(windows, kind="stable")
+    reports = reports.take(rows[order])
+    fields = {each.name: reports.field(each.name) for each in reports.type}
+    fields["time"] = windows[order]
+    original = config.metrics[metric.name]
+    if original.first_fingerprint or not original.earlier:  # else only the ledger knows 0
+        fields["fingerprint"] = np.full(len(rows), metric.mechanism.fingerprint, np.uint32)
+    return pa.StructArray.from_arrays(list(fields.values()), fields=list(reports.type))
 
 
 def arrival_times(origins: Sequence[Origin], received: Ints) -> Ints:
@@ -101,8 +112,14 @@ class _Accounting:
     """Traces a verdict back to batches and files. `rows` are positions among all reports."""
 
     def __init__(
-        self, config: Config, batches: Batches, columns: Columns, duplicate: Bools
+        self,
+        config: Config,
+        batches: Batches,
+        columns: Columns,
+        duplicate: Bools,
+        arrival: Ints | None = None,
     ) -> None:
+        self.arrival = arrival  # given if the rejected reports must keep it, for `replay`
         self.config, self.batches, self.columns = config, batches, columns
         origins = batches.origins
         self.duplicate = duplicate
@@ -138,6 +155,8 @@ class _Accounting:
         for metric, check, rows in verdict.failed:
             if amount := int(kept_before[self.columns.batch[rows]].sum()):
                 counts.rejected_before[reason_for(check)] += amount
+            if check != LATE and (amount := int((~self.duplicate[self.columns.batch[rows]]).sum())):
+                counts.invalid[metric.name if metric else "", reason_for(check)] += amount
             if metric and check == LATE:
                 new = rows[self.unreported[self.columns.batch[rows]]]
                 times = self.columns.reports.field("time").to_numpy()[new]
@@ -196,7 +215,12 @@ class _Accounting:
         whole = (failed >= _WORTH_A_RECORD) & (failed == np.bincount(batch, minlength=count))
         rest = rows[~whole[batch[rows]]]
         kept = [self.batches.payloads[each] for each in np.flatnonzero(whole).tolist()]
-        return [*kept, to_batch(self._reports(rest))] if len(rest) else kept
+        if not len(rest):
+            return kept
+        if self.arrival is None:
+            return [*kept, to_batch(self._reports(rest))]
+        arrivals = group_rows(self.arrival[batch[rest]])
+        return kept + [to_batch(self._reports(rest[at]), b"", when) for when, at in arrivals]
 
     def _names(self, batches: Ints) -> tuple[str, ...]:
         files = np.flatnonzero(np.bincount(self.file[batches]))

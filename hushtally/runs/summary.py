@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 from hushtally.base.times import format_time
 from hushtally.base.windows import WindowKey
+from hushtally.errors import InputError
 from hushtally.ingest.listing import Listing
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import UNPARSABLE
+from hushtally.ingest.rejection_warnings import large_shares, set_aside_in
 from hushtally.planning.forecast import noise_warning
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import Withheld, charge_order
@@ -67,6 +69,21 @@ def log_read_counts(plan: RunPlan, read_counts: ReadCounts) -> None:
         _log.info("  %s: %s, which an earlier run has reported", reason, f"{amount:,}")
     if rejected and not plan.request.dry_run:
         _log.info("rejected reports are kept in %s", plan.config.rejected)
+    _warn_of_large_shares(plan, read_counts)
+
+
+def _warn_of_large_shares(plan: RunPlan, read_counts: ReadCounts) -> None:
+    """It only writes to the log, and so has no part in what is released."""
+    accepted, aside = Counter[str](), Counter[tuple[str, str]]()
+    for (name, _), amount in (read_counts.accepted + read_counts.late).items():
+        accepted[name] += amount
+    try:
+        if plan.due.windows:
+            aside = set_aside_in(plan.config, {*plan.due.windows, *read_counts.accepted})
+    except InputError as error:
+        _log.warning("cannot tell what the collector has set aside: %s", error)
+    for warning in large_shares(accepted, read_counts.invalid, aside):
+        _log.warning("%s", warning)
 
 
 def log_late(ledger: Ledger, read_counts: ReadCounts) -> None:
@@ -77,13 +94,13 @@ def log_late(ledger: Ledger, read_counts: ReadCounts) -> None:
         _log.warning(
             "%s late report(s) for %s %s missed its release of %s (revision %d). %s",
             *(f"{amount:,}", name, format_time(window), format_time(int(last.read_at))),
-            *(last.revision, _how_to_revise(ledger, name, window)),
+            *(last.revision, how_to_revise(ledger, name, window)),
         )
     if (more := len(read_counts.late) - _MOST_LATE_NOTES) > 0:
         _log.warning("%s more window(s) have late reports", f"{more:,}")
 
 
-def _how_to_revise(ledger: Ledger, name: str, window: int) -> str:
+def how_to_revise(ledger: Ledger, name: str, window: int) -> str:
     metric = ledger.config.metrics[name]
     if window < ledger.pruned_before(name):
         return "No revision can count them, because retention has deleted the window's reports"
