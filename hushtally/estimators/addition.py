@@ -50,7 +50,7 @@ def pool_estimates(
         widened.append(_widened(part, values, places))
     return PartialEstimate(
         **vars(add_estimates(widened, share_hashes=share_hashes)),
-        is_partial=~has.all(axis=0),
+        is_partial=np.asarray(~has.all(axis=0)),
         own_total=np.array([part.total for part in parts], np.float64) @ has,
         own_total_variance=np.array([part.total_variance for part in parts], np.float64) @ has,
     )

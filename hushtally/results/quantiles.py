@@ -9,13 +9,16 @@ from hushtally.base.json_text import to_json
 from hushtally.base.times import parse_time
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
+from hushtally.estimators.pooled_quantiles import PooledSums
 from hushtally.estimators.quantiles import RunningSums
 from hushtally.estimators.registry import estimator_for
+from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.model import Result
 from hushtally.results.query import current_keys
 from hushtally.results.render import table, to_csv
-from hushtally.results.sums import TallySum, add_noises, sum_releases
+from hushtally.results.sums import TallySum, sum_releases
+from hushtally.results.unfit_generations import check_generations
 
 Quantiles = str | float | Iterable[float]
 
@@ -64,10 +67,11 @@ def quantile_rows(
     for name, results in by_metric.items():
         metric = ledger.config.metric(name)
         _check_has_quantiles(metric)
+        check_generations(ledger, metric, since, until, _is_ordered, "has no quantiles")
         for result in results:
             start, end = parse_time(result.window_start), parse_time(result.window_end)
             keys = current_keys(ledger, metric, max(start, since), min(end, until))
-            (summed,) = sum_releases(metric, map(ledger.release, keys))  # it has one kind of tally
+            summed = sum_releases(metric, map(ledger.release, keys))
             header = name, result.window_start, result.window_end, result.revision
             for segment, sums in _running_sums(summed):
                 for each in wanted:
@@ -77,8 +81,12 @@ def quantile_rows(
     return rows
 
 
+def _is_ordered(mechanism: Mechanism) -> bool:
+    return estimator_for(mechanism).is_ordered
+
+
 def _check_has_quantiles(metric: Metric) -> None:
-    if not estimator_for(metric.mechanism).is_ordered:
+    if not any(map(_is_ordered, metric.mechanisms)):
         raise UsageError(
             f"--quantiles does not apply to {metric.name}, because {metric.mechanism.name} does "
             "not measure a number's distribution; leave the option out, or collect the number "
@@ -86,14 +94,18 @@ def _check_has_quantiles(metric: Metric) -> None:
         )
 
 
-def _running_sums(summed: TallySum) -> Iterator[tuple[str, RunningSums]]:
-    """Of all segments together, and then of each one."""
-    read = estimator_for(summed.mechanism).running_sums
-    whole = np.array(list(summed.cells.values()), np.float64).sum(axis=0)
-    yield "", read(whole, add_noises(list(summed.noises.values())))
-    for segment, cells in summed.cells.items():
-        if segment:
-            yield segment, read(cells.astype(np.float64), summed.noises[segment])
+def _running_sums(sums: Sequence[TallySum]) -> Iterator[tuple[str, PooledSums]]:
+    """Of all segments together, and then of each one. A generation has one kind of tally."""
+    by_segment: dict[str, list[RunningSums]] = {"": []}
+    for summed in sums:
+        read = estimator_for(summed.mechanism).running_sums
+        whole = np.array(list(summed.cells.values()), np.float64).sum(axis=0)
+        by_segment[""].append(read(whole, summed.noise))
+        for segment, cells in summed.cells.items():
+            if segment:
+                part = read(cells.astype(np.float64), summed.noises[segment])
+                by_segment.setdefault(segment, []).append(part)
+    return ((segment, PooledSums(parts)) for segment, parts in by_segment.items())
 
 
 def quantile_output(rows: Sequence[QuantileRow], form: str) -> str | bytes:

@@ -3,12 +3,16 @@
 from collections import Counter
 from dataclasses import replace
 from decimal import Decimal
+from itertools import product
 
 import numpy as np
 import pytest
 
+from hushtally import load_config, read_results
+from hushtally.base.times import DAY, format_time
 from hushtally.base.windows import Windows
 from hushtally.config.model import Generation, Metric
+from hushtally.errors import UsageError
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.mechanisms.local_hashing import LocalHashing
@@ -16,11 +20,16 @@ from hushtally.mechanisms.one_bit_mean import OneBitMean
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.subset_selection import SubsetSelection
+from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import Release, draft
 from hushtally.privacy.tally import Tally
 from hushtally.results.decode import decode, decode_sums
-from hushtally.results.model import Result
+from hushtally.results.marginals import Breakdown
+from hushtally.results.model import Change, Result
+from hushtally.results.rollup import rolled_up
 from hushtally.results.sums import sum_releases
+from tests.support.deployment import day, no_noise, write_config
+from tests.support.invoking import invoke
 
 HEADER = Result(metric="m", mechanism="", window_start="", window_end="")
 OLD = RandomizedResponse(values=("b", "a", "gone"), local_epsilon=3)
@@ -91,7 +100,6 @@ def test_intervals_hold_the_truth(old_fleet):
             shares.append(row.share_low <= truth[row.value] / could[row.value] <= row.share_high)
             assert 0 <= row.share_low <= row.share <= row.share_high <= 1
         fleets.append(result.generations[1].low <= old / (2000 + old) <= result.generations[1].high)
-    print(np.mean(counts), np.mean(shares), np.mean(fleets))
     assert 0.93 <= np.mean(counts) <= 0.985
     assert 0.93 <= np.mean(shares) <= 0.99
     assert np.mean(fleets) >= 0.92
@@ -140,3 +148,70 @@ def test_lifetime_epsilons_add_up_over_ended_generations_too():
     release = release_of(metric.at(0), [{}], np.random.default_rng(5))
     guarantee = decode(metric, release).guarantee
     assert (guarantee.local_epsilon, guarantee.lifetime_local_epsilon) == (1, 3)
+
+
+def table_of(kind, **fields):
+    values = tuple(map("|".join, product(*fields.values())))
+    return kind(values=values, field_names=tuple(fields), local_epsilon=3)
+
+
+def test_conditional_shares_across_tables_that_differ():
+    new = table_of(SubsetSelection, v="ab", state=("ok", "crash", "hang"))
+    old = table_of(RandomizedResponse, state=("crash", "ok"), v="ac")
+    metric, generator = metric_of(new, old), np.random.default_rng(6)
+    fleets = [
+        {"a|ok": 1000, "a|crash": 500, "a|hang": 500, "b|ok": 900, "b|hang": 100},
+        {"ok|a": 1500, "crash|a": 500, "ok|c": 700, "crash|c": 300},
+    ]
+    truth = {"a": (0.625, 0.25, 0.25), "b": (0.9, 0, 0.1), "c": (0.7, 0.3, 0)}
+    breakdown, held = Breakdown(metric, "state", "v"), []
+    for _ in range(100):
+        sums = sum_releases(metric, [release_of(metric, fleets, generator)])
+        rows = breakdown.of(decode_sums(HEADER, sums), sums).estimates
+        shares = [share for each in truth.values() for share in each]
+        held += [
+            e.share_low <= share <= e.share_high for e, share in zip(rows, shares, strict=True)
+        ]
+    assert 0.93 <= np.mean(held) <= 0.99
+    assert [row.partial for row in rows] == [False, False] + [True] * 7
+    assert [row.share for row in rows] == pytest.approx(shares, abs=0.15)
+
+
+def two_days(folder, first, second, fleets):
+    """A day of one generation, and a day of it with a newer one and a first segment."""
+    head = '[metrics.m]\nbudget = "app"\nrelease_epsilon = 1\n'
+    later = f'segments = ["s"]\nother_segment = "s"\n{second}\n[[metrics.m.earlier]]\n{first}'
+    for number, keys in enumerate((first, later)):
+        path = write_config(folder, more=head + keys)
+        invoke("budget", path, "--apply") if number else invoke("init", path)
+        with Ledger(load_config(path)) as ledger:
+            metric = ledger.config.metric("m")
+            tally = tally_of(metric, fleets[-1 - number :], np.random.default_rng(number))
+            ledger.charge([draft(metric, replace(tally, window=day(number)), 0, no_noise)], 1.0)
+    return path
+
+
+def test_quantiles_and_changes_across_other_edges(tmp_path):
+    keys = 'mechanism = "d_bit_flip"\nlocal_epsilon = 6\nbuckets = {0}\nd = {0}\nmaximum = {1}'
+    fleets = [{"22": 2000, "95": 2000}, {"29": 2000, "75": 1000}]
+    path = two_days(tmp_path, keys.format(4, 60), keys.format(10, 100), fleets)
+    table = read_results(path, "m", rollup="2d", quantiles=[0.45, 0.7]).to_pylist()
+    # The older generation clamped 75 to its last bucket, which starts at 45.
+    ends = [(row["segment"], row["low"], row["high"]) for row in table]
+    assert ends == [("", 20, 30), ("", 45, 100), ("s", 20, 30), ("s", 45, 100)]
+    with Ledger(load_config(path)) as ledger:
+        metric = ledger.config.metric("m")
+        (both,) = rolled_up(ledger, metric, 2 * DAY)
+    added = (metric.mechanism.fingerprint,)
+    assert both.rollup.changes == (Change(format_time(day(1)), added, segments_added=("s",)),)
+
+
+def test_a_field_that_a_generation_lacks_is_refused_with_the_range(tmp_path):
+    keys = 'mechanism = "randomized_response"\nlocal_epsilon = 6\nfields.v = ["a", "b"]\n'
+    first, second = keys + 'fields.os = ["x", "y"]', keys + 'fields.cpu = ["p", "q", "r"]'
+    path = two_days(tmp_path, first, second, [{"a|p": 1000}, {"b|x": 1000}])
+    with pytest.raises(UsageError, match=f"lacks the field 'os'.*--to {format_time(day(1))}"):
+        read_results(path, "m", by="os")
+    assert read_results(path, "m", by="os", until=format_time(day(1))).num_rows == 2
+    counts = read_results(path, "m", by="v", rollup="2d")["count"].to_pylist()
+    assert counts == pytest.approx([1000, 2000, 1000, 1000], abs=60)
