@@ -164,9 +164,9 @@ class Breakdown:
             for group, members in layout.members.items():
                 for (row, _), cell in np.ndenumerate(members):
                     meaning = group, layout.values[row]
-                    if meanings.setdefault(labels[cell], meaning) != meaning:
+                    if meanings.setdefault(labels[int(cell)], meaning) != meaning:
                         raise UsageError(
-                            f"{labels[cell]!r} means different things in the generations of "
+                            f"{labels[int(cell)]!r} means different things in the generations of "
                             f"{self._metric} from {result.window_start} to {result.window_end}; "
                             "choose a range with one of them, with --from and --to"
                         )

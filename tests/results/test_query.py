@@ -116,7 +116,12 @@ def test_a_rollup_sums_the_highest_revisions_without_overflow(tmp_path):
     assert week["window_start"] == "2026-01-05T00:00:00Z"
     assert week["window_end"] == "2026-01-12T00:00:00Z"
     assert (week["noisy_total"], week["revision"]) == (2 * 720, 1)
-    assert week["rollup"] == {"windows_summed": 7, "windows_in_span": 7, "missing": []}
+    assert week["rollup"] == {
+        "windows_summed": 7,
+        "windows_in_span": 7,
+        "missing": [],
+        "changes": [],
+    }
     summed = {"release_epsilon": 1.1, "max_reports_per_client": 7, "sensitivity": 7}
     assert summed.items() <= week["guarantee"].items()
     assert query(tmp_path, "--rollup", "1w").stderr == ""
