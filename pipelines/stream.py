@@ -20,7 +20,12 @@ from hushtally.privacy.due import Due
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
 from hushtally.results.capacity import check_decodable
-from hushtally.results.publishing import Failures, published_names, unpublished_releases
+from hushtally.results.publishing import (
+    Failures,
+    published_names,
+    unpublished_of_removed,
+    unpublished_releases,
+)
 from hushtally.runners import beam_internals, engines, launch
 from hushtally.runs.guards import check_ledger_is_not_behind
 from hushtally.transforms import (
@@ -123,6 +128,7 @@ def _republish(ledger: Ledger) -> Failures:
     for name in ledger.config.metrics:
         names = published_names(ledger.config, name)
         failures.republish(ledger, unpublished_releases(name, ledger.history(name), names))
+    failures.republish(ledger, unpublished_of_removed(ledger))
     return failures
 
 

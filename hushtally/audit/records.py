@@ -1,16 +1,18 @@
 """Checks the real ledger and the published files. It only reads."""
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import NamedTuple
 
-from sqlalchemy import Row, select
+from sqlalchemy import select
 
 from hushtally import storage
-from hushtally.audit.findings import Finding, finding_of_faults, release_name
+from hushtally.audit.findings import Finding, Row, finding_of_faults, release_name
 from hushtally.audit.spending import PER_EPSILON, PER_RHO, Rows, check_limit, check_totals
 from hushtally.audit.zcdp import TOLERANCE, rho_within
 from hushtally.base.paths import is_url
@@ -19,8 +21,10 @@ from hushtally.errors import HushtallyError
 from hushtally.mechanisms.parts.tally_kinds import TallyKind
 from hushtally.privacy.ledger.ledger import Ledger
 from hushtally.privacy.ledger.schema import budgets, charges, releases
+from hushtally.privacy.release import Part
 from hushtally.results.documents import read_documents
 from hushtally.results.publishing import output_files
+from hushtally.results.removed import find_metric, lacks_settings
 
 
 class _Tables(NamedTuple):
@@ -51,38 +55,65 @@ def audit_records(config: Config, metric: str | None) -> Iterator[Finding]:
         return
     with Ledger(config) as ledger:
         tables = _read_tables(ledger)
+        rows = [row for row in tables.releases if metric in (None, row.metric)]
+        names = ledger.metric_names() if metric is None else [metric]
+        metrics = {name: find_metric(ledger, name) for name in names}
+        used = {each.budget for each in (*rows, *filter(None, metrics.values()))}
         for budget in tables.budgets:
-            if metric is None or budget.name == config.metrics[metric].budget:
+            if metric is None or budget.name in used:
                 paid = [row for row in tables.releases if row.budget == budget.name]
                 yield check_totals(budget, paid, tables.charges)
                 yield check_limit(budget, paid)
-        rows = [row for row in tables.releases if metric in (None, row.metric)]
-        yield _check_rows(config, rows, {budget.name for budget in tables.budgets})
+        yield _check_rows(metrics, rows, {budget.name for budget in tables.budgets})
+        for name in (name for name, each in metrics.items() if each is None):
+            detail = f"taken as the ledger states it. {lacks_settings(name)}"
+            yield Finding(subject=name, check="sensitivity", verdict="note", detail=detail)
         yield from _check_files(ledger, rows, present)
 
 
-def _check_rows(config: Config, rows: Rows, known: set[str]) -> Finding:
+def _check_rows(metrics: Mapping[str, Metric | None], rows: Rows, known: set[str]) -> Finding:
     @cache
-    def as_released(name: str, tally: str) -> Metric | None:
-        if not (metric := config.metrics.get(name)):
+    def as_released(name: str, fingerprint: int, tally: str) -> Metric | None:
+        if not (metric := metrics.get(name)):
             return None
-        return replace(metric, mechanism=metric.mechanism.with_tally(TallyKind.parse(tally)))
+        own = metric.generations[metric.fingerprint_of(fingerprint)]
+        mechanism = own.mechanism.with_tally(TallyKind.parse(tally))
+        return replace(own, mechanism=mechanism, segments=(), other_segment=None)
+
+    def fault_of(part: Row) -> str | None:
+        if part.budget not in known or part.epsilon <= 0:
+            return "was charged to no budget"
+        try:
+            metric = as_released(part.metric, part.fingerprint, part.tally)
+        except KeyError:
+            return f"has the fingerprint {part.fingerprint}, which no generation has"
+        except (ValueError, HushtallyError):
+            return f"has the tally {part.tally!r}, which its mechanism cannot make"
+        return _sensitivity_fault(part, metric) or _noise_fault(part)
 
     faults = []
     for row in rows:
         try:
-            fault = _sensitivity_fault(row, as_released(row.metric, row.tally))
-        except (ValueError, HushtallyError):
-            fault = f"has the tally {row.tally!r}, which its mechanism cannot make"
-        if row.budget not in known or row.epsilon <= 0:
-            fault = "was charged to no budget"
-        if fault := fault or _noise_fault(row):
-            faults.append(f"{release_name(row)} {fault}")
+            found = [(place, fault_of(part)) for place, part in _parts(row)]
+        except (ValueError, TypeError, OverflowError):
+            found = [("", "has a record of its noise that cannot be read")]
+        faults += [f"{release_name(row)}{place} {fault}" for place, fault in found if fault]
     fine = f"large enough for the sensitivity and the charge in {len(rows):,} releases"
     return finding_of_faults("ledger", "recorded noise scales", faults, fine)
 
 
-def _sensitivity_fault(row: Row[Any], metric: Metric | None) -> str | None:
+def _parts(row: Row) -> Iterator[tuple[str, Row]]:
+    """The row, then each generation's part as a row of its own, with the words that name it."""
+    yield "", row
+    for stored in json.loads(row.parts):
+        part = Part(*stored)
+        yield (
+            f", in the part of generation {part.fingerprint},",
+            SimpleNamespace(**row._asdict() | part._asdict()),
+        )
+
+
+def _sensitivity_fault(row: Row, metric: Metric | None) -> str | None:
     if metric and row.sensitivity != metric.sensitivity:
         return f"has sensitivity {row.sensitivity}, not {metric.sensitivity}"
     if metric and row.rho and row.squared_sensitivity != metric.squared_sensitivity:
@@ -93,7 +124,7 @@ def _sensitivity_fault(row: Row[Any], metric: Metric | None) -> str | None:
     return None
 
 
-def _noise_fault(row: Row[Any]) -> str | None:
+def _noise_fault(row: Row) -> str | None:
     scale, epsilon = Fraction(row.noise_scale), Fraction(row.epsilon, PER_EPSILON)
     if row.rho is None:
         needed = row.sensitivity / epsilon
@@ -110,7 +141,7 @@ def _noise_fault(row: Row[Any]) -> str | None:
 
 def _check_files(ledger: Ledger, rows: Rows, present: set[str]) -> Iterator[Finding]:
     in_order = sorted(rows, key=lambda row: (row.metric, row.window_start, row.revision))
-    revisions: dict[tuple[str, int], list[Row[Any]]] = {}
+    revisions: dict[tuple[str, int], list[Row]] = {}
     for row in in_order:
         revisions.setdefault((row.metric, row.window_start), []).append(row)
     # Until the highest revision is published, the files may still be an earlier one's.

@@ -11,7 +11,7 @@ from hushtally.audit.bounds import epsilon_lower_bound, epsilon_reach, noise_sca
 from hushtally.audit.findings import Finding, verdict_of
 from hushtally.audit.worst_client import norms, worst_clients
 from hushtally.audit.zcdp import TOLERANCE, epsilon_at
-from hushtally.base.arrays import Ints
+from hushtally.base.arrays import Ints, split_cells
 from hushtally.base.windows import Windows
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import LedgerError
@@ -21,7 +21,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.tally import Tally
 
-STATISTICAL_CHECKS = 3
+STATISTICAL_CHECKS = 4  # for each generation
 # The sampler and the ledger are far slower than an encoder, so these bound the work.
 _TRIALS_PER_RELEASE = 100
 _TRIALS_PER_CELL = 3
@@ -47,7 +47,7 @@ class _Excerpt(RandomizedResponse):
 
 
 def audit_release(metric: Metric, trials: int, risk: float) -> Iterator[Finding]:
-    """Measures the sensitivity, the epsilon and the noise of the metric's next release."""
+    """Measures the sensitivity, the epsilon and the noise of one generation's next release."""
     in_l1, in_l2 = worst_clients(metric)
     moved, squared = norms(in_l1)[0], norms(in_l2)[1]
     yield Finding(
@@ -96,6 +96,18 @@ def audit_release(metric: Metric, trials: int, risk: float) -> Iterator[Finding]
         yield _scale_finding(metric, "noise scale (whole tally)", whole, risk)
 
 
+def audit_parts(metric: Metric, trials: int, risk: float) -> Iterator[Finding]:
+    """Measures the noise in each generation's part of a release that holds them all."""
+    size = math.prod(metric.shape)
+    if not metric.earlier or size > trials:
+        return
+    count = max(min(trials // _TRIALS_PER_RELEASE, trials // _TRIALS_PER_CELL // size), 1)
+    noisy = _released(metric, [np.zeros(metric.shape, np.int64)] * count)
+    parts = split_cells(noisy.reshape(-1, metric.shape[1]), [e.shape for e in metric.mechanisms])
+    for (fingerprint, own), noise in zip(metric.generations.items(), parts, strict=True):
+        yield _scale_finding(own, f"noise scale (part {fingerprint})", noise, risk)
+
+
 def _gaussian_findings(metric: Metric, squared: int, delta: float) -> Iterator[Finding]:
     """Given the square of how far the worst client moves the tally, in L2."""
     yield Finding(
@@ -124,7 +136,7 @@ def _excerpt(metric: Metric, client: Ints) -> tuple[Metric, Ints]:
         whole_sensitivity=metric.mechanism.sensitivity,
         whole_squared_sensitivity=metric.mechanism.squared_sensitivity,
     )
-    return replace(metric, mechanism=mechanism, segments=()), cells[None]
+    return replace(metric, mechanism=mechanism, segments=(), other_segment=None), cells[None]
 
 
 def _released(metric: Metric, tallies: list[Ints]) -> Ints:

@@ -1,12 +1,13 @@
 """Runs every check, and words the outcome."""
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hushtally.audit import local, release
 from hushtally.audit.findings import Finding
 from hushtally.audit.records import audit_records
 from hushtally.config.model import Config
+from hushtally.privacy.ledger import Ledger
 from hushtally.results.render import printable, table
 
 FALSE_ALARM_RATE = 5e-7  # of a whole audit
@@ -32,13 +33,26 @@ class Audit:
 
 
 def run_audit(config: Config, metric: str | None, trials: int) -> Audit:
-    metrics = list(config.metrics.values()) if metric is None else [config.metric(metric)]
-    risk = FALSE_ALARM_RATE / len(metrics) / (local.STATISTICAL_CHECKS + release.STATISTICAL_CHECKS)
+    """Tests every generation that is configured. A removed metric has only its records checked."""
+    if metric is not None and not Ledger.exists(config):
+        config.metric(metric)
     records = list(audit_records(config, metric))  # first, so that a refused ledger stops it early
+    metrics = [each for name, each in config.metrics.items() if metric in (None, name)]
+    generations = sum(len(each.generations) for each in metrics) or 1
+    risk = FALSE_ALARM_RATE / generations / (local.STATISTICAL_CHECKS + release.STATISTICAL_CHECKS)
     findings: list[Finding] = []
     for each in metrics:
-        findings += local.audit_local(config, each, trials, risk)
-        findings += release.audit_release(each, trials, risk)
+        for fingerprint, own in each.generations.items():
+            in_app = replace(config, metrics={each.name: own})
+            subject = each.name
+            if own.mechanism is not each.mechanism:
+                subject += f" (earlier {fingerprint})"
+            measured = (
+                *local.audit_local(in_app, own, trials, risk),
+                *release.audit_release(own, trials, risk),
+            )
+            findings += (replace(finding, subject=subject) for finding in measured)
+        findings += release.audit_parts(each, trials, risk)
     findings += records
     passed = all(finding.verdict != "fail" for finding in findings)
     return Audit(passed=passed, confidence=1 - FALSE_ALARM_RATE, findings=findings)
@@ -47,8 +61,8 @@ def run_audit(config: Config, metric: str | None, trials: int) -> Audit:
 def as_text(audit: Audit) -> str:
     measured = [each for each in audit.findings if each.stated is not None]
     header = ("metric", "check", "verdict", "stated", "measured", "samples")
-    lines = [table(header, map(_row, measured), left=3), ""]
-    lines.append(f"All bounds and intervals hold together with {audit.confidence:.5%} confidence.")
+    confidence = f"All bounds and intervals hold together with {audit.confidence:.5%} confidence."
+    lines = [table(header, map(_row, measured), left=3), "", confidence] if measured else []
     lines += [f"{each.subject}, {each.check}: {each.detail}" for each in measured if each.detail]
     lines.append("")
     lines += [

@@ -77,6 +77,7 @@ def query(
     from hushtally.base.json_text import to_json
     from hushtally.privacy.ledger import Ledger
     from hushtally.results.query import has_candidates, selected_results
+    from hushtally.results.removed import find_metric
     from hushtally.results.render import (
         mixes_shares_and_means,
         results_csv,
@@ -93,6 +94,7 @@ def query(
             name: selected_results(ledger, name, since, until, span, candidates, by, given)
             for name in dict.fromkeys(metrics)
         }
+        settings = {name: find_metric(ledger, name) for name in by_metric}
         for name, found in by_metric.items():
             for note in _notes(ledger, name, found, since, until, span):
                 say(note)
@@ -113,8 +115,8 @@ def query(
         for name, found in by_metric.items():
             if found:
                 tables.append(results_table(found))
-                metric = ledger.config.metric(name)
-                if has_candidates(metric) and not metric.mechanism.takes_sets:
+                metric = settings[name]
+                if metric and has_candidates(metric) and not metric.mechanism.takes_sets:
                     tables.append(unlisted_table(found))
         click.echo("\n\n".join(tables or [results_table([])]))
     elif form == "parquet":
@@ -134,10 +136,11 @@ def _notes(
     withheld = {each.window for each in ledger.withheld(metric, since, until)}
     withheld -= ledger.current_revisions(metric, since, until).keys()
     if span is not None:
+        from hushtally.results.removed import readable_metric
         from hushtally.results.rollup import spans_of
 
         # A roll-up lists its own missing windows, so list only those in spans without a result.
-        spans = spans_of(ledger.config.metric(metric).windows, span)
+        spans = spans_of(readable_metric(ledger, metric).windows, span)
         shown = {each.window_start for each in results}
         withheld = {each for each in withheld if format_time(spans.containing(each)) not in shown}
     for window in sorted(withheld):

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 STARTER = """\
 # A hushtally configuration. Paths are relative to this file, and times are UTC.
-# Once the ledger exists, you cannot change a metric's windows or mechanism.
+# Once the ledger exists, a metric's windows are fixed, and a change of its mechanism
+# takes a new generation.
 
 start = {start}    # The first window starts here. The others follow without gaps.
 window = "1d"
@@ -126,19 +127,22 @@ def init(config_path: str, reports: int | None) -> None:
     with Ledger(config) as ledger:
         check_decodable(config, ledger.metric_names())
         ledger.enroll()
+        live = {name: e.at(ledger.next_window(name)) for name, e in ledger.config.metrics.items()}
     say(
         f"created the ledger at {config.ledger}"
         if created
         else "the ledger already exists and was kept"
     )
     rows, warnings = [], []
-    for name, metric in ledger.config.metrics.items():
+    for name, metric in live.items():
         expected = reports or metric.expected_reports or ASSUMED_REPORTS
-        warnings.append(noise_warning(metric, expected))
-        mechanism, error = metric.mechanism, expected_errors(metric, expected).total
-        identity = (name, format_time(metric.windows.start), mechanism.fingerprint)
-        epsilons = (f"{mechanism.epsilon:.4g}", f"{metric.release_epsilon:f}")
-        rows.append((*identity, *epsilons, f"{expected:,}", f"{error / expected:.2%}"))
+        current, *earlier = metric.generations.values()
+        warnings.append(noise_warning(current, expected))
+        for label, own in ((name, current), *((f"{name} (earlier)", each) for each in earlier)):
+            mechanism, error = own.mechanism, expected_errors(own, expected).total
+            identity = (label, format_time(own.windows.start), mechanism.fingerprint)
+            epsilons = (f"{mechanism.epsilon:.4g}", f"{own.release_epsilon:f}")
+            rows.append((*identity, *epsilons, f"{expected:,}", f"{error / expected:.2%}"))
     header = ("metric", "first_window", "fingerprint", "local_epsilon", "release_epsilon")
     click.echo(table((*header, "at_reports", "std_error"), rows, left=2))
     for warning in filter(None, warnings):

@@ -2,9 +2,10 @@
 
 from dataclasses import fields
 
-from hushtally.base.times import format_span
+from hushtally.base.times import LATEST, format_span, format_time
 from hushtally.base.toml_text import toml_key, toml_list, toml_text
-from hushtally.config.model import Budget, Metric
+from hushtally.config.model import Budget, Generation, Metric
+from hushtally.config.recorded import earlier_table, settings_of
 from hushtally.mechanisms.interface import DERIVED_FIELDS
 from hushtally.mechanisms.parts.domains import JOINER, ItemSet, Table
 from hushtally.privacy.ledger.terms import describe_per
@@ -40,7 +41,7 @@ def metric_block(metric: Metric, name: str) -> str:
     if metric.optional:
         settings["optional"] = "true  # a device may send nothing, and that is not private"
     settings |= {
-        "local_epsilon": round(mechanism.epsilon, 6),
+        "local_epsilon": getattr(mechanism, "local_epsilon", round(mechanism.epsilon, 6)),
         "window": toml_text(format_span(metric.windows.length)),
         "budget": toml_text(metric.budget),
         "release_epsilon": f"{metric.release_epsilon:f}",
@@ -51,10 +52,30 @@ def metric_block(metric: Metric, name: str) -> str:
         settings["expected_reports"] = metric.expected_reports
     if metric.segments:
         settings["segments"] = toml_list(metric.segments)
+    if metric.other_segment:
+        settings["other_segment"] = toml_text(metric.other_segment)
     if metric.max_reports_per_client > 1:
         settings["max_reports_per_client"] = metric.max_reports_per_client
     lines = (f"{key} = {value}\n" for key, value in settings.items())
     return f"[metrics.{toml_key(name)}]\n{''.join(lines)}"
+
+
+def change_block(metric: Metric, successor: Metric) -> str:
+    """The metric's tables with the successor's mechanism, and its own as an earlier generation."""
+    windows = metric.windows
+    lines = [metric_block(successor, metric.name).rstrip()]
+    lines += [f"start = {format_time(windows.start)}"] * metric.has_own_start
+    lines += [f'lateness = "{format_span(windows.lateness)}"'] * bool(windows.lateness)
+    lines += _end_line(windows.end)
+    for each in (*metric.earlier, Generation(metric.mechanism)):
+        if each.mechanism.fingerprint != successor.mechanism.fingerprint:
+            table = earlier_table(metric.name, settings_of(each.mechanism))
+            lines += ["", table, *_end_line(each.end)]
+    return "\n".join(lines) + "\n"
+
+
+def _end_line(end: int) -> list[str]:
+    return [] if end == LATEST else [f"end = {format_time(end)}"]
 
 
 def _file(metric: Metric, name: str) -> str:

@@ -1,8 +1,10 @@
 """A plan: what each metric will show, which mechanism suits it, and how its privacy adds up."""
 
 import math
+import time
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context, Decimal
+from functools import partial
 
 from hushtally.base.checks import check_range
 from hushtally.base.times import DAY, format_span, format_time
@@ -12,7 +14,7 @@ from hushtally.config.epsilon import check_epsilon, from_units
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import require
 from hushtally.estimators.registry import estimator_for
-from hushtally.planning.blocks import budget_block
+from hushtally.planning.blocks import budget_block, change_block, metric_block
 from hushtally.planning.exposure import (
     BudgetPlan,
     Exposure,
@@ -61,6 +63,18 @@ class Gain:
 
 
 @dataclass(frozen=True, kw_only=True)
+class EarlierPlan:
+    """What an earlier generation that has not ended does to the standard error."""
+
+    fingerprint: int
+    mechanism: str
+    local_epsilon: float
+    added_noise: float  # of its part of the tally, which is there even if no client sends it
+    total_with_noise: float  # if all clients send the current generation
+    total_if_all_send_it: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class MetricPlan:
     """The predicted error and privacy of one metric."""
 
@@ -85,6 +99,7 @@ class MetricPlan:
     warning: str | None
     segments: list[SegmentPlan]
     reach: list[Reach]
+    earlier: list[EarlierPlan]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,7 +160,8 @@ def plan_from_question(
     if not (ranked := ranked_alternatives(draft, clients, goal.share)):
         ranked = ranked_sizes(draft, clients, goal.share)
     top = "" if start is None else f'start = {format_time(start)}\nwindow = "1d"\n\n'
-    best = recommend(ranked, draft.name, f"{top}{budget_block(draft.budget, budget)}\n")
+    top += f"{budget_block(draft.budget, budget)}\n"
+    best = recommend(ranked, lambda each: top + metric_block(each, draft.name))
     planned = _metric_plan(ranked[0][1], clients, goal, group, best)
     return Plan(
         group=group,
@@ -180,8 +196,8 @@ def plan_from_config(
             -each.expected_reports // each.max_reports_per_client
         )
         size = clients or expected or ASSUMED_REPORTS
-        # The ledger refuses a changed mechanism under the old name.
-        best = recommend(ranked_alternatives(each, size, goal.share), f"{each.name[:97]}_v2")
+        ranked = ranked_alternatives(each.generations[each.mechanism.fingerprint], size, goal.share)
+        best = recommend(ranked, partial(change_block, each))
         plans.append(_metric_plan(each, size, goal, group, best))
     if clients is None and not all(each.expected_reports for each in chosen):
         notes.append(
@@ -204,8 +220,11 @@ def _check(clients: int, group: int) -> None:
 
 
 def _metric_plan(
-    metric: Metric, clients: int, goal: Goal, group: int, best: Recommendation | None
+    whole: Metric, clients: int, goal: Goal, group: int, best: Recommendation | None
 ) -> MetricPlan:
+    """The errors are those of the current generation alone, apart from `earlier`."""
+    whole = whole.at(whole.windows.containing(int(time.time())))
+    metric, *earlier = whole.generations.values()
     mechanism, share = metric.mechanism, goal.share
     forecast = Forecast(metric, len(estimator_for(mechanism).listed))
     errors = forecast.errors(clients, share)
@@ -241,10 +260,26 @@ def _metric_plan(
         assumption=forecast.assumption(),
         detection=detection,
         best=best,
-        privacy=exposures_of([metric], group),
+        privacy=exposures_of([whole], group),
         lifetime_epsilon=bound if math.isfinite(bound) else None,
         lifetime_note=lifetime_note(mechanism),
         warning=noise_warning(metric, int(errors.reports)),
         segments=segments,
         reach=reaches(forecast, clients, goal, segments),
+        earlier=[
+            _earlier_plan(each, forecast.std_error(clients, share), clients, share)
+            for each in earlier
+        ],
+    )
+
+
+def _earlier_plan(own: Metric, current: StandardError, clients: int, share: float) -> EarlierPlan:
+    error = Forecast(own, len(estimator_for(own.mechanism).listed)).std_error(clients, share)
+    return EarlierPlan(
+        fingerprint=own.mechanism.fingerprint,
+        mechanism=own.mechanism.name,
+        local_epsilon=own.mechanism.epsilon,
+        added_noise=error.release,
+        total_with_noise=math.hypot(current.total, error.release),
+        total_if_all_send_it=math.hypot(error.total, current.release),
     )

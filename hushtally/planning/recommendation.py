@@ -1,6 +1,6 @@
 """The mechanism with the least error for a metric, and its block of configuration."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +12,6 @@ from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.domains import ItemSet
 from hushtally.mechanisms.registry import mechanism_class
-from hushtally.planning.blocks import metric_block
 from hushtally.planning.forecast import Forecast
 from hushtally.planning.gains import CLEARLY_BETTER, with_mechanism
 
@@ -58,7 +57,7 @@ def ranked_alternatives(metric: Metric, clients: int, share: float) -> Ranking:
     """
     values, ranked = len(estimator_for(metric.mechanism).listed), []
     metric = replace(metric, tally=metric.tally or "least_noise")
-    epsilon: dict[str, Any] = {"local_epsilon": min(max(metric.mechanism.epsilon, 1e-6), 100)}
+    epsilon: dict[str, Any] = {"local_epsilon": _epsilon_of(metric.mechanism)}
     for name, settings in _alternatives(metric.mechanism):
         with suppress(ConfigError):  # its report or its tally is too large
             alternative = with_mechanism(metric, mechanism_class(name)(**settings | epsilon))
@@ -72,6 +71,12 @@ def ranked_alternatives(metric: Metric, clients: int, share: float) -> Ranking:
     return sorted(ranked, key=handicapped)
 
 
+def _epsilon_of(mechanism: Mechanism) -> float:
+    """One that was written stays exact, or the ledger would take it for a change."""
+    derived = min(max(round(mechanism.epsilon, 6), 1e-6), 100)
+    return getattr(mechanism, "local_epsilon", derived)
+
+
 def ranked_sizes(metric: Metric, clients: int, share: float) -> Ranking:
     """The same for a mechanism without alternatives, at its own size and at each cheaper one."""
     estimator, ranked = estimator_for(metric.mechanism), []
@@ -83,13 +88,14 @@ def ranked_sizes(metric: Metric, clients: int, share: float) -> Ranking:
     return sorted(ranked, key=lambda pair: pair[0])
 
 
-def recommend(ranked: Ranking, name: str, above: str = "") -> Recommendation | None:
-    """The first of a ranking, if there is one, as a metric of this name below the text `above`."""
+def recommend(ranked: Ranking, block_of: Callable[[Metric], str]) -> Recommendation | None:
+    """The first of a ranking, if there is one, with the configuration that selects it."""
     if not ranked:
         return None
     std_errors: dict[str, float] = {}
     for error, alternative in ranked:
         std_errors.setdefault(alternative.mechanism.name, error)
     best = ranked[0][1]
-    block = above + metric_block(best, name)
-    return Recommendation(mechanism=best.mechanism.name, std_errors=std_errors, block=block)
+    return Recommendation(
+        mechanism=best.mechanism.name, std_errors=std_errors, block=block_of(best)
+    )

@@ -62,6 +62,14 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
     yield table(("standard error", "local", "release", "total"), [[f"of {subject}", *errors]])
     if plan.segments:
         yield _segments(plan)
+    for each in plan.earlier:
+        yield _wrap(
+            f"The earlier generation {each.fingerprint} ({each.mechanism}, local epsilon "
+            f"{each.local_epsilon:.4g}) adds release noise of {_error(plan, each.added_noise)} "
+            "until it ends, however few clients send it. The other figures leave it out. With it, "
+            f"the total error is {_error(plan, each.total_with_noise)} once all clients have "
+            f"upgraded, and {_error(plan, each.total_if_all_send_it)} while none has."
+        )
     if plan.assumption:
         yield _wrap(plan.assumption)
     for gain in plan.gains:
@@ -77,6 +85,11 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
             caveat = " It has no lifetime bound." if plan.lifetime_epsilon else ""
             yield f"The best is {best.mechanism}.{caveat} Paste this{use}:"
             yield best.block.rstrip()
+            if not is_new and ".earlier]]" in best.block:
+                yield _wrap(
+                    "An `earlier` table keeps counting the apps that have not upgraded, and adds "
+                    "its own release noise until you give it an `end`."
+                )
         else:
             yield "No other mechanism is clearly better."
     yield _privacy(plan.privacy, group)

@@ -37,26 +37,35 @@ class Demand:
 
 
 def demand_of(metric: Metric) -> Demand:
-    """The prediction for a metric, from its configuration alone."""
-    cost, segments = estimator_for(metric.mechanism).decoding_cost(), len(metric.segments)
-    cells, rows = math.prod(metric.shape), cost.rows * (segments + 1)
+    """The prediction for a metric, with all its generations, from its configuration alone."""
+    estimators, segments = list(map(estimator_for, metric.mechanisms)), len(metric.segments)
+    costs = [each.decoding_cost() for each in estimators]
+    # The generations are decoded in turn, and a value that several of them list has one row.
+    listed = [value for each in estimators if metric.earlier for value in each.listed]
+    estimates = sum(each.rows for each in costs)
+    values = max(estimates - (len(listed) - len(set(listed))), *(each.rows for each in costs))
+    value_bytes = sum(each.value_bytes for each in costs) * values / max(estimates, 1)
+    cells, rows = math.prod(metric.shape), values * (segments + 1)
     text = (
-        cost.value_bytes * (segments + 1)
-        + sum(len(each.encode()) for each in metric.segments) * cost.rows
+        value_bytes * (segments + 1)
+        + sum(len(each.encode()) for each in metric.segments) * values
         + len(metric.name) * rows
     )
-    estimating = cost.memory + _BYTES_PER_ESTIMATE * rows
+    estimating = max(e.memory for e in costs) + _BYTES_PER_ESTIMATE * estimates * (segments + 1)
     publishing = _BYTES_PER_ROW * rows + _COPIES_OF_TEXT * text
     memory = _PROGRAM_BYTES + _BYTES_PER_CELL * cells + max(estimating, publishing)
-    each_segment = (cost.part_seconds or cost.seconds) + _SECONDS_PER_SEGMENT
-    seconds = cost.seconds + segments * each_segment + _SECONDS_PER_ROW * rows
+    seconds = _SECONDS_PER_ROW * rows + sum(
+        each.seconds + segments * ((each.part_seconds or each.seconds) + _SECONDS_PER_SEGMENT)
+        for each in costs
+    )
+    cure = "end an `earlier` generation, or " * bool(metric.earlier) + costs[0].cure
     return Demand(
         memory,
         seconds,
         f"a window has {cells:,} cells and {rows:,} rows, and may take {memory / 2**30:,.2f} GiB "
         f"and {seconds / 60:,.0f} CPU-minutes to decode and publish. The limits are "
         f"{MAX_DECODING_BYTES >> 30} GiB and {MAX_DECODING_SECONDS // 60} minutes; "
-        f"{'list fewer `segments`, or ' if segments else ''}{cost.cure} (see docs/limits.md)",
+        f"{'list fewer `segments`, or ' if segments else ''}{cure} (see docs/limits.md)",
     )
 
 

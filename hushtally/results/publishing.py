@@ -6,12 +6,13 @@ from contextlib import contextmanager
 
 from hushtally import storage
 from hushtally.base.json_text import to_json
-from hushtally.base.times import compact_time, parse_time
+from hushtally.base.times import LATEST, compact_time, parse_time
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, LedgerUnavailableError, OutputError
 from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
 from hushtally.results.documents import keep_documents, mark_published, read_documents, superseded
 from hushtally.results.model import Result, result_from_json
+from hushtally.results.removed import find_metric, readable_metric, removed_names
 from hushtally.results.render import results_csv
 
 _log = logging.getLogger(__name__)
@@ -105,6 +106,19 @@ def unpublished_releases(
     ]
 
 
+def unpublished_of_removed(ledger: Ledger, since: int = 0, until: int = LATEST) -> list[ReleaseKey]:
+    """The `unpublished_releases` of the metrics that the configuration has dropped."""
+    keys = []
+    for name in removed_names(ledger):
+        history = [entry for entry in ledger.history(name, since) if entry.window < until]
+        own = unpublished_releases(name, history, published_names(ledger.config, name))
+        if own and find_metric(ledger, name) is None:  # nothing can be decoded
+            stored = zip(own, read_documents(ledger, own), strict=True)
+            own = [key for key, document in stored if document is not None]
+        keys += own
+    return keys
+
+
 def publish(ledger: Ledger, results: Sequence[Result]) -> None:
     documents = {
         (result.metric, parse_time(result.window_start), result.revision): to_json(result)
@@ -125,7 +139,7 @@ def stored_documents(ledger: Ledger, keys: Sequence[ReleaseKey]) -> Iterator[byt
         if document is None:
             from hushtally.results.decode import decode
 
-            document = to_json(decode(ledger.config.metrics[key[0]], ledger.release(key)))
+            document = to_json(decode(readable_metric(ledger, key[0]), ledger.release(key)))
             document = keep_documents(ledger, {key: document})[key]
         yield document
 

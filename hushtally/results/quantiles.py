@@ -16,6 +16,7 @@ from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.model import Result
 from hushtally.results.query import current_keys
+from hushtally.results.removed import readable_metric
 from hushtally.results.render import table, to_csv
 from hushtally.results.sums import TallySum, sum_releases
 from hushtally.results.unfit_generations import check_generations
@@ -65,7 +66,7 @@ def quantile_rows(
     """
     wanted, rows = parse_quantiles(quantiles), []
     for name, results in by_metric.items():
-        metric = ledger.config.metric(name)
+        metric = readable_metric(ledger, name)
         _check_has_quantiles(metric)
         check_generations(ledger, metric, since, until, _is_ordered, "has no quantiles")
         for result in results:

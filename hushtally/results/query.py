@@ -8,11 +8,13 @@ from hushtally.base.times import LATEST
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
+from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.ledger import ReleaseKey
 from hushtally.results.capacity import check_metric
 from hushtally.results.model import Result, result_from_json
 from hushtally.results.publishing import stored_documents
+from hushtally.results.removed import readable_metric, window_length
 
 
 def selected_results(
@@ -31,10 +33,12 @@ def selected_results(
     names another list. Then the stored noisy tallies are decoded again. `by` and `given` name the
     fields of a table to keep.
     """
-    settings = ledger.config.metric(metric)
+    if span is None and candidates is None and by is None and given is None:
+        return list(stored_results(ledger, metric, since, until))
+    settings = recorded = readable_metric(ledger, metric)
     if candidates is not None:
         settings = with_candidates(settings, candidates)
-        _check_list_is_open(ledger, settings, since, until)
+        _check_list_is_open(ledger, recorded, settings, since, until)
     if span is not None or candidates is not None:
         check_metric(settings, is_held=True, decodes_here=True)
     if by is not None or given is not None:
@@ -45,16 +49,14 @@ def selected_results(
         from hushtally.results.rollup import rolled_up
 
         return list(rolled_up(ledger, settings, span, since, until))
-    if candidates is not None:
-        return list(decoded_again(ledger, settings, since, until))
-    return list(stored_results(ledger, metric, since, until))
+    return list(decoded_again(ledger, settings, since, until))
 
 
 def stored_results(
     ledger: Ledger, metric: str, since: int = 0, until: int = LATEST
 ) -> Iterator[Result]:
     """The published result of each of the `current_keys`."""
-    keys = current_keys(ledger, ledger.config.metric(metric), since, until)
+    keys = _keys(ledger, metric, window_length(ledger, metric), since, until)
     return map(result_from_json, stored_documents(ledger, keys))
 
 
@@ -69,16 +71,16 @@ def decoded_again(
 
 
 def has_candidates(metric: Metric) -> bool:
-    """Whether the metric is decoded against a list that clients do not see."""
-    return bool(getattr(metric.mechanism, "candidates", ()))
+    """Whether a generation of the metric is decoded against a list that clients do not see."""
+    return any(getattr(each, "candidates", ()) for each in metric.mechanisms)
 
 
 def with_candidates(metric: Metric, path: FilePath) -> Metric:
-    """The metric with the candidates in this file.
+    """The metric with the candidates in this file, in every generation that has candidates.
 
     Raises UsageError if the metric is not decoded against a list.
     """
-    if isinstance(metric.mechanism, HeavyHitters):
+    if isinstance(metric.mechanism, HeavyHitters) and not has_candidates(metric):
         raise UsageError(
             f"--candidates does not apply to {metric.name}, because heavy_hitters discovers its "
             "values and is not decoded against a list; leave the option out, and lower `threshold` "
@@ -89,13 +91,25 @@ def with_candidates(metric: Metric, path: FilePath) -> Metric:
             f"--candidates does not apply to {metric.name}, because that metric has no "
             "`candidates`; leave the option out"
         )
-    mechanism = replace(metric.mechanism, candidates=read_values(path))  # type: ignore[call-arg]
-    return replace(metric, mechanism=mechanism)
+    values = read_values(path)
+
+    def relisted(mechanism: Mechanism) -> Mechanism:
+        if not getattr(mechanism, "candidates", ()):
+            return mechanism
+        return replace(mechanism, candidates=values)  # type: ignore[call-arg]
+
+    earlier = tuple(replace(each, mechanism=relisted(each.mechanism)) for each in metric.earlier)
+    return replace(metric, mechanism=relisted(metric.mechanism), earlier=earlier)
 
 
-def _check_list_is_open(ledger: Ledger, metric: Metric, since: int, until: int) -> None:
-    if metric.mechanism != ledger.config.metrics[metric.name].mechanism and any(
-        kind.fixes_list for kind in ledger.tally_kinds(metric.name, since, until)
+def _check_list_is_open(
+    ledger: Ledger, recorded: Metric, metric: Metric, since: int, until: int
+) -> None:
+    pairs = zip(recorded.mechanisms, metric.mechanisms, strict=True)
+    relisted = {old.fingerprint for old, new in pairs if old != new}
+    if any(
+        kind.fixes_list and recorded.fingerprint_of(fingerprint) in relisted
+        for fingerprint, kind in ledger.tally_kinds(metric.name, since, until)
     ):
         raise UsageError(
             f"--candidates does not apply to {metric.name}, because its stored tallies depend on "
@@ -105,5 +119,9 @@ def _check_list_is_open(ledger: Ledger, metric: Metric, since: int, until: int) 
 
 def current_keys(ledger: Ledger, metric: Metric, since: int, until: int) -> list[ReleaseKey]:
     """The highest revision of each released window that lies wholly in the range."""
-    revisions = ledger.current_revisions(metric.name, since, until - metric.windows.length + 1)
-    return [(metric.name, window, revision) for window, revision in revisions.items()]
+    return _keys(ledger, metric.name, metric.windows.length, since, until)
+
+
+def _keys(ledger: Ledger, metric: str, length: int, since: int, until: int) -> list[ReleaseKey]:
+    revisions = ledger.current_revisions(metric, since, until - length + 1)
+    return [(metric, window, revision) for window, revision in revisions.items()]

@@ -22,7 +22,11 @@ from hushtally.ingest.sealed import plain_name
 from hushtally.privacy.due import Completeness, Due, windows_due
 from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
 from hushtally.privacy.validation import Deadlines
-from hushtally.results.publishing import published_names, unpublished_releases
+from hushtally.results.publishing import (
+    published_names,
+    unpublished_of_removed,
+    unpublished_releases,
+)
 from hushtally.runs import guards
 from hushtally.runs.clock_check import check_clock
 from hushtally.wire.batches import Origin
@@ -99,7 +103,7 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
         revision=request.revision,
         retry_withheld=request.since is not None,
     )
-    unpublished: list[ReleaseKey] = []
+    unpublished = unpublished_of_removed(ledger, request.since or 0, request.until)
     released = {}
     for name, metric in config.metrics.items():
         if not request.revision:

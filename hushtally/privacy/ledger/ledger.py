@@ -1,14 +1,16 @@
 """The ledger's operations. Each is one transaction."""
 
+import json
 import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Row,
     func,
     insert,
     inspect,
@@ -18,11 +20,11 @@ from sqlalchemy import (
 )
 
 from hushtally.base.times import LATEST
-from hushtally.config.model import Config
+from hushtally.config.model import Budget, Config
 from hushtally.errors import ConfigError
 from hushtally.mechanisms.parts.tally_kinds import TallyKind
 from hushtally.privacy.ledger import charging, schema, terms
-from hushtally.privacy.ledger.account import Account
+from hushtally.privacy.ledger.account import Account, recorded_terms
 from hushtally.privacy.ledger.database import Database, server_time
 from hushtally.privacy.ledger.migrations import format_of, migrate, newest_format
 from hushtally.privacy.ledger.schema import (
@@ -212,10 +214,23 @@ class Ledger:
                 self._checked_lists.add(release.metric)
             return release
 
-    def tally_kinds(self, metric: str, since: int = 0, before: int = LATEST) -> set[TallyKind]:
-        query = select(releases.c.tally).distinct().where(_range(metric, since, before), is_current)
+    def tally_kinds(
+        self, metric: str, since: int = 0, before: int = LATEST
+    ) -> set[tuple[int, TallyKind]]:
+        """Each generation's fingerprint, with each kind of tally that its releases have."""
+        query = select(*releases.c["fingerprint", "tally", "parts"]).distinct()
         with self.transaction() as connection:
-            return set(map(TallyKind.parse, connection.scalars(query)))
+            rows = connection.execute(query.where(_range(metric, since, before), is_current))
+            parts = [part for row in rows for part in json.loads(row.parts) or [row]]
+        return {(fingerprint, TallyKind.parse(kind)) for fingerprint, kind, *_ in parts}
+
+    def metric_record(self, name: str) -> tuple[Row[Any], Sequence[Row[Any]], Budget]:
+        """A recorded metric's row, the rows of its generations in order, and its budget."""
+        own = select(schema.generations).filter_by(metric=name).order_by("number")
+        with self.transaction() as connection:
+            row = connection.execute(select(metrics).filter_by(name=name)).one()
+            budget = connection.execute(select(schema.budgets).filter_by(name=row.budget)).one()
+            return row, connection.execute(own).all(), recorded_terms(budget)
 
     def first_unsettled(self, metric: str, since: int = 0) -> int:
         """The earliest window from this time on that is neither released nor withheld."""
