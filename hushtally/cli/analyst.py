@@ -79,11 +79,14 @@ def query(
     from hushtally.results.query import has_candidates, selected_results
     from hushtally.results.removed import find_metric
     from hushtally.results.render import (
+        generations_table,
         mixes_shares_and_means,
         results_csv,
         results_table,
+        table,
         unlisted_table,
     )
+    from hushtally.results.timeline import change_notes, generation_note, worded_changes
 
     if form == "parquet" and sys.stdout and sys.stdout.isatty():
         raise UsageError(
@@ -95,9 +98,14 @@ def query(
             for name in dict.fromkeys(metrics)
         }
         settings = {name: find_metric(ledger, name) for name in by_metric}
+        changes = {name: worded_changes(ledger, name, since, until) for name in by_metric}
         for name, found in by_metric.items():
             for note in _notes(ledger, name, found, since, until, span):
                 say(note)
+            for note in change_notes(name, changes[name], found):
+                say(note)
+            if found and (shares := generation_note(found[-1])):
+                say(shares)
         if quantiles is not None:
             from hushtally.results.quantiles import quantile_output, quantile_rows
 
@@ -118,6 +126,10 @@ def query(
                 metric = settings[name]
                 if metric and has_candidates(metric) and not metric.mechanism.takes_sets:
                     tables.append(unlisted_table(found))
+                if of_generations := generations_table(found):
+                    tables.append(of_generations)
+                if changes[name]:
+                    tables.append(table(("window_start", "change"), changes[name], left=2))
         click.echo("\n\n".join(tables or [results_table([])]))
     elif form == "parquet":
         from hushtally.results.tables import to_parquet

@@ -68,6 +68,10 @@ function draw(plot, view, data, hidden = new Set()) {
     .filter((count) => count < days && count * DAY > data.step)
     .map((count) => ({ count, step: "day", label: `${count}d` }));
   const zooms = plot.classList.contains("trend") && buttons.length > 0;
+  const edits = data.edits.map((start) => ({
+    type: "line", yref: "paper", y0: 0, y1: 1, x0: edge(start), x1: edge(start),
+    line: { color: "#5f6b7a", width: 1, dash: "dot" },
+  }));
   return Plotly.react(plot, traces, {
     margin: { l: 48, r: 12, t: zooms ? 34 : 8, b: 38 },
     font: { family: "system-ui, sans-serif", size: 12, color: "#5f6b7a" },
@@ -85,11 +89,11 @@ function draw(plot, view, data, hidden = new Set()) {
       rangemode: "tozero", fixedrange: true, gridcolor: "#edf0f4", zerolinecolor: "#c5ccd6",
       tickformat: view.percent ? ".2~%" : "", automargin: true,
     },
-    shapes: data.withheld.map(([start, count]) => ({
+    shapes: [...edits, ...data.withheld.map(([start, count]) => ({
       type: "rect", yref: "paper", y0: 0, y1: 1, x0: edge(start), x1: edge(start + count * data.step),
       fillcolor: "#fff2dc", line: { width: 0 },
       label: { text: count / windows >= 0.15 ? "withheld" : "", font: { color: "#7a4300", size: 11 } },
-    })),
+    }))],
   }, { displayModeBar: false, responsive: true });
 }
 
@@ -123,6 +127,13 @@ async function show(metric) {
   await showSegment();
   for (const name of ["reports", "unlisted"]) {
     if (data[name]) await draw(charts.querySelector(`.${name}`), data[name], data);
+  }
+  if (data.generations) {
+    const unticked = new Set();
+    const drawShares = () => draw(charts.querySelector(".generations"), data.generations, data, unticked);
+    charts.querySelector(".generation-legend").replaceChildren(
+      ...data.generations.series.map((series, i) => legendEntry(series.name, COLOURS[i], unticked, drawShares)));
+    await drawShares();
   }
   metric.classList.add("drawn");
 }

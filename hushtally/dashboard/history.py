@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import compress
 from operator import attrgetter
 
 import numpy as np
@@ -16,12 +17,14 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.results.model import Result
 from hushtally.results.query import stored_results
+from hushtally.results.timeline import changes_in, describe
 
 Key = tuple[str, str]  # segment and value; a mean has an empty value
 _COLUMNS = ("count", "share", "raw_count", "std_error", "share_low", "share_high", "noisy_total")
 _ESTIMATE = attrgetter(*_COLUMNS)
 _KEY = attrgetter("segment", "value")
 _FIELDS = 6
+MOST_PAST_SEGMENTS = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +48,9 @@ class History:
     reports: Floats  # noisy, in the key's segment
     totals: Floats
     unlisted: Floats  # share, low and high
+    generations: dict[int, Floats]  # by fingerprint: the share of the reports, low and high
+    edits: list[tuple[int, str]]  # each window whose generations or segments changed, and how
+    past_segments: list[str]  # the last that were dropped; `keys` leaves out older ones
     latest: Result | None
     largest_epsilon: float  # of any window's release
     largest_delta: float  # at which that holds; 0 if all noise is Laplace
@@ -60,10 +66,24 @@ def read_history(ledger: Ledger, metric: Metric, since: int, until: int) -> Hist
     columns: dict[Key, int] = defaultdict(lambda: len(columns))
     found: dict[int, tuple[Ints, Floats]] = {}
     summaries: dict[int, tuple[float, ...]] = {}
+    shares: dict[int, dict[int, tuple[float, ...]]] = defaultdict(dict)
+    layouts = ledger.layouts(metric.name, since, until - length + 1)
+    edits = list(changes_in(metric, layouts))
+    present = set(layouts[-1].segments if layouts else ())
+    dropped = dict.fromkeys(name for each in reversed(edits) for name in each.segments_dropped)
+    past = [name for name in dropped if name not in present]
+    forgotten = set(past[MOST_PAST_SEGMENTS:])
     latest, largest_epsilon, largest_delta = None, 0.0, 0.0
     for latest in stored_results(ledger, metric.name, since, until):
         window = parse_time(latest.window_start)
         keys, numbers = _means(latest) if latest.means else _shares(latest, metric)
+        if forgotten and layouts[-1].window > window:
+            kept = [segment not in forgotten for segment, _ in keys]
+            keys, numbers = list(compress(keys, kept)), numbers[:, kept]
+        for each in latest.generations:
+            shares[each.fingerprint][window] = each.share, each.low, each.high
+        if not latest.generations:
+            shares[metric.fingerprint_of(0)][window] = 1, 1, 1
         found[window] = np.fromiter(map(columns.__getitem__, keys), np.int64), numbers
         unlisted = latest.unlisted
         summaries[window] = latest.noisy_total, unlisted.share, unlisted.low, unlisted.high
@@ -96,6 +116,12 @@ def read_history(ledger: Ledger, metric: Metric, since: int, until: int) -> Hist
         reports=reports,
         totals=summary[:, 0],
         unlisted=summary[:, 1:],
+        generations={
+            fingerprint: np.array([own.get(each, (np.nan,) * 3) for each in windows.tolist()]).T
+            for fingerprint, own in shares.items()
+        },
+        edits=[(parse_time(each.window_start), describe(metric, each)) for each in edits],
+        past_segments=past[:MOST_PAST_SEGMENTS],
         latest=latest,
         largest_epsilon=largest_epsilon,
         largest_delta=largest_delta,
@@ -135,7 +161,11 @@ def _variance_of_total(result: Result, metric: Metric) -> float:
     """The release noise in one segment's number of reports."""
     if (guarantee := result.guarantee) is None:
         return 0.0
-    noise = ReleaseNoise(guarantee.noise_scale, is_gaussian=guarantee.noise == "gaussian")
-    kind = TallyKind.parse(guarantee.tally) if guarantee.tally else PLAIN
-    mechanism = metric.mechanism.with_tally(kind)
-    return estimator_for(mechanism).total_variance(noise.variance)
+    parts = [(e.fingerprint, e.tally, e.noise_scale or 0) for e in result.generations]
+    variance = 0.0
+    for fingerprint, tally, scale in parts or [(0, guarantee.tally or "", guarantee.noise_scale)]:
+        noise = ReleaseNoise(scale, is_gaussian=guarantee.noise == "gaussian")
+        own = metric.generations[metric.fingerprint_of(fingerprint)].mechanism
+        mechanism = own.with_tally(TallyKind.parse(tally) if tally else PLAIN)
+        variance += estimator_for(mechanism).total_variance(noise.variance)
+    return variance

@@ -15,6 +15,7 @@ from hushtally.dashboard.changes import FALSE_ALARM_RATE
 from hushtally.dashboard.history import read_history
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.budget_status import budget_statuses
+from hushtally.results.removed import find_metric, lacks_settings, removed_names
 from hushtally.results.render import printable
 
 
@@ -23,7 +24,12 @@ def render_page(ledger: Ledger, since: int = 0, until: int = LATEST) -> str:
 
     It reads only the ledger, so it spends no budget and shows no exact count.
     """
-    metrics = ledger.config.metrics.values()
+    removed = {
+        name: find_metric(ledger, name)
+        for name in removed_names(ledger)
+        if ledger.current_revisions(name, since, until)
+    }
+    metrics = [*ledger.config.metrics.values(), *filter(None, removed.values())]
     sections = [
         section.section_of(
             read_history(ledger, each, since, until), FALSE_ALARM_RATE / len(metrics)
@@ -45,6 +51,8 @@ def render_page(ledger: Ledger, since: int = 0, until: int = LATEST) -> str:
     }
     return environment.from_string(_asset("page.html")).render(
         sections=sections,
+        removed=removed,
+        unreadable=[lacks_settings(name) for name, each in removed.items() if each is None],
         extent=(min(extents), max(extents)) if extents else None,
         budgets=budget_statuses(ledger),
         made=int(time.time()) // 60 * 60,

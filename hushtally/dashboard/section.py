@@ -18,6 +18,7 @@ from hushtally.results.render import printable
 TOP_VALUES = 10
 MOST_BUCKETS = 64
 MOST_SEGMENTS = 12
+MOST_EDITS = 8
 CHARTED_VALUES = 8
 CHARTED_WINDOWS = 2400
 CHARTED_SEGMENT_WINDOWS = 168
@@ -34,6 +35,7 @@ class TableRow:
     high: float
     count: float | None = None
     detected: bool = True
+    partial: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,10 @@ class Section:
     largest: list[TableRow]  # of the total, from the largest
     more_values: int
     more_segments: int
+    past_segments: list[str]
+    edits: list[tuple[int, str]]
+    has_generations: bool
+    local_epsilon: float  # the largest of the generations in the range
     has_unlisted: bool
     changes: Changes
     changed: dict[int, Key]
@@ -81,7 +87,8 @@ def section_of(history: History, false_alarm_rate: float) -> Section:
     has_unlisted = not history.metric.mechanism.takes_sets and bool(
         (history.unlisted[:, 2] > 0).any()
     )
-    charts = _charts(history, changes, list(shown), has_unlisted) if history.latest else None
+    charted = [*shown, *history.past_segments]
+    charts = _charts(history, changes, charted, has_unlisted) if history.latest else None
     changed = ((each.column, history.keys[each.column]) for each in changes.listed)
     return Section(
         metric=history.metric,
@@ -96,6 +103,12 @@ def section_of(history: History, false_alarm_rate: float) -> Section:
         largest=tables[""][:TOP_VALUES],
         more_values=len(tables[""]) - len(shown[""]),
         more_segments=len(tables) - len(shown),
+        past_segments=history.past_segments,
+        edits=history.edits,
+        has_generations=len(history.generations) > 1,
+        local_epsilon=max(
+            each.epsilon for each in history.metric.at(int(min(windows, default=0))).mechanisms
+        ),
         has_unlisted=has_unlisted,
         changes=changes,
         changed={column: (segment, _label(history, value)) for column, (segment, value) in changed},
@@ -107,18 +120,20 @@ def section_of(history: History, false_alarm_rate: float) -> Section:
 
 def _shown(metric: Metric, lines: list[TableRow]) -> list[TableRow]:
     """The largest of these lines. A number's buckets are then put back in their own order."""
-    estimator = estimator_for(metric.mechanism)
-    if not estimator.is_ordered:
+    if not estimator_for(metric.mechanism).is_ordered:
         return lines[:TOP_VALUES]
     kept = {line.value: line for line in lines[:MOST_BUCKETS]}
-    return [kept[bucket] for bucket in estimator.listed if bucket in kept]
+    listed = (bucket for each in metric.mechanisms for bucket in estimator_for(each).listed)
+    return [kept[bucket] for bucket in dict.fromkeys((*listed, *kept)) if bucket in kept]
 
 
 def _label(history: History, value: str) -> str:
     """A value as the page names it. A table's cell names its fields."""
-    if not (names := history.metric.mechanism.field_names):
-        return value
-    return ", ".join(map(": ".join, zip(names, value.split(JOINER), strict=False)))
+    parts = value.split(JOINER)
+    for mechanism in history.metric.mechanisms:
+        if len(mechanism.field_names) == len(parts):
+            return ", ".join(map(": ".join, zip(mechanism.field_names, parts, strict=True)))
+    return value
 
 
 def _runs(marked: Bools) -> list[list[int]]:
@@ -140,7 +155,8 @@ def _tables(history: History) -> dict[str, list[TableRow]]:
         cell = row, columns[each.segment, each.value]
         levels = (float(array[cell]) for array in (history.level, history.low, history.high))
         level, low, high = levels
-        line = TableRow(_label(history, each.value), level, low, high, each.count, each.detected)
+        label, is_partial = _label(history, each.value), bool(each.partial)
+        line = TableRow(label, level, low, high, each.count, each.detected, is_partial)
         tables.setdefault(each.segment, []).append(line)
     order = sorted(tables, key=lambda name: (name != "", -sum(e.count or 0 for e in tables[name])))
     return {segment: tables[segment] for segment in order}
@@ -164,13 +180,20 @@ def _charts(
 
     views = []
     for segment in segments:
-        windows = CHARTED_SEGMENT_WINDOWS if segment else CHARTED_WINDOWS
+        is_short = segment and segment not in history.past_segments
+        windows = CHARTED_SEGMENT_WINDOWS if is_short else CHARTED_WINDOWS
         lines = [series((segment, each), windows) for each in values if (segment, each) in columns]
         views.append({"percent": not history.is_mean, "series": lines})
     recent = slice(-CHARTED_WINDOWS, None)
     totals = _packed("reports", history.totals[None, recent].clip(0))
     unlisted = _packed("unlisted", history.unlisted[recent].T) if has_unlisted else None
+    generations = [
+        _packed(str(fingerprint), shares[:, recent])
+        for fingerprint, shares in list(history.generations.items())[-CHARTED_VALUES:]
+    ]
     return {
+        "edits": [window for window, _ in history.edits if window >= history.windows[recent][0]],
+        "generations": {"percent": True, "series": generations} if len(generations) > 1 else None,
         "last": int(history.windows[-1]),
         "step": history.metric.windows.length,
         "withheld": [

@@ -109,7 +109,8 @@ def _check_list_is_open(
     relisted = {old.fingerprint for old, new in pairs if old != new}
     if any(
         kind.fixes_list and recorded.fingerprint_of(fingerprint) in relisted
-        for fingerprint, kind in ledger.tally_kinds(metric.name, since, until)
+        for layout in ledger.layouts(metric.name, since, until)
+        for fingerprint, kind in layout.kinds.items()
     ):
         raise UsageError(
             f"--candidates does not apply to {metric.name}, because its stored tallies depend on "

@@ -55,7 +55,11 @@ def find_metric(ledger: Ledger, name: str) -> Metric | None:
     mechanisms = [mechanism_from(json.loads(each.settings)) for each in recorded]
     first = mechanisms[0].fingerprint
     # Each release states its own kind. Any that was used is known to fit the limit on a tally.
-    kinds = {fingerprint or first: kind for fingerprint, kind in ledger.tally_kinds(name)}
+    kinds = {
+        fingerprint or first: kind
+        for each in ledger.layouts(name)
+        for fingerprint, kind in each.kinds.items()
+    }
     generations = {
         each.fingerprint: Generation(
             each.with_tally(kinds.get(each.fingerprint, each.tally_kind)),

@@ -98,8 +98,12 @@ def _csv_cell(cell: object) -> object:
 def results_table(results: Iterable[Result]) -> str:
     """The rows of these results as a table for a terminal, with rounded numbers."""
     header, rows = header_and_rows(results)
+    shown = [
+        at for at, name in enumerate(header) if name != "partial" or any(row[at] for row in rows)
+    ]
     left = header.index("value") + 1 if "value" in header else 5
-    return table(header, ([*map(_readable, header, row)] for row in rows), left)
+    cells = ([_readable(header[at], row[at]) for at in shown] for row in rows)
+    return table([header[at] for at in shown], cells, left)
 
 
 def unlisted_table(results: Iterable[Result]) -> str:
@@ -109,6 +113,21 @@ def unlisted_table(results: Iterable[Result]) -> str:
         for each in results
     )
     return table(("window_start", "unlisted share", "low", "high"), rows)
+
+
+def generations_table(results: Iterable[Result]) -> str | None:
+    """A table of each generation's share of the reports, in the results that have several."""
+    rows = [
+        [
+            *(result.window_start, each.fingerprint, each.mechanism, f"{each.local_epsilon:.4g}"),
+            *(f"{share:.2%}" for share in (each.share, each.low, each.high)),
+        ]
+        for result in results
+        if len(result.generations) > 1
+        for each in result.generations
+    ]
+    header = ("window_start", "generation", "mechanism", "local_epsilon", "share of reports")
+    return table((*header, "low", "high"), rows, left=3) if rows else None
 
 
 def notes_on(result: Result) -> Iterator[str]:

@@ -15,6 +15,7 @@ from hushtally.results.model import Result
 from hushtally.results.quantiles import QuantileRow, Quantiles, quantile_rows
 from hushtally.results.query import selected_results
 from hushtally.results.render import column_types, notes_on
+from hushtally.results.timeline import change_notes, worded_changes
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _TIME = pa.timestamp("ms", "UTC")  # Parquet has no unit of seconds
@@ -35,7 +36,8 @@ def read_results(
     """Returns the rows that `hushtally query` prints, as an Arrow table with typed columns.
 
     It reads the ledger and spends no budget. The keyword arguments match the command's options. A
-    result's warnings, and the windows missing from a roll-up, are issued as Python warnings.
+    result's warnings, the windows missing from a roll-up, and changes of generations and segments
+    are issued as Python warnings.
     """
     with Ledger(config if isinstance(config, Config) else load_config(config)) as ledger:
         start = 0 if since is None else parse_time(since)
@@ -48,10 +50,14 @@ def read_results(
         }
         if quantiles is not None:
             rows = quantile_rows(ledger, by_metric, quantiles, start, end)
+        notes = [
+            note
+            for name, found in by_metric.items()
+            for note in change_notes(name, worded_changes(ledger, name, start, end), found)
+        ]
     results = [result for found in by_metric.values() for result in found]
-    for result in results:
-        for note in notes_on(result):
-            warnings.warn(note, stacklevel=2)  # a table has no place for them
+    for note in (*(note for result in results for note in notes_on(result)), *notes):
+        warnings.warn(note, stacklevel=2)  # a table has no place for them
     if quantiles is not None:
         return typed_table(rows, QuantileRow.__annotations__)
     return to_table(results)

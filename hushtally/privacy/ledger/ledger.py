@@ -51,6 +51,14 @@ class Entry(NamedTuple):
     read_at: float  # when the run that made it listed its input
 
 
+class TallyLayout(NamedTuple):
+    """The segments and the generations that a release has."""
+
+    window: int
+    segments: list[str]
+    kinds: dict[int, TallyKind]  # by fingerprint; 0 is the first generation
+
+
 class Ledger:
     """The record of budgets, charges and noisy tallies.
 
@@ -214,15 +222,19 @@ class Ledger:
                 self._checked_lists.add(release.metric)
             return release
 
-    def tally_kinds(
-        self, metric: str, since: int = 0, before: int = LATEST
-    ) -> set[tuple[int, TallyKind]]:
-        """Each generation's fingerprint, with each kind of tally that its releases have."""
-        query = select(*releases.c["fingerprint", "tally", "parts"]).distinct()
+    def layouts(self, metric: str, since: int = 0, before: int = LATEST) -> list[TallyLayout]:
+        """Of the highest released revision of each window that starts in the range, in order."""
+        query = select(*releases.c["window_start", "segments", "parts", "fingerprint", "tally"])
+        query = query.where(_range(metric, since, before), is_current).order_by("window_start")
         with self.transaction() as connection:
-            rows = connection.execute(query.where(_range(metric, since, before), is_current))
-            parts = [part for row in rows for part in json.loads(row.parts) or [row]]
-        return {(fingerprint, TallyKind.parse(kind)) for fingerprint, kind, *_ in parts}
+            return [
+                TallyLayout(
+                    window,
+                    json.loads(segments),
+                    {each[0]: TallyKind.parse(each[1]) for each in json.loads(parts) or [only]},
+                )
+                for window, segments, parts, *only in connection.execute(query)
+            ]
 
     def metric_record(self, name: str) -> tuple[Row[Any], Sequence[Row[Any]], Budget]:
         """A recorded metric's row, the rows of its generations in order, and its budget."""

@@ -1,0 +1,84 @@
+"""Finds the windows at which a metric's generations or segments changed, and words the changes."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+from hushtally.base.times import format_time
+from hushtally.config.model import Metric
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.ledger.ledger import TallyLayout
+from hushtally.results.model import Change, Result
+from hushtally.results.removed import find_metric, window_length
+from hushtally.results.render import printable
+
+T = TypeVar("T")
+_MOST_NAMED = 5
+
+
+def changes_in(metric: Metric, layouts: Sequence[TallyLayout]) -> Iterator[Change]:
+    """What each released window has, or lacks, that the one before it did not."""
+    for old, new in pairwise(layouts):
+        before, after = (list(map(metric.fingerprint_of, each.kinds)) for each in (old, new))
+        lists = _lacking(before, after), _lacking(after, before)
+        segments = _lacking(old.segments, new.segments), _lacking(new.segments, old.segments)
+        if any((*lists, *segments)):
+            yield Change(format_time(new.window), *lists, *segments)
+
+
+def _lacking(held: Collection[T], wanted: Collection[T]) -> tuple[T, ...]:
+    known = set(held)
+    return tuple(each for each in wanted if each not in known)
+
+
+def worded_changes(ledger: Ledger, name: str, since: int, until: int) -> list[tuple[str, str]]:
+    """The start of each changed window in the range, with the change in words."""
+    if (metric := find_metric(ledger, name)) is None:
+        return []
+    layouts = ledger.layouts(name, since, until - window_length(ledger, name) + 1)
+    return [(each.window_start, describe(metric, each)) for each in changes_in(metric, layouts)]
+
+
+def describe(metric: Metric, change: Change) -> str:
+    def generation(fingerprint: int) -> str:
+        own = metric.generations[fingerprint].mechanism
+        return f"generation {fingerprint} ({own.name}, local epsilon {own.epsilon:.4g})"
+
+    phrases = [f"{generation(each)} began" for each in change.generations_added]
+    phrases += [f"{generation(each)} ended" for each in change.generations_ended]
+    for verb, segments in (("added", change.segments_added), ("dropped", change.segments_dropped)):
+        if len(segments) == 1:
+            phrases.append(f"the segment {_some(segments)} was {verb}")
+        elif segments:
+            phrases.append(f"the segments {_some(segments)} were {verb}")
+    return "; ".join(phrases)
+
+
+def change_notes(
+    name: str, changes: Sequence[tuple[str, str]], results: Sequence[Result]
+) -> Iterator[str]:
+    """What a reader must know to compare these results: the changes, and the partial values."""
+    for start, words in changes:
+        yield f"{name} changed at {start}: {words}"
+    partial = (row.value for result in results for row in result.estimates if row.partial)
+    if values := list(dict.fromkeys(partial)):
+        yield (
+            f"{name}: not every generation could report {_some(values)}. A row marked `partial` "
+            "counts only the reports of those that could, and its share is of those reports"
+        )
+
+
+def generation_note(result: Result) -> str | None:
+    """Each generation's share of the reports, if there are several."""
+    if len(result.generations) < 2:
+        return None
+    shares = (
+        f"{each.share:.1%} ({each.low:.1%} to {each.high:.1%}) from generation {each.fingerprint}"
+        for each in result.generations
+    )
+    return f"{result.metric} {result.window_start} has its reports {', '.join(shares)}"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+    return ", ".join(map(printable, names[:_MOST_NAMED])) + more
