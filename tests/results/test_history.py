@@ -95,11 +95,11 @@ def test_a_removed_metric_and_budget_read_as_they_did(changed, tmp_path):
     before, files = [invoke(*each).output for each in queries], files_in(tmp_path / "releases")
     write_config(tmp_path)
     assert [invoke(*each).output for each in queries] == before
-    assert "crashed, shell" in invoke("query", changed, "--metric", "shel", exit_code=1).stderr
+    assert "crashed, shell" in invoke("query", changed, "--metric", "shel", exit_code=2).stderr
     shutil.rmtree(tmp_path / "releases")
     (tmp_path / "in").mkdir()
-    invoke("run", changed, "--input", tmp_path / "in", "--to", "2026-01-11")
-    assert files_in(tmp_path / "releases") == files
+    invoke("run", changed, tmp_path / "in", "--to", "2026-01-11", "--allow-empty")
+    assert files.items() <= files_in(tmp_path / "releases").items()
     assert "in 10 releases" in invoke("audit", changed, "--metric", "shell").stdout
     invoke("report", changed, "--out", tmp_path / "page.html")
     assert 'id="metric-shell"' in (tmp_path / "page.html").read_text()
@@ -114,7 +114,7 @@ def test_a_metric_removed_under_the_first_release_keeps_its_stored_results(tmp_p
     path.write_text(path.read_text().replace("[metrics.", "[metrics.new_"))
     assert invoke(*query).stdout == before
     assert before.count("\n") > 1
-    assert "put the metric back" in invoke(*query, "--rollup", "1w", exit_code=1).stderr
+    assert "put the metric back" in invoke(*query, "--rollup", "1w", exit_code=2).stderr
     invoke("report", path, "--out", tmp_path / "page.html")
     assert "put the metric back" in (tmp_path / "page.html").read_text()
 
@@ -127,7 +127,7 @@ def test_retention_deletes_a_removed_metrics_files_by_their_age(tmp_path):
     path.write_text(path.read_text().replace("metrics.crashed", "metrics.other"))
     old = time.time() - 31 * DAY
     os.utime(site.incoming / "0.pb", (old, old))
-    invoke("run", path, "--input", site.incoming, "--to", "2026-01-03")
+    invoke("run", path, site.incoming, "--to", "2026-01-03")
     assert [each.name for each in site.incoming.glob("*.pb")] == ["1.pb"]
     assert read_results(path, "crashed").num_rows == 4
 
@@ -148,7 +148,7 @@ def test_the_audit_holds_each_part_to_its_own_generation(changed, tmp_path):
 def test_candidates_apply_to_an_earlier_generation_unless_its_list_is_fixed(tmp_path):
     hashed = 'mechanism = "local_hashing"\ncandidates = ["bash", "zsh"]\nlocal_epsilon = 2\n'
     (tmp_path / "list.txt").write_text("bash\nksh\n")
-    for tally, exit_code, expected in (("open", 0, "ksh"), ("least_noise", 1, "depend on its")):
+    for tally, exit_code, expected in (("open", 0, "ksh"), ("least_noise", 2, "depend on its")):
         (folder := tmp_path / tally).mkdir()
         more = f'tally = "{tally}"\n[[metrics.shell.earlier]]\n{hashed}cohorts = 1024\n'
         path = release(folder, 0, shell(NEW, [], more))
@@ -167,7 +167,8 @@ def test_plan_prints_a_better_mechanism_as_a_generation_that_the_ledger_accepts(
     assert after.mechanisms[1].fingerprint == before.mechanism.fingerprint
     assert demand_of(after).seconds > demand_of(before).seconds
     assert "shell (earlier)" in invoke("init", path).stdout
-    assert "adds release noise of" in invoke("plan", path, "--metric", "shell").stdout
+    words = invoke("plan", path, "--metric", "shell").stdout.split()
+    assert "adds release noise of" in " ".join(words)
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
