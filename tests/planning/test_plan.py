@@ -231,9 +231,12 @@ def test_a_configuration_without_a_ledger(tmp_path):
     assert "value changes" in metric["lifetime_note"]
     assert plan["privacy"][1]["local"] == pytest.approx(15 * 3 * 1.0743, abs=0.01)
     assert plan["budgets"][0]["runs_out"] == "2026-01-10T00:00:00Z"
-    old, new = load_config(written(tmp_path, RAPPOR + metric["best"]["block"])).metrics.values()
+    [old] = load_config(path).metrics.values()
+    pasted = RAPPOR[: RAPPOR.index("[metrics.")] + metric["best"]["block"]
+    [new] = load_config(written(tmp_path, pasted)).metrics.values()
+    assert new.earlier[0].mechanism.fingerprint == old.mechanism.fingerprint
     assert new.mechanism.candidates == old.mechanism.candidates
-    assert replace(new, name=old.name, mechanism=old.mechanism, tally=None) == old
+    assert replace(new, earlier=(), mechanism=old.mechanism, tally=None) == old
     forgetful = written(tmp_path, RAPPOR.replace("f = 0.5", "f = 0"))
     assert "f = 0 no noise is remembered" in invoke("plan", forgetful).stdout
 
