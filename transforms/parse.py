@@ -41,7 +41,7 @@ class ParseReports(beam.PTransform[PCollection[Any], PCollection[Reports]]):
         keep_late: bool | None = None,
     ) -> None:
         super().__init__()
-        self._config = with_history(config)
+        self.config = with_history(config)
         self._keep_rejected = keep_rejected
         self._keep_late = keep_rejected if keep_late is None else keep_late
         self._deadlines = deadlines
@@ -55,8 +55,8 @@ class ParseReports(beam.PTransform[PCollection[Any], PCollection[Reports]]):
             if batches.is_bounded:
                 batches = deduplicate_bounded(batches)
             else:
-                batches = deduplicate_unbounded(batches, self._config)
-        screening = _Screen(self._config, deadlines, self._keep_rejected, self._keep_late)
+                batches = deduplicate_unbounded(batches, self.config)
+        screening = _Screen(self.config, deadlines, self._keep_rejected, self._keep_late)
         outputs = batches | beam.ParDo(screening).with_outputs("read_counts", main="reports")
         self.read_counts = outputs.read_counts
         reports: PCollection[Reports] = outputs.reports

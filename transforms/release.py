@@ -18,6 +18,7 @@ from hushtally.privacy.tally import Tally
 from hushtally.results.capacity import check_decodable
 from hushtally.runners.beam_internals import transforms_before
 from hushtally.runners.engines import check_reachable
+from hushtally.runs.own_pipeline import check_has_history
 from hushtally.transforms.buffering import count
 from hushtally.transforms.in_order import InOrder
 from hushtally.transforms.ledger_retry import (
@@ -25,6 +26,7 @@ from hushtally.transforms.ledger_retry import (
     STREAM_RETRY_SECONDS,
     retry_if_unavailable,
 )
+from hushtally.transforms.parse import ParseReports
 from hushtally.transforms.tally import TallyReports
 
 _DRAFTS_PER_TRANSACTION = 200
@@ -62,6 +64,8 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
     def expand(self, tallies: PCollection[Tally]) -> PCollection[Release]:
         check_reachable(self._config, tallies.pipeline.runner)
         for earlier in transforms_before(tallies):
+            if isinstance(earlier, ParseReports | TallyReports):
+                check_has_history(earlier.config, self._config)
             if isinstance(earlier, TallyReports) and earlier.plan:
                 with Ledger(self._config) as ledger:
                     earlier.plan.check_release(ledger, self._revision)

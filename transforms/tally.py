@@ -48,7 +48,7 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
         after: PCollection[Any] | None = None,
     ) -> None:
         super().__init__()
-        self._config, self._due, self._after = with_history(config), due, after
+        self.config, self._due, self._after = with_history(config), due, after
         self.plan: PipelinePlan | None = None  # once applied, for LaplaceRelease to check
         if not isinstance(since, Mapping):
             since = dict.fromkeys(config.metrics, 0 if since is None else parse_time(since))
@@ -57,7 +57,7 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
         self._allow_empty, self._vouched_after = allow_empty, vouched_after
 
     def expand(self, reports: PCollection[Reports]) -> PCollection[Tally]:
-        config = self._config
+        config = self.config
         if not reports.is_bounded:
             vouched_after = 0 if self._allow_empty else self._vouched_after
             tallies: PCollection[Tally] = close_windows(
@@ -84,7 +84,7 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
             raise UsageError("TallyReports needs `until` for bounded input: where the input ends")
         readers = [each for each in transforms_before(reports) if isinstance(each, ReadBatches)]
         self.plan = plan_pipeline(
-            self._config,
+            self.config,
             [path for reader in readers for path in reader.inputs] if readers else None,
             {path for reader in readers for path in reader.files},
             self._since,

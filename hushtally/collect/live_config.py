@@ -25,7 +25,7 @@ class LiveConfig:
 
     def __init__(self, path: Path, *, validates: bool) -> None:
         self._path, self._validates = path, validates
-        self._lock = threading.Lock()
+        self._lock, self._lacks_history = threading.Lock(), False
         self._followed = self._file_version()
         self._as_loaded = load_config(path, candidates=False)
         self.current = self._with_history(self._as_loaded)
@@ -34,7 +34,8 @@ class LiveConfig:
         """Reads the file again, and returns the configuration to use. Any thread may call it."""
         with self._lock:
             try:
-                if (new := load_config(self._path, candidates=False)) != self._as_loaded:
+                new = load_config(self._path, candidates=False)
+                if new != self._as_loaded or self._lacks_history:
                     old, checked = self.current, self._with_history(new)
                     # A metric that was left out by a slip would lose its reports for good.
                     budgets = {**old.budgets, **new.budgets}
@@ -73,9 +74,12 @@ class LiveConfig:
             return config
         try:
             with Ledger(config, for_collector=True) as ledger:
+                self._lacks_history = False
                 return ledger.config
         except ChangedMetricError:
             raise
         except HushtallyError as error:  # devices must be served all the same
-            _log.warning("the configuration was not checked against the ledger: %s", error)
+            if not self._lacks_history:
+                _log.warning("the configuration was not checked against the ledger: %s", error)
+            self._lacks_history = True
         return config

@@ -192,7 +192,7 @@ class Metric:
         period = bisect_right(self.change_times, window)
         if period not in self._periods:
             kept = [each for each in self.former_segments if window < each.until]
-            others = (self.other_segment, *(each.other_segment for each in reversed(kept)))
+            others = (*(each.other_segment for each in kept), self.other_segment)
             dropped = (segment for each in kept for segment in each.segments)
             self._periods[period] = replace(
                 self,

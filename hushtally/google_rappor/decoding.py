@@ -32,6 +32,8 @@ _RESULT_COLUMNS = (
 class _MappedRappor(Rappor):
     """Looks its candidates' bits up, since a map may come from any hash."""
 
+    server_fields = (*Rappor.server_fields, "set_bits")
+
     set_bits: Ints = field(compare=False, repr=False)
 
     def bloom_bits(self, values: Sequence[str], cohorts: Sequence[int]) -> Ints:

@@ -88,8 +88,7 @@ def stored_form(
     reports = reports.take(rows[order])
     fields = {each.name: reports.field(each.name) for each in reports.type}
     fields["time"] = windows[order]
-    original = config.metrics[metric.name]
-    if original.first_fingerprint or not original.earlier:  # else only the ledger knows 0
+    if metric.first_fingerprint:  # or else the ledger was out of reach, and only it knows 0
         fields["fingerprint"] = np.full(len(rows), metric.mechanism.fingerprint, np.uint32)
     return pa.StructArray.from_arrays(list(fields.values()), fields=list(reports.type))
 

@@ -77,6 +77,8 @@ def _fields_of(part: Part) -> dict[str, Any]:
 class Draft(_NoisyTally):
     """A noisy tally that has not been charged. It must never be published."""
 
+    other_segment: str | None = None  # so that the ledger can tell a job with outdated settings
+
 
 @dataclass(frozen=True, kw_only=True)
 class Release(_NoisyTally):
@@ -130,6 +132,7 @@ def draft(metric: Metric, tally: Tally, revision: int = 0, sampler: Sampler | No
         delta=metric.delta,
         rho=metric.rho,
         segments=metric.segments,
+        other_segment=metric.other_segment,
         cells=np.hstack(rows) if metric.earlier else noisy[0],
         parts=tuple(parts) if metric.earlier else (),
         **_fields_of(parts[0]),

@@ -84,6 +84,17 @@ def with_history(config: Config) -> Config:
     return config
 
 
+def check_has_history(used: Config, recorded: Config) -> None:
+    """Refuses a stage that was built while the ledger was out of reach, if that matters."""
+    for name, metric in used.metrics.items():
+        known = recorded.metrics.get(name)
+        if known and (known.earlier or known.former_segments) and not metric.first_fingerprint:
+            raise LedgerError(
+                f"the earlier generations and segments of {name} could not be read from the "
+                "ledger when the pipeline was built, so nothing was charged; build it again"
+            )
+
+
 def _created(config: Config) -> int | None:
     """A pipeline that stops at exact tallies needs no ledger."""
     with suppress(ConfigError, LedgerError), Ledger(config) as ledger:

@@ -63,6 +63,7 @@ def test_finding_an_estimator_does_not_import_scipy():
 
 
 def test_the_defaults_give_a_plan_and_an_audit_that_says_what_it_left_out(monkeypatch):
+    monkeypatch.setitem(MECHANISMS, Bare.name, Bare)
     monkeypatch.setitem(ESTIMATORS, Bare, BareEstimator)
     settings = {"values": ("no", "yes"), "local_epsilon": 1}
     bare, known = (metric_of(kind(**settings)) for kind in (Bare, RandomizedResponse))

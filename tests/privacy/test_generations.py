@@ -6,6 +6,7 @@ import shutil
 import time
 from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,10 +15,17 @@ from hushtally import Client, load_config, make_batch
 from hushtally.collect.live_config import LiveConfig
 from hushtally.config.accounting import UNITS_PER_RHO
 from hushtally.errors import CapReachedError, ConfigError, LedgerError
-from hushtally.ingest.screening import screen
+from hushtally.ingest.screening import screen, screen_for_storage
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
+from hushtally.transforms import (
+    LaplaceRelease,
+    ParseReports,
+    ReadBatches,
+    TallyReports,
+    new_pipeline,
+)
 from hushtally.wire import Report
 from hushtally.wire.batches import Batches, Origin
 from tests.support.batch_site import Site
@@ -180,3 +188,68 @@ def test_an_upgrade_in_mid_window_does_not_report_twice(tmp_path):
     with pytest.raises(CapReachedError):
         upgraded.report("crashed", "yes", now=day(0) + 1)
     assert upgraded.stamp(before.randomize("crashed", "no"), now=day(1)).fingerprint == OLD
+
+
+def test_an_end_in_the_past_leaves_released_windows_their_generation(tmp_path):
+    site = Site(tmp_path, days=3)
+    site.run(2)
+    configure(site, EARLIER + "end = 2026-01-01")
+    site.run(3, allow_empty=True)
+    site.run(3, since=day(0), revision=1, allow_empty=True)
+    assert [len(stored(site, n, revision=1).by_generation()) for n in range(3)] == [2, 2, 1]
+
+
+def test_a_tables_fields_cannot_swap_their_names(tmp_path):
+    table = '[metrics.t]\nmechanism = "subset_selection"\nlocal_epsilon = 1\nbudget = "app"\n'
+    table += 'release_epsilon = 1\nfields.{} = ["y", "n"]\nfields.{} = ["y", "n"]'
+    Site(tmp_path, more=table.format("crashed", "paid"))
+    with pytest.raises(ConfigError, match=r"metrics\.t\.fields: changed"):
+        Ledger(load_config(write_config(tmp_path, more=table.format("paid", "crashed"))))
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        f'segments = ["a"]\nother_segment = "a"{EARLIER}end = 2026-01-01',
+        f'segments = ["a"]{EARLIER}',
+    ],
+)
+def test_a_job_with_outdated_settings_stops_before_it_charges(tmp_path, after):
+    site = Site(tmp_path, more='segments = ["a"]')
+    with Ledger(configure(site, f'segments = ["a"]{EARLIER}end = 2026-01-01')) as ledger:
+        ledger.enroll()
+        job, metric = ledger.config, ledger.config.metrics["crashed"]
+    offer = draft(metric, Tally("crashed", day(0), np.zeros(metric.at(day(0)).shape, np.int64)))
+    Ledger(configure(site, after)).enroll()
+    with Ledger(job) as worker, pytest.raises(LedgerError, match="restart the job"):
+        worker.charge([offer], 0)
+
+
+def test_nobody_guesses_what_fingerprint_0_means_while_the_ledger_is_out_of_reach(tmp_path):
+    site = Site(tmp_path, days=1)
+    Ledger(configure(site, EARLIER + "end = 2030-01-01")).enroll()
+    config, ledger = configure(site), Path(site.config.ledger)
+    away = ledger.rename(tmp_path / "away")
+    collector, parse = LiveConfig(site.config_path, validates=True), ParseReports(config)
+    (batches := Batches()).add(reports(0, {"bits": b"\1"}), Origin())
+    ((kept,), _) = screen_for_storage(collector.current, batches)
+    assert kept.field("fingerprint").to_pylist() == [0]
+    away.rename(ledger)
+    assert collector.reload().metrics["crashed"].fingerprint_of(0) == OLD
+    tallies = (
+        new_pipeline()
+        | ReadBatches([site.incoming])
+        | parse
+        | TallyReports(config, until="2026-01-02")
+    )
+    with pytest.raises(LedgerError, match="build it again"):
+        tallies | LaplaceRelease(config)
+
+
+def test_a_replaced_other_segment_stays_in_the_windows_that_had_begun(tmp_path):
+    site = Site(tmp_path, more='segments = ["1", "other"]\nother_segment = "other"')
+    with Ledger(
+        configure(site, 'segments = ["1", "2"]\nother_segment = "2"', is_new=False)
+    ) as ledger:
+        metric = ledger.config.metrics["crashed"]
+    assert [metric.at(each).other_segment for each in (day(0), day(99_999))] == ["other", "2"]

@@ -21,6 +21,7 @@ from hushtally.privacy.ledger.database import CLOCK_TOLERANCE_SECONDS, server_ti
 from hushtally.privacy.ledger.schema import (
     BY_KEY,
     WITHOUT_RESULT,
+    generations,
     key_of,
     metrics,
     pack_cells,
@@ -52,6 +53,7 @@ def charge(
     known = select(metrics.c.name, metrics.c.budget, metrics.c.pruned_before)
     terms = {row.name: row for row in connection.execute(known)}
     now = min(time.time(), (server_time(connection) or LATEST) + CLOCK_TOLERANCE_SECONDS)
+    ends = connection.execute(select(generations.c.metric, generations.c.ends)).all()
     outcomes = []
     for draft in drafts:
         key = key_of(draft.metric, draft.window, draft.revision)
@@ -60,7 +62,10 @@ def charge(
             outcomes.append(to_outcome(stored))
             continue
         metric, recorded = config.metrics[draft.metric], terms[draft.metric]
-        _check_shape(metric.at(draft.window), draft)
+        live = [
+            end for name, end in ends if name == draft.metric and draft.window < (end or LATEST)
+        ]
+        _check_shape(metric.at(draft.window), draft, len(live))
         for part in draft.by_generation():
             _check_noise(metric.generations[part.fingerprint], part, accounts[draft.budget])
         _check_window(metric, draft, recorded.budget, recorded.pruned_before, now)
@@ -74,13 +79,16 @@ def charge(
     return outcomes
 
 
-def _check_shape(metric: Metric, draft: Draft) -> None:
+def _check_shape(metric: Metric, draft: Draft, recorded_generations: int) -> None:
+    """A job that began before a change would have rejected reports that are now valid."""
     expected = [
         (key, own.mechanism.tally_kind, own.shape) for key, own in metric.generations.items()
     ]
     if (
         (draft.cells.shape, draft.segments) != (metric.shape, metric.segments)
         or [(e.fingerprint, e.tally, e.cells.shape) for e in draft.by_generation()] != expected
+        or len(expected) < recorded_generations
+        or draft.other_segment != metric.other_segment
         or draft.revision < 0
     ):
         raise LedgerError(

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Row, insert, select, update
+from sqlalchemy import Connection, Executable, Row, func, insert, select, update
 
 from hushtally.base.times import LATEST
 from hushtally.config import recorded
 from hushtally.config.model import Generation, Metric
 from hushtally.errors import ConfigError
 from hushtally.mechanisms.interface import Mechanism
-from hushtally.privacy.ledger.schema import generations
+from hushtally.privacy.ledger.schema import generations, releases
 
 _WITHOUT_SETTINGS = select(*(each for each in generations.c if each.name != "settings"))
 
@@ -36,11 +36,15 @@ def compare_generations(
     rows = connection.execute(_WITHOUT_SETTINGS.where(own).order_by("number")).all()
     unmatched = {row.number: row for row in rows}
     numbered: dict[int, Mechanism] = {}
-    count = len(rows)
+    count, written = len(rows), []
     for each in (*metric.earlier, Generation(metric.mechanism)):
         mechanism, fixed = each.mechanism, recorded.fixed_parameters(each.mechanism)
         row = next((row for row in unmatched.values() if _parameters(row) == fixed), None)
         number, count = (row.number, count) if row else (count, count + 1)
+        if row and each.end < (row.ends or LATEST):  # a revision must count what its window did
+            kept_until = min(row.ends or LATEST, _next_window(connection, metric))
+            each = replace(each, end=max(each.end, kept_until))
+        written.append(each)
         numbered[number] = mechanism
         unmatched.pop(number, None)
         if has_candidates and (changes := _changes(metric, each, row)):
@@ -58,10 +62,16 @@ def compare_generations(
         numbered[number] = recorded.mechanism_from(settings)
         retired.append(Generation(numbered[number], row.ends))
     try:
-        earlier = (*metric.earlier, *retired)
+        earlier = (*written[:-1], *retired)
         return replace(metric, earlier=earlier, first_fingerprint=numbered[0].fingerprint)
     except ConfigError as error:
         raise ChangedMetricError(f"metrics.{metric.name}.{error} (the ledger has one)") from None
+
+
+def _next_window(connection: Connection, metric: Metric) -> int:
+    query = select(func.max(releases.c.window_start)).where(releases.c.metric == metric.name)
+    last: int | None = connection.scalar(query)
+    return 0 if last is None else last + metric.windows.length
 
 
 def recorded_settings(connection: Connection, metric: str, number: int) -> dict[str, Any] | None:
@@ -72,7 +82,8 @@ def recorded_settings(connection: Connection, metric: str, number: int) -> dict[
 
 
 def _parameters(row: Row[Any]) -> dict[str, object]:
-    return {key: value for key, value in json.loads(row.parameters).items() if key != "candidates"}
+    fixed = json.loads(row.parameters).items()
+    return {key: value for key, value in fixed if key not in ("candidates", "fields")}
 
 
 def _changes(metric: Metric, generation: Generation, row: Row[Any] | None) -> dict[str, object]:
@@ -86,6 +97,12 @@ def _changes(metric: Metric, generation: Generation, row: Row[Any] | None) -> di
     if fixed_list and fixed_list != fixed["candidates"]:
         cure = "count the new list under a new metric name or in a new generation"
         raise changed(metric, "candidates", fixed_list, fixed["candidates"], cure)
+    # A table's fingerprint covers only its values, but the names say what its tallies mean.
+    names, were = list(mechanism.field_names), row and json.loads(row.parameters).get("fields")
+    if were and were != names:
+        cure = "change its values too, and keep the old table as an earlier generation"
+        raise changed(metric, "fields", were, names, cure)
+    fixed |= {"fields": names} if names else {}
     settings = recorded.settings_of(mechanism)
     ends, digest = (
         None if generation.end == LATEST else generation.end,

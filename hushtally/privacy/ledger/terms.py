@@ -152,7 +152,7 @@ def _former_segments(
     former = tuple(starmap(FormerSegments, json.loads(old.former_segments)))
     dropped = [each for each in json.loads(old.segments) if each not in metric.segments]
     other = json.loads(old.settings).get("other_segment")
-    if dropped or (other and not metric.other_segment):
+    if dropped or other not in (None, metric.other_segment):
         return (*former, FormerSegments(until, dropped, other))
     return former
 
