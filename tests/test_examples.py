@@ -89,6 +89,7 @@ def collected(site):
 
 
 @both_clients
+@pytest.mark.slow
 def test_a_report_counts_once_through_failures_and_restarts(site, client):
     bodies = []
     with socket.socket() as deaf:

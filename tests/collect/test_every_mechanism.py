@@ -6,6 +6,8 @@ import shutil
 import time
 import tomllib
 
+import pytest
+
 from hushtally.base.times import format_time
 from hushtally.client.client import Client, make_batch
 from hushtally.config.load import load_config
@@ -13,6 +15,8 @@ from hushtally.privacy.ledger import Ledger
 from tests.support.deployment import ROOT
 from tests.support.running import Site
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.slow
 
 EXAMPLES = ROOT / "examples/mechanisms"
 CLIENTS = 20

@@ -72,6 +72,7 @@ def test_ids_last_as_long_as_their_reports(tmp_path):
         assert sorted(report.index for report in site.reports()) == [0, 1]
 
 
+@pytest.mark.slow
 def test_complete_through_follows_the_data_moves_when_idle_and_waits_after_an_outage(tmp_path):
     with Site(tmp_path, window="2s", lateness="2s") as site:
         collector = site.collect()

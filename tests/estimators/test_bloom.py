@@ -24,6 +24,7 @@ def run(mechanism, population, count):
 
 
 @pytest.mark.parametrize("candidates", [100, 127, 300])
+@pytest.mark.slow
 def test_about_as_many_candidates_as_equations_or_more(candidates):
     population = {"v0": 2500, "v1": 1000, "v2": 500}
     trials = run(rappor(WORDS[:candidates], bits=16, cohorts=8), population, 80)

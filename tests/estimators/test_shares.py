@@ -66,6 +66,7 @@ def test_an_unknown_covariance_only_widens_the_interval():
 
 
 @pytest.mark.parametrize(("gaussian", "segments", "windows"), [(False, 1, 1), (True, 2, 3)])
+@pytest.mark.slow
 def test_intervals_hold_when_the_total_is_mostly_noise(gaussian, segments, windows):
     mechanism = MECHANISMS["local_hashing"]
     results = list(simulated_results(mechanism, 1000, 200, gaussian, segments, windows))

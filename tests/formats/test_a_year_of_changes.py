@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import pairwise
 
 import numpy as np
+import pytest
 from sqlalchemy import select
 
 from hushtally import load_config, read_results
@@ -17,6 +18,8 @@ from hushtally.runs.prepare import Request
 from hushtally.simulation import Simulation
 from tests.support.deployment import day
 from tests.support.invoking import invoke
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:crashed")]
 
 HEAD = """start = 2026-01-01\nwindow = "1d"\nlateness = "6h"
 [budgets.app]\nepsilon = 30\nper = "30d"\nreserve = 3

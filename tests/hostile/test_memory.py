@@ -14,6 +14,8 @@ from hushtally.wire import Report, ReportBatch
 from tests.support.deployment import ROOT, answers, day, deploy, write_config
 from tests.support.metrics import RAPPOR
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 EMPTY_REPORT = b"\x0a\x00"
 

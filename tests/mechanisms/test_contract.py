@@ -40,9 +40,22 @@ def cases_where(applies):
     return pytest.mark.parametrize("case", chosen, ids=lambda case: case.name)
 
 
+def studied_cases(applies=lambda case: True):
+    """For checks that take many simulated windows. `make test` makes them for a few cases."""
+    chosen = [
+        pytest.param(case, id=case.name, marks=() if is_quick else pytest.mark.slow)
+        for name, cases in CASES.items()
+        for case in cases
+        for is_quick in [case is cases[0] and name in QUICK_TO_STUDY]
+        if applies(case)
+    ]
+    return pytest.mark.parametrize("case", chosen)
+
+
+QUICK_TO_STUDY = ("subset_selection", "sampled_flags", "unary_encoding")
 every_case = cases_where(lambda case: True)
 # A mean has no `detected` column: there is no absent value to tell from a present one.
-every_counting_case = cases_where(lambda case: not case.measures_a_mean)
+every_counting_case = studied_cases(lambda case: not case.measures_a_mean)
 
 
 @cache
@@ -161,14 +174,14 @@ def test_no_accepted_report_moves_the_tally_by_more_than_the_sensitivity(case):
     assert (worst**2).sum() == mechanism.squared_sensitivity
 
 
-@every_case
+@studied_cases()
 def test_raw_estimates_are_unbiased(case):
     error = trials(case, 1).error
     scores = error.mean(axis=0) / error.std(axis=0) * math.sqrt(len(error))
     assert abs(scores).max() < 4
 
 
-@every_case
+@studied_cases()
 def test_error_bars_hold_the_truth(case):
     run = trials(case, 1)
     print(
@@ -180,7 +193,7 @@ def test_error_bars_hold_the_truth(case):
     assert run.interval_coverage >= 0.93
 
 
-@every_case
+@studied_cases()
 def test_the_interval_holds_where_release_noise_dominates(case):
     coverage = trials(case, 25).interval_coverage
     print(f"\n{case.name}: {coverage:.1%} in the interval at 25 times the release noise")
@@ -234,7 +247,7 @@ def test_a_common_value_is_detected(case):
     assert run.detected[:, run.truth.argmax()].mean() > 0.95
 
 
-@every_case
+@studied_cases()
 @pytest.mark.parametrize("release_noise", [1, 25])
 def test_variances_predict_the_real_error(case, release_noise):
     run = trials(case, release_noise)

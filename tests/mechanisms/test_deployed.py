@@ -152,6 +152,7 @@ def test_a_mean_with_segments_is_published_and_queried(tmp_path):
     ],
     ids=["emoji", "autoplay", "domains"],
 )
+@pytest.mark.slow
 def test_the_warning_fires_at_apples_sizes(kind, epsilon, columns, rows, listed, cap):
     candidates = tuple(map(str, range(listed)))
     mechanism = kind(local_epsilon=epsilon, columns=columns, rows=rows, candidates=candidates)

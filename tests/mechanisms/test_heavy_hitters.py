@@ -34,10 +34,12 @@ def check(result, truth):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_english_words():
     check(*find(read_population(SHARED / "populations/english-words.csv")))
 
 
+@pytest.mark.slow
 def test_other_scripts_and_long_shared_prefixes():
     common = ["привет", "приветик", "你好世界", "你好", "مرحبا", "😀😁", "😀😂", ""]
     common += [f"www.example.{end}" for end in ("com", "co", "org", "net", "info")]

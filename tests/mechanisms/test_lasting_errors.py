@@ -15,6 +15,8 @@ from hushtally.results.decode import decode_cells
 from hushtally.results.model import Result
 from tests.mechanisms.contract import seeded_laplace, tally_of
 
+pytestmark = pytest.mark.slow
+
 HEADER = Result(metric="m", mechanism="", window_start="", window_end="")
 WINDOWS = 7
 

@@ -12,6 +12,8 @@ from hushtally.base.csv_files import read_population
 from tests.support.deployment import SHARED, needs_shared
 from tests.support.invoking import invoke
 
+pytestmark = pytest.mark.slow
+
 pytestmark = needs_shared
 CLIENTS = 1_000_000
 CONFIG = """\

@@ -70,6 +70,7 @@ def test_repeated_bundles(tmp_path, undisturbed):
     ],
     ids=["before the charge", "inside its transaction", "after it", "while publishing"],
 )
+@pytest.mark.slow
 def test_a_kill(tmp_path, undisturbed, owner, name, spent, noise):
     site = Site(tmp_path, days=2)
     arguments = map(str, (site.config_path, site.incoming, day(2), owner, name))
@@ -103,6 +104,7 @@ run(load_config(folder / "hushtally.toml"), request, sampler=sampler)
 """
 
 
+@pytest.mark.slow
 def test_two_rival_processes(tmp_path, undisturbed):
     site = Site(tmp_path, days=2)
     command = [sys.executable, "-c", RIVAL, str(tmp_path), str(day(2))]

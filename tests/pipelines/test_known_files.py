@@ -18,6 +18,7 @@ from tests.support.deployment import answers, day
 
 
 @pytest.mark.parametrize("fault", ["deleted", "shortened", "overwritten"])
+@pytest.mark.slow
 def test_lost_reports_stop_their_window_and_its_revisions(tmp_path, fault):
     site, first = Site(tmp_path, days=2), answers(day(0), 1)
     site.deliver("a.tfrecord", first, answers(day(1), 1))
@@ -70,6 +71,7 @@ def test_a_copied_project_calls_nothing_late_and_stays_protected(tmp_path, keeps
 
 
 @pytest.mark.parametrize("name", ["a.tfrecord", "a.tfrecord.gz", "a.pb"])
+@pytest.mark.slow
 def test_only_what_a_file_gained_is_late(tmp_path, name):
     site, old = Site(tmp_path), answers(day(0), 1, 1, 1, batch_id=b"")
     site.deliver(name, old)

@@ -29,6 +29,8 @@ from tests.support.deployment import answers, day, deploy, hushtally, no_noise, 
 from tests.support.invoking import invoke
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def put(folder, name, payload):
     path = folder / "in" / name

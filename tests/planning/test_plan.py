@@ -104,6 +104,7 @@ def plan_of(metric, share=0.01):
 
 
 @pytest.mark.parametrize("name", SIMULATED)
+@pytest.mark.slow
 def test_the_smallest_share_has_its_predicted_error_and_is_detected_four_times_in_five(name):
     metric = SIMULATED[name]
     share = plan_of(metric).detection.smallest_share

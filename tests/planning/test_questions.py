@@ -49,6 +49,7 @@ def summed_counts(metric, population, windows, generator):
         ("table --fields 4x2 --segment-share linux=5%", "subset_selection"),
     ],
 )
+@pytest.mark.slow
 def test_each_question_gets_a_configuration_that_loads_with_its_error(tmp_path, question, best):
     numbers = ("--clients", 20_000, "--delta", "1e-6")
     [promised] = planned("--question", *question.split(), *numbers)["metrics"]

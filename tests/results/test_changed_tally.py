@@ -68,6 +68,7 @@ def test_old_releases_keep_their_bytes_and_roll_up_with_new_ones(tmp_path):
 
 
 @pytest.mark.parametrize("name", MECHANISMS)
+@pytest.mark.slow
 def test_a_rollups_intervals_hold_across_the_change(tmp_path, name):
     random, spans = np.random.default_rng(1), 12
     before, after = (load_config(configure(tmp_path, name, each)) for each in (False, True))

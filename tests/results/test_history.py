@@ -172,6 +172,7 @@ def test_plan_prints_a_better_mechanism_as_a_generation_that_the_ledger_accepts(
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
+@pytest.mark.slow
 def test_the_dashboard_marks_changes_and_draws_dropped_segments(changed, tmp_path):
     invoke("report", changed, "--out", tmp_path / "page.html")
     with chromium() as browser:

@@ -239,6 +239,7 @@ def test_an_unreadable_list_is_named(homepages):
         pytest.param(BASIC, True, id="basic"),
     ],
 )
+@pytest.mark.slow
 def test_intervals_cover_when_the_same_clients_report_every_hour(tmp_path, keys, needs_repeats):
     trials, hours = 40, 6
     generator = np.random.default_rng(5)
