@@ -84,9 +84,7 @@ def test_merging_works_in_pieces_and_not_window_by_window(tmp_path, monkeypatch)
     merged = merging.merge(config, payloads, "name", day(5000), [])
     first = ReportBatch.FromString(next(merged))
     assert payloads.__length_hint__() == 1
-    fingerprint = config.metric("crashed").mechanism.fingerprint
     assert list(first.reports) == [
-        Report(metric="crashed", time=day(each), index=each % 2, fingerprint=fingerprint)
-        for each in days
+        Report(metric="crashed", time=day(each), index=each % 2) for each in days
     ]
     assert [len(ReportBatch.FromString(each).reports) for each in merged] == [5000, 5000]

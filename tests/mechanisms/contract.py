@@ -144,9 +144,15 @@ def tally_of(mechanism, population, generator, memory=None):
     return cells
 
 
+def as_charged(noisy):
+    """What a ledger would hand back for this draft."""
+    kept = {key: value for key, value in vars(noisy).items() if key != "other_segment"}
+    return Release(**kept, budget_left=Decimal(0), lifetime_spend=Decimal(1))
+
+
 def publish(metric, cells, generator):
     noisy = draft(metric, Tally(metric.name, START, cells), sampler=seeded_noise(metric, generator))
-    return decode(metric, Release(**vars(noisy), budget_left=Decimal(0), lifetime_spend=Decimal(1)))
+    return decode(metric, as_charged(noisy))
 
 
 class Trials:

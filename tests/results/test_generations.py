@@ -21,13 +21,14 @@ from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.subset_selection import SubsetSelection
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.release import Release, draft
+from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
 from hushtally.results.decode import decode, decode_sums
 from hushtally.results.marginals import Breakdown
 from hushtally.results.model import Change, Result
 from hushtally.results.rollup import rolled_up
 from hushtally.results.sums import sum_releases
+from tests.mechanisms.contract import as_charged
 from tests.support.deployment import day, no_noise, write_config
 from tests.support.invoking import invoke
 
@@ -68,7 +69,7 @@ def release_of(metric, fleets, generator):
         return cells + generator.laplace(0, scale, cells.shape).round().astype(np.int64)
 
     noisy = draft(metric, tally_of(metric, fleets, generator), sampler=sampler)
-    return Release(**vars(noisy), budget_left=Decimal(1), lifetime_spend=Decimal(1))
+    return as_charged(noisy)
 
 
 def test_an_exact_tally_has_the_union_of_the_values():

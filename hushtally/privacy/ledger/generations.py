@@ -95,7 +95,7 @@ def _changes(metric: Metric, generation: Generation, row: Row[Any] | None) -> di
         mechanism, with_list=bool(fixed_list) or mechanism.tally_kind.fixes_list
     )
     if fixed_list and fixed_list != fixed["candidates"]:
-        cure = "count the new list under a new metric name or in a new generation"
+        cure = "use a new metric name, or a new generation that changes what devices send"
         raise changed(metric, "candidates", fixed_list, fixed["candidates"], cure)
     # A table's fingerprint covers only its values, but the names say what its tallies mean.
     names, were = list(mechanism.field_names), row and json.loads(row.parameters).get("fields")
