@@ -83,6 +83,26 @@ def test_a_loss_is_warned_of_and_a_revision_counts_each_report_once(fleet, caplo
     assert "were rejected" not in caplog.text
 
 
+def test_reports_of_an_app_that_shipped_before_its_generation_come_back(fleet):
+    old = fleet.config_path.read_text()
+    earlier = (
+        '[[metrics.crashed.earlier]]\nmechanism = "randomized_response"\n'
+        'values = ["no", "yes"]\nlocal_epsilon = 2\n'
+    )
+    fleet.config_path.write_text(old.replace("local_epsilon = 2", "local_epsilon = 3") + earlier)
+    changed = load_config(fleet.config_path)
+    reports = [
+        Report(metric="crashed", time=day(0), segment="v1", fingerprint=each.fingerprint)
+        for each in changed.metric("crashed").mechanisms
+    ]
+    fleet.collect(ReportBatch(reports=reports * 30, received=day(0)))
+    fleet.config = changed
+    assert "Replayed 30" in fleet.replay()
+    assert "Replayed 0" in fleet.replay()
+    fleet.run(1)
+    assert fleet.result(0)["noisy_total"] == 60
+
+
 def test_what_a_run_rejected_is_warned_of_and_never_replayed(fleet, caplog):
     fleet.deliver(
         "20260101T000000Z-00000000.tfrecord", batch(*["v1", "v2"] * 20).SerializeToString()
