@@ -113,10 +113,12 @@ def build(
 
 
 def _count(read: ReadBatches, parse: ParseReports, path: str | None) -> Any:
+    # Not a Flatten: Flink's job server loses one of its inputs when it fuses this graph.
+    scanned = beam.pvalue.AsList(read.read_counts)
     return (
-        (*read.read_counts, parse.read_counts)
-        | "AllCounts" >> beam.Flatten()
+        parse.read_counts
         | beam.CombineGlobally(ReadCounts.merged)
+        | "AllCounts" >> beam.Map(lambda own, more: ReadCounts.merged([own, *more]), scanned)
         | beam.Map(_save_read_counts, path)
     )
 

@@ -54,7 +54,7 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
         self._origins += [Origin(path, sealed_size=sizes.get(plain_name(path))) for path in paths]
         self.files = [origin.name for origin in self._origins]
         self._skip_corrupt, self.skip_missing = skip_corrupt, skip_missing
-        self.read_counts: Any = ()  # once applied, PCollections of what the scan found
+        self.read_counts: Any = None  # once applied, what the scan found, as ReadCounts
 
     def expand(self, begin: Any) -> PCollection[Batches]:
         parts = [
@@ -65,12 +65,12 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
         scanned = (
             begin
             | beam.Create(tasks).with_output_types(Any)
-            | "Scan"
-            >> beam.FlatMap(_scan).with_outputs("ids", "damaged", "contents", main="pieces")
+            | "Scan" >> beam.FlatMap(_scan).with_outputs("ids", "found", main="pieces")
         )
-        # Not flattened here: Flink's job server cannot fuse a Flatten that feeds another.
-        self.read_counts = (scanned.damaged, scanned.contents)
-        damaged = AsList(scanned.damaged)
+        # On Flink, each consumer of the scan takes 16 MiB of network memory for each slot, and one
+        # more would not fit in its default. Damage is therefore picked out after a shuffle.
+        self.read_counts = scanned.found | "ShuffleFound" >> beam.Reshuffle()
+        damaged = AsList(self.read_counts | beam.Filter(lambda found: bool(found.skipped_files)))
         duplicates = (
             scanned.ids
             | "KeyIds" >> beam.Map(lambda pair: pair).with_output_types(tuple[int, Any])
@@ -98,14 +98,14 @@ def _scan(parts: Iterable[Part]) -> Iterator[Any]:
         try:
             found = scan(part)
         except DamagedFileError as error:
-            yield TaggedOutput("damaged", ReadCounts(skipped_files={part.origin.name: str(error)}))
+            yield TaggedOutput("found", ReadCounts(skipped_files={part.origin.name: str(error)}))
             continue
         if not part.origin.ids_only:
             yield from found.pieces
         if found.content:
             contents[part.origin.name] = found.content
         tables.append(np.column_stack([found.ids, np.full(len(found.ids), number)]))
-    yield TaggedOutput("contents", ReadCounts(contents=contents))
+    yield TaggedOutput("found", ReadCounts(contents=contents))
     ids = np.concatenate(tables)
     for shard, rows in group_rows(ids[:, 0] % _ID_SHARDS):
         yield TaggedOutput("ids", (shard, ids[rows]))
