@@ -8,7 +8,7 @@ from hushtally import storage
 from hushtally.base.json_text import to_json
 from hushtally.base.times import LATEST, compact_time, parse_time
 from hushtally.config.model import Config
-from hushtally.errors import HushtallyError, LedgerUnavailableError, OutputError
+from hushtally.errors import HushtallyError, LedgerError, OutputError
 from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
 from hushtally.results.documents import keep_documents, mark_published, read_documents, superseded
 from hushtally.results.model import Result, result_from_json
@@ -33,10 +33,10 @@ class Failures:
 
     @contextmanager
     def of(self, metric: str) -> Iterator[None]:
-        """Notes an error instead of raising it. A ledger outage concerns all, and is raised."""
+        """Notes an error instead of raising it. A fault of the ledger stops all metrics."""
         try:
             yield
-        except LedgerUnavailableError:
+        except LedgerError:
             raise
         except HushtallyError as error:
             self._causes.setdefault(metric, str(error))

@@ -34,7 +34,8 @@ def in_private_mounts(script):
 
 def test_a_file_size_limit_in_mid_write(site):
     result = run_in_child(site, FILL_AT.format("20260102T000000Z.json"))
-    assert_failed_cleanly(site, result, "20260102T000000Z.json: File too large")
+    assert "20260102T000000Z.json: File too large" in result.stderr
+    assert_failed_cleanly(site, result, "File too large")
     assert "crashed/20260102T000000Z.json" not in site.output()
     assert site.spent() == 0.2
     assert_rerun_releases_once(site)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from hushtally.privacy.ledger import Ledger, database
-from hushtally.results.publishing import republish
+from hushtally.results import publishing
 from tests.failures.outcomes import assert_failed_cleanly, assert_rerun_releases_once, run_arguments
 from tests.support.deployment import day
 from tests.support.invoking import invoke
@@ -17,7 +17,7 @@ def test_a_locked_ledger(site, monkeypatch, lock):
     with closing(sqlite3.connect(site.config.ledger, isolation_level=None)) as rival:
         rival.execute(f"BEGIN {lock}")
         result = invoke(*run_arguments(site), exit_code=1)
-    assert_failed_cleanly(site, result, "database is locked. Run again")
+    assert_failed_cleanly(site, result, "database is locked. Fix that and run the command again")
     assert (site.spent(), site.output()) == (0, {})
     assert_rerun_releases_once(site)
 
@@ -45,8 +45,10 @@ DAMAGE = {
 }
 
 
-def test_a_damaged_ledger_is_named_and_left_alone(site):
+def test_a_damaged_ledger_is_named_and_left_alone(site, monkeypatch):
     site.run(1)
+    # A run notes the time before it reads any release. It may write nothing else.
+    monkeypatch.setattr(Ledger, "mark_active", lambda *_, **__: None)
     (Path(site.config.output) / "crashed/20260101T000000Z.json").unlink()
     path, output = Path(site.config.ledger), site.output()
     whole = path.read_bytes()
@@ -67,8 +69,8 @@ def test_a_slow_writer_that_dies_leaves_a_revision_in_place(site, monkeypatch):
     def die(*_):
         raise SystemExit
 
-    monkeypatch.setattr(Ledger, "mark_published", die)
+    monkeypatch.setattr(publishing, "mark_published", die)
     with Ledger(site.config) as ledger, pytest.raises(SystemExit):
-        republish(ledger, [("crashed", day(0), 0)])
+        publishing.republish(ledger, [("crashed", day(0), 0)])
     assert site.output() == revised
     assert site.result(0)["revision"] == 1
