@@ -14,7 +14,11 @@ from hushtally.base.checks import check_range
 from hushtally.base.hashing import keys_of
 from hushtally.errors import require
 from hushtally.mechanisms.interface import LocallyPrivate
-from hushtally.mechanisms.parts.bucket_tallies import BucketTally, bucket_tally_errors
+from hushtally.mechanisms.parts.bucket_tallies import (
+    BucketTally,
+    TalliedInBuckets,
+    bucket_tally_errors,
+)
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
 from hushtally.mechanisms.parts.response import HashedResponse
@@ -24,7 +28,7 @@ WHOLE_PAD, CUT_PAD = b"\xff", b"\xfe"
 
 
 @dataclass(frozen=True, kw_only=True)
-class HeavyHitters(LocallyPrivate):
+class HeavyHitters(TalliedInBuckets, LocallyPrivate):
     """A report is the randomized hash of one prefix of the client's string."""
 
     name = "heavy_hitters"
@@ -54,18 +58,6 @@ class HeavyHitters(LocallyPrivate):
         """Level i holds the prefixes of i + 2 bytes."""
         return BucketTally((self.max_length, self.cohorts, self.response.buckets), self.tally_kind)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._table.shape
-
-    @property
-    def sensitivity(self) -> int:
-        return self._table.sensitivity
-
-    @property
-    def squared_sensitivity(self) -> int:
-        return self._table.squared_sensitivity
-
     def padded(self, value: str) -> bytes:
         """The value in `max_length` + 1 bytes. The padding says whether it was cut."""
         kept = value.encode()[: self.max_length].decode(errors="ignore")  # whole characters
@@ -80,9 +72,6 @@ class HeavyHitters(LocallyPrivate):
         keys = keys_of(self.padded(values[value])[: level + 2] for value, level in split)
         index = self.response.randomize(keys[pair_of], cohort, coins)
         return Payloads.of(len(held), cohort=cohort, index=index)
-
-    def tally(self, payloads: Payloads, cells: Ints) -> None:
-        self._table.add(payloads, cells)
 
     def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
         errors = bucket_tally_errors(self.response, goal, self.max_length)

@@ -10,7 +10,11 @@ from hushtally.base.arrays import Ints
 from hushtally.base.checks import check_range
 from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.mechanisms.interface import LocallyPrivate
-from hushtally.mechanisms.parts.bucket_tallies import BucketTally, bucket_tally_errors
+from hushtally.mechanisms.parts.bucket_tallies import (
+    BucketTally,
+    TalliedInBuckets,
+    bucket_tally_errors,
+)
 from hushtally.mechanisms.parts.domains import AnyText, Domain, ItemSet
 from hushtally.mechanisms.parts.item_sets import check_items, flattened
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
@@ -20,7 +24,7 @@ from hushtally.mechanisms.parts.tally_kinds import TallyGoal, TallyKind
 
 
 @dataclass(frozen=True, kw_only=True)
-class SetHashing(LocallyPrivate):
+class SetHashing(TalliedInBuckets, LocallyPrivate):
     """A report is a cohort, which picks the hash, and one bucket, likelier if an item is in it.
 
     A larger set keeps `max_items` items at random. Its probabilities are then means of those of
@@ -56,18 +60,6 @@ class SetHashing(LocallyPrivate):
     def _table(self) -> BucketTally:
         return BucketTally((self.cohorts, self.response.buckets), self.tally_kind)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._table.shape
-
-    @property
-    def sensitivity(self) -> int:
-        return self._table.sensitivity
-
-    @property
-    def squared_sensitivity(self) -> int:
-        return self._table.squared_sensitivity
-
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
         items, sizes = flattened(values)
         buckets, firsts = self.response.buckets, np.cumsum(sizes) - sizes
@@ -78,9 +70,6 @@ class SetHashing(LocallyPrivate):
         hit = np.full(kept.shape, buckets)
         hit[client, slot] = buckets_of(keys, cohort[client], buckets)
         return Payloads.of(len(held), cohort=cohort, index=self.response.choose(hit, coins))
-
-    def tally(self, payloads: Payloads, cells: Ints) -> None:
-        self._table.add(payloads, cells)
 
     def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
         errors = bucket_tally_errors(self.response, goal)

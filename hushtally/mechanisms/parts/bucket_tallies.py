@@ -5,6 +5,7 @@ In the counted tally it adds the kind's size to its cell, and 1 to a last cell t
 """
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,3 +61,26 @@ def bucket_tally_errors(
         cell = goal.cell_variance(size + 1, size**2 + 1)
         errors[TallyKind(COUNTED, size)] = goal.error(local + read * cell / size**2, cell)
     return errors
+
+
+class TalliedInBuckets(ABC):
+    """For a mechanism whose whole tally is one BucketTally."""
+
+    @property
+    @abstractmethod
+    def _table(self) -> BucketTally: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._table.shape
+
+    @property
+    def sensitivity(self) -> int:
+        return self._table.sensitivity
+
+    @property
+    def squared_sensitivity(self) -> int:
+        return self._table.squared_sensitivity
+
+    def tally(self, payloads: Payloads, cells: Ints) -> None:
+        self._table.add(payloads, cells)
