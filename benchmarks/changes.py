@@ -13,6 +13,7 @@ import numpy as np
 
 from hushtally.base.json_text import to_json
 from hushtally.base.times import DAY, format_time, parse_time
+from hushtally.changes.finding import Change, find_changes
 from hushtally.cli.starter import STARTER
 from hushtally.config.load import load_config
 from hushtally.config.model import Config, Metric
@@ -20,10 +21,9 @@ from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import Draft, Release, draft
 from hushtally.privacy.tally import Tally
-from hushtally.results.changes import Change, find_changes
 from hushtally.results.decode import decode
 from hushtally.results.documents import keep_documents
-from hushtally.results.render import table
+from hushtally.text.render import table
 
 START = parse_time("2026-01-05")
 QUIET_DAYS, DAYS_AFTER = 31, 7  # the first day has nothing to be compared with

@@ -23,10 +23,10 @@ from hushtally.config.model import Metric
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.privacy.release import Release, draft
 from hushtally.privacy.tally import Tally
-from hushtally.results.compare import Question, compare_sides
-from hushtally.results.render import table
-from hushtally.results.sides import Side, within_segment
+from hushtally.queries.compare import Question, compare_sides
+from hushtally.queries.sides import Side, within_segment
 from hushtally.results.sums import sum_releases
+from hushtally.text.render import table
 
 Devices = Literal["segments", "same", "different"]
 WORDS = ("a", "b", "c", "d", "e")

@@ -21,7 +21,7 @@ from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.rappor import Rappor
-from hushtally.results.render import table
+from hushtally.text.render import table
 
 CLIENTS, HELD, ABSENT, WINDOWS = 500_000, 10, 1500, 30
 _SKETCH: dict[str, Any] = {"local_epsilon": 4, "rows": 64, "columns": 256}

@@ -29,7 +29,7 @@ from hushtally.mechanisms.sketch import Sketch
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 from hushtally.planning.forecast import expected_errors
 from hushtally.privacy.noise import ReleaseNoise
-from hushtally.results.render import table
+from hushtally.text.render import table
 
 POPULATIONS = Path(__file__).resolve().parents[2] / "shared/populations"
 CLIENTS, SEEDS, STEP = 100_000, 10, 20_000

@@ -16,7 +16,7 @@ from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.parts.subsets import Subsets
-from hushtally.results.render import table
+from hushtally.text.render import table
 
 QUANTILES = (0.5, 0.95)
 SETTINGS = ((20_000, 2), (200_000, 2), (100_000, 4))

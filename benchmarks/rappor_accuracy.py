@@ -21,7 +21,7 @@ from hushtally.estimators.estimate import TallyNoise
 from hushtally.mechanisms.rappor import DECODERS, Rappor
 from hushtally.results.decode import decode_cells
 from hushtally.results.model import Result
-from hushtally.results.render import table
+from hushtally.text.render import table
 
 CASES = Path(__file__).resolve().parents[2] / "shared/rappor/cases"
 

@@ -26,7 +26,7 @@ from hushtally.config.model import Metric
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.parts.tally_kinds import PLAIN
 from hushtally.privacy.noise import ReleaseNoise
-from hushtally.results.render import table
+from hushtally.text.render import table
 
 DELTA = Decimal("1e-6")
 _YEAR = Accounting(DELTA)

@@ -24,7 +24,7 @@ from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 from hushtally.results.decode import decode_cells
 from hushtally.results.model import Result
-from hushtally.results.render import table
+from hushtally.text.render import table
 
 VALUES = ("0", "1", "2", "3", "4")
 SHARES = np.array([0.6, 0.25, 0.1, 0.04, 0.01])

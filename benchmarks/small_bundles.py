@@ -22,7 +22,7 @@ from apache_beam.transforms.core import get_function_arguments
 from apache_beam.utils.timestamp import Timestamp
 
 from benchmarks.measuring import START, YES_NO, deploy
-from hushtally.results.render import table
+from hushtally.text.render import table
 from hushtally.transforms import ParseReports
 from hushtally.wire import Report, ReportBatch
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from hushtally.client.sender import Sender
     from hushtally.config.load import load_config
     from hushtally.errors import HushtallyError
-    from hushtally.results.tables import compare, read_changes, read_results
+    from hushtally.queries.tables import compare, read_changes, read_results
 
 __all__ = [
     "Client",
@@ -26,11 +26,11 @@ _HOMES = {
     "Client": "client.client",
     "HushtallyError": "errors",
     "Sender": "client.sender",
-    "compare": "results.tables",
+    "compare": "queries.tables",
     "load_config": "config.load",
     "make_batch": "client.client",
-    "read_changes": "results.tables",
-    "read_results": "results.tables",
+    "read_changes": "queries.tables",
+    "read_results": "queries.tables",
 }
 
 

@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from typing import IO, Any, Self, cast
 
 from hushtally.errors import HushtallyError, UsageError
-from hushtally.results.printable import printable_line
+from hushtally.text.printable import printable_line
 
 _LONGEST_LINE = 16 << 20
 _STDERR_KEPT = 2000  # bytes

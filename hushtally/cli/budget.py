@@ -30,8 +30,8 @@ def budget(config_path: str, apply: bool, form: str) -> None:
     """
     from hushtally.base.json_text import to_json
     from hushtally.privacy.ledger import Ledger
-    from hushtally.results.budget_status import BudgetStatus, budget_statuses
-    from hushtally.results.render import table
+    from hushtally.queries.budget_status import BudgetStatus, budget_statuses
+    from hushtally.text.render import table
 
     with Ledger(load(config_path)) as ledger:
         changes = ledger.loosenings

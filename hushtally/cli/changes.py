@@ -16,7 +16,7 @@ from hushtally.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from hushtally.results.changes import Change
+    from hushtally.changes.finding import Change
 
 FOUND_A_CHANGE = 4
 _HEADER = ("window_start", "metric", "segment", "value", "change", "since", "before", "after")
@@ -55,9 +55,9 @@ def changes(
     This reads the ledger and spends no budget.
     """
     from hushtally.base.json_text import to_json
+    from hushtally.changes.finding import find_changes
     from hushtally.privacy.ledger import Ledger
-    from hushtally.results.changes import find_changes
-    from hushtally.results.render import table
+    from hushtally.text.render import table
 
     with Ledger(load(config_path)) as ledger:
         outcome = find_changes(ledger, metrics, since, until, last=last, now=int(time.time()))

@@ -18,7 +18,7 @@ from hushtally.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from hushtally.results.compare import Comparison
+    from hushtally.queries.compare import Comparison
 
 
 @click.command()
@@ -54,7 +54,7 @@ def compare(config_path: str, form: str, **options: Any) -> None:
     that interval does not hold zero. This reads the ledger and spends no budget.
     """
     from hushtally.privacy.ledger import Ledger
-    from hushtally.results.compare import Question, run_comparison
+    from hushtally.queries.compare import Question, run_comparison
 
     check_binary_output(form)
     with Ledger(load(config_path)) as ledger:
@@ -66,7 +66,7 @@ def compare(config_path: str, form: str, **options: Any) -> None:
 
 def _output(comparison: "Comparison", form: str) -> str | bytes:
     from hushtally.base.json_text import to_json
-    from hushtally.results.render import table, to_csv
+    from hushtally.text.render import table, to_csv
 
     header = list(comparison.columns)
     rows = [[getattr(row, name) for name in header] for row in comparison.rows]
@@ -75,7 +75,7 @@ def _output(comparison: "Comparison", form: str) -> str | bytes:
     if form == "csv":
         return to_csv(header, rows)
     if form == "parquet":
-        from hushtally.results.tables import parquet_of, typed_table
+        from hushtally.queries.tables import parquet_of, typed_table
 
         return parquet_of(typed_table(comparison.rows, comparison.columns))
 

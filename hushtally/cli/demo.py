@@ -75,11 +75,11 @@ def demo(arguments: tuple[str, ...], live: bool, windows: int | None) -> None:
     from hushtally.ingest.report_files import write_batches
     from hushtally.pipelines import batch
     from hushtally.privacy.ledger import Ledger
-    from hushtally.results.query import stored_results
-    from hushtally.results.render import table
+    from hushtally.queries.query import stored_results
     from hushtally.runners.arguments import split_arguments
     from hushtally.runs.prepare import Request
     from hushtally.simulation import Simulation
+    from hushtally.text.render import table
 
     folders, options = split_arguments(arguments)
     if len(folders) > 1 or any(map(storage.names_in, folders)):

@@ -79,9 +79,10 @@ def query(
     """
     from hushtally.base.json_text import to_json
     from hushtally.privacy.ledger import Ledger
-    from hushtally.results.query import Query, has_candidates, run_query
+    from hushtally.queries.query import Query, has_candidates, run_query
+    from hushtally.queries.timeline import change_notes, generation_note, worded_changes
     from hushtally.results.removed import find_metric
-    from hushtally.results.render import (
+    from hushtally.text.render import (
         generations_table,
         mixes_shares_and_means,
         results_csv,
@@ -89,7 +90,6 @@ def query(
         table,
         unlisted_table,
     )
-    from hushtally.results.timeline import change_notes, generation_note, worded_changes
 
     check_binary_output(form)
     options = Query(
@@ -117,7 +117,7 @@ def query(
             if found and (shares := generation_note(found[-1])):
                 say(shares)
     if answer.quantiles is not None:
-        from hushtally.results.quantiles import quantile_output
+        from hushtally.queries.quantiles import quantile_output
 
         click.echo(quantile_output(answer.quantiles, form), nl=False)
         return
@@ -141,7 +141,7 @@ def query(
                     tables.append(table(("window_start", "change"), changes[name], left=2))
         click.echo("\n\n".join(tables or [results_table([])]))
     elif form == "parquet":
-        from hushtally.results.tables import to_parquet
+        from hushtally.queries.tables import to_parquet
 
         click.echo(to_parquet(results), nl=False)
     else:
@@ -158,13 +158,13 @@ def _notes(
     segment: str | None,
 ) -> Iterator[str]:
     """What to say beside a metric's results: which windows are missing, and any warnings."""
-    from hushtally.results.render import notes_on
+    from hushtally.text.render import notes_on
 
     withheld = {each.window for each in ledger.withheld(metric, since, until)}
     withheld -= ledger.current_revisions(metric, since, until).keys()
     if span is not None:
+        from hushtally.queries.rollup import spans_of
         from hushtally.results.removed import readable_metric
-        from hushtally.results.rollup import spans_of
 
         # A roll-up lists its own missing windows, so list only those in spans without a result.
         spans = spans_of(readable_metric(ledger, metric).windows, span)

@@ -32,7 +32,7 @@ def inspect(config_path: str, paths: tuple[str, ...], limit: int, invalid: bool,
     """
     from hushtally.ingest.inspection import inspect_file
     from hushtally.privacy.ledger import Ledger
-    from hushtally.results.render import printable, table
+    from hushtally.text.render import printable, table
 
     config, rows = load(config_path, candidates=False), []
     if Ledger.exists(config):
@@ -82,8 +82,8 @@ def replay(config_path: str, target: str, dry_run: bool) -> None:
     """
     from hushtally.collect import replay as replaying
     from hushtally.privacy.ledger import Ledger
-    from hushtally.results.render import printable, table
     from hushtally.runs.summary import how_to_revise
+    from hushtally.text.render import printable, table
 
     with Ledger(load(config_path, candidates=False), for_collector=True) as ledger:
         outcome = replaying.replay(ledger, target, dry_run=dry_run)

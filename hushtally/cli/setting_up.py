@@ -34,7 +34,7 @@ def init(config_path: str, reports: int | None) -> None:
     from hushtally.planning.forecast import expected_errors, noise_warning
     from hushtally.privacy.ledger import Ledger
     from hushtally.results.capacity import check_decodable
-    from hushtally.results.render import table
+    from hushtally.text.render import table
 
     if not storage.exists(config_path):
         # The last window that has closed, so that there is one to try at once.

@@ -10,7 +10,7 @@ from importlib.resources import files
 import jinja2
 
 from hushtally.dashboard import words
-from hushtally.results.printable import printable
+from hushtally.text.printable import printable
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)

@@ -7,13 +7,13 @@ import numpy as np
 
 from hushtally.base.arrays import Bools
 from hushtally.base.times import format_time, parse_time
+from hushtally.changes.history import History
 from hushtally.config.model import Metric
 from hushtally.dashboard.trends import Trends
 from hushtally.privacy.ledger import Ledger
-from hushtally.results.history import History
-from hushtally.results.marginals import broken_down
+from hushtally.queries.marginals import broken_down
+from hushtally.queries.quantiles import quantile_rows
 from hushtally.results.model import ConditionalRow, Result
-from hushtally.results.quantiles import quantile_rows
 
 QUANTILES = {
     0.25: "25th percentile",

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from hushtally.changes.history import History
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.guarantee import combined_guarantee, guarantee_of
-from hushtally.results.history import History
 from hushtally.results.model import Guarantee, PrivacyTotal
 from hushtally.results.privacy_totals import privacy_totals
 

@@ -9,7 +9,7 @@ from hushtally.config.model import Metric
 from hushtally.dashboard.trends import Trends
 from hushtally.mechanisms.parts.domains import JOINER
 from hushtally.results.model import Result
-from hushtally.results.printable import printable
+from hushtally.text.printable import printable
 
 
 @dataclass(frozen=True)

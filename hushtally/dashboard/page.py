@@ -10,7 +10,7 @@ from hushtally.dashboard import limits
 from hushtally.dashboard.assets import hash_source, script, templates
 from hushtally.dashboard.section import Section, section_of
 from hushtally.privacy.ledger import Ledger
-from hushtally.results.budget_status import budget_statuses
+from hushtally.queries.budget_status import budget_statuses
 from hushtally.results.privacy_totals import privacy_totals
 from hushtally.results.removed import find_metric, lacks_settings, removed_names
 

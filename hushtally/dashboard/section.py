@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from hushtally.base.times import parse_time
+from hushtally.changes.finding import Change, Changes, changes_in_history, count_metrics
+from hushtally.changes.history import MOST_PAST_SEGMENTS, History, read_history
 from hushtally.config.model import Metric
 from hushtally.dashboard import breakdowns, limits, trends
 from hushtally.dashboard.gaps import Gap, gaps_of
@@ -18,10 +20,8 @@ from hushtally.errors import UsageError
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.parts.domains import JOINER
 from hushtally.privacy.ledger import Ledger
-from hushtally.results.changes import Change, Changes, changes_in_history, count_metrics
-from hushtally.results.history import MOST_PAST_SEGMENTS, History, read_history
 from hushtally.results.model import Result
-from hushtally.results.printable import printable
+from hushtally.text.printable import printable
 
 PLAIN_VALUES, PLAIN_BUCKETS, PLAIN_SEGMENTS = 20, 1024, 12  # in the tables that need no script
 FIRST_CHARTED = 6  # values, until the reader chooses

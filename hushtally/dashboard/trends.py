@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushtally.base.arrays import Bools, Floats
+from hushtally.changes.history import History
 from hushtally.config.model import Metric
 from hushtally.estimators.registry import estimator_for
-from hushtally.results.history import History
 
 _NOISE_DEVIATIONS = 4  # the same as for a mean, when it is decoded
 

@@ -4,8 +4,8 @@ from typing import get_args
 
 import msgspec
 
+from hushtally.queries.quantiles import QuantileRow
 from hushtally.results.model import MeanRow, Row
-from hushtally.results.quantiles import QuantileRow
 
 FORMAT_VERSION = 1  # a change of columns needs a new one, and a way to upgrade old exports
 

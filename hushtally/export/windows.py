@@ -14,9 +14,9 @@ from hushtally.base.times import format_time
 from hushtally.errors import ConfigError, UsageError
 from hushtally.export.columns import TABLES, WindowRow
 from hushtally.privacy.ledger.ledger import Entry, Ledger
+from hushtally.queries.quantiles import QuantileRow, quantile_rows
 from hushtally.results.model import Result, result_from_json
 from hushtally.results.publishing import stored_documents
-from hushtally.results.quantiles import QuantileRow, quantile_rows
 from hushtally.results.removed import find_metric, window_length
 
 QUANTILES = (0.25, 0.5, 0.75, 0.9, 0.95, 0.99)

@@ -15,7 +15,7 @@ from hushtally.mechanisms.parts.values import positions_in
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.results.decode import decode_cells
 from hushtally.results.model import Result, Unlisted
-from hushtally.results.render import to_csv
+from hushtally.text.render import to_csv
 
 _RESULT_COLUMNS = (
     "string",

@@ -11,7 +11,7 @@ from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.account import Account
 from hushtally.privacy.ledger.terms import describe_per
-from hushtally.results.budget_status import budget_statuses, runs_out
+from hushtally.queries.budget_status import budget_statuses, runs_out
 from hushtally.results.privacy_totals import privacy_totals
 
 

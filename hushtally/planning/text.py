@@ -11,7 +11,7 @@ from hushtally.planning.forecast import MOST_CLIENTS, POWER
 from hushtally.planning.gains import CLEARLY_BETTER
 from hushtally.planning.plan import Detection, MetricPlan, Plan
 from hushtally.planning.reach import MOST_DAYS, Reach
-from hushtally.results.render import table
+from hushtally.text.render import table
 
 _WHAT_TOTALS_COVER = (
     "Each total covers the reports that a client makes in any span of that length, which touches "

@@ -13,7 +13,7 @@ from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
 from hushtally.results.documents import keep_documents, mark_published, read_documents, superseded
 from hushtally.results.model import Result, result_from_json
 from hushtally.results.removed import find_metric, readable_metric, removed_names
-from hushtally.results.render import results_csv
+from hushtally.text.render import results_csv
 
 _FILES_AT_ONCE = 32
 _BYTES_AT_ONCE = 1 << 20

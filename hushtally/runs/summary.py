@@ -15,9 +15,9 @@ from hushtally.ingest.rejection_warnings import large_shares, set_aside_in
 from hushtally.planning.forecast import noise_warning
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import Withheld, charge_order
-from hushtally.results.render import printable, table
 from hushtally.runs.handover import Handover
 from hushtally.runs.prepare import RunPlan
+from hushtally.text.render import printable, table
 
 _MOST_LATE_NOTES = 10
 _log = logging.getLogger(__name__)

@@ -7,14 +7,14 @@ from decimal import Decimal
 from typing import Any, NotRequired, TypedDict
 
 from hushtally.base.times import DAY, format_span, format_time
+from hushtally.changes.finding import Change, find_changes
 from hushtally.dashboard.page import render_page
 from hushtally.privacy.ledger import Ledger
-from hushtally.results.budget_status import BudgetStatus, budget_statuses
-from hushtally.results.changes import Change, find_changes
-from hushtally.results.compare import Question, run_comparison
+from hushtally.queries.budget_status import BudgetStatus, budget_statuses
+from hushtally.queries.compare import Question, run_comparison
+from hushtally.queries.quantiles import QuantileRow
+from hushtally.queries.query import Query, range_start, run_query
 from hushtally.results.model import Result, RolledUp
-from hushtally.results.quantiles import QuantileRow
-from hushtally.results.query import Query, range_start, run_query
 from hushtally.results.removed import find_metric, removed_names, window_length
 from hushtally.serve import parameters as p
 from hushtally.serve.answers import MAX_PAGE_BYTES, Answer, RefusalError, answer_of, json_answer

@@ -11,14 +11,14 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from hushtally.base.times import LATEST, parse_time
+from hushtally.changes.finding import find_changes
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
-from hushtally.results.budget_status import budget_statuses
-from hushtally.results.changes import find_changes
+from hushtally.queries.budget_status import budget_statuses
+from hushtally.queries.quantiles import quantile_rows
+from hushtally.queries.query import stored_results
 from hushtally.results.model import Result
-from hushtally.results.quantiles import quantile_rows
-from hushtally.results.query import stored_results
 from hushtally.serve.answers import Answer, answer_of
 
 TEXT = "text/plain; version=0.0.4; charset=utf-8"

@@ -35,8 +35,8 @@ _PRELOADED = [
     "hushtally.cli",
     "hushtally.serve.endpoints",
     "hushtally.serve.gauges",
-    "hushtally.results.marginals",
-    "hushtally.results.rollup",
+    "hushtally.queries.marginals",
+    "hushtally.queries.rollup",
 ]
 _log = logging.getLogger(__name__)
 

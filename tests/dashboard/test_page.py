@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from hushtally.base.times import LATEST
+from hushtally.changes.history import read_history
 from hushtally.config.load import load_config
 from hushtally.dashboard import limits
 from hushtally.dashboard.page import render_page
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.privacy.ledger import Ledger
-from hushtally.results.history import read_history
 from tests.dashboard.ledgers import release
 from tests.dashboard.unpacking import packed_descriptions
 from tests.support.deployment import ROOT, deploy

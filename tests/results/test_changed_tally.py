@@ -12,7 +12,7 @@ from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
-from hushtally.results.rollup import rolled_up
+from hushtally.queries.rollup import rolled_up
 from tests.support.batch_site import files_in
 from tests.support.deployment import day, deploy, write_config
 from tests.support.drafts import charge

@@ -23,10 +23,10 @@ from hushtally.mechanisms.subset_selection import SubsetSelection
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
+from hushtally.queries.marginals import Breakdown
+from hushtally.queries.rollup import rolled_up
 from hushtally.results.decode import decode, decode_sums
-from hushtally.results.marginals import Breakdown
 from hushtally.results.model import Change, Result
-from hushtally.results.rollup import rolled_up
 from hushtally.results.sums import sum_releases
 from tests.mechanisms.contract import as_charged
 from tests.support.deployment import day, no_noise, write_config

@@ -10,7 +10,7 @@ from hushtally.cli import main
 from hushtally.ingest.report_files import write_batches
 from hushtally.pipelines.batch import run
 from hushtally.privacy.ledger import Ledger
-from hushtally.results.budget_status import budget_statuses
+from hushtally.queries.budget_status import budget_statuses
 from hushtally.runners.arguments import split_arguments
 from hushtally.runs.prepare import Request
 from tests.support.deployment import answers, day, deploy, no_noise

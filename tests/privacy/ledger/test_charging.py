@@ -16,7 +16,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.schema import pack_cells, unpack_cells
 from hushtally.privacy.release import Release, draft
 from hushtally.privacy.tally import Tally
-from hushtally.results.budget_status import budget_statuses
+from hushtally.queries.budget_status import budget_statuses
 from hushtally.results.documents import keep_documents, mark_published
 from tests.support.deployment import START, day, no_noise
 from tests.support.drafts import charge, fits, metric_table

@@ -11,7 +11,7 @@ from hushtally.config.accounting import Accounting, rho_of
 from hushtally.errors import ConfigError, LedgerError
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
-from hushtally.results.budget_status import budget_statuses
+from hushtally.queries.budget_status import budget_statuses
 from tests.support.deployment import day
 from tests.support.drafts import charge, fits
 

@@ -10,7 +10,7 @@ from typing import get_args
 import msgspec
 
 from hushtally.results.model import ConditionalRow, GapReason, MeanRow, Result, RolledUp, Row
-from hushtally.results.printable import printable as printable
+from hushtally.text.printable import printable as printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _LATER_COLUMNS = ("share_low", "share_high", "noisy_total")

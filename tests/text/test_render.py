@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from hushtally.results.render import table, to_csv
+from hushtally.text.render import table, to_csv
 
 
 def read_back(*cells):

@@ -8,13 +8,13 @@ from itertools import groupby
 from typing import Literal
 
 from hushtally.base.times import DAY, LATEST, format_time
+from hushtally.changes.history import History
+from hushtally.changes.series import Series, read_series
+from hushtally.changes.significance import BASELINE, Difference, differences
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
-from hushtally.results.history import History
 from hushtally.results.removed import readable_metric
-from hushtally.results.series import Series, read_series
-from hushtally.results.significance import BASELINE, Difference, differences
 
 FALSE_ALARM_RATE = 0.05
 FALSE_ALARM_SPAN = 30 * DAY

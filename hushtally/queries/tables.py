@@ -13,11 +13,11 @@ from hushtally.base.times import LATEST, parse_span, parse_time
 from hushtally.config.load import load_config
 from hushtally.config.model import Config
 from hushtally.privacy.ledger import Ledger
+from hushtally.queries.quantiles import QuantileRow, Quantiles
+from hushtally.queries.query import Answer, Query, run_query
+from hushtally.queries.timeline import change_notes, worded_changes
 from hushtally.results.model import Result
-from hushtally.results.quantiles import QuantileRow, Quantiles
-from hushtally.results.query import Answer, Query, run_query
-from hushtally.results.render import column_types, notes_on
-from hushtally.results.timeline import change_notes, worded_changes
+from hushtally.text.render import column_types, notes_on
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _TIME = pa.timestamp("ms", "UTC")  # Parquet has no unit of seconds
@@ -88,7 +88,7 @@ def compare(
     Give either two `segments`, for the second less the first, or `before`, for after less before.
     It spends no budget. Windows and values that were left out are issued as Python warnings.
     """
-    from hushtally.results.compare import Question, run_comparison  # reading does without SciPy
+    from hushtally.queries.compare import Question, run_comparison  # reading does without SciPy
 
     question = Question(
         metric=metric,
@@ -120,7 +120,7 @@ def read_changes(
     It reads the ledger and spends no budget. The table's metadata holds the promise on false
     alarms under `promise`. Each metric that could not be checked is issued as a Python warning.
     """
-    from hushtally.results.changes import Change, find_changes  # it loads SciPy
+    from hushtally.changes.finding import Change, find_changes  # it loads SciPy
 
     names = [metric] if isinstance(metric, str) else list(metric or ())
     with _ledger_of(config) as ledger:

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from hushtally.base.arrays import Floats
+from hushtally.changes.series_noise import GenerationNoise
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.parts.domains import JOINER, Table
-from hushtally.results.series_noise import GenerationNoise
 from hushtally.results.sums import TallySum
 
 ANY = "*"

@@ -9,12 +9,12 @@ from benchmarks import changes as study
 from benchmarks.changes import START, Devices, crashes, one_metric, play, yes
 from hushtally import read_changes
 from hushtally.base.times import DAY, LATEST, format_time, parse_time
+from hushtally.changes import series
+from hushtally.changes.finding import changes_in_history, find_changes
+from hushtally.changes.history import read_history
+from hushtally.changes.significance import Counts, differences
 from hushtally.config.load import load_config
 from hushtally.privacy.ledger import Ledger
-from hushtally.results import series
-from hushtally.results.changes import changes_in_history, find_changes
-from hushtally.results.history import read_history
-from hushtally.results.significance import Counts, differences
 from tests.support.deployment import ROOT
 from tests.support.invoking import invoke
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from hushtally.base.arrays import Bools, Floats, Ints
 from hushtally.base.times import parse_time
+from hushtally.changes.series import Series, SeriesBuilder
+from hushtally.changes.series_noise import ResultNoise
 from hushtally.config.model import Metric
 from hushtally.estimators.shares import fieller
 from hushtally.privacy.ledger import Ledger
+from hushtally.queries.query import stored_results
+from hushtally.queries.timeline import changes_in, describe
 from hushtally.results.model import Result
-from hushtally.results.query import stored_results
-from hushtally.results.series import Series, SeriesBuilder
-from hushtally.results.series_noise import ResultNoise
-from hushtally.results.timeline import changes_in, describe
 
 Key = tuple[str, str]  # segment and value; a mean has an empty value
 _COLUMNS = ("count", "share", "raw_count", "std_error", "share_low", "share_high", "noisy_total")

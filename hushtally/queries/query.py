@@ -18,7 +18,7 @@ from hushtally.results.publishing import stored_documents
 from hushtally.results.removed import find_metric, readable_metric, removed_names, window_length
 
 if TYPE_CHECKING:
-    from hushtally.results.quantiles import QuantileRow, Quantiles
+    from hushtally.queries.quantiles import QuantileRow, Quantiles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +64,7 @@ def run_query(ledger: Ledger, query: Query) -> Answer:
         by_metric[name] = results if query.segment is None else _within(query.segment, results)
     if query.quantiles is None:
         return Answer(since, by_metric, None)
-    from hushtally.results.quantiles import quantile_rows
+    from hushtally.queries.quantiles import quantile_rows
 
     rows = quantile_rows(ledger, by_metric, query.quantiles, since, query.until)
     return Answer(since, by_metric, [row for row in rows if query.segment in (None, row.segment)])
@@ -176,11 +176,11 @@ def selected_results(
     if span is not None or candidates is not None:
         check_metric(settings, is_held=True, decodes_here=True)
     if by is not None or given is not None:
-        from hushtally.results.marginals import broken_down
+        from hushtally.queries.marginals import broken_down
 
         return list(broken_down(ledger, settings, since, until, span, by, given))
     if span is not None:
-        from hushtally.results.rollup import rolled_up
+        from hushtally.queries.rollup import rolled_up
 
         return list(rolled_up(ledger, settings, span, since, until))
     return list(decoded_again(ledger, settings, since, until))

@@ -21,8 +21,8 @@ from hushtally.estimators.value_sums import conditional_intervals, sum_values
 from hushtally.mechanisms.parts.tally_kinds import TallyKind
 from hushtally.mechanisms.registry import mechanism_class
 from hushtally.privacy.noise import ReleaseNoise
+from hushtally.queries.marginals import Breakdown
 from hushtally.results.decode import decode_sums
-from hushtally.results.marginals import Breakdown
 from hushtally.results.model import Result
 from hushtally.results.sums import TallySum
 from tests.mechanisms.contract import metric_of, seeded_noise, tally_of

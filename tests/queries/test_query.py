@@ -19,10 +19,10 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
+from hushtally.queries.rollup import rolled_up, spans_of
 from hushtally.results.decode import decode, decode_cells
 from hushtally.results.model import Result
 from hushtally.results.publishing import publish
-from hushtally.results.rollup import rolled_up, spans_of
 from tests.support.deployment import ROOT, deploy, no_noise, write_config
 from tests.support.drafts import charge
 from tests.support.invoking import invoke

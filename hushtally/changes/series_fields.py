@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hushtally.base.arrays import Floats
+from hushtally.changes.series_noise import GenerationNoise
+from hushtally.changes.series_sums import Subject, TableSums
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.results.model import MeanRow, Result, Row
-from hushtally.results.series_noise import GenerationNoise
-from hushtally.results.series_sums import Subject, TableSums
 
 _FOUND_FROM = 4  # standard errors, from which the search for heavy hitters can be relied on
 Fields = dict[str, Floats | float]  # some of the fields of Counts, and the release variance

@@ -23,15 +23,15 @@ from hushtally.estimators.estimate import Estimate
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.mechanisms.parts.domains import Table
 from hushtally.privacy.ledger import Ledger
+from hushtally.queries.marginals import Breakdown, TableSums, checked_breakdown
+from hushtally.queries.quantiles import Quantiles, check_quantiles, parse_quantiles, running_sums
+from hushtally.queries.query import check_segment, known_segments, range_start
+from hushtally.queries.sides import ComparedWindows, Side
+from hushtally.queries.timeline import change_notes, some_of, worded_changes
 from hushtally.results.capacity import check_metric
 from hushtally.results.decode import estimate_alike
-from hushtally.results.marginals import Breakdown, TableSums, checked_breakdown
-from hushtally.results.quantiles import Quantiles, check_quantiles, parse_quantiles, running_sums
-from hushtally.results.query import check_segment, known_segments, range_start
 from hushtally.results.removed import readable_metric
-from hushtally.results.render import printable
-from hushtally.results.sides import ComparedWindows, Side
-from hushtally.results.timeline import change_notes, some_of, worded_changes
+from hushtally.text.render import printable
 
 
 @dataclass(frozen=True, kw_only=True)

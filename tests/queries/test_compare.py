@@ -18,7 +18,7 @@ from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
-from hushtally.results.query import trailing
+from hushtally.queries.query import trailing
 from tests.support.deployment import day, deploy, no_noise, write_config
 from tests.support.drafts import charge
 from tests.support.invoking import invoke

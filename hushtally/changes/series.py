@@ -12,13 +12,7 @@ import numpy as np
 
 from hushtally.base.arrays import Floats, Ints
 from hushtally.base.times import LATEST, parse_time
-from hushtally.config.model import Metric
-from hushtally.estimators.registry import estimator_for
-from hushtally.mechanisms.heavy_hitters import HeavyHitters
-from hushtally.privacy.ledger import Ledger
-from hushtally.results.model import MeanRow, Result, Row
-from hushtally.results.query import stored_results
-from hushtally.results.series_fields import (
+from hushtally.changes.series_fields import (
     Fields,
     Segment,
     mean_fields,
@@ -28,9 +22,15 @@ from hushtally.results.series_fields import (
     thresholds,
     unfound_fields,
 )
-from hushtally.results.series_noise import GenerationNoise, ResultNoise, repeats_local_noise
-from hushtally.results.series_sums import Subject, TableSums, upper_tails, without_mirror
-from hushtally.results.significance import CLEARLY_ABOVE_ZERO, Counts, lookback
+from hushtally.changes.series_noise import GenerationNoise, ResultNoise, repeats_local_noise
+from hushtally.changes.series_sums import Subject, TableSums, upper_tails, without_mirror
+from hushtally.changes.significance import CLEARLY_ABOVE_ZERO, Counts, lookback
+from hushtally.config.model import Metric
+from hushtally.estimators.registry import estimator_for
+from hushtally.mechanisms.heavy_hitters import HeavyHitters
+from hushtally.privacy.ledger import Ledger
+from hushtally.queries.query import stored_results
+from hushtally.results.model import MeanRow, Result, Row
 from hushtally.results.sums import sum_releases
 
 _SEGMENT, _VALUE = attrgetter("segment"), attrgetter("value")

@@ -1,7 +1,7 @@
 import pytest
 
-from hushtally.results.printable import printable, printable_line
-from hushtally.results.render import table
+from hushtally.text.printable import printable, printable_line
+from hushtally.text.render import table
 
 HONEST = [
     "",

@@ -1,0 +1,1 @@
+"""Finds the estimates that moved by more than their noise."""
