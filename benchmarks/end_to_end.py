@@ -26,7 +26,7 @@ from benchmarks.posting import (
 from benchmarks.traffic import METRICS, device_batches
 from hushtally import read_results
 from hushtally.collect.inbox import Inbox
-from hushtally.ingest.completeness import COLLECTOR_FOLDER
+from hushtally.inputs.completeness import COLLECTOR_FOLDER
 
 DEVICES_A_DAY = 100_000_000
 DEVICES_A_SEAL = 30_000  # too few for the collector to seal before it stops

@@ -20,7 +20,7 @@ REPEATS = 3  # the cheapest counts, since other work on the machine only ever ad
 
 # The two versions cannot share a process, and they keep these names in different modules.
 _TODAY = """
-from hushtally.ingest.scanning import Piece, read_piece, scan
+from hushtally.inputs.scanning import Piece, read_piece, scan
 from hushtally.ingest.screening import screen
 from hushtally.privacy.tally import Tallier, add_up
 """

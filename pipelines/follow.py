@@ -15,7 +15,7 @@ from hushtally.base.clock import SteadyClock
 from hushtally.base.paths import is_url
 from hushtally.config.model import Config
 from hushtally.errors import EmptyWindowError, HushtallyError, InputError, UsageError
-from hushtally.ingest.completeness import closing_time, with_collectors
+from hushtally.inputs.completeness import closing_time, with_collectors
 from hushtally.pipelines import batch
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.capacity import check_decodable

@@ -12,10 +12,10 @@ from apache_beam.pvalue import AsDict, AsList, PCollection, TaggedOutput
 from hushtally.base.arrays import Ints, group_rows, narrowed
 from hushtally.base.text_files import FilePath
 from hushtally.errors import InputError
-from hushtally.ingest.input_files import expand, list_inputs
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.report_files import DamagedFileError
-from hushtally.ingest.scanning import (
+from hushtally.inputs.input_files import expand, list_inputs
+from hushtally.inputs.scanning import (
     Piece,
     identify_batches,
     read_piece,
@@ -23,7 +23,7 @@ from hushtally.ingest.scanning import (
     settle_copies,
     split,
 )
-from hushtally.ingest.sealed import plain_name, sealed_sizes
+from hushtally.inputs.sealed import plain_name, sealed_sizes
 from hushtally.runners.engines import has_one_worker
 from hushtally.wire.batches import Batches, Origin
 

@@ -54,8 +54,8 @@ def _is_input(config: "Config", config_path: str, path: Path) -> bool:
     The configuration names no input, so it can only be recognized by what it holds.
     """
     from hushtally import storage
-    from hushtally.ingest.completeness import collectors_among
     from hushtally.ingest.report_files import is_report_file
+    from hushtally.inputs.completeness import collectors_among
 
     def holds_reports(folder: Path) -> bool:
         marks_input = config.complete_through and Path(config.complete_through).parent.resolve()

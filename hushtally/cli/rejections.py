@@ -30,8 +30,8 @@ def inspect(config_path: str, paths: tuple[str, ...], limit: int, invalid: bool,
 
     FILE is a report file or a .rejected file. The output holds raw reports, so keep it private.
     """
-    from hushtally.ingest.inspection import inspect_file
     from hushtally.privacy.ledger import Ledger
+    from hushtally.rejections.inspection import inspect_file
     from hushtally.text.render import printable, table
 
     config, rows = load(config_path, candidates=False), []
@@ -80,8 +80,8 @@ def replay(config_path: str, target: str, dry_run: bool) -> None:
 
     Each report is taken once, so it is safe to repeat the command.
     """
-    from hushtally.collect import replay as replaying
     from hushtally.privacy.ledger import Ledger
+    from hushtally.rejections import replay as replaying
     from hushtally.runs.summary import how_to_revise
     from hushtally.text.render import printable, table
 

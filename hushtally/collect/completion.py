@@ -9,7 +9,7 @@ from hushtally.base.clock import SteadyClock
 from hushtally.base.times import format_time
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError
-from hushtally.ingest.completeness import complete_time
+from hushtally.inputs.completeness import complete_time
 from hushtally.privacy.ledger import Ledger
 
 _log = logging.getLogger(__name__)

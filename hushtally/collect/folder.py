@@ -13,8 +13,8 @@ from hushtally.collect.completion import CompleteFile
 from hushtally.collect.inbox import Arrival, Inbox, hold_lock
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, OutputError
-from hushtally.ingest.completeness import COMPLETE_FILE
 from hushtally.ingest.duplicates import digest_of
+from hushtally.inputs.completeness import COMPLETE_FILE
 from hushtally.wire import ReportBatch
 
 _TICK_SECONDS = 0.5

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from hushtally.config.model import Config
 from hushtally.ingest.columns import to_batch
 from hushtally.ingest.rejected import RejectedFile, to_rejected_file
-from hushtally.ingest.rejection_warnings import large_shares
 from hushtally.ingest.screening import screen_for_storage
+from hushtally.rejections.warning import large_shares
 from hushtally.wire.batches import Batches, Origin
 
 _PIECE_BYTES = 1 << 20

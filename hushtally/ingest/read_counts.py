@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from hushtally.base.windows import WindowKey
-from hushtally.ingest.contents import Content
+from hushtally.inputs.contents import Content
 
 
 @dataclass

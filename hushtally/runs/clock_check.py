@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from hushtally.base.times import DAY, format_time
 from hushtally.config.model import Config
 from hushtally.errors import InputError, UsageError
-from hushtally.ingest.completeness import complete_time, with_collectors
+from hushtally.inputs.completeness import complete_time, with_collectors
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.database import CLOCK_TOLERANCE_SECONDS
 

@@ -11,7 +11,7 @@ from hushtally.base.times import compact_time, format_time
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
 from hushtally.errors import InputError, LedgerError, UsageError
-from hushtally.ingest.input_files import KEEP_FILE
+from hushtally.inputs.input_files import KEEP_FILE
 from hushtally.privacy.ledger import Ledger
 
 _MOST_NAMED = 10

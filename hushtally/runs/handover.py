@@ -16,8 +16,8 @@ from hushtally import storage
 from hushtally.base.times import DAY
 from hushtally.base.windows import WindowKey
 from hushtally.errors import InputError
-from hushtally.ingest.file_index import Reading, Saved
 from hushtally.ingest.read_counts import ReadCounts
+from hushtally.inputs.file_index import Reading, Saved
 from hushtally.privacy.ledger import Ledger
 
 

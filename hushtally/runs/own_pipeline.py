@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from hushtally.config.model import Config
 from hushtally.errors import ConfigError, LedgerError
-from hushtally.ingest.file_index import FileIndex
-from hushtally.ingest.known_collectors import KnownCollectors
-from hushtally.ingest.listing import Listing, list_delivered
+from hushtally.inputs.file_index import FileIndex
+from hushtally.inputs.known_collectors import KnownCollectors
+from hushtally.inputs.listing import Listing, list_delivered
 from hushtally.privacy.due import Completeness, Due, windows_due
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.publishing import published_names

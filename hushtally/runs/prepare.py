@@ -14,11 +14,11 @@ from hushtally.base.times import LATEST, format_time
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
-from hushtally.ingest.file_index import FileIndex
-from hushtally.ingest.known_collectors import KnownCollectors
-from hushtally.ingest.listing import Listing, list_delivered
-from hushtally.ingest.scanning import is_being_written, is_damaged
-from hushtally.ingest.sealed import plain_name
+from hushtally.inputs.file_index import FileIndex
+from hushtally.inputs.known_collectors import KnownCollectors
+from hushtally.inputs.listing import Listing, list_delivered
+from hushtally.inputs.scanning import is_being_written, is_damaged
+from hushtally.inputs.sealed import plain_name
 from hushtally.privacy.due import Completeness, Due, windows_due
 from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
 from hushtally.privacy.validation import Deadlines

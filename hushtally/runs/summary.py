@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from hushtally.base.times import format_time
 from hushtally.base.windows import WindowKey
 from hushtally.errors import InputError
-from hushtally.ingest.listing import Listing
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import UNPARSABLE
-from hushtally.ingest.rejection_warnings import large_shares, set_aside_in
+from hushtally.inputs.listing import Listing
 from hushtally.planning.forecast import noise_warning
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import Withheld, charge_order
+from hushtally.rejections.warning import large_shares, set_aside_in
 from hushtally.runs.handover import Handover
 from hushtally.runs.prepare import RunPlan
 from hushtally.text.render import printable, table

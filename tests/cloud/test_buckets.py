@@ -8,8 +8,8 @@ import pytest
 from hushtally import storage
 from hushtally.base.times import compact_time
 from hushtally.errors import InputError, OutputError
-from hushtally.ingest.input_files import list_inputs
 from hushtally.ingest.report_files import read_batches, write_batches
+from hushtally.inputs.input_files import list_inputs
 from tests.support.batch_site import Site
 from tests.support.buckets import S3, CloudStorage
 from tests.support.deployment import answers, day

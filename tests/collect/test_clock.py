@@ -6,7 +6,7 @@ import pytest
 
 from hushtally.base.times import DAY, format_time
 from hushtally.collect.completion import CompleteFile
-from hushtally.ingest.completeness import complete_time
+from hushtally.inputs.completeness import complete_time
 from hushtally.privacy.ledger import Ledger
 from tests.support.deployment import day, deploy
 

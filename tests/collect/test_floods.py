@@ -8,7 +8,7 @@ import pytest
 
 from hushtally.collect import capacity, merging
 from hushtally.collect.capacity import BusyError, Capacity
-from hushtally.ingest.completeness import COLLECTOR_FOLDER
+from hushtally.inputs.completeness import COLLECTOR_FOLDER
 from hushtally.wire import Report, ReportBatch
 from tests.collect.test_server import connect, sized
 from tests.support.deployment import answers, day, deploy

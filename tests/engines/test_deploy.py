@@ -16,7 +16,7 @@ import yaml
 
 from hushtally.cli import main
 from hushtally.config.load import load_config
-from hushtally.ingest.completeness import COMPLETE_FILE
+from hushtally.inputs.completeness import COMPLETE_FILE
 from hushtally.runners.arguments import split_arguments
 from hushtally.runners.engines import check_reachable
 from tests.support.deployment import ROOT

@@ -16,8 +16,8 @@ from hushtally.errors import HushtallyError
 
 def count(config_path, path):
     from hushtally.ingest.rejected import keep_rejected
-    from hushtally.ingest.scanning import Piece, read_piece, scan
     from hushtally.ingest.screening import screen
+    from hushtally.inputs.scanning import Piece, read_piece, scan
     from hushtally.privacy.tally import Tallier
     from hushtally.wire.batches import Origin
 

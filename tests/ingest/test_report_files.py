@@ -4,11 +4,11 @@ import pytest
 from apache_beam.io.tfrecordio import _TFRecordUtil
 
 from hushtally.ingest import report_files
-from hushtally.ingest import scanning as inputs
 from hushtally.ingest.duplicates import identify
-from hushtally.ingest.input_files import list_inputs
 from hushtally.ingest.records import to_record
 from hushtally.ingest.report_files import SUFFIXES, DamagedFileError, read_batches, write_batches
+from hushtally.inputs import scanning as inputs
+from hushtally.inputs.input_files import list_inputs
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import Batches, Origin
 from tests.support.deployment import START, answers

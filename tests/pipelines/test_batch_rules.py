@@ -9,8 +9,8 @@ from apache_beam.utils.subprocess_server import SubprocessServer
 
 from hushtally.base.times import DAY
 from hushtally.errors import InputError, UsageError
-from hushtally.ingest import scanning as inputs
 from hushtally.ingest.records import to_record
+from hushtally.inputs import scanning as inputs
 from hushtally.privacy.ledger import Ledger
 from hushtally.wire.batches import Origin
 from tests.support.batch_site import Site, files_in

@@ -8,7 +8,7 @@ import pytest
 from hushtally import storage
 from hushtally.config.load import load_config
 from hushtally.errors import InputError, LedgerError, LedgerUnavailableError
-from hushtally.ingest.input_files import list_inputs
+from hushtally.inputs.input_files import list_inputs
 from hushtally.pipelines import batch
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.decode import decode

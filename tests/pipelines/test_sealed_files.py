@@ -11,7 +11,7 @@ from hushtally.base.times import DAY, format_time
 from hushtally.collect import inbox as inbox_module
 from hushtally.collect.inbox import Arrival, Inbox
 from hushtally.errors import InputError, OutputError
-from hushtally.ingest.known_collectors import KnownCollectors
+from hushtally.inputs.known_collectors import KnownCollectors
 from hushtally.runners.launch import new_pipeline, run_to_end
 from hushtally.transforms import LaplaceRelease, ParseReports, ReadBatches, TallyReports
 from tests.support.batch_site import Site

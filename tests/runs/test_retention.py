@@ -6,9 +6,9 @@ import pytest
 from hushtally.base.times import DAY
 from hushtally.config.load import load_config
 from hushtally.errors import InputError
-from hushtally.ingest.file_index import FileIndex
-from hushtally.ingest.input_files import list_inputs
-from hushtally.ingest.listing import Listing
+from hushtally.inputs.file_index import FileIndex
+from hushtally.inputs.input_files import list_inputs
+from hushtally.inputs.listing import Listing
 from hushtally.pipelines import batch
 from hushtally.privacy.ledger import Ledger
 from hushtally.runs.prepare import Request

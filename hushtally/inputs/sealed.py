@@ -18,8 +18,8 @@ from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
 from hushtally.errors import InputError
 from hushtally.ingest.columns import to_columns
-from hushtally.ingest.completeness import COLLECTOR_FOLDER
 from hushtally.ingest.records import RECORD_OVERHEAD
+from hushtally.inputs.completeness import COLLECTOR_FOLDER
 
 _RECORDS = f"{COLLECTOR_FOLDER}/sealed"
 _SEALED_NAME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}\.tfrecord")

@@ -12,7 +12,7 @@ from hushtally.base.paths import is_url
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
 from hushtally.errors import InputError
-from hushtally.ingest.completeness import COLLECTOR_FOLDER
+from hushtally.inputs.completeness import COLLECTOR_FOLDER
 
 _UPGRADED = "upgraded-"  # starts the id of an inbox that is older than its id
 

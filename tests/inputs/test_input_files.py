@@ -11,9 +11,9 @@ from apache_beam.io.localfilesystem import LocalFileSystem
 
 from hushtally.errors import HushtallyError, InputError, UsageError
 from hushtally.ingest import report_files
-from hushtally.ingest.input_files import list_inputs
 from hushtally.ingest.records import to_record
 from hushtally.ingest.report_files import read_batches, write_batches
+from hushtally.inputs.input_files import list_inputs
 from hushtally.transforms import new_pipeline, run_to_end
 from tests.support.deployment import answers, day, deploy
 

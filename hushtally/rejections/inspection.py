@@ -14,7 +14,7 @@ from hushtally.ingest.rejected import UNPARSABLE
 from hushtally.ingest.rejection_wording import describe, reason_for
 from hushtally.ingest.report_files import check_name, is_report_file, read_batches
 from hushtally.ingest.screening import arrival_times, judge
-from hushtally.ingest.set_aside import KeptFile, read_replays, taken_by
+from hushtally.rejections.set_aside import KeptFile, read_replays, taken_by
 from hushtally.wire.batches import Batches, Origin
 
 VALID = "valid"

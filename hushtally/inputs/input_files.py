@@ -12,7 +12,7 @@ from hushtally.base.paths import is_inside, is_url
 from hushtally.config.model import Config
 from hushtally.errors import InputError
 from hushtally.ingest import report_files
-from hushtally.ingest.completeness import COLLECTOR_FOLDER, COMPLETE_FILE
+from hushtally.inputs.completeness import COLLECTOR_FOLDER, COMPLETE_FILE
 from hushtally.storage import FileInfo
 
 # Where Beam's and Hadoop's writers keep their attempts, which repeat the finished files.

@@ -22,12 +22,12 @@ from hushtally.base.paths import is_inside, is_url
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
 from hushtally.errors import InputError
-from hushtally.ingest.contents import Content, content_of
 from hushtally.ingest.read_counts import ReadCounts
-from hushtally.ingest.relocation import infer_home, relocate
 from hushtally.ingest.report_files import is_compressed
-from hushtally.ingest.scanning import Piece, read_piece
-from hushtally.ingest.sealed import plain_name, windows_of
+from hushtally.inputs.contents import Content, content_of
+from hushtally.inputs.relocation import infer_home, relocate
+from hushtally.inputs.scanning import Piece, read_piece
+from hushtally.inputs.sealed import plain_name, windows_of
 from hushtally.storage import FileInfo
 from hushtally.wire.batches import Origin
 

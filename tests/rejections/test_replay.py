@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from hushtally.collect import inbox, merging, replay
+from hushtally.collect import inbox, merging
 from hushtally.config.load import load_config
 from hushtally.ingest.rejected import Rejection, keep_rejected
 from hushtally.ingest.report_files import read_batches
 from hushtally.privacy.ledger import Ledger
+from hushtally.rejections import replay
 from hushtally.wire import Report, ReportBatch
 from tests.support.batch_site import Site, files_in
 from tests.support.deployment import day, write_config

@@ -9,9 +9,9 @@ from functools import cached_property
 from hushtally import storage
 from hushtally.base.paths import is_inside
 from hushtally.config.model import Config
-from hushtally.ingest.completeness import closing_time, collectors_among, with_collectors
-from hushtally.ingest.input_files import expand, list_under, search
-from hushtally.ingest.sealed import Sealed, collectors_below, plain_name, read_records
+from hushtally.inputs.completeness import closing_time, collectors_among, with_collectors
+from hushtally.inputs.input_files import expand, list_under, search
+from hushtally.inputs.sealed import Sealed, collectors_below, plain_name, read_records
 from hushtally.storage import FileInfo
 
 

@@ -15,7 +15,7 @@ from hushtally.errors import InputError
 from hushtally.ingest.rejected import UNPARSABLE
 from hushtally.ingest.rejection_wording import reason_for
 from hushtally.ingest.screening import judge
-from hushtally.ingest.set_aside import KeptFile, read_replays, taken_by
+from hushtally.rejections.set_aside import KeptFile, read_replays, taken_by
 
 Invalid = Counter[tuple[str, str]]  # by metric and reason; an unknown metric has no name
 

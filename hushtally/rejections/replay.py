@@ -32,7 +32,8 @@ from hushtally.ingest.records import to_record
 from hushtally.ingest.rejection_wording import reason_for
 from hushtally.ingest.report_files import read_batches
 from hushtally.ingest.screening import judge, stored_form
-from hushtally.ingest.set_aside import (
+from hushtally.privacy.ledger import Ledger
+from hushtally.rejections.set_aside import (
     KeptFile,
     Replayed,
     read_replays,
@@ -40,7 +41,6 @@ from hushtally.ingest.set_aside import (
     taken_by,
     write_replays,
 )
-from hushtally.privacy.ledger import Ledger
 
 _REPORTS_PER_BATCH = 10_000
 _HIDDEN_ENDING = f".{'0' * 12}.tmp"  # like any unfinished write, so that runs do not warn of it

@@ -14,11 +14,11 @@ from hushtally.base.arrays import Ints
 from hushtally.base.paths import is_url
 from hushtally.ingest import report_files
 from hushtally.ingest.batch_ids import id_hashes
-from hushtally.ingest.contents import Content, content_of
 from hushtally.ingest.duplicates import identify, mark_repeats
 from hushtally.ingest.records import RECORD_OVERHEAD, record_starts
-from hushtally.ingest.sealed import is_sealed
 from hushtally.ingest.wire_bytes import sizes_of
+from hushtally.inputs.contents import Content, content_of
+from hushtally.inputs.sealed import is_sealed
 from hushtally.storage import FileInfo
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import Batches, Origin, is_batch

@@ -1,0 +1,1 @@
+"""Finds a run's report files, and knows whether they are whole."""

@@ -1,0 +1,1 @@
+"""What was not counted: explaining it to the operator, and replaying it."""
