@@ -13,7 +13,7 @@ setup(
     },
     package_data={
         "hushtally": ["py.typed"],
-        "hushtally.config": ["*.json"],
+        "hushtally.manifest": ["*.json"],
         "hushtally.dashboard": ["scripts/*.js", "templates/*"],
         "hushtally.wire": ["*.pyi"],
     },

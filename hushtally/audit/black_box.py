@@ -13,8 +13,8 @@ from hushtally.audit.evidence import evidence_for
 from hushtally.audit.findings import Finding, finding_of_faults
 from hushtally.audit.remembered import ReturningReports
 from hushtally.audit.summary import FALSE_ALARM_RATE, Audit
-from hushtally.config.manifest import manifest_of
 from hushtally.config.model import Config, Metric
+from hushtally.manifest.document import manifest_of
 
 LIMITS = (
     "A lower bound can refute a stated epsilon, never confirm it. A low one may only mean that "

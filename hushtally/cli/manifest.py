@@ -36,7 +36,7 @@ def manifest(
     no files of candidates.
     """
     from hushtally import storage
-    from hushtally.config.manifest import manifest_schema
+    from hushtally.manifest.document import manifest_schema
 
     # A mistake in --out must not replace the ledger or the configuration.
     endings = (".md", ".txt") if notice else (".json",)
@@ -59,8 +59,8 @@ def manifest(
 
 def _content(config_path: str, names: tuple[str, ...], as_notice: bool) -> bytes:
     from hushtally.base.json_text import to_json
-    from hushtally.config.manifest import manifest_of, manifest_warnings
-    from hushtally.config.notice import notice_of
+    from hushtally.manifest.document import manifest_of, manifest_warnings
+    from hushtally.manifest.notice import notice_of
 
     config = load(config_path, candidates=False)
     if names:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from hushtally.config.load import load_config
-from hushtally.config.manifest import manifest_of
+from hushtally.manifest.document import manifest_of
 from hushtally.mechanisms.parts.randomness import DeviceCoins
 from hushtally.mechanisms.registry import mechanism_class, mechanism_names
 from hushtally.wire import Report, ReportBatch

@@ -14,7 +14,7 @@ import numpy as np
 
 from hushtally import Client, load_config
 from hushtally.base.hashing import buckets_of, keys_of
-from hushtally.config.manifest import manifest_of
+from hushtally.manifest.document import manifest_of
 from hushtally.mechanisms.parts.randomness import DeviceCoins, SimulatedCoins
 from hushtally.wire import Report, ReportBatch
 from tests.clients.conformance.values import (

@@ -4,7 +4,7 @@ import pytest
 from hushtally_client import Telemetry
 
 from hushtally.config.load import load_config
-from hushtally.config.manifest import manifest_of
+from hushtally.manifest.document import manifest_of
 from hushtally.wire import ReportBatch
 
 # At this epsilon a report tells the truth.

@@ -9,7 +9,7 @@ import pytest
 from hushtally_client import carry_over
 
 from hushtally import Client, load_config
-from hushtally.config.manifest import manifest_of
+from hushtally.manifest.document import manifest_of
 from tests.support.deployment import ROOT
 
 FIRST_RELEASE = ROOT / "tests/formats/v1"

@@ -7,7 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from hushtally.config.load import load_config
-from hushtally.config.manifest import manifest_of
+from hushtally.manifest.document import manifest_of
 from hushtally.mechanisms.registry import mechanism_names
 from tests.support.deployment import ROOT, START, day, write_config
 from tests.support.invoking import invoke

@@ -44,7 +44,9 @@ def manifest_of(config: Config, *, strict: bool = True) -> dict[str, Any]:
 
 def manifest_schema() -> bytes:
     """The JSON Schema that every manifest of this format satisfies."""
-    return files("hushtally.config").joinpath(f"manifest-{FORMAT_VERSION}.schema.json").read_bytes()
+    return (
+        files("hushtally.manifest").joinpath(f"manifest-{FORMAT_VERSION}.schema.json").read_bytes()
+    )
 
 
 def manifest_warnings(config: Config) -> list[str]:

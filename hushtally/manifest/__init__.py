@@ -1,0 +1,1 @@
+"""What an app is given: the manifest, and the notice for its users."""
