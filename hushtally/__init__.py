@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hushtally.api import compare, read_changes, read_results
     from hushtally.client.client import Client, make_batch
     from hushtally.client.sender import Sender
     from hushtally.config.load import load_config
     from hushtally.errors import HushtallyError
-    from hushtally.queries.tables import compare, read_changes, read_results
 
 __all__ = [
     "Client",
@@ -26,11 +26,11 @@ _HOMES = {
     "Client": "client.client",
     "HushtallyError": "errors",
     "Sender": "client.sender",
-    "compare": "queries.tables",
+    "compare": "api",
     "load_config": "config.load",
     "make_batch": "client.client",
-    "read_changes": "queries.tables",
-    "read_results": "queries.tables",
+    "read_changes": "api",
+    "read_results": "api",
 }
 
 

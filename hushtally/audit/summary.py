@@ -8,7 +8,8 @@ from hushtally.audit.findings import Finding
 from hushtally.audit.records import audit_records
 from hushtally.config.model import Config
 from hushtally.privacy.ledger import Ledger
-from hushtally.text.render import printable, table
+from hushtally.text.printable import printable
+from hushtally.text.render import table
 
 FALSE_ALARM_RATE = 5e-7  # of a whole audit
 LIMITS = (

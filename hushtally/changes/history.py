@@ -14,7 +14,7 @@ from hushtally.changes.series_noise import ResultNoise
 from hushtally.config.model import Metric
 from hushtally.estimators.shares import fieller
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.query import stored_results
+from hushtally.queries.stored import stored_results
 from hushtally.queries.timeline import changes_in, describe
 from hushtally.results.model import Result
 

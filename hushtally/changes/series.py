@@ -29,7 +29,7 @@ from hushtally.config.model import Metric
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.query import stored_results
+from hushtally.queries.stored import stored_results
 from hushtally.results.model import MeanRow, Result, Row
 from hushtally.results.sums import sum_releases
 

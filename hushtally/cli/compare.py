@@ -66,7 +66,8 @@ def compare(config_path: str, form: str, **options: Any) -> None:
 
 def _output(comparison: "Comparison", form: str) -> str | bytes:
     from hushtally.base.json_text import to_json
-    from hushtally.text.render import table, to_csv
+    from hushtally.results.csv_rows import to_csv
+    from hushtally.text.render import table
 
     header = list(comparison.columns)
     rows = [[getattr(row, name) for name in header] for row in comparison.rows]
@@ -75,7 +76,7 @@ def _output(comparison: "Comparison", form: str) -> str | bytes:
     if form == "csv":
         return to_csv(header, rows)
     if form == "parquet":
-        from hushtally.queries.tables import parquet_of, typed_table
+        from hushtally.results.arrow import parquet_of, typed_table
 
         return parquet_of(typed_table(comparison.rows, comparison.columns))
 

@@ -75,7 +75,7 @@ def demo(arguments: tuple[str, ...], live: bool, windows: int | None) -> None:
     from hushtally.ingest.report_files import write_batches
     from hushtally.pipelines import batch
     from hushtally.privacy.ledger import Ledger
-    from hushtally.queries.query import stored_results
+    from hushtally.queries.stored import stored_results
     from hushtally.runners.arguments import split_arguments
     from hushtally.runs.prepare import Request
     from hushtally.simulation import Simulation

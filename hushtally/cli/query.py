@@ -81,15 +81,9 @@ def query(
     from hushtally.privacy.ledger import Ledger
     from hushtally.queries.query import Query, has_candidates, run_query
     from hushtally.queries.timeline import change_notes, generation_note, worded_changes
+    from hushtally.results.csv_rows import mixes_shares_and_means, results_csv
     from hushtally.results.removed import find_metric
-    from hushtally.text.render import (
-        generations_table,
-        mixes_shares_and_means,
-        results_csv,
-        results_table,
-        table,
-        unlisted_table,
-    )
+    from hushtally.text.render import generations_table, results_table, table, unlisted_table
 
     check_binary_output(form)
     options = Query(
@@ -141,7 +135,7 @@ def query(
                     tables.append(table(("window_start", "change"), changes[name], left=2))
         click.echo("\n\n".join(tables or [results_table([])]))
     elif form == "parquet":
-        from hushtally.queries.tables import to_parquet
+        from hushtally.results.arrow import to_parquet
 
         click.echo(to_parquet(results), nl=False)
     else:

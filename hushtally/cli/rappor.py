@@ -76,7 +76,9 @@ def decode(
 
     from hushtally.base.json_text import to_json
     from hushtally.google_rappor.decoding import decode_files, upstream_csv
-    from hushtally.text.render import printable, results_csv, results_table
+    from hushtally.results.csv_rows import results_csv
+    from hushtally.text.printable import printable
+    from hushtally.text.render import results_table
 
     result = decode_files(
         params, counts, listed, is_map=bool(map_path), hash=hash_name or "python", decoder=decoder

@@ -32,7 +32,8 @@ def inspect(config_path: str, paths: tuple[str, ...], limit: int, invalid: bool,
     """
     from hushtally.privacy.ledger import Ledger
     from hushtally.rejections.inspection import inspect_file
-    from hushtally.text.render import printable, table
+    from hushtally.text.printable import printable
+    from hushtally.text.render import table
 
     config, rows = load(config_path, candidates=False), []
     if Ledger.exists(config):
@@ -83,7 +84,8 @@ def replay(config_path: str, target: str, dry_run: bool) -> None:
     from hushtally.privacy.ledger import Ledger
     from hushtally.rejections import replay as replaying
     from hushtally.runs.summary import how_to_revise
-    from hushtally.text.render import printable, table
+    from hushtally.text.printable import printable
+    from hushtally.text.render import table
 
     with Ledger(load(config_path, candidates=False), for_collector=True) as ledger:
         outcome = replaying.replay(ledger, target, dry_run=dry_run)

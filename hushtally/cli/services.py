@@ -1,6 +1,5 @@
 """Runs several long-lived commands as child processes, which all end when one of them does."""
 
-import os
 import re
 import signal
 import subprocess
@@ -14,7 +13,7 @@ from hushtally.cli.options import say
 from hushtally.errors import HushtallyError
 
 _POLL_SECONDS = 0.1
-_CHILD = "from hushtally.cli.services import run_as_child; run_as_child()"
+_CHILD = "from hushtally.cli.child import run_as_child; run_as_child()"
 
 
 class ServiceError(HushtallyError):
@@ -115,16 +114,3 @@ class Services:
         statuses = [(service.verb, service.wait()) for service in self._running]
         failed = (each for each in statuses if each[1] not in (0, -signal.SIGTERM))
         return next((ServiceError(*each) for each in failed), None)
-
-
-def run_as_child() -> None:
-    """Runs the command in `sys.argv`, and stops it cleanly even if the parent is killed."""
-    from hushtally.cli import main
-
-    def stop_with_parent() -> None:
-        os.read(sys.stdin.fileno(), 1)  # returns once the parent's end of the pipe is closed
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=stop_with_parent, daemon=True).start()
-    main(prog_name="hushtally")

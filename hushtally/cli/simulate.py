@@ -51,8 +51,8 @@ def simulate(
     from hushtally import storage
     from hushtally.base.csv_files import read_population
     from hushtally.ingest.report_files import write_batches
+    from hushtally.results.csv_rows import to_csv
     from hushtally.simulation import Simulation
-    from hushtally.text.render import to_csv
 
     settings = load(config_path).metric(metric)
     takes_sets = settings.mechanism.takes_sets

@@ -17,7 +17,7 @@ from hushtally.base.times import compact_time
 from hushtally.export.columns import FORMAT_VERSION, TABLES
 from hushtally.export.target import Stamps, check_origin, locked_folder, not_ours
 from hushtally.export.windows import Window
-from hushtally.queries.tables import parquet_of, typed_table
+from hushtally.results.arrow import parquet_of, typed_table
 
 # Visible, so that reading the top folder as one table fails instead of mixing the four.
 MARKER = "hushtally-export.json"

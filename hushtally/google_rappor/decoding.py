@@ -13,9 +13,9 @@ from hushtally.estimators.estimate import TallyNoise
 from hushtally.google_rappor.inputs import Params, read_counts, read_map, read_params
 from hushtally.mechanisms.parts.values import positions_in
 from hushtally.mechanisms.rappor import Rappor
+from hushtally.results.csv_rows import to_csv
 from hushtally.results.decode import decode_cells
 from hushtally.results.model import Result, Unlisted
-from hushtally.text.render import to_csv
 
 _RESULT_COLUMNS = (
     "string",

@@ -31,7 +31,7 @@ from hushtally.queries.timeline import change_notes, some_of, worded_changes
 from hushtally.results.capacity import check_metric
 from hushtally.results.decode import estimate_alike
 from hushtally.results.removed import readable_metric
-from hushtally.text.render import printable
+from hushtally.text.printable import printable
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,8 +18,8 @@ from hushtally.estimators.value_sums import conditional_intervals, sum_values
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.domains import Table
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.query import stored_results
 from hushtally.queries.rollup import rolled_up
+from hushtally.queries.stored import stored_results
 from hushtally.queries.unfit_generations import check_generations
 from hushtally.results.count_rows import Counts, count_rows, shares_of
 from hushtally.results.decode import decode_sums

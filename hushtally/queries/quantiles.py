@@ -14,12 +14,13 @@ from hushtally.estimators.quantiles import RunningSums
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.query import current_keys
+from hushtally.queries.stored import current_keys
 from hushtally.queries.unfit_generations import check_generations
+from hushtally.results.csv_rows import to_csv
 from hushtally.results.model import Result
 from hushtally.results.removed import readable_metric
 from hushtally.results.sums import TallySum, sum_releases
-from hushtally.text.render import table, to_csv
+from hushtally.text.render import table
 
 Quantiles = str | float | Iterable[float]
 
@@ -117,7 +118,7 @@ def quantile_output(rows: Sequence[QuantileRow], form: str) -> str | bytes:
         rounded = ([*row[:-3], *map(_readable, row[-3:])] for row in cells)
         return table(header, rounded, left=5) + "\n"
     if form == "parquet":
-        from hushtally.queries.tables import parquet_of, typed_table
+        from hushtally.results.arrow import parquet_of, typed_table
 
         return parquet_of(typed_table(rows, QuantileRow.__annotations__))
     return to_csv(header, cells) if form == "csv" else to_json(rows)

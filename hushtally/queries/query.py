@@ -11,10 +11,9 @@ from hushtally.errors import UsageError
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.ledger.ledger import ReleaseKey
+from hushtally.queries.stored import current_keys, stored_results
 from hushtally.results.capacity import check_metric
-from hushtally.results.model import Result, result_from_json
-from hushtally.results.publishing import stored_documents
+from hushtally.results.model import Result
 from hushtally.results.removed import find_metric, readable_metric, removed_names, window_length
 
 if TYPE_CHECKING:
@@ -186,14 +185,6 @@ def selected_results(
     return list(decoded_again(ledger, settings, since, until))
 
 
-def stored_results(
-    ledger: Ledger, metric: str, since: int = 0, until: int = LATEST
-) -> Iterator[Result]:
-    """The published result of each of the `current_keys`."""
-    keys = _keys(ledger, metric, window_length(ledger, metric), since, until)
-    return map(result_from_json, stored_documents(ledger, keys))
-
-
 def decoded_again(
     ledger: Ledger, metric: Metric, since: int = 0, until: int = LATEST
 ) -> Iterator[Result]:
@@ -250,13 +241,3 @@ def _check_list_is_open(
             f"--candidates does not apply to {metric.name}, because its stored tallies depend on "
             'its candidates. Releases made with tally = "open" can be decoded against any list'
         )
-
-
-def current_keys(ledger: Ledger, metric: Metric, since: int, until: int) -> list[ReleaseKey]:
-    """The highest revision of each released window that lies wholly in the range."""
-    return _keys(ledger, metric.name, metric.windows.length, since, until)
-
-
-def _keys(ledger: Ledger, metric: str, length: int, since: int, until: int) -> list[ReleaseKey]:
-    revisions = ledger.current_revisions(metric, since, until - length + 1)
-    return [(metric, window, revision) for window, revision in revisions.items()]

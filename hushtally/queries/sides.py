@@ -11,7 +11,7 @@ from hushtally.errors import UsageError
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.ledger import ReleaseKey
-from hushtally.queries.query import current_keys
+from hushtally.queries.stored import current_keys
 from hushtally.results.sums import TallySum, add_noises, sum_releases
 
 

@@ -10,7 +10,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.ledger import TallyLayout
 from hushtally.results.model import Change, Result
 from hushtally.results.removed import find_metric, window_length
-from hushtally.text.render import printable
+from hushtally.text.printable import printable
 
 T = TypeVar("T")
 _MOST_NAMED = 5

@@ -7,7 +7,7 @@ from hushtally.config.model import Metric
 from hushtally.errors import UsageError
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.query import current_keys
+from hushtally.queries.stored import current_keys
 from hushtally.results.sums import generations_in
 
 

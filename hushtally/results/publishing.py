@@ -10,10 +10,10 @@ from hushtally.base.times import LATEST, compact_time, parse_time
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, LedgerError, OutputError
 from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
+from hushtally.results.csv_rows import results_csv
 from hushtally.results.documents import keep_documents, mark_published, read_documents, superseded
 from hushtally.results.model import Result, result_from_json
 from hushtally.results.removed import find_metric, readable_metric, removed_names
-from hushtally.text.render import results_csv
 
 _FILES_AT_ONCE = 32
 _BYTES_AT_ONCE = 1 << 20

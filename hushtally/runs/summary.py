@@ -17,7 +17,8 @@ from hushtally.privacy.release import Withheld, charge_order
 from hushtally.rejections.warning import large_shares, set_aside_in
 from hushtally.runs.handover import Handover
 from hushtally.runs.prepare import RunPlan
-from hushtally.text.render import printable, table
+from hushtally.text.printable import printable
+from hushtally.text.render import table
 
 _MOST_LATE_NOTES = 10
 _log = logging.getLogger(__name__)

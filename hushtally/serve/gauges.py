@@ -17,7 +17,7 @@ from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.budget_status import budget_statuses
 from hushtally.queries.quantiles import quantile_rows
-from hushtally.queries.query import stored_results
+from hushtally.queries.stored import stored_results
 from hushtally.results.model import Result
 from hushtally.serve.answers import Answer, answer_of
 

@@ -1,7 +1,7 @@
 """Disks, buckets and brokers."""
 
+from hushtally.storage.file_info import FileInfo
 from hushtally.storage.files import (
-    FileInfo,
     base_name,
     delete,
     exists,

@@ -8,7 +8,6 @@ import stat
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -31,15 +30,6 @@ _CURES = {
 }
 _unfinished: set[str] = set()
 _starting_a_file = threading.RLock()
-
-
-@dataclass(frozen=True)
-class FileInfo:
-    """A file's path, its size in bytes and its modification time in Unix seconds."""
-
-    path: str
-    size: int
-    modified: float
 
 
 def remote_files() -> "RemoteFiles":

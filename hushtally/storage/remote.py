@@ -15,7 +15,7 @@ from apache_beam.options.pipeline_options import S3Options
 
 from hushtally.base.extras import needs_extra
 from hushtally.errors import HushtallyError
-from hushtally.storage import FileInfo
+from hushtally.storage.file_info import FileInfo
 
 _IN_MEMORY_BYTES = 16 << 20
 _CONTENT_TYPES = {

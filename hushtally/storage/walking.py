@@ -8,7 +8,8 @@ from pathlib import Path
 
 from hushtally.base.paths import is_url
 from hushtally.errors import InputError
-from hushtally.storage.files import FileInfo, base_name, explain, is_folder, join, remote_files
+from hushtally.storage.file_info import FileInfo
+from hushtally.storage.files import base_name, explain, is_folder, join, remote_files
 
 
 def names_in(folder: str) -> set[str]:

@@ -4,7 +4,7 @@ from hushtally.base.csv_files import read_population, whole_number
 from hushtally.base.text_files import read_values
 from hushtally.base.value_lists import parse_list
 from hushtally.errors import UsageError
-from hushtally.text.render import to_csv
+from hushtally.results.csv_rows import to_csv
 
 AWKWARD = ("=1+1", "-5", "@home", "a, b", 'say "hi"', "two words", "'tis", "007", "a;b")
 

@@ -10,10 +10,12 @@ from hushtally.base.json_text import to_json
 from hushtally.changes.history import read_history
 from hushtally.pipelines.batch import run
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.query import decoded_again, stored_results
-from hushtally.queries.tables import to_table
+from hushtally.queries.query import decoded_again
+from hushtally.queries.stored import stored_results
+from hushtally.results.arrow import to_table
+from hushtally.results.csv_rows import results_csv
 from hushtally.runs.prepare import Request
-from hushtally.text.render import results_csv, results_table
+from hushtally.text.render import results_table
 from tests.support.batch_site import files_in
 from tests.support.deployment import day, no_noise
 from tests.support.invoking import invoke

@@ -6,7 +6,7 @@ import numpy as np
 from hushtally.base.json_text import to_json
 from hushtally.base.times import parse_time
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.query import stored_results
+from hushtally.queries.stored import stored_results
 from hushtally.results.documents import keep_documents
 from hushtally.serve import gauges
 from tests.serve.serving import AWKWARD, release, samples_in

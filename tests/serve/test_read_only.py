@@ -9,7 +9,7 @@ from hushtally.base.json_text import to_json
 from hushtally.config.load import load_config
 from hushtally.errors import LedgerError
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.query import stored_results
+from hushtally.queries.stored import stored_results
 from hushtally.serve.gauges import released_gauges
 from hushtally.serve.workers import UNREADABLE
 from tests.serve.serving import release, serving

@@ -3,7 +3,8 @@ import io
 
 import pytest
 
-from hushtally.text.render import table, to_csv
+from hushtally.results.csv_rows import to_csv
+from hushtally.text.render import table
 
 
 def read_back(*cells):

@@ -1,8 +1,8 @@
-"""Published results as Arrow tables, for pandas, Polars and Parquet."""
+"""The Python API for reading results, as Arrow tables for pandas and Polars."""
 
 import time
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Any
 
@@ -16,11 +16,8 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.queries.quantiles import QuantileRow, Quantiles
 from hushtally.queries.query import Answer, Query, run_query
 from hushtally.queries.timeline import change_notes, worded_changes
-from hushtally.results.model import Result
-from hushtally.text.render import column_types, notes_on
-
-_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-_TIME = pa.timestamp("ms", "UTC")  # Parquet has no unit of seconds
+from hushtally.results.arrow import to_table, typed_table
+from hushtally.text.render import notes_on
 
 
 def read_results(
@@ -141,31 +138,3 @@ def _range(since: str | date | None, until: str | date | None, last: str | None)
         "until": LATEST if until is None else parse_time(until),
         "last": None if last is None else parse_span(last),
     }
-
-
-def to_table(results: Iterable[Result]) -> pa.Table:
-    """The rows of these results as an Arrow table, with window times as UTC timestamps."""
-    results = list(results)
-    return typed_table([row for result in results for row in result.rows], column_types(results))
-
-
-def typed_table(rows: Sequence[object], types: Mapping[str, type]) -> pa.Table:
-    """An Arrow table with a column for each of these attributes of the rows."""
-    columns = {}
-    for name, kind in types.items():
-        column = pa.array([getattr(row, name, None) for row in rows], _TYPES[kind])
-        columns[name] = column.cast(_TIME) if name.endswith(("_start", "_end")) else column
-    return pa.table(columns)
-
-
-def to_parquet(results: Iterable[Result]) -> bytes:
-    """The content of a Parquet file that holds the table from `to_table`."""
-    return parquet_of(to_table(results))
-
-
-def parquet_of(table: pa.Table) -> bytes:
-    import pyarrow.parquet
-
-    sink = pa.BufferOutputStream()
-    pyarrow.parquet.write_table(table, sink)
-    return bytes(sink.getvalue())
