@@ -30,9 +30,10 @@ def inspect(config_path: str, paths: tuple[str, ...], limit: int, invalid: bool,
 
     FILE is a report file or a .rejected file. The output holds raw reports, so keep it private.
     """
-    from hushtally.ingest.inspection import inspect_file
     from hushtally.privacy.ledger import Ledger
-    from hushtally.results.render import printable, table
+    from hushtally.rejections.inspection import inspect_file
+    from hushtally.text.printable import printable
+    from hushtally.text.render import table
 
     config, rows = load(config_path, candidates=False), []
     if Ledger.exists(config):
@@ -80,10 +81,11 @@ def replay(config_path: str, target: str, dry_run: bool) -> None:
 
     Each report is taken once, so it is safe to repeat the command.
     """
-    from hushtally.collect import replay as replaying
     from hushtally.privacy.ledger import Ledger
-    from hushtally.results.render import printable, table
+    from hushtally.rejections import replay as replaying
     from hushtally.runs.summary import how_to_revise
+    from hushtally.text.printable import printable
+    from hushtally.text.render import table
 
     with Ledger(load(config_path, candidates=False), for_collector=True) as ledger:
         outcome = replaying.replay(ledger, target, dry_run=dry_run)

@@ -51,7 +51,7 @@ def simulate(
     from hushtally import storage
     from hushtally.base.csv_files import read_population
     from hushtally.ingest.report_files import write_batches
-    from hushtally.results.render import to_csv
+    from hushtally.results.csv_rows import to_csv
     from hushtally.simulation import Simulation
 
     settings = load(config_path).metric(metric)
