@@ -17,10 +17,10 @@ from hushtally.audit.spending import PER_EPSILON, PER_RHO, Rows, check_limit, ch
 from hushtally.audit.zcdp import TOLERANCE, rho_within
 from hushtally.base.paths import is_url
 from hushtally.config.model import Config, Metric
+from hushtally.database.schema import budgets, charges, releases
 from hushtally.errors import HushtallyError
 from hushtally.mechanisms.parts.tally_kinds import TallyKind
 from hushtally.privacy.ledger.ledger import Ledger
-from hushtally.privacy.ledger.schema import budgets, charges, releases
 from hushtally.privacy.release import Part
 from hushtally.results.documents import read_documents
 from hushtally.results.publishing import output_files

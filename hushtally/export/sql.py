@@ -8,11 +8,11 @@ import sqlalchemy as sql
 from sqlalchemy.types import TypeEngine
 
 from hushtally.base.times import format_time, parse_time
+from hushtally.database import schema as ledger_schema
 from hushtally.errors import UsageError
 from hushtally.export.columns import FORMAT_VERSION, RESULT_TABLES, TABLES
 from hushtally.export.target import Stamps, check_origin, not_ours
 from hushtally.export.windows import Window
-from hushtally.privacy.ledger import schema as ledger_schema
 
 # PostgreSQL cannot store a NUL. Escaping its stand-in as well keeps different values different.
 _WITHOUT_NUL = str.maketrans({"\0": "␀", "␀": "␛␀", "␛": "␛␛"})

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from hushtally.base.times import DAY, format_time
 from hushtally.config.model import Config
+from hushtally.database.connection import CLOCK_TOLERANCE_SECONDS
 from hushtally.errors import InputError, UsageError
 from hushtally.inputs.completeness import complete_time, with_collectors
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.ledger.database import CLOCK_TOLERANCE_SECONDS
 
 _log = logging.getLogger(__name__)
 

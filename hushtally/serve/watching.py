@@ -16,10 +16,10 @@ from hushtally.base.paths import is_url, with_home
 from hushtally.base.text_files import read_text
 from hushtally.config.load import load_config
 from hushtally.config.model import Config
+from hushtally.database.connection import LOCK_TIMEOUT_SECONDS
+from hushtally.database.versions import Versions, read_versions
 from hushtally.errors import HushtallyError, LedgerUnavailableError
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.ledger.database import LOCK_TIMEOUT_SECONDS
-from hushtally.privacy.ledger.versions import Versions, read_versions
 
 _LOCK_WAIT_SECONDS = 1
 _RETRY_SECONDS = 5

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from hushtally.privacy.ledger import Ledger, database
+from hushtally.database import connection
+from hushtally.privacy.ledger import Ledger
 from hushtally.results import publishing
 from tests.failures.outcomes import assert_failed_cleanly, assert_rerun_releases_once, run_arguments
 from tests.support.deployment import day
@@ -13,7 +14,7 @@ from tests.support.invoking import invoke
 
 @pytest.mark.parametrize("lock", ["IMMEDIATE", "EXCLUSIVE"])
 def test_a_locked_ledger(site, monkeypatch, lock):
-    monkeypatch.setattr(database, "LOCK_TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(connection, "LOCK_TIMEOUT_SECONDS", 0.05)
     with closing(sqlite3.connect(site.config.ledger, isolation_level=None)) as rival:
         rival.execute(f"BEGIN {lock}")
         result = invoke(*run_arguments(site), exit_code=1)

@@ -10,10 +10,10 @@ from sqlalchemy import select
 
 from hushtally import load_config, read_results
 from hushtally.base.times import format_time
+from hushtally.database.schema import releases
 from hushtally.ingest.report_files import write_batches
 from hushtally.pipelines.batch import run
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.ledger.schema import releases
 from hushtally.runs.prepare import Request
 from hushtally.simulation import Simulation
 from tests.support.deployment import day

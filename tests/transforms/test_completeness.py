@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from hushtally.base.times import format_time, parse_time
+from hushtally.database.schema import about
 from hushtally.errors import EmptyWindowError, InputError, LedgerError
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.ledger.schema import about
 from hushtally.transforms import (
     LaplaceRelease,
     ParseReports,

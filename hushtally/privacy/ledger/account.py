@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, select, updat
 
 from hushtally.config.epsilon import from_units, to_units
 from hushtally.config.model import Budget, Metric
-from hushtally.privacy.ledger.schema import budgets, charges, releases
+from hushtally.database.schema import budgets, charges, releases
 
 
 @dataclass

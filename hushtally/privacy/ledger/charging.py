@@ -14,11 +14,8 @@ from hushtally.base.times import LATEST, format_time
 from hushtally.config.accounting import UNITS_PER_RHO, rho_of
 from hushtally.config.epsilon import from_units, to_units
 from hushtally.config.model import Config, Metric
-from hushtally.errors import LedgerError, LedgerUnavailableError
-from hushtally.mechanisms.parts.tally_kinds import TallyKind
-from hushtally.privacy.ledger.account import Account
-from hushtally.privacy.ledger.database import CLOCK_TOLERANCE_SECONDS, server_time
-from hushtally.privacy.ledger.schema import (
+from hushtally.database.connection import CLOCK_TOLERANCE_SECONDS, server_time
+from hushtally.database.schema import (
     BY_KEY,
     WITHOUT_RESULT,
     generations,
@@ -28,6 +25,9 @@ from hushtally.privacy.ledger.schema import (
     releases,
     unpack_cells,
 )
+from hushtally.errors import LedgerError, LedgerUnavailableError
+from hushtally.mechanisms.parts.tally_kinds import TallyKind
+from hushtally.privacy.ledger.account import Account
 from hushtally.privacy.release import Draft, Part, Release, Withheld
 
 _FIND, _REMOVE, _ADD = (

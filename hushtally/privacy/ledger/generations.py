@@ -10,9 +10,9 @@ from sqlalchemy import Connection, Executable, Row, func, insert, select, update
 from hushtally.base.times import LATEST
 from hushtally.config import recorded
 from hushtally.config.model import Generation, Metric
+from hushtally.database.schema import generations, releases
 from hushtally.errors import ConfigError
 from hushtally.mechanisms.interface import Mechanism
-from hushtally.privacy.ledger.schema import generations, releases
 
 _WITHOUT_SETTINGS = select(*(each for each in generations.c if each.name != "settings"))
 

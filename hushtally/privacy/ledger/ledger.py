@@ -21,13 +21,10 @@ from sqlalchemy import (
 
 from hushtally.base.times import LATEST
 from hushtally.config.model import Budget, Config
-from hushtally.errors import ConfigError, LedgerError
-from hushtally.mechanisms.parts.tally_kinds import TallyKind
-from hushtally.privacy.ledger import charging, schema, terms
-from hushtally.privacy.ledger.account import Account, recorded_terms
-from hushtally.privacy.ledger.database import Database, server_time
-from hushtally.privacy.ledger.migrations import format_of, migrate, newest_format
-from hushtally.privacy.ledger.schema import (
+from hushtally.database import schema
+from hushtally.database.connection import Database, server_time
+from hushtally.database.migrations import format_of, migrate, newest_format
+from hushtally.database.schema import (
     BY_KEY,
     WITHOUT_RESULT,
     about,
@@ -36,6 +33,10 @@ from hushtally.privacy.ledger.schema import (
     metrics,
     releases,
 )
+from hushtally.errors import ConfigError, LedgerError
+from hushtally.mechanisms.parts.tally_kinds import TallyKind
+from hushtally.privacy.ledger import charging, terms
+from hushtally.privacy.ledger.account import Account, recorded_terms
 from hushtally.privacy.release import Draft, Release, Withheld
 
 ReleaseKey = tuple[str, int, int]  # metric, window and revision

@@ -12,10 +12,10 @@ from sqlalchemy import Connection, Executable, Row, insert, select, update
 from hushtally.base.times import LATEST, format_span, format_time
 from hushtally.config.epsilon import to_units
 from hushtally.config.model import Budget, Config, FormerSegments, Metric
+from hushtally.database.schema import budgets, metrics, releases
 from hushtally.errors import ConfigError
 from hushtally.privacy.ledger.account import Account, recorded_terms
 from hushtally.privacy.ledger.generations import changed, compare_generations
-from hushtally.privacy.ledger.schema import budgets, metrics, releases
 
 
 @dataclass

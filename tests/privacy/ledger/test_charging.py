@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hushtally.base.times import DAY
+from hushtally.database.schema import pack_cells, unpack_cells
 from hushtally.errors import LedgerError
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.ledger.schema import pack_cells, unpack_cells
 from hushtally.privacy.release import Release, draft
 from hushtally.privacy.tally import Tally
 from hushtally.queries.budget_status import budget_statuses

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 from sqlalchemy import inspect, select
 
+from hushtally.database import migrations
+from hushtally.database.connection import Database
+from hushtally.database.schema import about, releases
 from hushtally.errors import LedgerError
-from hushtally.privacy.ledger import Ledger, migrations
-from hushtally.privacy.ledger.database import Database
-from hushtally.privacy.ledger.schema import about, releases
+from hushtally.privacy.ledger import Ledger
 from tests.support.deployment import day
 from tests.support.drafts import charge
 

@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection, select, update
 
+from hushtally.database.connection import Database
+from hushtally.database.migrations import to_format_2, to_format_3, to_format_4
+from hushtally.database.schema import about
 from hushtally.errors import LedgerError
-from hushtally.privacy.ledger.database import Database
-from hushtally.privacy.ledger.migrations import to_format_2, to_format_3, to_format_4
-from hushtally.privacy.ledger.schema import about
 
 # The first step turns format 1 into format 2, and so on.
 STEPS: list[Callable[[Connection], None]] = [

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Integer, cast, func, select
 
+from hushtally.database.schema import about, budgets, generations, metrics, releases
 from hushtally.privacy.ledger.ledger import Ledger
-from hushtally.privacy.ledger.schema import about, budgets, generations, metrics, releases
 
 _TERMS = (
     select(*about.c["id", "format_version"]),

@@ -1,0 +1,1 @@
+"""The ledger's database: its tables, connections, format upgrades and read-only queries."""
