@@ -1,4 +1,4 @@
-"""Connections to the ledger, and the one lock that every writer takes."""
+"""Connections to the ledger's database, and the wording of their failures."""
 
 import json
 import sqlite3
@@ -24,21 +24,6 @@ _DAMAGE = (
     zlib.error,
     json.JSONDecodeError,
 )
-# How a reader and a writer begin.
-_SQLITE = {False: "BEGIN", True: "BEGIN IMMEDIATE"}
-_POSTGRESQL = {
-    False: "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
-    # Under a stricter level the snapshot would date from before the wait for the lock. The
-    # idle limit frees the lock of a worker that vanished.
-    True: f"""
-        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-        SET LOCAL lock_timeout = '{LOCK_TIMEOUT_SECONDS}s';
-        SET LOCAL idle_in_transaction_session_timeout = '5min';
-        SELECT set_config('synchronous_commit', 'on', true)
-            WHERE current_setting('synchronous_commit') = 'off';
-        SELECT pg_advisory_xact_lock({int.from_bytes(b"hushtal")})
-    """,
-}
 
 
 class Database:
@@ -50,8 +35,8 @@ class Database:
     def __init__(self, config: Config, *, read_only: bool = False) -> None:
         self.location = config.ledger
         self._read_only = read_only
-        self._is_file = not is_url(config.ledger)
-        if self._is_file:
+        self.is_file = not is_url(config.ledger)
+        if self.is_file:
             self._engine = create_engine("sqlite://", creator=self._open_file, poolclass=NullPool)
         else:
             self._engine = _postgresql(config)
@@ -75,7 +60,7 @@ class Database:
         )
 
     def exists(self) -> bool:
-        return not self._is_file or Path(self.location).exists()
+        return not self.is_file or Path(self.location).exists()
 
     def create_file(self) -> None:
         """Creates an empty SQLite file if there is none."""
@@ -89,7 +74,7 @@ class Database:
 
     def keep_copy(self, suffix: str) -> str | None:
         """Copies a SQLite ledger to a file beside it. Call it before the first write."""
-        if not self._is_file:
+        if not self.is_file:
             return None
         copy, partial = self.location + suffix, Path(f"{self.location}{suffix}.partial")
         try:
@@ -103,11 +88,10 @@ class Database:
         return copy
 
     @contextmanager
-    def transaction(self, *, write: bool = False) -> Iterator[Connection]:
-        """Writers run one at a time, and each sees all that the last one did."""
+    def connect(self) -> Iterator[Connection]:
+        """Commits at the end, or rolls back. `privacy/ledger/lock.py` begins the transaction."""
         try:
             with self._engine.begin() as connection:
-                connection.exec_driver_sql((_SQLITE if self._is_file else _POSTGRESQL)[write])
                 yield connection
         except (exc.OperationalError, exc.InterfaceError, exc.InternalError) as error:
             raise LedgerUnavailableError(

@@ -10,6 +10,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     Double,
     Index,
     Integer,
@@ -136,6 +137,10 @@ BY_KEY = (
     & (releases.c.revision == bindparam("key_revision"))
 )
 WITHOUT_RESULT = select(*(column for column in releases.c if column.name != "result"))
+
+
+def in_range(metric: str, since: int, before: int) -> ColumnElement[bool]:
+    return (releases.c.metric == metric) & releases.c.window_start.between(since, before - 1)
 
 
 def key_of(metric: str, window: int, revision: int) -> dict[str, object]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Integer, cast, func, select
 
+from hushtally.database.reader import LedgerReader
 from hushtally.database.schema import about, budgets, generations, metrics, releases
-from hushtally.privacy.ledger.ledger import Ledger
 
 _TERMS = (
     select(*about.c["id", "format_version"]),
@@ -33,7 +33,7 @@ class Versions(NamedTuple):
     releases: Mapping[str, Hashable]  # by metric: its releases, revisions and withheld windows
 
 
-def read_versions(ledger: Ledger) -> Versions:
+def read_versions(ledger: LedgerReader) -> Versions:
     with ledger.transaction() as connection:
         terms = tuple(tuple(row) for query in _TERMS for row in connection.execute(query))
         counts = {row.metric: tuple(row) for row in connection.execute(_RELEASES)}

@@ -11,9 +11,10 @@ from typing import Any
 import msgspec
 
 from hushtally.base.times import format_time
+from hushtally.database.reader import Entry
 from hushtally.errors import ConfigError, UsageError
 from hushtally.export.columns import TABLES, WindowRow
-from hushtally.privacy.ledger.ledger import Entry, Ledger
+from hushtally.privacy.ledger import Ledger
 from hushtally.queries.quantiles import QuantileRow, quantile_rows
 from hushtally.results.model import Result, result_from_json
 from hushtally.results.publishing import stored_documents

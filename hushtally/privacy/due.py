@@ -8,8 +8,8 @@ from hushtally.base.limits import MAX_WINDOWS_PER_RUN
 from hushtally.base.times import LATEST, format_time
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
+from hushtally.database.reader import Entry
 from hushtally.errors import EmptyWindowError, UsageError
-from hushtally.privacy.ledger.ledger import Entry
 
 
 @dataclass(frozen=True)

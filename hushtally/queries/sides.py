@@ -7,10 +7,10 @@ import numpy as np
 
 from hushtally.base.times import format_time
 from hushtally.config.model import Metric
+from hushtally.database.reader import ReleaseKey
 from hushtally.errors import UsageError
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.ledger.ledger import ReleaseKey
 from hushtally.queries.stored import current_keys
 from hushtally.results.sums import TallySum, add_noises, sum_releases
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from hushtally.base.times import LATEST
 from hushtally.config.model import Metric
+from hushtally.database.reader import ReleaseKey
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.ledger.ledger import ReleaseKey
 from hushtally.results.model import Result, result_from_json
 from hushtally.results.publishing import stored_documents
 from hushtally.results.removed import window_length

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from hushtally.base.times import format_time
 from hushtally.config.model import Metric
+from hushtally.database.reader import TallyLayout
 from hushtally.privacy.ledger import Ledger
-from hushtally.privacy.ledger.ledger import TallyLayout
 from hushtally.results.model import Change, Result
 from hushtally.results.removed import find_metric, window_length
 from hushtally.text.printable import printable

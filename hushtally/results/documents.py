@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import Connection, bindparam, select, update
 
+from hushtally.database.reader import ReleaseKey
 from hushtally.database.schema import BY_KEY, is_current, key_of, releases
 from hushtally.errors import LedgerError
-from hushtally.privacy.ledger.ledger import Ledger, ReleaseKey
+from hushtally.privacy.ledger import Ledger
 
 _ROWS_PER_READ = 200
 _DOCUMENTS = select(releases.c.window_start, releases.c.result).where(

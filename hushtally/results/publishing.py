@@ -8,8 +8,9 @@ from hushtally import storage
 from hushtally.base.json_text import to_json
 from hushtally.base.times import LATEST, compact_time, parse_time
 from hushtally.config.model import Config
+from hushtally.database.reader import Entry, ReleaseKey
 from hushtally.errors import HushtallyError, LedgerError, OutputError
-from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
+from hushtally.privacy.ledger import Ledger
 from hushtally.results.csv_rows import results_csv
 from hushtally.results.documents import keep_documents, mark_published, read_documents, superseded
 from hushtally.results.model import Result, result_from_json

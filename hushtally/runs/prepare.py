@@ -13,6 +13,7 @@ from hushtally.base.arrays import Floats, Ints
 from hushtally.base.times import LATEST, format_time
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
+from hushtally.database.reader import Entry, ReleaseKey
 from hushtally.errors import UsageError
 from hushtally.inputs.file_index import FileIndex
 from hushtally.inputs.known_collectors import KnownCollectors
@@ -20,7 +21,7 @@ from hushtally.inputs.listing import Listing, list_delivered
 from hushtally.inputs.scanning import is_being_written, is_damaged
 from hushtally.inputs.sealed import plain_name
 from hushtally.privacy.due import Completeness, Due, windows_due
-from hushtally.privacy.ledger.ledger import Entry, Ledger, ReleaseKey
+from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.validation import Deadlines
 from hushtally.results.publishing import (
     published_names,

@@ -6,6 +6,7 @@ only the newest format.
 
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from sqlalchemy import Connection, select, update
 
@@ -38,10 +39,10 @@ def format_of(connection: Connection, location: str) -> int:
     return found
 
 
-def migrate(database: Database) -> None:
+def migrate(database: Database, writing: AbstractContextManager[Connection]) -> None:
     """Runs all steps in one transaction, so a kill leaves the old format or the new one."""
     try:
-        with database.transaction(write=True) as connection:
+        with writing as connection:
             found = format_of(connection, database.location)
             if found == newest_format():  # another process was first
                 return

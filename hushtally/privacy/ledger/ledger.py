@@ -1,14 +1,12 @@
 """The ledger's operations. Each is one transaction."""
 
-import json
 import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from sqlalchemy import (
-    ColumnElement,
     Connection,
     Row,
     func,
@@ -22,45 +20,25 @@ from sqlalchemy import (
 from hushtally.base.times import LATEST
 from hushtally.config.model import Budget, Config
 from hushtally.database import schema
-from hushtally.database.connection import Database, server_time
+from hushtally.database.connection import Database
 from hushtally.database.migrations import format_of, migrate, newest_format
+from hushtally.database.reader import LedgerReader, ReleaseKey
 from hushtally.database.schema import (
     BY_KEY,
     WITHOUT_RESULT,
     about,
-    is_current,
+    in_range,
     key_of,
     metrics,
     releases,
 )
 from hushtally.errors import ConfigError, LedgerError
-from hushtally.mechanisms.parts.tally_kinds import TallyKind
-from hushtally.privacy.ledger import charging, terms
+from hushtally.privacy.ledger import charging, lock, terms
 from hushtally.privacy.ledger.account import Account, recorded_terms
 from hushtally.privacy.release import Draft, Release, Withheld
 
-ReleaseKey = tuple[str, int, int]  # metric, window and revision
 
-
-class Entry(NamedTuple):
-    """What the ledger knows of one release or withheld window, without its tally."""
-
-    window: int
-    revision: int
-    withheld: bool
-    published: bool
-    read_at: float  # when the run that made it listed its input
-
-
-class TallyLayout(NamedTuple):
-    """The segments and the generations that a release has."""
-
-    window: int
-    segments: list[str]
-    kinds: dict[int, TallyKind]  # by fingerprint; 0 is the first generation
-
-
-class Ledger:
+class Ledger(LedgerReader):
     """The record of budgets, charges and noisy tallies.
 
     Opening it upgrades an older format, and checks the configuration against what it remembers.
@@ -74,7 +52,7 @@ class Ledger:
         self._database = Database(config, read_only=read_only)
         self._checked_lists: set[str] = set()
         self._as_written = config  # `self.config` moves the start of a metric added later
-        with self._database.transaction() as connection:
+        with lock.transaction(self._database) as connection:
             if not inspect(connection).has_table(about.name):
                 raise self._database.missing()
             is_outdated = format_of(connection, config.ledger) < newest_format()
@@ -84,7 +62,7 @@ class Ledger:
                 "To upgrade it, run `hushtally budget CONFIG` once as a user who may write to it"
             )
         if is_outdated:
-            migrate(self._database)
+            migrate(self._database, lock.transaction(self._database, write=True))
         with self.transaction() as connection:
             row = connection.execute(select(about)).one()
             self.id: str = row.id
@@ -95,7 +73,7 @@ class Ledger:
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Connection]:
         """Writers run one at a time. None writes after a later version has upgraded the ledger."""
-        with self._database.transaction(write=write) as connection:
+        with lock.transaction(self._database, write=write) as connection:
             if write:
                 format_of(connection, self._database.location)
             yield connection
@@ -110,7 +88,7 @@ class Ledger:
         with closing(Database(config)) as database:
             if not database.exists():
                 return False
-            with database.transaction() as connection:
+            with lock.transaction(database) as connection:
                 return inspect(connection).has_table(about.name)
 
     @staticmethod
@@ -118,7 +96,7 @@ class Ledger:
         """Creates the ledger, unless there is one. Says whether it did."""
         database = Database(config)
         database.create_file()
-        with database.transaction(write=True) as connection:
+        with lock.transaction(database, write=True) as connection:
             is_new = not inspect(connection).has_table(about.name)
             if is_new:
                 schema.metadata.create_all(connection, checkfirst=False)
@@ -171,31 +149,10 @@ class Ledger:
         with self.transaction() as connection:
             return Account.load(connection, budget, earliest, latest, pending)
 
-    def server_time(self) -> int | None:
-        """The clock of a database server. A SQLite file has none."""
-        with self.transaction() as connection:
-            return server_time(connection)
-
     def mark_active(self, now: int, *, may_go_back: bool = False) -> None:
         with self.transaction(write=True) as connection:
             behind = true() if may_go_back else about.c.last_active < now
             connection.execute(update(about).where(behind).values(last_active=now))
-
-    def metric_names(self) -> list[str]:
-        with self.transaction() as connection:
-            return list(connection.scalars(select(metrics.c.name)))
-
-    def budget_names(self) -> list[str]:
-        with self.transaction() as connection:
-            return list(connection.scalars(select(schema.budgets.c.name).order_by("name")))
-
-    def history(self, metric: str, since: int = 0) -> list[Entry]:
-        """In order of window, then revision."""
-        columns = releases.c["window_start", "revision", "withheld", "published", "read_at"]
-        query = select(*columns).where(_range(metric, since, LATEST))
-        with self.transaction() as connection:
-            rows = connection.execute(query.order_by("window_start", "revision"))
-            return list(map(Entry._make, rows))
 
     def next_window(self, metric: str) -> int:
         """The one after the last that was released or withheld."""
@@ -206,19 +163,10 @@ class Ledger:
         return windows.start if last is None else last + windows.length
 
     def withheld(self, metric: str, since: int = 0, before: int = LATEST) -> list[Withheld]:
-        query = WITHOUT_RESULT.where(_range(metric, since, before), releases.c.withheld)
+        query = WITHOUT_RESULT.where(in_range(metric, since, before), releases.c.withheld)
         with self.transaction() as connection:
             rows = connection.execute(query.order_by("window_start", "revision")).mappings()
             return list(map(charging.to_withheld, rows))
-
-    def current_revisions(
-        self, metric: str, since: int = 0, before: int = LATEST
-    ) -> dict[int, int]:
-        """The highest released revision of each window that starts in the range."""
-        query = select(releases.c.window_start, releases.c.revision).order_by("window_start")
-        with self.transaction() as connection:
-            rows = connection.execute(query.where(_range(metric, since, before), is_current))
-            return {row.window_start: row.revision for row in rows}
 
     def release(self, key: ReleaseKey) -> Release:
         with self.transaction() as connection:
@@ -231,20 +179,6 @@ class Ledger:
                 terms.compare(connection, self._as_written)  # another job may have fixed the list
                 self._checked_lists.add(release.metric)
             return release
-
-    def layouts(self, metric: str, since: int = 0, before: int = LATEST) -> list[TallyLayout]:
-        """Of the highest released revision of each window that starts in the range, in order."""
-        query = select(*releases.c["window_start", "segments", "parts", "fingerprint", "tally"])
-        query = query.where(_range(metric, since, before), is_current).order_by("window_start")
-        with self.transaction() as connection:
-            return [
-                TallyLayout(
-                    window,
-                    json.loads(segments),
-                    {each[0]: TallyKind.parse(each[1]) for each in json.loads(parts) or [only]},
-                )
-                for window, segments, parts, *only in connection.execute(query)
-            ]
 
     def metric_record(self, name: str) -> tuple[Row[Any], Sequence[Row[Any]], Budget]:
         """A recorded metric's row, the rows of its generations in order, and its budget."""
@@ -267,12 +201,3 @@ class Ledger:
             for name, before in horizons.items():
                 behind = (metrics.c.name == name) & (metrics.c.pruned_before < before)
                 connection.execute(update(metrics).where(behind).values(pruned_before=before))
-
-    def pruned_before(self, metric: str) -> int:
-        query = select(metrics.c.pruned_before).where(metrics.c.name == metric)
-        with self.transaction() as connection:
-            return connection.scalar(query) or 0
-
-
-def _range(metric: str, since: int, before: int) -> ColumnElement[bool]:
-    return (releases.c.metric == metric) & releases.c.window_start.between(since, before - 1)

@@ -46,7 +46,7 @@ def open_with_steps(config, steps, barrier=None):
 def contents(config):
     """The format, whether the new column is there, and a number that each upgrade raises."""
     database = Database(config)
-    with database.transaction() as connection:
+    with database.connect() as connection:
         columns = {each["name"] for each in inspect(connection).get_columns("releases")}
         found = connection.scalar(select(about.c.format_version))
         read_at = connection.scalar(select(releases.c.read_at))
