@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 from sqlalchemy import inspect, select
 
+from hushtally.database import migrations
+from hushtally.database.connection import Database
+from hushtally.database.schema import about, releases
 from hushtally.errors import LedgerError
-from hushtally.privacy.ledger import Ledger, migrations
-from hushtally.privacy.ledger.database import Database
-from hushtally.privacy.ledger.schema import about, releases
+from hushtally.privacy.ledger import Ledger
 from tests.support.deployment import day
 from tests.support.drafts import charge
 
@@ -45,7 +46,7 @@ def open_with_steps(config, steps, barrier=None):
 def contents(config):
     """The format, whether the new column is there, and a number that each upgrade raises."""
     database = Database(config)
-    with database.transaction() as connection:
+    with database.connect() as connection:
         columns = {each["name"] for each in inspect(connection).get_columns("releases")}
         found = connection.scalar(select(about.c.format_version))
         read_at = connection.scalar(select(releases.c.read_at))

@@ -6,13 +6,14 @@ only the newest format.
 
 import logging
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from sqlalchemy import Connection, select, update
 
+from hushtally.database.connection import Database
+from hushtally.database.migrations import to_format_2, to_format_3, to_format_4
+from hushtally.database.schema import about
 from hushtally.errors import LedgerError
-from hushtally.privacy.ledger.database import Database
-from hushtally.privacy.ledger.migrations import to_format_2, to_format_3, to_format_4
-from hushtally.privacy.ledger.schema import about
 
 # The first step turns format 1 into format 2, and so on.
 STEPS: list[Callable[[Connection], None]] = [
@@ -38,10 +39,10 @@ def format_of(connection: Connection, location: str) -> int:
     return found
 
 
-def migrate(database: Database) -> None:
+def migrate(database: Database, writing: AbstractContextManager[Connection]) -> None:
     """Runs all steps in one transaction, so a kill leaves the old format or the new one."""
     try:
-        with database.transaction(write=True) as connection:
+        with writing as connection:
             found = format_of(connection, database.location)
             if found == newest_format():  # another process was first
                 return
