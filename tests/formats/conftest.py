@@ -4,10 +4,12 @@ Never make them again. A new format gets a new folder beside these.
 """
 
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from clients.conformance.runner.collector import Collector
 from hushtally.config.load import load_config
 
 
@@ -24,3 +26,9 @@ def config(old):
 @pytest.fixture
 def v2(tmp_path):
     return shutil.copytree(Path(__file__).parent / "v2", tmp_path / "v2")
+
+
+@pytest.fixture
+def collector():
+    with closing(Collector()) as collector:
+        yield collector

@@ -6,11 +6,9 @@ plugin "git" had reached only the journal, and the feature "test" only localStor
 """
 
 import json
-from contextlib import closing
 
 import pytest
 
-from clients.conformance.runner.collector import Collector
 from hushtally.wire import ReportBatch
 from tests.clients.languages import built_driver
 from tests.dashboard.browsing import chromium
@@ -50,12 +48,6 @@ def browser():
 @pytest.fixture
 def saved(v2):
     return v2 / "clients/browser"
-
-
-@pytest.fixture
-def collector():
-    with closing(Collector()) as collector:
-        yield collector
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ from contextlib import closing
 
 import pytest
 
-from clients.conformance.runner.collector import Collector
 from clients.conformance.runner.driver import Drivers
 from hushtally.wire import ReportBatch
 from tests.clients.languages import MARKED_LANGUAGES, built_driver
@@ -21,12 +20,6 @@ pytestmark = pytest.mark.parametrize("language", MARKED_LANGUAGES)
 @pytest.fixture
 def saved(v2, language):
     return v2 / "clients" / language
-
-
-@pytest.fixture
-def collector():
-    with closing(Collector()) as collector:
-        yield collector
 
 
 @pytest.fixture
