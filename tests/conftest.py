@@ -1,4 +1,5 @@
 import gc
+import os
 import sys
 
 import pytest
@@ -21,6 +22,10 @@ def pytest_collection_finish(session):
     # The garbage collector would otherwise scan all imported modules again and again.
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+def pytest_configure():
+    os.environ.pop("DO_NOT_TRACK", None)  # the client libraries would send nothing
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,12 @@
-import time
-
 import pytest
 
 from hushtally.cli.starter import STARTER
-from hushtally.client.sender import Sender
 from hushtally.collect.cap import MAX_UNKNOWN_REPORTS, MAX_WINDOWS, excess_in
 from hushtally.config.load import load_config
-from hushtally.errors import ConfigError, DeliveryError
+from hushtally.errors import ConfigError
 from hushtally.wire import Report, ReportBatch
 from tests.support.deployment import answers
+from tests.support.devices import device
 from tests.support.running import METRIC, Site
 from tests.support.waiting import wait_for
 
@@ -46,7 +44,7 @@ def test_reports_are_counted_by_metric_and_window(tmp_path):
 
 
 @pytest.mark.slow
-def test_it_follows_the_file_and_a_sender_is_never_blocked(tmp_path, caplog):
+def test_it_follows_the_file_and_a_client_library_is_never_blocked(tmp_path):
     with Site(tmp_path, top="enforce_cap = false") as site:
         collector, crowd = site.collect(), answers(site.start, *[1] * 1001)
         assert site.post(crowd) == 200
@@ -57,25 +55,11 @@ def test_it_follows_the_file_and_a_sender_is_never_blocked(tmp_path, caplog):
         status, text = site.ask("POST", "/", answers(site.start, 1, 1, 1, metric="added"))
         assert (status, "max_reports_per_client = 2" in text) == (413, True)
 
-        honest = Sender(load_config(site.path), site.url, tmp_path / "honest.db")
+        honest = device(load_config(site.path), site.url, tmp_path / "device")
         for _ in range(5):
-            honest.record("added", "yes")
+            honest.set("added", "yes")
         assert honest.flush() == 1
-
-        (tmp_path / "app.toml").write_text(enforcing + added)  # shipped with a larger cap
-        mistaken = Sender(load_config(tmp_path / "app.toml"), site.url, tmp_path / "mistaken.db")
-        for _ in range(3):
-            mistaken.record("added", "yes")
-        with pytest.raises(DeliveryError, match="413"):
-            mistaken.flush()
-        assert "max_reports_per_client = 2" in caplog.text
-        mistaken.record("crashed", "yes")
-        with pytest.raises(DeliveryError, match="1 other batch"):
-            mistaken.flush()
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(time, "time", lambda: site.start + 2 * DAY)
-            assert mistaken.flush() == 0  # its window has closed, so the batch is discarded
 
         collector.stop()
         stored = [report.metric for report in site.reports()]
-        assert (stored.count("crashed"), stored.count("added")) == (1001 + 1, 2)
+        assert (stored.count("crashed"), stored.count("added")) == (1001, 1)

@@ -9,10 +9,10 @@ import tomllib
 import pytest
 
 from hushtally.base.times import format_time
-from hushtally.client.client import Client, make_batch
 from hushtally.config.load import load_config
 from hushtally.privacy.ledger import Ledger
 from tests.support.deployment import ROOT
+from tests.support.devices import batch_of, report_of
 from tests.support.running import Site
 from tests.support.waiting import wait_for
 
@@ -58,10 +58,10 @@ def deploy_examples(folder, start):
     return config
 
 
-def report_of(config, metric, now):
+def first_value_of(config, metric, now):
     values = getattr(metric.mechanism, "values", ()) or ("1",)
     segment = metric.segments[0] if metric.segments else ""
-    return Client(config).report(metric.name, values[0], segment=segment, now=now)
+    return report_of(config, metric.name, values[0], segment=segment, now=now)
 
 
 def totals(folder):
@@ -85,8 +85,8 @@ def test_every_example_is_collected_streamed_and_run(tmp_path):
         whole, site.path = site.path, device
         collector, site.path = site.collect(), whole
         for _ in range(CLIENTS):
-            reports = [report_of(config, metric, start) for metric in config.metrics.values()]
-            assert site.post(make_batch(reports)) == 200
+            reports = [first_value_of(config, metric, start) for metric in config.metrics.values()]
+            assert site.post(batch_of(reports)) == 200
         collector.stop()
         assert "rejected" not in collector.log
         assert "not checked" not in collector.log

@@ -3,7 +3,6 @@ from contextlib import closing
 
 import pytest
 
-from hushtally.client.client import Client, make_batch
 from hushtally.collect import inbox as inbox_module
 from hushtally.collect.folder import FolderSink
 from hushtally.collect.inbox import Arrival, Inbox
@@ -12,6 +11,7 @@ from hushtally.config.load import load_config
 from hushtally.errors import ConfigError, OutputError
 from hushtally.ingest.duplicates import identify
 from tests.support.deployment import answers, day, deploy, write_config
+from tests.support.devices import batch_of, report_of
 from tests.support.running import METRIC, Site, batches_in
 from tests.support.waiting import wait_for
 
@@ -120,9 +120,9 @@ def test_a_failing_disk_shows_in_the_health_check_and_holds_the_file(tmp_path):
 )
 def test_a_slip_in_the_configuration_rejects_no_good_report(tmp_path, slip):
     with Site(tmp_path) as site:
-        collector, good = site.collect(), Client(site.config).report("crashed", "yes")
+        collector, good = site.collect(), report_of(site.config, "crashed", "yes")
         site.path.write_text(site.path.read_text().replace(*slip))
-        assert site.post(make_batch([good])) == site.post(answers(site.start, 7)) == 200
+        assert site.post(batch_of([good])) == site.post(answers(site.start, 7)) == 200
         collector.stop()
         assert site.reports() == [good]
         assert "rejected 1 as index_out_of_range" in collector.log

@@ -6,7 +6,6 @@ import time
 import pytest
 from confluent_kafka import Producer
 
-from hushtally import make_batch
 from hushtally.base.times import compact_time, format_time
 from hushtally.config.load import load_config
 from hushtally.ingest.report_files import write_batches
@@ -14,6 +13,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.simulation import Simulation
 from hushtally.wire import Report
 from tests.support.deployment import answers, hushtally
+from tests.support.devices import batch_of
 from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 
@@ -284,7 +284,7 @@ def test_a_stream_with_a_gaussian_budget_and_two_generations(tmp_path, flink, ka
     current, earlier = metric.generations
     number = deployment.current_window()
     sent = [(current, 0), (current, 1), (current, 1), *[(earlier, 2)] * 3, (earlier, 0)]
-    batch = make_batch(
+    batch = batch_of(
         Report(metric="crashed", time=deployment.window(number), fingerprint=each, index=index)
         for each, index in sent
     )

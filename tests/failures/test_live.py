@@ -1,16 +1,17 @@
 """Devices post to a collector while a stream publishes, and both are killed or stalled."""
 
+import http.client
 import json
 import signal
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from hushtally.base.times import parse_time
-from hushtally.client.sender import Sender
-from hushtally.errors import DeliveryError
 from tests.support.deployment import answers
+from tests.support.devices import batch_of, report_of
 from tests.support.running import Site
 from tests.support.waiting import wait_for
 
@@ -28,12 +29,11 @@ def wait_for_release(site, moment):
     wait_for(lambda: published(site).keys() >= set(windows))
 
 
-def flushes(sender):
+def delivers(site, batch):
     try:
-        sender.flush()
-    except DeliveryError:
+        return site.post(batch) == 200
+    except (OSError, http.client.HTTPException):
         return False
-    return True
 
 
 def test_every_acknowledged_report_counts_once_through_kills_and_a_stall(tmp_path):
@@ -42,10 +42,9 @@ def test_every_acknowledged_report_counts_once_through_kills_and_a_stall(tmp_pat
         done, delivered = threading.Event(), Counter()
 
         def device(number):
-            sender = Sender(site.config, site.url, tmp_path / f"{number}.db", timeout=1)
             while not done.wait(0.03):
-                sender.record("crashed", "yes")
-                wait_for(lambda: flushes(sender))
+                batch = batch_of([report_of(site.config, "crashed", "yes")])
+                wait_for(partial(delivers, site, batch))
                 delivered[number] += 1
 
         def wait_for_traffic():

@@ -5,7 +5,6 @@ import io
 
 import pytest
 
-from hushtally.client.client import Client
 from hushtally.config.load import load_config
 from hushtally.errors import ConfigError
 from hushtally.ingest.screening import screen
@@ -19,6 +18,7 @@ from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Batches, Origin
 from tests.mechanisms.contract import config_of, metric_of
 from tests.support.deployment import START, deploy, write_config
+from tests.support.devices import report_of
 from tests.support.invoking import invoke
 
 METRIC = '[metrics.m]\nbudget = "app"\nrelease_epsilon = 1\nlocal_epsilon = 2\n'
@@ -57,20 +57,21 @@ def test_indexes_must_be_distinct_buckets(indexes, rejected):
     ],
     ids=lambda mechanism: mechanism.name,
 )
-def test_a_client_remembers_its_noise_across_restarts(mechanism):
+def test_a_devices_secret_fixes_its_remembered_noise(mechanism):
     config, sent = config_of(metric_of(mechanism)), set()
-    for _ in range(40):
-        client = Client(config)
-        first = client.randomize("m", 45)
-        client.randomize("m", 99)
-        assert all(Client(config, client.state).randomize("m", 45) == first for _ in range(3))
+    for number in range(40):
+        secret = bytes([number]) * 32
+        first, _, *later = (
+            report_of(config, "m", value, secret=secret, now=0) for value in (45, 99, 45, 45, 45)
+        )
+        assert later == [first] * 3
         sent.add(first.SerializeToString())
     assert len(sent) > 1
 
 
 def test_output_flipping_is_fresh_on_a_remembered_bit():
-    client = Client(config_of(metric_of(OneBitMean(local_epsilon=1, maximum=100, gamma=0.2))))
-    ones = sum(client.randomize("m", 45).bits[0] for _ in range(1000))
+    config = config_of(metric_of(OneBitMean(local_epsilon=1, maximum=100, gamma=0.2)))
+    ones = sum(report_of(config, "m", 45, secret=bytes(32)).bits[0] for _ in range(1000))
     assert min(ones, 1000 - ones) == pytest.approx(200, abs=70)
 
 
@@ -96,7 +97,7 @@ def test_only_a_tally_of_candidates_is_tied_to_its_list(tmp_path, name, noise_on
 )
 def test_a_client_without_the_list_has_the_servers_fingerprint(tmp_path, more):
     path = write_config(tmp_path, more=more)
-    report = Client(load_config(path, candidates=False)).randomize("m", "a")
+    report = report_of(load_config(path, candidates=False), "m", "a")
     (tmp_path / "list.txt").write_text("".join(f"{number}\n" for number in range(500)))
     assert report.fingerprint == load_config(path).metric("m").mechanism.fingerprint
 

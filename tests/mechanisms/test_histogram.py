@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from hushtally import Client, load_config
+from hushtally import load_config
 from hushtally.errors import ConfigError
 from hushtally.ingest.screening import screen
 from hushtally.mechanisms.histogram import Histogram
@@ -16,6 +16,7 @@ from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Batches, Origin
 from tests.mechanisms.contract import config_of, metric_of
 from tests.support.deployment import START, write_config
+from tests.support.devices import report_of
 
 # A report names 3 of 9 buckets, or 1 of 3 groups.
 NINE = Histogram(local_epsilon=0.7, minimum=0, maximum=9, buckets=9)
@@ -110,7 +111,7 @@ def test_clients_and_simulations_send_exactly_the_valid_reports():
     for reports in screened(*batches).accepted:
         NINE.tally(reports.payloads, cells)
     assert cells[:9].sum() / 3 + cells[9:].sum() == 5000
-    client = Client(config_of(metric))
-    made = [client.randomize("m", value) for value in (4, math.nan, "text", None, -1e99) * 10]
+    config = config_of(metric)
+    made = [report_of(config, "m", value) for value in (4, math.nan, "text", None, -1e99) * 10]
     assert {(each.cohort, tuple(each.indexes)) for each in made} <= valid
     assert {each.cohort for each in made} == {0, 1}

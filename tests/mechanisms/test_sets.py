@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from hushtally import Client, load_config
+from hushtally import load_config
 from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.base.times import format_time
 from hushtally.errors import ConfigError
@@ -20,6 +20,7 @@ from hushtally.mechanisms.set_hashing import SetHashing
 from hushtally.planning.forecast import Forecast
 from tests.mechanisms.contract import metric_of, publish, tally_of
 from tests.support.deployment import day, write_config
+from tests.support.devices import report_of
 from tests.support.invoking import invoke
 
 ITEMS = tuple("abcdef")
@@ -157,7 +158,7 @@ def test_from_simulate_to_the_published_files(tmp_path, keys, budget):
         later = query("--candidates", tmp_path / "later.txt")[0]["estimates"][:2]
         assert [row["share"] for row in later] == pytest.approx([0.5, 0], abs=0.1)
     for value in ({"a", "b"}, [], ["a", "a", "zz", "b|c", None], 7, None):
-        assert Client(load_config(path)).report("m", value, segment="x", now=day(0)).metric == "m"
+        assert report_of(load_config(path), "m", value, segment="x", now=day(0)).metric == "m"
 
 
 def test_error_bars_allow_for_collisions_between_items_that_are_held_together():

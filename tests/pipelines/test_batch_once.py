@@ -65,7 +65,7 @@ def test_repeated_bundles(tmp_path, undisturbed):
     [
         ("hushtally.privacy.release", "narrowed", 0, 0),
         ("hushtally.privacy.ledger.account:Account", "save", 0, 0),
-        ("hushtally.ledger:Ledger", "charge", 0.2, 7),
+        ("hushtally.privacy.ledger:Ledger", "charge", 0.2, 7),
         ("os", "replace", 0.2, 7),
     ],
     ids=["before the charge", "inside its transaction", "after it", "while publishing"],

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hushtally import Client, load_config, make_batch
+from hushtally import load_config
 from hushtally.collect.live_config import LiveConfig
 from hushtally.config.accounting import UNITS_PER_RHO
-from hushtally.errors import CapReachedError, ConfigError, LedgerError
+from hushtally.errors import ConfigError, LedgerError
 from hushtally.ingest.screening import screen, screen_for_storage
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
@@ -30,6 +30,7 @@ from hushtally.wire import Report
 from hushtally.wire.batches import Batches, Origin
 from tests.support.batch_site import Site
 from tests.support.deployment import ROOT, day, write_config
+from tests.support.devices import batch_of, device
 
 EARLIER = """
 [[metrics.crashed.earlier]]
@@ -49,7 +50,7 @@ def configure(site, more="", *, is_new=True, **parts):
 
 
 def reports(number, *specs):
-    return make_batch(Report(metric="crashed", time=day(number), **each) for each in specs)
+    return batch_of(Report(metric="crashed", time=day(number), **each) for each in specs)
 
 
 def stored(site, number, revision=0):
@@ -180,14 +181,16 @@ def test_an_added_segment_applies_at_once_and_a_dropped_one_from_the_next_window
     assert counts[2] == {"1.5": 0, "1.6": 1, "other": 3}
 
 
-def test_an_upgrade_in_mid_window_does_not_report_twice(tmp_path):
+def test_an_upgrade_in_mid_window_does_not_report_twice(tmp_path, server):
+    def flush(config, now):
+        telemetry = device(config, server.url, tmp_path / "device", clock=lambda: now)
+        telemetry.set("crashed", "yes")
+        return telemetry.flush()
+
     site = Site(tmp_path)
-    before = Client(site.config)
-    before.report("crashed", "yes", now=day(0))
-    upgraded = Client(configure(site, EARLIER), before.state)
-    with pytest.raises(CapReachedError):
-        upgraded.report("crashed", "yes", now=day(0) + 1)
-    assert upgraded.stamp(before.randomize("crashed", "no"), now=day(1)).fingerprint == OLD
+    assert flush(site.config, day(0)) == 1
+    upgraded = configure(site, EARLIER)
+    assert [flush(upgraded, day(0) + 1), flush(upgraded, day(1))] == [0, 1]
 
 
 def test_an_end_in_the_past_leaves_released_windows_their_generation(tmp_path):

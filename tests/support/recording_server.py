@@ -1,4 +1,4 @@
-"""An HTTP server on loopback that records what a Sender posts to it."""
+"""An HTTP server on loopback that records what a client posts to it."""
 
 import ssl
 import threading

@@ -5,12 +5,13 @@ from itertools import permutations
 
 import pytest
 
-from hushtally import load_config, make_batch
+from hushtally import load_config
 from hushtally.errors import InputError
 from hushtally.privacy.ledger import Ledger
 from hushtally.transforms.deduplicate import _MarkRepeats
 from hushtally.wire import Report
 from tests.support.deployment import answers, day, deploy, write_config
+from tests.support.devices import batch_of
 from tests.support.stateful import Stage
 from tests.support.streams import HOUR, close, play, rejected
 
@@ -142,7 +143,7 @@ def test_a_stream_has_the_generations_and_segments_that_each_window_has(tmp_path
     events = []
     for number in range(2):
         sent = [{"segment": "old"}, {"index": 1}, {"index": 2, "fingerprint": earlier}]
-        batch = make_batch(Report(metric="crashed", time=day(number), **each) for each in sent)
+        batch = batch_of(Report(metric="crashed", time=day(number), **each) for each in sent)
         events += [(day(number) + HOUR, batch), day(number) + 2 * HOUR]
     assert play(config, *events, close(1)) == {day(0): [0, 1, 0, 0, 1], day(1): [1, 1]}
     assert rejected(tmp_path) == {"generation_ended": 1}

@@ -12,10 +12,10 @@ import pytest
 
 from hushtally.config.load import load_config
 from hushtally.manifest.document import manifest_of
-from hushtally.mechanisms.parts.randomness import DeviceCoins
 from hushtally.mechanisms.registry import mechanism_class, mechanism_names
 from hushtally.wire import Report, ReportBatch
 from tests.support.deployment import ROOT
+from tests.support.device_coins import DeviceCoins
 from tests.support.docs import table_under
 
 SECRET = bytes(range(32))

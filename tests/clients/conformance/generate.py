@@ -3,7 +3,6 @@
 Run `python -m tests.clients.conformance.generate`. The lives are not generated.
 """
 
-import base64
 import json
 import re
 import tempfile
@@ -12,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hushtally import Client, load_config
+from hushtally import load_config
 from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.manifest.document import manifest_of
-from hushtally.mechanisms.parts.randomness import DeviceCoins, SimulatedCoins
+from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.wire import Report, ReportBatch
 from tests.clients.conformance.values import (
     CAFE_APART,
@@ -25,6 +24,7 @@ from tests.clients.conformance.values import (
     WITH_NEW_SECRETS,
 )
 from tests.support.deployment import ROOT, START
+from tests.support.device_coins import DeviceCoins
 
 DATA = ROOT / "clients/conformance/data"
 # No possible report is much rarer than the others, so one is missed with a chance near e^-30.
@@ -133,10 +133,9 @@ def fingerprints(config):
     assert min(seen) < 2**31 < max(seen)
 
 
-def possible_reports(mechanism, texts):
-    """Every report that these values can give, found by simulating many devices."""
-    held = np.arange(3000) % len(texts)
-    sent = mechanism.encode(texts, held, SimulatedCoins(np.random.default_rng(0)))
+def distinct_reports(mechanism, texts, devices, coins):
+    """The reports that so many devices make of these values. Enough of them make every one."""
+    sent = mechanism.encode(texts, np.arange(devices) % len(texts), coins)
     indexes, counts = sent.sent_indexes()
     rows = zip(
         sent.cohort.tolist(),
@@ -151,20 +150,20 @@ def possible_reports(mechanism, texts):
 def reports(config):
     for metric, cases in WITH_NEW_SECRETS.items():
         for name, value, *texts in cases:
-            possible = possible_reports(config.metrics[metric].mechanism, texts)
+            coins = SimulatedCoins(np.random.default_rng(0))
+            possible = distinct_reports(config.metrics[metric].mechanism, texts, 3000, coins)
             assert len(possible) <= 64, f"{metric}, {name} has too much noise"
             case = {"metric": metric, "value": value, "counts_as": texts, "secret": None}
             count = DRAWS_PER_REPORT * len(possible)
             yield f"{metric}, {name}", case | {"count": count, "reports": possible}
     for metric, (cases, secrets) in WITH_GIVEN_SECRETS.items():
         for number, secret in enumerate(SECRETS[:secrets]):
-            state = {"format_version": 1, "secret": base64.b64encode(secret).decode(), "sent": {}}
-            client = Client(config, json.dumps(state))
+            mechanism = config.metrics[metric].mechanism
+            coins = DeviceCoins(secret, f"{metric}\0{mechanism.fingerprint}")
             for name, value, text in cases:
-                sent = client.randomize(metric, text)
                 case = {"metric": metric, "value": value, "counts_as": [text]}
                 case |= {"secret": secret.hex(), "count": 3}
-                case["reports"] = [[sent.cohort, sent.index, sent.bits.hex(), list(sent.indexes)]]
+                case["reports"] = distinct_reports(mechanism, [text], 1, coins)
                 yield f"{metric}, {name}, secret {number}", case
 
 

@@ -73,6 +73,5 @@ class App:
 
 
 @pytest.fixture
-def app(tmp_path, server, monkeypatch):
-    monkeypatch.delenv("DO_NOT_TRACK", raising=False)
+def app(tmp_path, server):
     return App(tmp_path, server)
