@@ -18,31 +18,11 @@ class BusyError(Exception):
     """The collector has no room for this request at the moment."""
 
 
-class _SmallBatches:
-    """Enter it, or add to its count, for as long as a small body is parsed and stored."""
-
-    def __init__(self) -> None:
-        self.count = 0
-
-    @property
-    def is_full(self) -> bool:
-        return self.count >= MAX_SMALL_BATCHES
-
-    def __enter__(self) -> None:
-        if self.is_full:
-            raise BusyError
-        self.count += 1
-
-    def __exit__(self, *_: object) -> None:
-        self.count -= 1
-
-
 class Capacity:
     """Counts what the requests of one event loop hold, and raises BusyError past a limit."""
 
     def __init__(self) -> None:
-        self._held = self._parsed = 0
-        self.small_batches = _SmallBatches()
+        self._held = self._parsed = self._small_batches = 0
         self._first_in_line, self._freed = asyncio.Lock(), asyncio.Event()
 
     @contextmanager
@@ -65,6 +45,17 @@ class Capacity:
             yield grow_to
         finally:
             self._held -= held
+
+    @contextmanager
+    def small_batch(self) -> Iterator[None]:
+        """Enter it for as long as a small body is parsed and stored."""
+        if self._small_batches >= MAX_SMALL_BATCHES:
+            raise BusyError
+        self._small_batches += 1
+        try:
+            yield
+        finally:
+            self._small_batches -= 1
 
     @asynccontextmanager
     async def parsing(self, size: int, patience: float) -> AsyncIterator[None]:

@@ -37,15 +37,12 @@ class ReportCounter:
         self._recent: OrderedDict[bytes, None] = OrderedDict()
         self._turn = asyncio.Lock()
 
-    def add(self, payload: bytes) -> None:
-        """Takes a stored batch, with its `received`."""
+    async def add(self, payload: bytes) -> None:
+        """Takes a stored batch, with its `received`. It waits only if a backlog has built up."""
         self._waiting.append(payload)
         self._waiting_bytes += len(payload)
-
-    @property
-    def is_behind(self) -> bool:
-        """Whether a backlog has built up, so that requests should wait for `catch_up`."""
-        return self._waiting_bytes >= _MOST_WAITING_BYTES
+        if self._waiting_bytes >= _MOST_WAITING_BYTES:
+            await self.catch_up()
 
     async def catch_up(self) -> None:
         """Returns once every batch that was added before the call is in the counts."""

@@ -1,12 +1,11 @@
-"""The configuration of a running collector, which follows its file but survives a slip in it."""
+"""The configuration of a running collector, with what the ledger knows of each metric."""
 
 import asyncio
 import logging
-import threading
 from dataclasses import replace
 from pathlib import Path
 
-from hushtally.config.load import load_config
+from hushtally.config.following import FollowedConfig
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError
 from hushtally.privacy.ledger import Ledger
@@ -24,49 +23,35 @@ class LiveConfig:
     """
 
     def __init__(self, path: Path, *, validates: bool) -> None:
-        self._path, self._validates = path, validates
-        self._lock, self._lacks_history = threading.Lock(), False
-        self._followed = self._file_version()
-        self._as_loaded = load_config(path, candidates=False)
-        self.current = self._with_history(self._as_loaded)
+        self._validates, self._lacks_history = validates, False
+        self._last: Config | None = None
+        self._followed = FollowedConfig(path, self._adopt, candidates=False)
+
+    @property
+    def current(self) -> Config:
+        return self._followed.current
 
     def reload(self) -> Config:
-        """Reads the file again, and returns the configuration to use. Any thread may call it."""
-        with self._lock:
-            try:
-                new = load_config(self._path, candidates=False)
-                if new != self._as_loaded or self._lacks_history:
-                    old, checked = self.current, self._with_history(new)
-                    # A metric that was left out by a slip would lose its reports for good.
-                    budgets = {**old.budgets, **new.budgets}
-                    kept = {
-                        name: replace(metric, delta=budgets[metric.budget].delta)
-                        for name, metric in old.metrics.items()
-                    }
-                    self.current = replace(
-                        new, metrics={**kept, **checked.metrics}, budgets=budgets
-                    )
-                    self._as_loaded = new
-            except HushtallyError as error:
-                _log.error(
-                    "keeping the old configuration, because the new one cannot be used: %s", error
-                )
-            return self.current
+        """Takes up any change, and returns the configuration to use. Any thread may call it."""
+        return self._followed.refresh(even_if_unchanged=self._lacks_history)
 
     async def follow(self) -> None:
-        """Reloads whenever the file changes, until it is cancelled."""
+        """Reloads whenever a file changes, until it is cancelled."""
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            if (version := await asyncio.to_thread(self._file_version)) != self._followed:
-                self._followed = version
-                await asyncio.to_thread(self.reload)
+            await asyncio.to_thread(self._followed.refresh)
 
-    def _file_version(self) -> tuple[int, int, int] | None:
-        try:
-            status = self._path.stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_mtime_ns, status.st_size
+    def _adopt(self, new: Config) -> Config:
+        """Keeps a metric that was left out, since a slip would lose its reports for good."""
+        checked = self._with_history(new)
+        old = self._last or checked
+        budgets = {**old.budgets, **new.budgets}
+        kept = {
+            name: replace(metric, delta=budgets[metric.budget].delta)
+            for name, metric in old.metrics.items()
+        }
+        self._last = replace(new, metrics={**kept, **checked.metrics}, budgets=budgets)
+        return self._last
 
     def _with_history(self, config: Config) -> Config:
         """With the dropped segments and ended generations that old windows still have."""

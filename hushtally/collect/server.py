@@ -12,7 +12,6 @@ from hushtally.base.stopping import stop_event
 from hushtally.collect.aiohttp_internals import Server
 from hushtally.collect.error_log import ErrorLog
 from hushtally.collect.routes import Routes, Rules
-from hushtally.collect.shortcut import ShortcutServer
 from hushtally.collect.sink import Sink
 
 
@@ -39,9 +38,7 @@ async def serve(
     stopping = stop_event()
     errors = ErrorLog()
     routes = Routes(sink, rules, errors)
-    server = ShortcutServer(
-        routes.take, routes.answer, rules.timeout, rules.idle_timeout, errors.add
-    )
+    server = Server(routes.answer, rules.timeout, rules.idle_timeout, errors.for_aiohttp)
     asyncio.get_running_loop().set_exception_handler(errors.add_from_loop)
     work = [sink.run_in_background, rules.config.follow]
     async with AsyncExitStack() as listeners:
@@ -60,7 +57,7 @@ async def serve(
                 reports=reports,
                 requests=server.answered,
             )
-            private = Server(page.answer, rules.timeout, rules.idle_timeout, errors.add)
+            private = Server(page.answer, rules.timeout, rules.idle_timeout, errors.for_aiohttp)
             operator_url = await _listen(private, operator.host, operator.port, listeners)
         url = await _listen(server, host, port, listeners)
         background = [asyncio.create_task(each()) for each in work]

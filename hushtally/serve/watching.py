@@ -1,30 +1,24 @@
 """Follows the configuration file and the ledger, to know which cached answers still hold."""
 
 import asyncio
-import logging
 import math
 import threading
 import time
-import tomllib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from hushtally.base.paths import is_url, with_home
-from hushtally.base.text_files import read_text
-from hushtally.config.load import load_config
+from hushtally.base.paths import is_url
+from hushtally.config.following import FollowedConfig
 from hushtally.config.model import Config
 from hushtally.database.connection import LOCK_TIMEOUT_SECONDS
 from hushtally.database.versions import Versions, read_versions
-from hushtally.errors import HushtallyError, LedgerUnavailableError
+from hushtally.errors import LedgerUnavailableError
 from hushtally.privacy.ledger import Ledger
 
 _LOCK_WAIT_SECONDS = 1
-_RETRY_SECONDS = 5
 _FILE_CLOCK_SECONDS = 2
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,12 +43,8 @@ class Watcher:
     """
 
     def __init__(self, path: str) -> None:
-        self._path = Path(with_home(path)).absolute()
-        self._edition, self._refusal, self._retry_at = 0, "", math.inf
-        self._lists = self._named_lists()
-        self._followed = self._file_versions()
-        self._config = load_config(self._path)
-        self._ledger = Ledger(self._config, read_only=True)
+        self._edition = 0
+        self._followed = FollowedConfig(path, self._open_ledger)
         self._ledger_file: Hashable = None
         self._state = self._look()
         self._turn = asyncio.Lock()
@@ -90,19 +80,18 @@ class Watcher:
             self._looking_since = math.inf
 
     def _look(self) -> State:
-        if self._file_versions() != self._followed or time.monotonic() > self._retry_at:
-            self._reload()
-        file = self._settled_ledger_file()
+        config = self._followed.refresh()
+        file = self._settled_ledger_file(config.ledger)
         if file is None or file != self._ledger_file:
             self._versions, self._ledger_file = read_versions(self._ledger), file
-        return State(self._config, self._edition, self._versions)
+        return State(config, self._edition, self._versions)
 
-    def _settled_ledger_file(self) -> Hashable:
+    def _settled_ledger_file(self, ledger: str) -> Hashable:
         """Spares the query while a SQLite file is untouched. None if that cannot be known."""
-        if is_url(self._config.ledger) or Path(f"{self._config.ledger}-wal").exists():
+        if is_url(ledger) or Path(f"{ledger}-wal").exists():
             return None  # a write would not touch the file
         try:
-            status = Path(self._config.ledger).stat()
+            status = Path(ledger).stat()
         except OSError:
             return None
         # Two writes within one tick of the file system's clock would look like one.
@@ -110,54 +99,13 @@ class Watcher:
             return None
         return self._edition, status.st_ino, status.st_ctime_ns, status.st_size
 
-    def _reload(self) -> None:
-        self._lists = self._named_lists()
-        self._followed = self._file_versions()
-        try:
-            config = load_config(self._path)
-            ledger = Ledger(config, read_only=True)
-        except HushtallyError as error:
-            if str(error) != self._refusal:
-                _log.error(
-                    "keeping the old configuration, because the new one cannot be used: %s", error
-                )
-            # The cause may lie in the ledger, and go away without another edit.
-            self._refusal, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
-            return
-        self._ledger.close()
-        self._config, self._ledger, self._edition = config, ledger, self._edition + 1
-        self._refusal, self._retry_at = "", math.inf
-
-    def _named_lists(self) -> list[Path]:
-        """The files of values and candidates that the configuration names."""
-        try:
-            document = tomllib.loads(read_text(self._path))
-        except (HushtallyError, tomllib.TOMLDecodeError):
-            return []
-        texts = set(_texts(document.get("metrics")))
-        return [self._path.parent / with_home(each) for each in texts]
-
-    def _file_versions(self) -> dict[Path, Hashable]:
-        versions: dict[Path, Hashable] = {}
-        for path in (self._path, *self._lists):
-            with suppress(OSError, ValueError):
-                if path.is_file():
-                    status = path.stat()
-                    versions[path] = status.st_ino, status.st_ctime_ns, status.st_size
-        return versions
-
-
-def _texts(entry: object) -> Iterator[str]:
-    """Each setting that is text, and so may name a file. An item of a list never does."""
-    if isinstance(entry, str):
-        yield entry
-    elif isinstance(entry, dict):
-        for each in entry.values():
-            yield from _texts(each)
-    elif isinstance(entry, list):
-        for each in entry:
-            if isinstance(each, dict):
-                yield from _texts(each)
+    def _open_ledger(self, config: Config) -> Config:
+        ledger = Ledger(config, read_only=True)
+        if self._edition:
+            self._ledger.close()
+        self._ledger: Ledger = ledger
+        self._edition += 1
+        return config
 
 
 async def _in_daemon_thread(look: Callable[[], State]) -> State:

@@ -7,7 +7,8 @@ import pytest
 from aiohttp import web
 
 from hushtally.collect import aiohttp_internals
-from hushtally.collect.aiohttp_internals import SENDER_ERRORS, Server, invite_body
+from hushtally.collect.aiohttp_internals import Server
+from hushtally.collect.error_log import SENDER_ERRORS, ErrorLog
 
 POST = b"POST / HTTP/1.1\r\nHost: x\r\n"
 WHOLE = POST + b"Content-Length: 2\r\n\r\nhi"
@@ -16,22 +17,22 @@ WHOLE = POST + b"Content-Length: 2\r\n\r\nhi"
 async def echo(request):
     if request.path == "/bug":
         raise KeyError
-    invite_body(request)
     try:
         return web.Response(body=await request.read())
     except SENDER_ERRORS:
         return web.Response(status=400, text="cut off")
 
 
-def exchange(sent, *, hang_up=False, idle=0.3, later=b""):
+def exchange(sent, *, hang_up=False, idle=1, later=b""):
     """Returns all that the server says before it closes, and the errors that it logged.
 
     `later` is sent after the first answer, once the time for headers has passed.
     """
-    errors = []
+    errors, log = [], ErrorLog()
+    log.add = errors.append
 
     async def talk():
-        runner = web.ServerRunner(Server(echo, 0.3, idle, errors.append))
+        runner = web.ServerRunner(Server(echo, 0.3, idle, log.for_aiohttp))
         await runner.setup()
         try:
             await web.TCPSite(runner, "127.0.0.1", 0).start()
@@ -60,29 +61,15 @@ def test_our_connection_overrides_these_methods_and_shadows_no_other():
         "data_received",
         "eof_received",
         "handle_error",
-        "log_exception",
     }
 
 
 def test_our_attributes_shadow_none_of_aiohttps():
     async def attributes():
-        ours = Server(echo, 1, 1, print)
+        ours = Server(echo, 1, 1, logging.root)
         theirs = web.Server(echo)
-        assert not {"_handle", "_answer", "timeout", "idle_timeout", "log_error"} & set(dir(theirs))
-        added = {
-            "_header_timeout",
-            "_idle_timeout",
-            "_is_idle",
-            "_log_error",
-            "_deadline",
-            "_alarm",
-            "_alarm_time",
-            "_server",
-            "_has_started",
-            "_body",
-            "_sender_hung_up",
-            "_has_sent_data",
-        }
+        assert not {"_handle", "_answer", "timeout", "_settings", "answered"} & set(dir(theirs))
+        added = {"_deadline", "_server", "_body", "_sender_hung_up", "_has_sent_data"}
         assert set(dir(ours())) >= added
         assert not added & set(dir(theirs()))
 
@@ -97,12 +84,6 @@ def test_our_attributes_shadow_none_of_aiohttps():
         (WHOLE[:-1], True, b"HTTP/1.1 400", b"\r\ncut off"),
         (WHOLE, True, b"HTTP/1.1 200", b"hi"),
         (WHOLE, False, b"HTTP/1.1 200", b"hi"),  # the idle connection is then closed in silence
-        (
-            POST + b"Expect: 100-continue\r\n" + WHOLE[len(POST) :],
-            True,
-            b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200",
-            b"hi",
-        ),
         (POST + b"Content-Encoding: gzip\r\n" + WHOLE[len(POST) :], True, b"HTTP/1.1 200", b"hi"),
         (POST + b"Content-Length: many\r\n\r\n", False, b"HTTP/1.0 400", b""),
     ],

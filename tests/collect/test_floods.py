@@ -65,9 +65,9 @@ def test_large_bodies_take_turns_and_small_ones_pass_them():
                 with pytest.raises(BusyError):
                     await stack.enter_async_context(room.parsing(capacity.SMALL_BYTES + 1, 0.01))
                 for _ in range(capacity.MAX_SMALL_BATCHES):
-                    stack.enter_context(room.small_batches)
+                    stack.enter_context(room.small_batch())
                 with pytest.raises(BusyError):
-                    stack.enter_context(room.small_batches)
+                    stack.enter_context(room.small_batch())
             with ExitStack() as stack:
                 stack.enter_context(room.holding())(capacity.MAX_HELD_BYTES)
                 with pytest.raises(BusyError):

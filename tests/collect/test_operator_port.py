@@ -120,9 +120,7 @@ def test_recent_repeats_are_found_and_memory_is_bounded(tmp_path, monkeypatch):
     async def count():
         counter = counting.ReportCounter(config, errors.append, finds_repeats=True)
         for batch in (a, a, b, a, c, b, a):
-            counter.add(batch)
-            assert counter.is_behind
-            await counter.catch_up()
+            await counter.add(batch)  # a backlog, so it is counted at once
         return counter.accepted
 
     assert (asyncio.run(count()), errors) == ({"crashed": 112}, [])

@@ -18,11 +18,8 @@ HEALTH = b"GET /health HTTP/1.1\r\nHost: x\r\n\r\n"
 CHUNKED = POST + b"Transfer-Encoding: chunked\r\n\r\n"
 
 
-NO_SHORTCUT = POST + b"Content-Encoding: identity\r\n"
-
-
-def sized(length, body=b"", head=POST):
-    return head + b"Content-Length: %d\r\n\r\n" % length + body
+def sized(length, body=b""):
+    return POST + b"Content-Length: %d\r\n\r\n" % length + body
 
 
 def connect(site, request):
@@ -94,8 +91,8 @@ class FaultySink:
 
     problem = busy_since = None
 
-    def __init__(self, error, head):
-        self.error, self.head, self.answers = error, head, []
+    def __init__(self, error):
+        self.error, self.answers = error, []
 
     def ready(self, url):
         self.port = urlsplit(url).port
@@ -110,7 +107,7 @@ class FaultySink:
 
     def post(self, body):
         with socket.create_connection(("127.0.0.1", self.port), timeout=60) as connection:
-            connection.sendall(sized(len(body), body, self.head))
+            connection.sendall(sized(len(body), body))
             try:
                 return answer_on(connection)
             except ConnectionError:
@@ -131,25 +128,38 @@ def assert_logged_once_without_the_request(caplog, *words):
 
 
 @pytest.mark.parametrize("error", [KeyError, TimeoutError, ConnectionError])
-@pytest.mark.parametrize("head", [POST, NO_SHORTCUT], ids=["shortcut", "aiohttp"])
-def test_a_bug_is_logged_without_the_request_and_answered_with_500(tmp_path, caplog, error, head):
-    sink = FaultySink(error, head)
+def test_a_bug_is_logged_without_the_request_and_answered_with_500(tmp_path, caplog, error):
+    sink = FaultySink(error)
     sink.serve(tmp_path)
     failed = (500, "the collector failed; send the same bytes again later\n")
     assert sink.answers == [failed, failed, (200, "stored\n")]
     assert_logged_once_without_the_request(caplog, error.__name__, "in store")
 
 
-@pytest.mark.parametrize("method", ["data_received", "begin_request"])
+@pytest.mark.parametrize("method", ["data_received", "set_request"])
 def test_a_bug_outside_the_handler_is_logged_too(tmp_path, caplog, monkeypatch, method):
     def broken(connection, argument):
         raise KeyError(argument, connection.transport.get_extra_info("peername"))
 
     monkeypatch.setattr(aiohttp_internals.Connection, method, broken)
-    sink = FaultySink(KeyError, NO_SHORTCUT)
+    sink = FaultySink(KeyError)
     sink.serve(tmp_path)
     assert {answer and answer[0] for answer in sink.answers} <= {None, 500}
     assert_logged_once_without_the_request(caplog, "KeyError", "in broken")
+
+
+def test_a_body_is_invited_only_if_it_may_be_taken(tmp_path):
+    with Site(tmp_path) as site:
+        site.collect("--max-body", 1000)
+        body, head = (
+            answers(site.start, 1),
+            POST + b"Expect: 100-continue\r\nContent-Length: %d\r\n\r\n",
+        )
+        assert connect(site, head % 1001).recv(12) == b"HTTP/1.1 413"
+        invited = connect(site, head % len(body))
+        assert invited.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        invited.sendall(body)
+        assert answer_on(invited) == (200, "stored\n")
 
 
 def test_a_sender_that_trickles_its_headers_gains_no_time(tmp_path):
