@@ -10,7 +10,7 @@ import pytest
 
 from hushtally.config.load import load_config
 from tests.support.deployment import ROOT, write_config
-from tests.support.docs import blocks
+from tests.support.docs import block, blocks
 from tests.support.invoking import invoke
 from tests.support.running import Command, batches_in
 from tests.support.waiting import wait_for
@@ -25,8 +25,7 @@ def quickstart(tmp_path, monkeypatch):
 
 
 def test_the_quickstart(quickstart):
-    enter, *commands = blocks("README.md", "sh")[2].splitlines()
-    assert enter == "cd examples/quickstart"
+    _, *commands = block("README.md", "sh", "cd examples/quickstart").splitlines()
     for command in commands:
         invoke(*shlex.split(command)[1:])
     published = quickstart / "releases/theme/20260101T000000Z.csv"
@@ -69,17 +68,17 @@ def test_the_fingerprint_vectors(tmp_path):
 def test_the_readmes_app_reaches_its_server(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("DO_NOT_TRACK", raising=False)
-    commands = [
-        shlex.split(each, comments=True) for each in blocks("README.md", "sh")[1].split("\n")
-    ]
-    first, second, manifest, up = commands[1:5]
-    for command in (first, second):
-        invoke(*command[1:])
-    (tmp_path / manifest[-1]).write_bytes(invoke(*manifest[1:-2]).stdout_bytes)
+    lines = block("README.md", "sh", "hushtally up").splitlines()
+    *setup, up = (shlex.split(e, comments=True) for e in lines if e.startswith("hushtally "))
+    for command in setup:
+        if ">" in command:
+            (tmp_path / command[-1]).write_bytes(invoke(*command[1:-2]).stdout_bytes)
+        else:
+            invoke(*command[1:])
     collector = Command(tmp_path, *up[1:], "--port", 0)
     try:
         url, names = collector.wait_to_say(r"Devices post to (\S+)\n")[1], {}
-        (app,) = blocks("README.md", "python")
+        app = block("README.md", "python", "Telemetry(")
         assert len(app.splitlines()) == 10
         exec(app.replace("http://127.0.0.1:8080/v1/reports", url), names)
         wait_for(lambda: not names["telemetry"]._attempt.is_running)

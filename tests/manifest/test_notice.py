@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.deployment import ROOT, write_config
-from tests.support.docs import blocks
+from tests.support.docs import block, blocks
 from tests.support.invoking import invoke
 
 
@@ -23,7 +23,7 @@ def edited(folder, old, new, more='default = "no"'):
 
 def test_the_documented_notice(monkeypatch):
     monkeypatch.chdir(ROOT)
-    command = shlex.split(blocks("docs/shipping.md", "sh")[1])[1:]
+    command = shlex.split(block("docs/shipping.md", "sh", "--notice"))[1:]
     assert [invoke(*command).stdout] == blocks("docs/shipping.md", "markdown")
 
 

@@ -190,6 +190,9 @@ def test_stream_keeps_pace_with_a_collector_below_its_folder(tmp_path):
         options = split_arguments([])[1]
         stream = pool.submit(follow, lambda: site.config, request, options, stopping)
         wait_for(lambda: stream.done() or list(tmp_path.glob("state/*.json")), "the first run")
+        assert site.spent() == 0.1
         storage.write(str(below / "COMPLETE"), b"2026-01-03T06:00:00Z")
         wait_for(lambda: stream.done() or site.spent() == 0.2, "the second window")
+        assert not stream.done(), stream.result()
     stream.result()
+    assert site.spent() == 0.2

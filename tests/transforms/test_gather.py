@@ -4,9 +4,9 @@ import pytest
 from apache_beam.utils.timestamp import Timestamp
 
 from hushtally.config.load import load_config
-from hushtally.transforms.gather import MAX_BYTES, _GatherShard
+from hushtally.transforms.gather import MAX_BYTES, Gather
 from tests.support.deployment import day, write_config
-from tests.support.stateful import Stage
+from tests.support.stateful import Job
 
 CLOSE = day(1) + 7
 
@@ -15,14 +15,21 @@ def just_before(seconds):
     return Timestamp(seconds - 1, 999_000)
 
 
+def due(job):
+    [timer] = job.timers.values()
+    return timer.due
+
+
 @pytest.fixture
-def shard(tmp_path):
+def job(tmp_path, monkeypatch):
     """Its last period ended at noon, and the next close is in the middle of a period."""
-    stage, config = Stage(), load_config(write_config(tmp_path, more='lateness = "7s"'))
-    stage.dofn = _GatherShard(config, len, counted=True)
-    stage.process((0, b"first"), day(0) + 43_199)
-    assert list(stage.advance_watermark(day(0) + 43_200)) == [[b"first"]]
-    return stage
+    monkeypatch.setattr("hushtally.transforms.gather.SHARDS", 1)
+    config = load_config(write_config(tmp_path, more='lateness = "7s"'))
+    job = Job(lambda items: items | Gather(config, len), runner="PortableRunner")
+    job.send(b"first", day(0) + 43_199)
+    job.advance(day(0) + 43_200)
+    assert job.outputs.pop()[0] == [b"first"]
+    return job
 
 
 @pytest.mark.parametrize(
@@ -35,15 +42,17 @@ def shard(tmp_path):
         pytest.param(just_before(day(0) + 43_200), day(0) + 43_200, id="as the timer fired"),
     ],
 )
-def test_the_timer_holds_the_watermark_until_the_period_ends(shard, arrival, ends):
-    assert shard.process((0, b"item"), arrival) == []
-    assert shard.timers[0, _GatherShard.FLUSH.name].due == just_before(ends)
-    assert list(shard.advance_watermark(ends)) == [[b"item"]]
-    assert shard.timers[0, _GatherShard.FLUSH.name].due is None
+def test_the_timer_holds_the_watermark_until_the_period_ends(job, arrival, ends):
+    job.send(b"item", arrival)
+    assert (job.outputs, due(job)) == ([], just_before(ends))
+    job.advance(ends)
+    assert (job.outputs, due(job)) == ([([b"item"], just_before(ends))], None)
 
 
-def test_a_full_list_is_emitted_at_the_time_that_the_timer_holds(shard):
-    assert shard.process((0, b"early"), CLOSE - 1) == []
-    [full] = shard.process((0, bytes(MAX_BYTES)), CLOSE + 1)
-    assert (len(full.value), full.timestamp) == (2, just_before(CLOSE))
-    assert list(shard.advance_watermark(CLOSE)) == []
+def test_a_full_list_is_emitted_at_the_time_that_the_timer_holds(job):
+    job.send(b"early", CLOSE - 1)
+    assert job.outputs == []
+    job.send(bytes(MAX_BYTES), CLOSE + 1)
+    job.advance(CLOSE)
+    [(full, timestamp)] = job.outputs
+    assert (len(full), timestamp) == (2, just_before(CLOSE))

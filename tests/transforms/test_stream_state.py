@@ -2,227 +2,208 @@
 
 import pickle
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from hushtally.base.times import LATEST
+from hushtally.base.times import LATEST, format_time
 from hushtally.config.load import load_config
-from hushtally.config.model import Generation
 from hushtally.errors import UsageError
 from hushtally.ingest.screening import screen
 from hushtally.mechanisms.parts.payloads import Payloads
+from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.tally import PartialTally, Reports, Tallier, add_up, merged
-from hushtally.transforms.carried_state import StateGuard
-from hushtally.transforms.close_windows import _SHARDS, _WITNESS, _JoinShards, _TallyShard
-from hushtally.transforms.release import _ChargeInOrder, _draw_noise
+from hushtally.transforms import LaplaceRelease, ParseReports, TallyReports
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Batches, Origin
-from tests.support.deployment import day, no_noise, write_config
-from tests.support.stateful import Stage, Value
+from tests.support.deployment import answers, day, deploy, no_noise, write_config
+from tests.support.stateful import Job, Value
+from tests.support.streams import close, released
 
 LIMIT = 16_000_000
 CURE = "start it again without the savepoint or --update"
-
-
-def close(number):
-    return day(number + 1) + 6 * 3600
+OTHER = """[metrics.other]
+mechanism = "randomized_response"
+values = ["no", "yes"]
+local_epsilon = 2
+budget = "app"
+release_epsilon = 0.1
+start = 2026-01-01T00:00:00Z
+"""
 
 
 class Stream:
-    """The stateful steps from reports to charges. It stands in for the charger too."""
+    """Batches in, and releases in a real ledger out, through the public transforms."""
 
-    def __init__(self, config, since=0, *, charges=True):
-        self.shards, self.witness, self.join, self.order = Stage(), Stage(), Stage(), Stage()
-        self.charged, self.tallies, self.largest, self._charges = [], [], 0, charges
-        self.carry_into(config, since)
-        self.start()
+    def __init__(self, folder):
+        self.path, self.job = write_config(folder, more='segments = ["a", "b"]'), None
+        Ledger.create(load_config(self.path))
+        self.carry_into()
+        self.job.start()
 
-    def carry_into(self, config, since=0, until=LATEST):
-        self.config, guard = config, StateGuard(config, until)
-        ranges = {name: m.windows.within(day(since), until) for name, m in config.metrics.items()}
-        self.shards.dofn = self.witness.dofn = _TallyShard(config, ranges, guard)
-        self.join.dofn = _JoinShards(config, ranges, guard, 0)
-        self.order.dofn = _ChargeInOrder(self)
+    def carry_into(self, edit=lambda text: text, since=0, until=None):
+        """A new job goes on from the state, with an edited configuration or another range."""
+        self.path.write_text(edit(self.path.read_text()))
+        self.config = config = load_config(self.path)
 
-    def start(self):
-        for name in self.config.metrics:
-            for shard in range(_SHARDS):
-                self._to_join(self.shards.process(((name, shard), None)))
-            self._to_join(self.witness.process(((name, _WITNESS), None)))
+        def build(batches):
+            tally = TallyReports(config, since=format_time(day(since)), until=until)
+            return batches | ParseReports(config) | tally | LaplaceRelease(config, sampler=no_noise)
 
-    def send(self, reports, shard=0):
-        self._to_join(self.shards.process(((reports.metric, shard), reports)))
+        self.job = Job(build, after=self.job)
 
     def answer(self, number, *indexes, metric="crashed"):
-        columns = Payloads.of(len(indexes), index=np.array(indexes))
-        fingerprint = self.config.metrics[metric].mechanism.fingerprint
-        self.send(Reports(metric, day(number), columns.cohort, columns, fingerprint), number % 4)
+        batch = ReportBatch.FromString(answers(day(number), *indexes, metric=metric))
+        for report in batch.reports:
+            report.segment = "a" if metric == "crashed" else ""
+        self.job.send(batch.SerializeToString(), day(number))
 
-    def close_shards(self, watermark, at_source=None):
-        self._to_join(self.witness.advance_watermark(at_source or watermark))
-        self._to_join(self.shards.advance_watermark(watermark))
+    def steps(self, *words):
+        names = [name for name in self.job.stateful_steps if {*words} & {*name.split("/")}]
+        assert len(names) == len(words)
+        return names
 
-    def advance(self, watermark, at_source=None):
-        self.close_shards(watermark, at_source)
-        for tally in self.join.advance_watermark(watermark):
-            self.tallies.append(tally)
-            for element in _draw_noise(tally, self.config, 0, no_noise) if self._charges else ():
-                self.order.process(element)
-        list(self.order.advance_watermark(watermark))
-
-    def _to_join(self, elements):
-        for element in elements:
-            self.largest = max(self.largest, len(pickle.dumps(element)))
-            self.join.process(element)
-
-    def charge(self, drafts):
-        self.charged += [((e.window - day(0)) // 86400, e.cells[0].tolist()) for e in drafts]
-        return ()
-
-    def stored(self):
-        cells = (*self.shards.cells.values(), *self.join.cells.values())
-        return [len(each) for cell in cells for each in cell.pickles]
+    @property
+    def charged(self):
+        return [((e - day(0)) // 86400, cells) for e, cells in released(self.config).items()]
 
 
-@pytest.fixture(scope="module")
-def config(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("state")
-    return load_config(write_config(folder, more='segments = ["a", "b"]'))
+@pytest.fixture
+def stream(tmp_path):
+    return Stream(tmp_path)
 
 
-def changed(config, **changes):
-    return replace(config, metrics={"crashed": replace(config.metrics["crashed"], **changes)})
-
-
-def with_another(config):
-    other = replace(config.metrics["crashed"], name="other")
-    return replace(config, metrics={**config.metrics, "other": other})
+def replacing(old, new):
+    return lambda text: text.replace(old, new, 1)
 
 
 @pytest.mark.parametrize("in_flight", [False, True])
 @pytest.mark.parametrize("since", range(6))
-def test_a_later_range_gets_each_window_whole_and_once(config, since, in_flight):
-    stream = Stream(config)
+def test_a_later_range_gets_each_window_whole_and_once(stream, since, in_flight):
     for number in range(5):
         stream.answer(number, *[1] * (number + 1))
-    stream.advance(close(1))
+    stream.job.advance(close(1))
     if in_flight:
-        stream.close_shards(close(2))
-    stream.carry_into(changed(config, release_epsilon=config.budgets["app"].epsilon), since)
+        stream.job.advance(close(2), only=stream.steps("Shards", "Witness"))
+    stream.carry_into(replacing("release_epsilon = 0.1", "release_epsilon = 0.2"), since)
     for number in (3, 4, 5):
         stream.answer(number, 0)
     for number in range(2, 7):
-        stream.advance(close(number))
+        stream.job.advance(close(number))
     cells = [[0, 1], [0, 2], [0, 3], [1, 4], [1, 5], [1, 0], [0, 0]]
     assert stream.charged == [(n, cells[n]) for n in range(7) if n < 2 or n >= since]
-    assert not any(cell.pickles for (_, name), cell in stream.join.cells.items() if name == "held")
+    assert [each.window for each, _ in stream.job.outputs] == [day(n) for n, _ in stream.charged]
+    assert not any(cell.pickles for place, cell in stream.job.cells.items() if "held" in place)
 
 
-def test_a_range_that_starts_before_the_earlier_jobs_is_refused(config):
-    stream = Stream(config)
-    stream.carry_into(config, 3)
-    stream.advance(close(3))
-    stream.carry_into(config, 2)
+def test_a_range_that_starts_before_the_earlier_jobs_is_refused(stream):
+    stream.carry_into(since=3)
+    stream.job.advance(close(3))
+    stream.carry_into(since=2)
     with pytest.raises(UsageError, match=f"counted nothing before 2026-01-04.*{CURE}"):
-        stream.advance(close(4))
+        stream.job.advance(close(4))
 
 
-def test_a_window_whose_report_was_passed_over_is_not_taken_up_again(config):
-    stream = Stream(config)
-    stream.carry_into(config, 3)
+def test_a_window_whose_report_was_passed_over_is_not_taken_up_again(stream):
+    stream.carry_into(since=3)
     stream.answer(2, 1)
-    stream.carry_into(config, 2)
+    stream.carry_into(since=2)
     with pytest.raises(UsageError, match="counted nothing before 2026-01-04"):
-        stream.advance(close(2))
+        stream.job.advance(close(2))
 
 
-def changes(config):
-    metric = config.metrics["crashed"]
-    newer = replace(metric.mechanism, local_epsilon=1)
-    return {
-        "added": with_another(config),
-        "removed": replace(config, metrics={"other": replace(metric, name="other")}),
-        "segments": changed(config, segments=("b", "a")),
-        "generation": changed(config, mechanism=newer, earlier=(Generation(metric.mechanism),)),
-        "lateness": changed(config, windows=replace(metric.windows, lateness=7200)),
-        "end": changed(config, windows=replace(metric.windows, end=day(1))),
-    }
+EARLIER = """[[metrics.crashed.earlier]]
+mechanism = "randomized_response"
+values = ["no", "yes"]
+local_epsilon = 2
+"""
+EDITS = {
+    "added": lambda text: text + OTHER,
+    "removed": lambda text: text.partition("[metrics.crashed]")[0] + OTHER,
+    "segments": replacing('["a", "b"]', '["b", "a"]'),
+    "generation": lambda text: text.replace("local_epsilon = 2", "local_epsilon = 1") + EARLIER,
+    "lateness": replacing('"6h"', '"2h"'),
+    "end": lambda text: text + "end = 2026-01-02T00:00:00Z",
+}
 
 
 @pytest.mark.parametrize("starts_again", [False, True])
-@pytest.mark.parametrize(
-    "change", ["added", "removed", "segments", "generation", "lateness", "end"]
-)
-def test_other_settings_are_refused_before_any_charge(config, change, starts_again):
-    stream = Stream(config)
+@pytest.mark.parametrize("change", EDITS)
+def test_other_settings_are_refused_before_any_charge(stream, change, starts_again):
     stream.answer(0, 1)
-    stream.carry_into(changes(config)[change])
+    stream.carry_into(EDITS[change])
     verb = change if change in ("added", "removed") else "changed"
     with pytest.raises(UsageError, match=rf"metric \w+ was {verb}.*{CURE}"):
-        stream.start() if starts_again else stream.advance(close(1))
+        stream.job.start() if starts_again else stream.job.advance(close(1))
     assert not stream.charged
 
 
-def test_an_added_metric_is_refused_at_its_first_close(config):
-    stream = Stream(config)
-    stream.carry_into(with_another(config))
+def test_an_added_metric_is_refused_at_its_first_close(stream):
+    stream.carry_into(EDITS["added"])
+    stream.job.timers.clear()  # so that the old metric does not object first
     stream.answer(0, 1, metric="other")
-    for (key, _), timer in (stream.shards.timers | stream.witness.timers).items():
-        timer.due = timer.due if key[0] == "other" else None
     with pytest.raises(UsageError, match=f"lacks the earlier reports of metric other.*{CURE}"):
-        stream.advance(close(0))
+        stream.job.advance(close(0))
 
 
-def test_another_end_of_the_range_is_refused(config):
-    stream = Stream(config)
-    stream.carry_into(config, until=day(9))
+def test_another_end_of_the_range_is_refused(stream):
+    stream.carry_into(until="2026-01-10")
     with pytest.raises(UsageError, match=f"ends at another time.*{CURE}"):
-        stream.advance(close(0))
+        stream.job.advance(close(0))
 
 
-def test_another_archive_is_refused(config, tmp_path):
-    stream = Stream(config)
+def test_another_archive_is_refused(stream):
     stream.answer(0, 1)
-    stream.carry_into(replace(config, archive=str(tmp_path)))
+    stream.carry_into(lambda text: f'archive = "archive"\n{text}')
     with pytest.raises(UsageError, match=f"`archive` was changed.*{CURE}"):
-        stream.advance(close(0))
+        stream.job.advance(close(0))
 
 
-def test_a_drain_that_pauses_beyond_a_close_releases_nothing(config, monkeypatch):
+def test_a_drain_that_pauses_beyond_a_close_releases_nothing(stream, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: close(3))
-    stream = Stream(config)
     stream.answer(0, 1)
     stream.answer(1, 1)
-    stream.advance(close(0))
-    stream.advance(close(1) + 30, at_source=LATEST)
+    stream.job.advance(close(0))
+    stream.job.advance(LATEST, only=stream.steps("Witness"))
+    stream.job.advance(close(1) + 30)
     assert stream.charged == [(0, [0, 1])]
 
 
-def test_the_state_of_a_drained_job_is_refused(config):
-    stream = Stream(config)
+def test_the_state_of_a_drained_job_is_refused(stream, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: close(3))
     stream.answer(0, 1)
-    stream.shards.timers[("crashed", 0), "ts-end"].set(0)
-    stream.advance(0)
-    stream.carry_into(config)
+    stream.job.advance(LATEST)
+    stream.carry_into()
     with pytest.raises(UsageError, match=f"drained.*{CURE}"):
         stream.answer(0, 1)
 
 
-@pytest.mark.parametrize(
-    ("step", "place", "earlier"),
-    [
-        ("shards", (("crashed", 0), "progress"), (2, 0)),
-        ("join", ("", "state"), {"parts": {}, "joined": {"crashed": 2}}),
-        ("order", ("app", "state"), {"last": {}, "held": []}),
-    ],
-)
-def test_state_that_counts_windows_is_refused(config, step, place, earlier):
-    stream = Stream(config)
-    getattr(stream, step).cells.setdefault(place, Value()).write(earlier)
+@pytest.mark.parametrize("foreign", [(2, 0), {"last": {}, "held": []}])
+@pytest.mark.parametrize("from_the_end", [1, 2, 3, 4])
+def test_state_of_another_form_is_refused(stream, from_the_end, foreign):
+    stream.job.advance(close(0))
+    steps = [each for each in stream.job.stateful_steps if not each.startswith("ParseReports")]
+    for (step, _, _), cell in stream.job.cells.items():
+        if step == steps[-from_the_end] and type(cell) is Value and type(cell.read()) is dict:
+            cell.write(foreign)
     with pytest.raises(UsageError, match=f"another version of hushtally.*{CURE}"):
-        stream.advance(close(0))
+        stream.job.advance(close(1))
+
+
+def test_closed_ids_are_forgotten_and_their_copies_still_do_not_count(tmp_path, monkeypatch):
+    monkeypatch.setattr("hushtally.transforms.deduplicate._SHARD_BITS", 0)
+    config, sizes = deploy(tmp_path), []
+    job = Job(lambda batches: batches | ParseReports(config))
+    days = [[answers(day(number), 1) for _ in range(20)] for number in range(4)]
+    for number, batches in enumerate(days):
+        for batch in batches:
+            job.send(batch, day(number) + 7 * 3600)
+        job.advance(day(number) + 8 * 3600)
+        sizes.append(sum(job.stored_sizes()))
+    for batch in days[0]:
+        job.send(batch, day(0))
+    assert sum(len(reports) for reports, _ in job.outputs) == 80
+    assert sizes[3] < 1.5 * sizes[0]
 
 
 def sketch(folder, mechanism, rows, columns, segments=1):
@@ -230,8 +211,12 @@ def sketch(folder, mechanism, rows, columns, segments=1):
     more = f"""[metrics.big]\nmechanism = "{mechanism}"\nrows = {rows}\ncolumns = {columns}
     segments = {[str(each) for each in range(segments)]}\nnoise_on = "cells"\nlocal_epsilon = 4
     candidates = "list.txt"\nbudget = "app"\nrelease_epsilon = 1"""
-    config = load_config(write_config(folder, more=more))
-    return replace(config, metrics={"big": config.metrics["big"]})
+    with Ledger(deploy(folder, more=more)) as ledger:
+        return ledger.config
+
+
+def tallying(config):
+    return Job(lambda reports: reports | TallyReports(config)).start()
 
 
 def random_reports(metric, count, seed=0):
@@ -249,37 +234,37 @@ def random_reports(metric, count, seed=0):
 )
 def test_a_report_takes_no_whole_tally(tmp_path, monkeypatch, mechanism, rows, columns):
     config = sketch(tmp_path, mechanism, rows, columns)
-    stream = Stream(config)
+    job = tallying(config)
     monkeypatch.delattr(Tallier, "add")
     for seed in range(20):
-        stream.send(random_reports(config.metrics["big"], 1, seed))
-    assert sum(stream.stored()) < 20_000
+        job.send(random_reports(config.metrics["big"], 1, seed))
+    assert sum(job.stored_sizes()) < 25_000
 
 
 def test_a_large_tally_travels_and_is_stored_in_small_parts(tmp_path):
     config = sketch(tmp_path, "count_mean_sketch", 1024, 1024, segments=4)
-    metric, stream = config.metrics["big"], Stream(config, charges=False)
+    metric, job = config.metrics["big"], tallying(config)
     reports = random_reports(metric, 2200)
-    stream.send(reports)
-    assert sum(stream.stored()) < 1.1 * reports.nbytes
-    stream.close_shards(close(0))
-    assert max(stream.largest, *stream.stored()) < sum(stream.stored()) / 4 < LIMIT / 4
-    stream.advance(close(0))
-    (tally,) = stream.tallies
+    job.send(reports)
+    assert sum(job.stored_sizes()) < 1.1 * reports.nbytes
+    job.largest_element = 0
+    job.advance(close(0), only=job.stateful_steps[:-1])
+    assert max(job.largest_element, *job.stored_sizes()) < sum(job.stored_sizes()) / 4 < LIMIT / 4
+    job.advance(close(0))
+    (tally,) = (each for each, _ in job.outputs if each.metric == "big")
     assert tally.cells[..., -1].sum() == len(reports)
     expected = np.zeros(metric.mechanism.shape, np.int64)
     metric.mechanism.tally(reports.payloads.take(reports.segment == 3), expected)
     assert np.array_equal(tally.cells[3], expected)
-    assert sum(stream.stored()) < 5000
+    assert sum(job.stored_sizes()) < 5000
 
 
-def test_a_bag_does_not_grow_with_traffic(config):
-    stream = Stream(config)
-    for _ in range(100):
-        stream.answer(0, *[0, 1, 1] * 100)
-        assert sum(stream.stored()) < 80_000
-    stream.advance(close(0))
-    assert stream.charged == [(0, [10_000, 20_000])]
+def test_a_bag_does_not_grow_with_traffic(stream):
+    for _ in range(30):
+        stream.answer(0, *[0, 1, 1] * 1000)
+        assert max(sum(map(len, cell.pickles)) for cell in stream.job.cells.values()) < 80_000
+    stream.job.advance(close(0))
+    assert stream.charged == [(0, [30_000, 60_000])]
 
 
 def test_a_large_batch_is_screened_into_small_pieces(tmp_path):

@@ -8,11 +8,9 @@ import pytest
 from hushtally import load_config
 from hushtally.errors import InputError
 from hushtally.privacy.ledger import Ledger
-from hushtally.transforms.deduplicate import _MarkRepeats
 from hushtally.wire import Report
 from tests.support.deployment import answers, day, deploy, write_config
 from tests.support.devices import batch_of
-from tests.support.stateful import Stage
 from tests.support.streams import HOUR, close, play, rejected
 
 
@@ -78,18 +76,6 @@ def test_equal_rejections_are_all_kept(tmp_path):
     invalid, late = answers(day(1), 7, batch_id=b""), answers(day(0), 1, batch_id=b"")
     play(deploy(tmp_path), close(0) + 1, *[(close(0) + 2, invalid), (day(0), late)] * 2)
     assert rejected(tmp_path) == {"index_out_of_range": 2, "late": 2}
-
-
-def test_a_shard_forgets_closed_ids_when_its_next_batch_comes(tmp_path):
-    shard = Stage()
-    shard.dofn = _MarkRepeats(load_config(write_config(tmp_path)))
-    shard.process((0, (b"old", close(0), b"", day(0))), day(0))
-    assert [each.due for each in shard.timers.values()] == [None]
-    shard.process((0, (b"new", close(1), b"", close(0))), close(0))
-    list(shard.advance_watermark(close(0)))
-    assert shard.cells[0, "counted"].read() == (close(0), {b"new": (close(0), close(1))})
-    [(_, _, available, _)] = shard.process((0, (b"old", close(0), b"", day(0))), day(0))
-    assert available == close(0)  # late, so that it cannot count twice
 
 
 def test_a_wrong_clock_closes_nothing(tmp_path):
