@@ -14,7 +14,7 @@ from hushtally.config.load import load_config
 from hushtally.config.model import Config
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.quantiles import QuantileRow, Quantiles
-from hushtally.queries.query import Answer, Query, run_query
+from hushtally.queries.query import Query, QueryResults, run_query
 from hushtally.queries.timeline import change_notes, worded_changes
 from hushtally.results.arrow import to_table, typed_table
 from hushtally.text.render import notes_on
@@ -54,7 +54,7 @@ def read_results(
     with _ledger_of(config) as ledger:
         # An empty list names no metric, where None names them all.
         is_empty = is_several and not query.metrics
-        answer = Answer(0, {}, []) if is_empty else run_query(ledger, query)
+        answer = QueryResults(0, {}, []) if is_empty else run_query(ledger, query)
         notes = [note for result in answer.results for note in notes_on(result)]
         for name, found in answer.by_metric.items():
             changes = worded_changes(ledger, name, answer.since, query.until)

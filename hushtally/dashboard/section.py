@@ -11,7 +11,6 @@ from hushtally.changes.finding import Change, Changes, changes_in_history, count
 from hushtally.changes.history import MOST_PAST_SEGMENTS, History, read_history
 from hushtally.config.model import Metric
 from hushtally.dashboard import breakdowns, limits, trends
-from hushtally.dashboard.gaps import Gap, gaps_of
 from hushtally.dashboard.guarantee import MetricGuarantee, metric_guarantee
 from hushtally.dashboard.latest import Latest, Line, label_of
 from hushtally.dashboard.packing import pack
@@ -20,6 +19,7 @@ from hushtally.errors import UsageError
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.parts.domains import JOINER
 from hushtally.privacy.ledger import Ledger
+from hushtally.queries.gaps import Gap, gaps_of
 from hushtally.results.model import Result
 from hushtally.text.printable import printable
 
@@ -64,10 +64,10 @@ class Section:
 def section_of(ledger: Ledger, metric: Metric, since: int, until: int, points: int) -> Section:
     """Reads a metric from the ledger. Its trends get about so many points."""
     length = metric.windows.length
-    released = list(ledger.current_revisions(metric.name, since, until - length + 1))
-    start, notes = limits.readable_since(metric, released, since)
+    released = ledger.current_revisions(metric.name, since, until - length + 1)
+    start, notes = limits.readable_since(metric, list(released), since)
     history = read_history(ledger, metric, start, until)
-    gaps = gaps_of(ledger, metric, since, until)
+    gaps = list(gaps_of(ledger, metric, released, since, until))
     starts = [*released, *(moment for e in gaps for moment in (e.start, e.end - length))]
     section = Section(
         metric=metric,
@@ -188,7 +188,9 @@ def _description(section: Section, history: History, latest: Latest) -> dict[str
         "marks": (latest.is_listed + 2 * latest.detected + 4 * latest.partial).ravel().tolist(),
         "edits": [window for window, _ in section.edits],
         "gaps": [
-            (e.start, e.end, e.reason) for e in section.gaps if e.reason != "revision withheld"
+            (e.start, e.end, e.reason.replace("_", " "))
+            for e in section.gaps
+            if e.reason != "revision_withheld"
         ],
     }
 

@@ -37,7 +37,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Answer:
+class QueryResults:
     """What a query found. `since` is where its range starts, also if `last` chose that."""
 
     since: int
@@ -49,7 +49,7 @@ class Answer:
         return [result for found in self.by_metric.values() for result in found]
 
 
-def run_query(ledger: Ledger, query: Query) -> Answer:
+def run_query(ledger: Ledger, query: Query) -> QueryResults:
     """Answers a query for the command, the Python API and the server. Raises UsageError."""
     names = list(dict.fromkeys(query.metrics)) or _applicable_metrics(ledger, query)
     since = range_start(ledger, names, query.since, query.until, query.last)
@@ -62,11 +62,13 @@ def run_query(ledger: Ledger, query: Query) -> Answer:
         )
         by_metric[name] = results if query.segment is None else _within(query.segment, results)
     if query.quantiles is None:
-        return Answer(since, by_metric, None)
+        return QueryResults(since, by_metric, None)
     from hushtally.queries.quantiles import quantile_rows
 
     rows = quantile_rows(ledger, by_metric, query.quantiles, since, query.until)
-    return Answer(since, by_metric, [row for row in rows if query.segment in (None, row.segment)])
+    return QueryResults(
+        since, by_metric, [row for row in rows if query.segment in (None, row.segment)]
+    )
 
 
 def trailing(ledger: Ledger, metrics: Sequence[str], span: int, until: int = LATEST) -> int:

@@ -1,19 +1,22 @@
 """Sums the noisy tallies of several windows and decodes the sum, at no cost in budget."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby
 
 from hushtally.base.times import DAY, LATEST, format_span, format_time
 from hushtally.base.windows import Windows
 from hushtally.config.model import Metric
+from hushtally.database.reader import TallyLayout
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import Release
+from hushtally.queries.gaps import gaps_of
+from hushtally.queries.timeline import changes_in
 from hushtally.results.decode import decode_sums
 from hushtally.results.guarantee import combined_guarantee, guarantee_of
-from hushtally.results.model import Change, Gap, GapReason, Result, RolledUp, Rollup
-from hushtally.results.sums import TallySum, generations_in, sum_releases
+from hushtally.results.model import MissingWindows, Result, RolledUp, Rollup
+from hushtally.results.sums import TallySum, sum_releases
 
 Decoder = Callable[[Result, Sequence[TallySum]], Result]
 _WEEK = 7 * DAY
@@ -33,20 +36,23 @@ def rolled_up(
     spans = spans_of(windows, span)
     revisions = ledger.current_revisions(metric.name, since, until - windows.length + 1)
     for start, group in groupby(revisions, spans.containing):
-        summed = list(group)
-        withheld = [each.window for each in ledger.withheld(metric.name, start, start + span)]
-        known: dict[int, GapReason | None] = dict.fromkeys(withheld, "withheld")
-        known |= dict.fromkeys(summed)
-        gaps = tuple(_gaps(windows, start, start + span, since, until, known))
+        summed = {window: revisions[window] for window in group}
+        gaps = tuple(
+            MissingWindows(
+                format_time(each.start), format_time(each.end), each.windows, each.reason
+            )
+            for each in gaps_of(ledger, metric, summed, since, until, (start, start + span))
+            if each.reason != "revision_withheld"
+        )
         header = RolledUp(
             metric=metric.name,
             mechanism=metric.mechanism.name,
             window_start=format_time(start),
             window_end=format_time(start + span),
-            revision=max(revisions[window] for window in summed),
+            revision=max(summed.values()),
             rollup=Rollup(len(summed), span // windows.length, gaps),
         )
-        keys = ((metric.name, window, revisions[window]) for window in summed)
+        keys = ((metric.name, *each) for each in summed.items())
         yield _decode_sum(header, metric, map(ledger.release, keys), decode)
 
 
@@ -71,12 +77,13 @@ def spans_of(windows: Windows, span: int) -> Windows:
 def _decode_sum(
     header: RolledUp, metric: Metric, releases: Iterable[Release], decode: Decoder
 ) -> RolledUp:
-    guarantees, contents = [], []
+    guarantees, layouts = [], []
 
     def noting_contents() -> Iterator[Release]:
         for release in releases:
             guarantees.append(guarantee_of(metric, release))
-            contents.append((release.window, generations_in(metric, release), release.segments))
+            kinds = {each.fingerprint: each.tally for each in release.by_generation()}
+            layouts.append(TallyLayout(release.window, list(release.segments), kinds))
             yield release
 
     sums = sum_releases(metric, noting_contents())
@@ -84,48 +91,8 @@ def _decode_sum(
         header,
         mechanism=sums[0].mechanism.name,
         guarantee=combined_guarantee(guarantees),
-        rollup=replace(header.rollup, changes=tuple(_changes(contents))),
+        rollup=replace(header.rollup, changes=tuple(changes_in(metric, layouts))),
     )
     decoded = decode(header, sums)
     assert isinstance(decoded, RolledUp)
     return decoded
-
-
-def _changes(contents: Iterable[tuple[int, Sequence[int], Sequence[str]]]) -> Iterator[Change]:
-    """From each window's start, generations and segments."""
-    for (_, had, listed), (window, has, lists) in pairwise(contents):
-        if set(had) != set(has) or set(listed) != set(lists):
-            yield Change(
-                format_time(window),
-                generations_added=tuple(each for each in has if each not in had),
-                generations_ended=tuple(each for each in had if each not in has),
-                segments_added=tuple(each for each in lists if each not in listed),
-                segments_dropped=tuple(each for each in listed if each not in lists),
-            )
-
-
-def _gaps(
-    windows: Windows,
-    start: int,
-    end: int,
-    since: int,
-    until: int,
-    known: Mapping[int, GapReason | None],
-) -> Iterator[Gap]:
-    """Goes from one change to the next, since a span may hold millions of windows."""
-    asked = windows.within(since, until)
-
-    def reason_at(window: int) -> GapReason | None:
-        if window not in windows:
-            return "outside_metric"
-        return known.get(window, "not_released") if window in asked else "outside_range"
-
-    changes = {windows.start, asked.start, *map(windows.first_from, (asked.stop, windows.end))}
-    changes.update(known, (window + windows.length for window in known))
-    edges = [start, *sorted(each for each in changes if start < each < end), end]
-    for reason, group in groupby(pairwise(edges), lambda stretch: reason_at(stretch[0])):
-        if reason:
-            stretches = list(group)
-            first, last = stretches[0][0], stretches[-1][1]
-            count = (last - first) // windows.length
-            yield Gap(format_time(first), format_time(last), count, reason)

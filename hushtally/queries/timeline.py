@@ -8,7 +8,7 @@ from hushtally.base.times import format_time
 from hushtally.config.model import Metric
 from hushtally.database.reader import TallyLayout
 from hushtally.privacy.ledger import Ledger
-from hushtally.results.model import Change, Result
+from hushtally.results.model import LayoutChange, Result
 from hushtally.results.removed import find_metric, window_length
 from hushtally.text.printable import printable
 
@@ -16,14 +16,14 @@ T = TypeVar("T")
 _MOST_NAMED = 5
 
 
-def changes_in(metric: Metric, layouts: Sequence[TallyLayout]) -> Iterator[Change]:
+def changes_in(metric: Metric, layouts: Sequence[TallyLayout]) -> Iterator[LayoutChange]:
     """What each released window has, or lacks, that the one before it did not."""
     for old, new in pairwise(layouts):
         before, after = (list(map(metric.fingerprint_of, each.kinds)) for each in (old, new))
         lists = _lacking(before, after), _lacking(after, before)
         segments = _lacking(old.segments, new.segments), _lacking(new.segments, old.segments)
         if any((*lists, *segments)):
-            yield Change(format_time(new.window), *lists, *segments)
+            yield LayoutChange(format_time(new.window), *lists, *segments)
 
 
 def _lacking(held: Collection[T], wanted: Collection[T]) -> tuple[T, ...]:
@@ -39,7 +39,7 @@ def worded_changes(ledger: Ledger, name: str, since: int, until: int) -> list[tu
     return [(each.window_start, describe(metric, each)) for each in changes_in(metric, layouts)]
 
 
-def describe(metric: Metric, change: Change) -> str:
+def describe(metric: Metric, change: LayoutChange) -> str:
     def generation(fingerprint: int) -> str:
         own = metric.generations[fingerprint].mechanism
         return f"generation {fingerprint} ({own.name}, local epsilon {own.epsilon:.4g})"

@@ -137,21 +137,21 @@ class Result:
         return self.means or self.estimates
 
 
-GapReason = Literal["withheld", "not_released", "outside_range", "outside_metric"]
+MissingReason = Literal["withheld", "not_released", "outside_range", "outside_metric"]
 
 
 @dataclass(frozen=True)
-class Gap:
+class MissingWindows:
     """Consecutive windows that a roll-up lacks for one reason."""
 
     start: str
     end: str
     windows: int
-    reason: GapReason
+    reason: MissingReason
 
 
 @dataclass(frozen=True)
-class Change:
+class LayoutChange:
     """What a window has, or lacks, that the roll-up's window before it did not."""
 
     window_start: str
@@ -165,8 +165,8 @@ class Change:
 class Rollup:
     windows_summed: int
     windows_in_span: int
-    missing: tuple[Gap, ...]
-    changes: tuple[Change, ...] = ()
+    missing: tuple[MissingWindows, ...]
+    changes: tuple[LayoutChange, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

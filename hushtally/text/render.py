@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
 
 from hushtally.results.csv_rows import header_and_rows
-from hushtally.results.model import GapReason, Result, RolledUp
+from hushtally.results.model import MissingReason, Result, RolledUp
 from hushtally.text.printable import printable
 
-_GAP_REASONS: dict[GapReason, str] = {
+_GAP_REASONS: dict[MissingReason, str] = {
     "withheld": "withheld for lack of budget",
     "not_released": "not yet released",
     "outside_range": "outside --from and --to",

@@ -26,7 +26,7 @@ from hushtally.privacy.tally import Tally
 from hushtally.queries.marginals import Breakdown
 from hushtally.queries.rollup import rolled_up
 from hushtally.results.decode import decode, decode_sums
-from hushtally.results.model import Change, Result
+from hushtally.results.model import LayoutChange, Result
 from hushtally.results.sums import sum_releases
 from tests.mechanisms.contract import as_charged
 from tests.support.deployment import day, no_noise, write_config
@@ -204,7 +204,7 @@ def test_quantiles_and_changes_across_other_edges(tmp_path):
         metric = ledger.config.metric("m")
         (both,) = rolled_up(ledger, metric, 2 * DAY)
     added = (metric.mechanism.fingerprint,)
-    assert both.rollup.changes == (Change(format_time(day(1)), added, segments_added=("s",)),)
+    assert both.rollup.changes == (LayoutChange(format_time(day(1)), added, segments_added=("s",)),)
 
 
 def test_a_field_that_a_generation_lacks_is_refused_with_the_range(tmp_path):
