@@ -13,11 +13,11 @@ from hushtally.base.times import LATEST, parse_span, parse_time
 from hushtally.config.load import load_config
 from hushtally.config.model import Config
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.quantiles import QuantileRow, Quantiles
+from hushtally.queries.quantiles import Quantiles
 from hushtally.queries.query import Query, QueryResults, run_query
 from hushtally.queries.timeline import change_notes, worded_changes
-from hushtally.results.arrow import to_table, typed_table
-from hushtally.text.render import notes_on
+from hushtally.results.arrow import typed_table
+from hushtally.text.results import notes_on
 
 
 def read_results(
@@ -54,16 +54,18 @@ def read_results(
     with _ledger_of(config) as ledger:
         # An empty list names no metric, where None names them all.
         is_empty = is_several and not query.metrics
-        answer = QueryResults(0, {}, []) if is_empty else run_query(ledger, query)
+        answer = (
+            QueryResults(0, {}, None if quantiles is None else [])
+            if is_empty
+            else run_query(ledger, query)
+        )
         notes = [note for result in answer.results for note in notes_on(result)]
         for name, found in answer.by_metric.items():
             changes = worded_changes(ledger, name, answer.since, query.until)
             notes.extend(change_notes(name, changes, found))
     for note in notes:
         warnings.warn(note, stacklevel=2)  # a table has no place for them
-    if quantiles is not None:
-        return typed_table(answer.quantiles or [], QuantileRow.__annotations__)
-    return to_table(answer.results)
+    return typed_table(answer.rows, answer.columns)
 
 
 def compare(

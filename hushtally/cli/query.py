@@ -21,6 +21,7 @@ from hushtally.cli.options import (
 
 if TYPE_CHECKING:
     from hushtally.privacy.ledger import Ledger
+    from hushtally.queries.query import QueryResults
     from hushtally.results.model import Result
 
 
@@ -77,13 +78,11 @@ def query(
 
     This reads the ledger and spends no budget.
     """
-    from hushtally.base.json_text import to_json
     from hushtally.privacy.ledger import Ledger
     from hushtally.queries.query import Query, has_candidates, run_query
     from hushtally.queries.timeline import change_notes, generation_note, worded_changes
-    from hushtally.results.csv_rows import mixes_shares_and_means, results_csv
     from hushtally.results.removed import find_metric
-    from hushtally.text.render import generations_table, results_table, table, unlisted_table
+    from hushtally.text.results import quantile_tables, result_tables
 
     check_binary_output(form)
     options = Query(
@@ -100,46 +99,49 @@ def query(
     )
     with Ledger(load(config_path)) as ledger:
         answer = run_query(ledger, options)
-        since, by_metric, results = answer.since, answer.by_metric, answer.results
-        settings = {name: find_metric(ledger, name) for name in by_metric}
-        changes = {name: worded_changes(ledger, name, since, until) for name in by_metric}
-        for name, found in by_metric.items():
+        since, with_unlisted = answer.since, set()
+        for name, found in answer.by_metric.items():
             for note in _notes(ledger, name, found, since, until, span, segment):
                 say(note)
-            for note in change_notes(name, changes[name], found):
+            for note in change_notes(name, worded_changes(ledger, name, since, until), found):
                 say(note)
             if found and (shares := generation_note(found[-1])):
                 say(shares)
-    if answer.quantiles is not None:
-        from hushtally.queries.quantiles import quantile_output
-
-        click.echo(quantile_output(answer.quantiles, form), nl=False)
+            metric = find_metric(ledger, name)
+            # The unlisted share is of all segments together.
+            if metric and has_candidates(metric) and not (metric.mechanism.takes_sets or segment):
+                with_unlisted.add(name)
+    if form != "table":
+        click.echo(_encoded(answer, form), nl=False)
         return
-    if form in ("csv", "parquet") and mixes_shares_and_means(results):
+    if answer.quantiles is not None:
+        tables = quantile_tables(answer.quantiles)
+    else:
+        tables = (
+            table
+            for each in answer.results
+            for table in result_tables(each, given, each.metric in with_unlisted)
+        )
+    if text := "\n\n".join(tables):
+        click.echo(text)
+
+
+def _encoded(answer: "QueryResults", form: str) -> bytes:
+    from hushtally.base.json_text import to_json
+    from hushtally.results.csv_rows import mixes_shares_and_means, rows_csv
+
+    if form == "json":
+        return to_json(answer.document)
+    if answer.quantiles is None and mixes_shares_and_means(answer.results):
         say(
             "these metrics measure both shares and means, so the table has the columns of both, "
             "and each row leaves the other kind's columns empty"
         )
-    if form == "table":
-        tables = []
-        for name, found in by_metric.items():
-            if found:
-                tables.append(results_table(found))
-                metric = settings[name]
-                has_unlisted = metric and has_candidates(metric) and not metric.mechanism.takes_sets
-                if has_unlisted and not segment:  # that share is of all segments together
-                    tables.append(unlisted_table(found))
-                if of_generations := generations_table(found):
-                    tables.append(of_generations)
-                if changes[name]:
-                    tables.append(table(("window_start", "change"), changes[name], left=2))
-        click.echo("\n\n".join(tables or [results_table([])]))
-    elif form == "parquet":
-        from hushtally.results.arrow import to_parquet
+    if form == "csv":
+        return rows_csv(answer.rows, answer.columns)
+    from hushtally.results.arrow import parquet_of, typed_table
 
-        click.echo(to_parquet(results), nl=False)
-    else:
-        click.echo(results_csv(results) if form == "csv" else to_json(results), nl=False)
+    return parquet_of(typed_table(answer.rows, answer.columns))
 
 
 def _notes(
@@ -152,7 +154,7 @@ def _notes(
     segment: str | None,
 ) -> Iterator[str]:
     """What to say beside a metric's results: which windows are missing, and any warnings."""
-    from hushtally.text.render import notes_on
+    from hushtally.text.results import notes_on
 
     withheld = {each.window for each in ledger.withheld(metric, since, until)}
     withheld -= ledger.current_revisions(metric, since, until).keys()

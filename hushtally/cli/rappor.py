@@ -76,19 +76,19 @@ def decode(
 
     from hushtally.base.json_text import to_json
     from hushtally.google_rappor.decoding import decode_files, upstream_csv
-    from hushtally.results.csv_rows import results_csv
+    from hushtally.results.csv_rows import published_csv
     from hushtally.text.printable import printable
-    from hushtally.text.render import results_table
+    from hushtally.text.results import share_table
 
     result = decode_files(
         params, counts, listed, is_map=bool(map_path), hash=hash_name or "python", decoder=decoder
     )
     if form == "table":
-        click.echo(results_table([result]))
+        click.echo(share_table(result.estimates))
     elif form == "upstream":
         click.echo(upstream_csv(result), nl=False)
     else:
-        click.echo(results_csv([result]) if form == "csv" else to_json([result]), nl=False)
+        click.echo(published_csv(result) if form == "csv" else to_json([result]), nl=False)
     unlisted = result.unlisted
     say(
         f"{result.noisy_total:,} reports; unlisted share {unlisted.share:.1%} "

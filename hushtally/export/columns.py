@@ -1,11 +1,9 @@
 """The exported tables and their columns, which are the same for every target and window."""
 
-from typing import get_args
-
 import msgspec
 
-from hushtally.queries.quantiles import QuantileRow
-from hushtally.results.model import MeanRow, Row
+from hushtally.results.csv_rows import columns_of
+from hushtally.results.model import MeanRow, QuantileRow, Row
 
 FORMAT_VERSION = 1  # a change of columns needs a new one, and a way to upgrade old exports
 
@@ -53,14 +51,10 @@ class WindowRow(msgspec.Struct, frozen=True, kw_only=True):
     stamp: str
 
 
-def _columns(kind: type) -> dict[str, type]:
-    return {name: (get_args(each) or [each])[0] for name, each in kind.__annotations__.items()}
-
-
 RESULT_TABLES = {
-    "estimates": _columns(Row),
-    "means": _columns(MeanRow),
-    "quantiles": _columns(QuantileRow),
+    "estimates": columns_of(Row),
+    "means": columns_of(MeanRow),
+    "quantiles": columns_of(QuantileRow),
 }
 # `windows` comes last, so that its row is written once the window's other rows are there.
-TABLES = RESULT_TABLES | {"windows": _columns(WindowRow)}
+TABLES = RESULT_TABLES | {"windows": columns_of(WindowRow)}

@@ -15,8 +15,8 @@ from hushtally.database.reader import Entry
 from hushtally.errors import ConfigError, UsageError
 from hushtally.export.columns import TABLES, WindowRow
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.quantiles import QuantileRow, quantile_rows
-from hushtally.results.model import Result, result_from_json
+from hushtally.queries.quantiles import quantile_rows
+from hushtally.results.model import QuantileRow, Result, result_from_json
 from hushtally.results.publishing import stored_documents
 from hushtally.results.removed import find_metric, window_length
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-import msgspec
 import numpy as np
 
-from hushtally.base.json_text import to_json
 from hushtally.base.times import parse_time
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
@@ -16,27 +14,11 @@ from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.stored import current_keys
 from hushtally.queries.unfit_generations import check_generations
-from hushtally.results.csv_rows import to_csv
-from hushtally.results.model import Result
+from hushtally.results.model import QuantileRow, Result
 from hushtally.results.removed import readable_metric
 from hushtally.results.sums import TallySum, sum_releases
-from hushtally.text.render import table
 
 Quantiles = str | float | Iterable[float]
-
-
-class QuantileRow(msgspec.Struct, frozen=True, gc=False):
-    """One quantile in one segment, with its 95% interval. An empty segment is the total."""
-
-    metric: str
-    window_start: str
-    window_end: str
-    revision: int
-    segment: str
-    quantile: float
-    estimate: float
-    low: float
-    high: float
 
 
 def parse_quantiles(given: Quantiles) -> list[float]:
@@ -109,20 +91,3 @@ def running_sums(sums: Sequence[TallySum]) -> Iterator[tuple[str, PooledSums]]:
                 part = read(cells.astype(np.float64), summed.noises[segment])
                 by_segment.setdefault(segment, []).append(part)
     return ((segment, PooledSums(parts)) for segment, parts in by_segment.items())
-
-
-def quantile_output(rows: Sequence[QuantileRow], form: str) -> str | bytes:
-    """The rows in one of the formats of `query`."""
-    header, cells = QuantileRow.__struct_fields__, list(map(msgspec.structs.astuple, rows))
-    if form == "table":
-        rounded = ([*row[:-3], *map(_readable, row[-3:])] for row in cells)
-        return table(header, rounded, left=5) + "\n"
-    if form == "parquet":
-        from hushtally.results.arrow import parquet_of, typed_table
-
-        return parquet_of(typed_table(rows, QuantileRow.__annotations__))
-    return to_csv(header, cells) if form == "csv" else to_json(rows)
-
-
-def _readable(number: float) -> str:
-    return format(number, ",.1f" if abs(number) >= 1000 else ".4g")

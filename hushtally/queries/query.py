@@ -13,11 +13,12 @@ from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.stored import current_keys, stored_results
 from hushtally.results.capacity import check_metric
-from hushtally.results.model import Result
+from hushtally.results.csv_rows import column_types, columns_of
+from hushtally.results.model import QuantileRow, Result
 from hushtally.results.removed import find_metric, readable_metric, removed_names, window_length
 
 if TYPE_CHECKING:
-    from hushtally.queries.quantiles import QuantileRow, Quantiles
+    from hushtally.queries.quantiles import Quantiles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,11 +43,27 @@ class QueryResults:
 
     since: int
     by_metric: dict[str, list[Result]]
-    quantiles: "list[QuantileRow] | None"
+    quantiles: list[QuantileRow] | None
 
     @property
     def results(self) -> list[Result]:
         return [result for found in self.by_metric.values() for result in found]
+
+    @property
+    def document(self) -> list[Result] | list[QuantileRow]:
+        """What the JSON format holds."""
+        return self.results if self.quantiles is None else self.quantiles
+
+    @property
+    def rows(self) -> Sequence[object]:
+        """What the CSV and Parquet formats hold."""
+        if self.quantiles is not None:
+            return self.quantiles
+        return [row for result in self.results for row in result.rows]
+
+    @property
+    def columns(self) -> dict[str, type]:
+        return column_types(self.results) if self.quantiles is None else columns_of(QuantileRow)
 
 
 def run_query(ledger: Ledger, query: Query) -> QueryResults:

@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from functools import cache
 from typing import get_args
 
 import msgspec
@@ -11,68 +10,35 @@ import msgspec
 from hushtally.results.model import ConditionalRow, MeanRow, Result, Row
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_LATER_COLUMNS = ("share_low", "share_high", "noisy_total")
 
 
-def results_csv(results: Iterable[Result]) -> bytes:
-    """The rows of these results as one CSV file."""
-    return to_csv(*_header_and_lazy_rows(results))
+def rows_csv(rows: Iterable[object], columns: Iterable[str]) -> bytes:
+    """These attributes of the rows."""
+    header = tuple(columns)
+    return to_csv(header, ([getattr(row, name, None) for name in header] for row in rows))
 
 
-def header_and_rows(results: Iterable[Result]) -> tuple[tuple[str, ...], list[tuple[object, ...]]]:
-    """The column names and the rows of these results. A cell that a row lacks is None."""
-    header, rows = _header_and_lazy_rows(results)
-    return header, list(rows)
-
-
-def _header_and_lazy_rows(
-    results: Iterable[Result],
-) -> tuple[tuple[str, ...], Iterable[tuple[object, ...]]]:
-    results = list(results)
-    header = tuple(column_types(results))
-    rows = [row for result in results for row in result.rows]
-    if mixes_shares_and_means(results) or "given" in header:
-        return header, (tuple(getattr(row, name, None) for name in header) for row in rows)
-    return header, (msgspec.structs.astuple(row)[: len(header)] for row in rows)
-
-
-def column_types(results: Iterable[Result]) -> dict[str, type]:
-    """The columns of these results. If they mix shares and means, those of shares come first.
-
-    Results of the first release alone keep their own columns, and so give the same CSV file.
-    """
-    results = list(results)
-    of_shares = [result for result in results if not result.means]
-    left_out: tuple[str, ...]
-    left_out = _LATER_COLUMNS if of_shares and all(map(_lacks_later_columns, of_shares)) else ()
-    if left_out or (of_shares and all(map(_lacks_partial, of_shares))):
-        left_out = (*left_out, "partial")
-    types = {
-        name: type_
-        for kind in _row_kinds(results) or [Row]
-        for name, type_ in _types_of(kind).items()
-        if name not in left_out
-    }
-    if any(isinstance(row, ConditionalRow) for result in results for row in result.rows[:1]):
-        columns, at = list(types.items()), list(types).index("value")
-        return dict([*columns[:at], ("given", str), *columns[at:]])
-    return types
-
-
-@cache
-def _types_of(kind: type) -> dict[str, type]:
-    """Of each field. That of `float | None` is float."""
-    return {name: (get_args(each) or [each])[0] for name, each in kind.__annotations__.items()}
-
-
-def _lacks_later_columns(result: Result) -> bool:
+def published_csv(result: Result) -> bytes:
+    """A window's file. It has only the columns that were stored, so its bytes never change."""
+    header = list(column_types([result]))
     if result.estimates:
-        return result.estimates[0].noisy_total is None
-    return result.guarantee is not None and result.guarantee.tally is None
+        header = [name for name in header if getattr(result.estimates[0], name) is not None]
+    elif not result.means and result.guarantee and result.guarantee.tally is None:
+        header = header[: header.index("share_low")]  # the rest entered the format with `tally`
+    return to_csv(header, (msgspec.structs.astuple(row)[: len(header)] for row in result.rows))
 
 
-def _lacks_partial(result: Result) -> bool:
-    return result.estimates[0].partial is None if result.estimates else not result.generations
+def column_types(results: Sequence[Result]) -> dict[str, type]:
+    """The columns of these results. If they mix shares and means, those of shares come first."""
+    types = [item for kind in _row_kinds(results) or [Row] for item in columns_of(kind).items()]
+    if any(isinstance(row, ConditionalRow) for result in results for row in result.rows[:1]):
+        types.insert(types.index(("value", str)), ("given", str))
+    return dict(types)
+
+
+def columns_of(kind: type) -> dict[str, type]:
+    """The type of each field. That of `float | None` is float."""
+    return {name: (get_args(each) or [each])[0] for name, each in kind.__annotations__.items()}
 
 
 def mixes_shares_and_means(results: Iterable[Result]) -> bool:

@@ -9,7 +9,7 @@ import msgspec
 from hushtally.estimators.estimate import Fit
 
 
-class Row(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
+class Row(msgspec.Struct, frozen=True, gc=False):
     """One value in one segment. An empty segment is the total."""
 
     metric: str
@@ -25,7 +25,7 @@ class Row(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     low: float
     high: float
     detected: bool
-    # The first release's results lack these, and are written out again without them.
+    # A stored result may lack these.
     share_low: float | None = None
     share_high: float | None = None
     noisy_total: int | None = None  # the reports of this row's segment that `share` is of
@@ -50,6 +50,20 @@ class MeanRow(msgspec.Struct, frozen=True, gc=False):
     mean: float  # within the metric's range
     raw_mean: float
     std_error: float
+    low: float
+    high: float
+
+
+class QuantileRow(msgspec.Struct, frozen=True, gc=False):
+    """One quantile in one segment, with its 95% interval. An empty segment is the total."""
+
+    metric: str
+    window_start: str
+    window_end: str
+    revision: int
+    segment: str
+    quantile: float
+    estimate: float
     low: float
     high: float
 
@@ -86,7 +100,7 @@ class Guarantee:
     budget: str
     budget_left: Decimal
     lifetime_spend: Decimal
-    tally: str | None = None  # its kind; the first release's results do not say
+    tally: str | None = None  # its kind; a stored result may not say
     noise: str = "laplace"
     # Only Gaussian noise has these. The release's and the budget's epsilons hold at this delta.
     delta: Decimal | None = None
@@ -130,7 +144,9 @@ class Result:
     warnings: tuple[str, ...] = ()
     estimates: tuple[Row, ...] = ()
     means: tuple[MeanRow, ...] = ()  # in place of estimates, for a mechanism that measures a mean
-    generations: tuple[GenerationShare, ...] = ()  # the current one first; empty in older results
+    generations: tuple[
+        GenerationShare, ...
+    ] = ()  # the current one first; a stored result may have none
 
     @property
     def rows(self) -> tuple[Row, ...] | tuple[MeanRow, ...]:

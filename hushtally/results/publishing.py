@@ -11,7 +11,7 @@ from hushtally.config.model import Config
 from hushtally.database.reader import Entry, ReleaseKey
 from hushtally.errors import HushtallyError, LedgerError, OutputError
 from hushtally.privacy.ledger import Ledger
-from hushtally.results.csv_rows import results_csv
+from hushtally.results.csv_rows import published_csv
 from hushtally.results.documents import keep_documents, mark_published, read_documents, superseded
 from hushtally.results.model import Result, result_from_json
 from hushtally.results.removed import find_metric, readable_metric, removed_names
@@ -89,7 +89,7 @@ class Failures:
 
 def output_files(output: str, key: ReleaseKey, document: bytes) -> dict[str, bytes]:
     stem = storage.join(output, key[0], compact_time(key[1]))
-    return {f"{stem}.csv": results_csv([result_from_json(document)]), f"{stem}.json": document}
+    return {f"{stem}.csv": published_csv(result_from_json(document)), f"{stem}.json": document}
 
 
 def published_names(config: Config, metric: str) -> set[str]:

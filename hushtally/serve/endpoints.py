@@ -12,9 +12,8 @@ from hushtally.dashboard.page import render_page
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.budget_status import BudgetStatus, budget_statuses
 from hushtally.queries.compare import Question, run_comparison
-from hushtally.queries.quantiles import QuantileRow
 from hushtally.queries.query import Query, range_start, run_query
-from hushtally.results.model import Result, RolledUp
+from hushtally.results.model import QuantileRow, Result, RolledUp
 from hushtally.results.removed import find_metric, removed_names, window_length
 from hushtally.serve import parameters as p
 from hushtally.serve.answers import MAX_PAGE_BYTES, Answer, RefusalError, answer_of, json_answer
@@ -105,8 +104,7 @@ def results(ledger: Ledger, metric: str, **options: Any) -> Answer:
     check_reading(ledger, metric, since, query.until, query.rollup)
     if (query.rollup, query.quantiles, query.by, query.given) != (None,) * 4:
         check_decoding(ledger, metric, since, query.until)
-    found = run_query(ledger, query)
-    return json_answer(found.results if found.quantiles is None else found.quantiles)
+    return json_answer(run_query(ledger, query).document)
 
 
 def changes(ledger: Ledger, **options: Any) -> Answer:

@@ -78,7 +78,8 @@ def test_query_marks_changes_and_shows_each_generations_share(changed):
         ) in shown.stderr
         assert "not every generation could report fish" in shown.stderr
         assert f"from generation {old}" in shown.stderr
-        assert all(each in shown.stdout for each in ("partial", "share of reports", "v9 was added"))
+        assert all(each in shown.stdout for each in ("(partial)", "share of reports"))
+        assert "v9 was added" in shown.stderr
     before = invoke("query", changed, "--metric", "shell", "--to", "2026-01-02")
     assert "partial" not in before.output
     assert "changed" not in before.output

@@ -43,7 +43,7 @@ def test_every_format_holds_every_metric_once(config):
         return invoke("query", config, *BOTH, "--format", form)
 
     assert [each["metric"] for each in json.loads(query("json").stdout)] == ["city", "age"]
-    assert query("table").stdout.count("window_start") == 2
+    assert query("table").stdout.count(", 2026-01-01T00:00:00Z to ") == 2
     rows = csv.DictReader(io.StringIO(query("csv").stdout))
     filled = [(row["metric"], bool(row["share"]), bool(row["mean"])) for row in rows]
     assert filled == [("city", True, False)] * 2 + [("age", False, True)]

@@ -4,18 +4,16 @@ import csv
 import json
 from dataclasses import replace
 
+import pyarrow.parquet
 import pytest
 
-from hushtally.base.json_text import to_json
 from hushtally.changes.history import read_history
 from hushtally.pipelines.batch import run
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.query import decoded_again
 from hushtally.queries.stored import stored_results
-from hushtally.results.arrow import to_table
-from hushtally.results.csv_rows import results_csv
+from hushtally.results.csv_rows import published_csv
 from hushtally.runs.prepare import Request
-from hushtally.text.render import results_table
 from tests.support.batch_site import files_in
 from tests.support.deployment import day, no_noise
 from tests.support.invoking import invoke
@@ -80,21 +78,36 @@ def test_old_report_files_release_one_more_window(old, config):
     assert spent(old) == {"app": 8.75, "scarce": 1}
 
 
-def test_old_and_new_results_make_one_table(old, config):
-    with Ledger(config) as ledger:
-        stored = list(stored_results(ledger, "crashed"))
-        fresh = next(decoded_again(ledger, config.metrics["crashed"]))
-    later = ["share_low", "share_high", "noisy_total", "partial"]
-    assert not any(name.encode() in to_json(stored[0].estimates) for name in later)
-    assert results_csv([replace(stored[0], estimates=())]).endswith(b",detected\r\n")
+@pytest.mark.parametrize("form", ["csv", "json", "parquet"])
+def test_a_query_has_the_same_columns_whatever_was_stored(old, form):
+    def rows(*flags):
+        options = ("--metric", "crashed", "--format", form, *flags)
+        output = invoke("query", old / "hushtally.toml", *options).stdout_bytes
+        if form == "parquet":
+            return pyarrow.parquet.read_table(pyarrow.BufferReader(output)).to_pylist()
+        if form == "json":
+            return json.loads(output)[0]["estimates"]
+        return list(csv.DictReader(output.decode().splitlines()))
 
-    lines = results_csv([stored[0], fresh]).decode().splitlines()
-    assert lines[0].split(",")[-4:] == later
-    assert lines[1].endswith(",,,,")
-    assert lines[-1].endswith(f",{fresh.estimates[-1].noisy_total},false")
-    table = to_table([stored[0], fresh])
-    assert [table[name].null_count for name in later] == [len(stored[0].estimates)] * 4
-    assert "None" not in results_table([stored[0], fresh])
+    stored, fresh = rows()[0], rows("--rollup", "1d")[0]
+    assert list(stored) == list(fresh)
+    for name in ("share_low", "share_high", "noisy_total", "partial"):
+        assert stored[name] in ("", None)
+        assert fresh[name] not in ("", None)
+
+
+def test_a_published_file_without_rows_keeps_its_columns(config):
+    with Ledger(config) as ledger:
+        stored = next(stored_results(ledger, "crashed"))
+        fresh = next(decoded_again(ledger, config.metrics["crashed"]))
+    assert published_csv(replace(stored, estimates=())).endswith(b",detected\r\n")
+    assert published_csv(replace(fresh, estimates=())).endswith(b",partial\r\n")
+
+
+def test_the_table_gives_the_interval_of_the_count_where_no_other_was_stored(old):
+    row = query(old, "theme")[0]
+    lines = invoke("query", old / "hushtally.toml", "--metric", "theme").stdout.splitlines()
+    assert f"{float(row['low']):,.0f} to {float(row['high']):,.0f} reports" in lines[3]
 
 
 def test_the_dashboard_gives_old_shares_an_interval_no_narrower_than_a_new_one(config):

@@ -174,7 +174,10 @@ def test_a_crash_rate_by_version_in_every_format(path, recwarn):
     for found in (document["estimates"], lines):
         assert [(row["given"], row["value"], float(row["share"])) for row in found] == expected
     shown = query(path, *flags)
-    assert shown.stdout.split()[4:7] == ["segment", "given", "value"]
+    headings = [each.splitlines()[0] for each in shown.stdout.split("\n\n")]
+    groups = dict.fromkeys((row["segment"], row["given"]) for row in rows)
+    assert [each.split(", ")[-1] for each in headings] == [f"version {e}" for _, e in groups]
+    assert all("(2 of 7 windows)" in each for each in headings)
     assert "the shares within version 'old' are unknown" in shown.stderr
 
 

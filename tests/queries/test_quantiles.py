@@ -93,8 +93,11 @@ def test_every_format_holds_the_same_rows(path):
     for rows in (json.loads(printed["json"]), [*csv.DictReader(printed["csv"].decode().split())]):
         assert list(rows[0]) == table.column_names
         assert [float(row["estimate"]) for row in rows] == table["estimate"].to_pylist()
-    header, _, *lines = printed["table"].decode().splitlines()
-    assert (header.split(), len(lines)) == (table.column_names, 12)
+    blocks = [each.splitlines() for each in printed["table"].decode().split("\n\n")]
+    assert blocks[0][0] == "startup, 2026-01-01T00:00:00Z to 2026-01-02T00:00:00Z, all segments"
+    assert blocks[0][1].split() == ["quantile", "estimate", "95%", "interval"]
+    shown = [float(line.split()[1].replace(",", "")) for each in blocks for line in each[3:]]
+    assert shown == pytest.approx(table["estimate"].to_pylist(), rel=1e-3)
     empty = read_results(path, "startup", quantiles=[0.5], until="2026-01-01")
     assert (empty.num_rows, empty.schema) == (0, table.schema)
 

@@ -210,7 +210,8 @@ def test_the_table_shows_the_unlisted_share(homepages):
     unlisted = documents(homepages, metric="home")[-1]["unlisted"]
     last_line = query(homepages, metric="home").stdout.splitlines()[-1]
     assert unlisted["low"] < unlisted["share"] < unlisted["high"]
-    assert last_line.split()[1:] == [f"{unlisted[key]:.2%}" for key in ("share", "low", "high")]
+    shares = [f"{unlisted[key]:.2%}" for key in ("share", "low", "high")]
+    assert re.findall(r"\d+\.\d+%", last_line) == shares
     with Ledger(load_config(homepages / "hushtally.toml")) as ledger:
         charge(ledger, 0)
     assert "unlisted" not in query(homepages).stdout
