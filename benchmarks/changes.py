@@ -15,6 +15,7 @@ from hushtally.base.json_text import to_json
 from hushtally.base.times import DAY, format_time, parse_time
 from hushtally.changes.finding import Change, find_changes
 from hushtally.cli.starter import STARTER
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.config.model import Config, Metric
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
@@ -55,7 +56,7 @@ def one_metric(keys: str, budget: str = "", release_epsilon: float = 0.5) -> str
 def deploy(folder: Path, settings: str) -> Config:
     """Writes a configuration and creates its ledger."""
     (folder / "hushtally.toml").write_text(settings)
-    config = load_config(folder / "hushtally.toml")
+    config = RecordedConfig.assumed(load_config(folder / "hushtally.toml"))
     Ledger.create(config)
     return config
 

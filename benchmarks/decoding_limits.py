@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measuring import START, deploy, measure
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.privacy.ledger import Ledger
@@ -39,7 +40,7 @@ def decode_and_publish(folder: str) -> None:
     """One window of clients that follow Zipf's law. NumPy draws the noise, to save time."""
     import apache_beam  # noqa: F401 (a worker holds it in memory)
 
-    config = load_config(f"{folder}/hushtally.toml")
+    config = RecordedConfig.assumed(load_config(f"{folder}/hushtally.toml"))
     [metric], random = config.metrics.values(), np.random.default_rng(1)
     values = Path(folder, "values.txt").read_text().split()
     cells = np.zeros(metric.shape, np.int64)

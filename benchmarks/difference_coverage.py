@@ -18,6 +18,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hushtally.base.arrays import Floats, Ints
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.config.model import Metric
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
@@ -173,7 +174,7 @@ def metric_of(case: Case, setting: Setting) -> Metric:
     )
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "hushtally.toml").write_text(text)
-        return load_config(path).metrics["m"]
+        return RecordedConfig.assumed(load_config(path)).metrics["m"]
 
 
 def _releases(

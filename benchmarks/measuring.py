@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hushtally.base.times import format_time, parse_time
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.config.model import Config
 from hushtally.privacy.ledger import Ledger
@@ -64,7 +65,7 @@ def deploy(
         + (f"delta = {delta}\n" if delta else "")
         + tables
     )
-    config = load_config(folder / "hushtally.toml")
+    config = RecordedConfig.assumed(load_config(folder / "hushtally.toml"))
     if code:
         hushtally("init", folder / "hushtally.toml", code=code)
     else:

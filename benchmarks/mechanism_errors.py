@@ -14,6 +14,7 @@ from hushtally.base.arrays import Floats, Ints
 from hushtally.base.csv_files import read_population
 from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.base.windows import Windows
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.hadamard_sketch import HadamardSketchEstimator
@@ -46,13 +47,15 @@ def commonest(name: str, most: int | None = None) -> tuple[tuple[str, ...], Floa
 
 
 def metric_of(mechanism: Mechanism, cap: int = 1) -> Metric:
-    return Metric(
-        name="words",
-        mechanism=mechanism,
-        windows=Windows(start=0, length=86_400, lateness=0),
-        budget="all",
-        release_epsilon=Decimal(1),
-        max_reports_per_client=cap,
+    return RecordedMetric.assumed(
+        Metric(
+            name="words",
+            mechanism=mechanism,
+            windows=Windows(start=0, length=86_400, lateness=0),
+            budget="all",
+            release_epsilon=Decimal(1),
+            max_reports_per_client=cap,
+        )
     )
 
 

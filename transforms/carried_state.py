@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
-from hushtally.config.model import Config, Metric
+from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.errors import UsageError
 
 _FORM = 3  # raise it with any change to what the streaming transforms keep in state
@@ -25,7 +25,7 @@ class StateGuard:
     State is a dict. Once `end` has marked it, only the job that ended it may still use it.
     """
 
-    def __init__(self, config: Config, until: int | None = None) -> None:
+    def __init__(self, config: RecordedConfig, until: int | None = None) -> None:
         self._job, self._until = secrets.token_hex(8), until
         self._archive = config.archive
         self._metrics = {name: _digest(metric) for name, metric in config.metrics.items()}
@@ -60,7 +60,7 @@ class StateGuard:
         return dict(state)
 
 
-def _digest(metric: Metric) -> bytes:
+def _digest(metric: RecordedMetric) -> bytes:
     """Covers what decides which reports count, in which cells, and when and where they are due."""
     generations = [
         (

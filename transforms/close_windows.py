@@ -20,7 +20,7 @@ from apache_beam.transforms.userstate import (
 )
 
 from hushtally.base.times import DAY, LATEST, format_time
-from hushtally.config.model import Config
+from hushtally.config.history import RecordedConfig
 from hushtally.ingest.screening import late_rejection
 from hushtally.privacy.due import Completeness, Due, windows_due
 from hushtally.privacy.open_windows import Kept, compacted, size_of, summed
@@ -38,7 +38,7 @@ _SPARE_BYTES = 64 << 10  # so that a small bag is not compacted for every elemen
 def close_windows(
     reports: PCollection[Reports],
     sources: Sequence[PCollection[Any]],
-    config: Config,
+    config: RecordedConfig,
     since: Mapping[str, int],
     until: int,
     vouched_after: int,
@@ -118,7 +118,9 @@ class _TallyShard(beam.DoFn):
     CLOSE = TimerSpec("close", TimeDomain.WATERMARK)
     END = TimerSpec("end", TimeDomain.WATERMARK)
 
-    def __init__(self, config: Config, ranges: Mapping[str, range], guard: StateGuard) -> None:
+    def __init__(
+        self, config: RecordedConfig, ranges: Mapping[str, range], guard: StateGuard
+    ) -> None:
         self._config, self._ranges, self._guard = config, ranges, guard
 
     def process(
@@ -210,7 +212,11 @@ class _JoinShards(InOrder):
     """Emits a window once every shard's parts are there, and every earlier window has gone."""
 
     def __init__(
-        self, config: Config, ranges: Mapping[str, range], guard: StateGuard, vouched_after: int
+        self,
+        config: RecordedConfig,
+        ranges: Mapping[str, range],
+        guard: StateGuard,
+        vouched_after: int,
     ) -> None:
         super().__init__(guard)
         self._config, self._ranges, self._vouched_after = config, ranges, vouched_after

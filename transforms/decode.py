@@ -7,6 +7,7 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 from apache_beam.utils.windowed_value import WindowedValue
 
+from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
 from hushtally.privacy.release import Release
@@ -61,7 +62,7 @@ class DecodeRappor(DecodeTallies):
 class _Decode(beam.DoFn):
     """Completes a metric's small results together. Each keeps its tally's timestamp and window."""
 
-    def __init__(self, config: Config, mechanism: str | None, keep_going: bool) -> None:
+    def __init__(self, config: RecordedConfig, mechanism: str | None, keep_going: bool) -> None:
         self._config, self._mechanism, self._keep_going = config, mechanism, keep_going
 
     def start_bundle(self) -> None:

@@ -9,6 +9,7 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection, TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
+from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
 from hushtally.ingest.rejected import LATE, keep_rejected
@@ -86,7 +87,12 @@ class _Screen(BufferingDoFn):
     """Runs `screen` on many batches at once, and writes its rejections. A stream emits them."""
 
     def __init__(
-        self, config: Config, deadlines: Deadlines, keep: bool, keep_late: bool, bounded: bool
+        self,
+        config: RecordedConfig,
+        deadlines: Deadlines,
+        keep: bool,
+        keep_late: bool,
+        bounded: bool,
     ) -> None:
         self._config, self._deadlines, self._bounded = config, deadlines, bounded
         self._keep, self._keep_late = keep, keep_late

@@ -10,7 +10,8 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 from apache_beam.transforms.window import GlobalWindows
 
-from hushtally.config.model import Config, Metric
+from hushtally.config.history import RecordedConfig, RecordedMetric
+from hushtally.config.model import Config
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
@@ -93,7 +94,7 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
 
 
 def _draw_noise(
-    tally: Tally, config: Config, revision: int, sampler: Sampler | None
+    tally: Tally, config: RecordedConfig, revision: int, sampler: Sampler | None
 ) -> Iterator[tuple[str, Any]]:
     metric = config.metric(tally.metric)
     for noisy in _drafts(metric, [tally], revision, sampler):
@@ -102,7 +103,7 @@ def _draw_noise(
 
 
 def _drafts(
-    metric: Metric, tallies: list[Tally], revision: int, sampler: Sampler | None
+    metric: RecordedMetric, tallies: list[Tally], revision: int, sampler: Sampler | None
 ) -> list[Draft]:
     # A metric that was added later starts after the windows that its configuration shows.
     own = [each for each in tallies if each.window >= metric.windows.start]
@@ -112,7 +113,7 @@ def _drafts(
 class _DrawTogether(BufferingDoFn):
     """Emits lists of a metric's drafts, by budget. A large tally is never held back."""
 
-    def __init__(self, config: Config, revision: int, sampler: Sampler | None) -> None:
+    def __init__(self, config: RecordedConfig, revision: int, sampler: Sampler | None) -> None:
         self._config, self._revision, self._sampler = config, revision, sampler
 
     def reset(self) -> None:
@@ -134,7 +135,7 @@ class _DrawTogether(BufferingDoFn):
 class _Charger:
     """Offers drafts to the ledger in the order of `charge_order`, and emits those it stores."""
 
-    config: Config
+    config: RecordedConfig
     retry_withheld: bool
     read_at: float | None
     retry_seconds: float

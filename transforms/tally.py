@@ -10,6 +10,7 @@ from apache_beam.pvalue import AsIter, AsList, PCollection, TaggedOutput
 
 from hushtally.base.times import LATEST, parse_time
 from hushtally.base.windows import WindowKey
+from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
 from hushtally.privacy.due import Due
@@ -103,7 +104,7 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
 
 
 class _Sum(BufferingDoFn):
-    def __init__(self, config: Config, due: Due) -> None:
+    def __init__(self, config: RecordedConfig, due: Due) -> None:
         self._config, self._due = config, frozenset(due.windows)
 
     def reset(self) -> None:
@@ -138,7 +139,7 @@ def _keyed(part: Any) -> tuple[tuple[str, int], Any]:
     return key, (part.positions.tolist(), part.amounts.tolist())
 
 
-def _add_up(element: tuple[tuple[str, int], Iterable[Any]], config: Config) -> Tally:
+def _add_up(element: tuple[tuple[str, int], Iterable[Any]], config: RecordedConfig) -> Tally:
     (name, window), parts = element
     whole = (
         PartialTally(name, window, *map(np.array, each)) if isinstance(each, tuple) else each

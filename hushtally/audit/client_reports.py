@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from hushtally.audit.driver import Driver
 from hushtally.base.windows import Windows
+from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config, Metric
 from hushtally.ingest.columns import to_columns_in_order
 from hushtally.ingest.rejection_wording import describe, reason_for
@@ -42,7 +43,7 @@ class ClientReports:
             other_segment=None,
             earlier=(),
         )
-        self._config = replace(config, metrics={metric.name: self._metric})
+        self._config = RecordedConfig.assumed(replace(config, metrics={metric.name: self._metric}))
         affordable = _BITS_PER_REQUEST // width_of(metric.mechanism.layout)
         self._step = min(max(affordable, 1), _MOST_PER_REQUEST)
         self.checked = 0

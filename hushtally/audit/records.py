@@ -16,6 +16,7 @@ from hushtally.audit.findings import Finding, Row, finding_of_faults, release_na
 from hushtally.audit.spending import PER_EPSILON, PER_RHO, Rows, check_limit, check_totals
 from hushtally.audit.zcdp import TOLERANCE, rho_within
 from hushtally.base.paths import is_url
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Config, Metric
 from hushtally.database.schema import budgets, charges, releases
 from hushtally.errors import HushtallyError
@@ -71,12 +72,15 @@ def audit_records(config: Config, metric: str | None) -> Iterator[Finding]:
         yield from _check_files(ledger, rows, present)
 
 
-def _check_rows(metrics: Mapping[str, Metric | None], rows: Rows, known: set[str]) -> Finding:
+def _check_rows(
+    metrics: Mapping[str, RecordedMetric | None], rows: Rows, known: set[str]
+) -> Finding:
     @cache
     def as_released(name: str, fingerprint: int, tally: str) -> Metric | None:
         if not (metric := metrics.get(name)):
             return None
-        own = metric.generations[metric.fingerprint_of(fingerprint)]
+        # The audit reads the rows as they are stored, and those from before format 4 have 0.
+        own = metric.generations[fingerprint or metric.first_fingerprint]
         mechanism = own.mechanism.with_tally(TallyKind.parse(tally))
         return replace(own, mechanism=mechanism, segments=(), other_segment=None)
 

@@ -13,6 +13,7 @@ from hushtally.audit.worst_client import norms, worst_clients
 from hushtally.audit.zcdp import TOLERANCE, epsilon_at
 from hushtally.base.arrays import Ints, split_cells
 from hushtally.base.windows import Windows
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import LedgerError
 from hushtally.mechanisms.randomized_response import RandomizedResponse
@@ -141,7 +142,7 @@ def _excerpt(metric: Metric, client: Ints) -> tuple[Metric, Ints]:
 
 def _released(metric: Metric, tallies: list[Ints]) -> Ints:
     """A row of noisy cells for each tally, as a scratch ledger stored it."""
-    metric = replace(metric, windows=Windows(start=0, length=1, lateness=0))
+    metric = RecordedMetric.assumed(replace(metric, windows=Windows(start=0, length=1, lateness=0)))
     drafts = [
         release.draft(metric, Tally(metric.name, window, cells))
         for window, cells in enumerate(tallies)

@@ -11,7 +11,7 @@ from hushtally.base.arrays import Bools, Floats, Ints
 from hushtally.base.times import parse_time
 from hushtally.changes.series import Series, SeriesBuilder
 from hushtally.changes.series_noise import ResultNoise
-from hushtally.config.model import Metric
+from hushtally.config.history import RecordedMetric
 from hushtally.estimators.shares import fieller
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.stored import stored_results
@@ -35,7 +35,7 @@ class History:
     does not list that value.
     """
 
-    metric: Metric
+    metric: RecordedMetric
     windows: Ints  # from the first released or withheld to the last
     released: Bools
     withheld: Bools
@@ -62,7 +62,7 @@ class History:
         return bool(self.latest and self.latest.means)
 
 
-def read_history(ledger: Ledger, metric: Metric, since: int, until: int) -> History:
+def read_history(ledger: Ledger, metric: RecordedMetric, since: int, until: int) -> History:
     """Reads a metric's results between two times from the ledger. It spends no budget."""
     length = metric.windows.length
     columns: dict[Key, int] = defaultdict(lambda: len(columns))
@@ -87,7 +87,7 @@ def read_history(ledger: Ledger, metric: Metric, since: int, until: int) -> Hist
         for each in latest.generations:
             shares[each.fingerprint][window] = each.share, each.low, each.high
         if not latest.generations:
-            shares[metric.fingerprint_of(0)][window] = 1, 1, 1
+            shares[metric.first_fingerprint][window] = 1, 1, 1
         found[window] = np.fromiter(map(columns.__getitem__, keys), np.int64), numbers
         unlisted = latest.unlisted
         spread = sum(each.total_variance for each in noise.of(latest))

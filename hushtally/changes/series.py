@@ -25,6 +25,7 @@ from hushtally.changes.series_fields import (
 from hushtally.changes.series_noise import GenerationNoise, ResultNoise, repeats_local_noise
 from hushtally.changes.series_sums import Subject, TableSums, upper_tails, without_mirror
 from hushtally.changes.significance import CLEARLY_ABOVE_ZERO, Counts, lookback
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
@@ -82,7 +83,7 @@ class _Window(NamedTuple):
 class SeriesBuilder:
     """Collects the results of a range, and adds the earlier ones that they are compared with."""
 
-    def __init__(self, ledger: Ledger, metric: Metric) -> None:
+    def __init__(self, ledger: Ledger, metric: RecordedMetric) -> None:
         self._ledger, self._metric, self._noise = ledger, metric, ResultNoise(metric)
         self._windows: list[_Window] = []
         self._columns: dict[Column, int] = defaultdict(lambda: len(self._columns))
@@ -266,7 +267,9 @@ def _noted(
     return numbers
 
 
-def read_series(ledger: Ledger, metric: Metric, since: int = 0, until: int = LATEST) -> Series:
+def read_series(
+    ledger: Ledger, metric: RecordedMetric, since: int = 0, until: int = LATEST
+) -> Series:
     """Reads the series of a metric's windows between two times. It spends no budget."""
     builder = SeriesBuilder(ledger, metric)
     for result in stored_results(ledger, metric.name, since, until):

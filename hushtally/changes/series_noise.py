@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.registry import estimator_for
@@ -30,7 +31,7 @@ class GenerationNoise:
 class ResultNoise:
     """Describes the noise of a metric's results, and works out each kind of noise only once."""
 
-    def __init__(self, metric: Metric) -> None:
+    def __init__(self, metric: RecordedMetric) -> None:
         self._metric = metric
         self._known: dict[tuple[int, str, float, bool], GenerationNoise] = {}
 
@@ -39,7 +40,7 @@ class ResultNoise:
         guarantee = result.guarantee
         assert guarantee is not None, "a released result states its guarantee"
         parts = [(e.fingerprint, e.tally, e.noise_scale or 0) for e in result.generations]
-        only = 0, guarantee.tally or "", guarantee.noise_scale
+        only = self._metric.first_fingerprint, guarantee.tally or "", guarantee.noise_scale
         keys = [(*each, guarantee.noise == "gaussian") for each in parts or [only]]
         for key in keys:
             if key not in self._known:
@@ -50,7 +51,7 @@ class ResultNoise:
         self, fingerprint: int, tally: str, scale: float, is_gaussian: bool
     ) -> GenerationNoise:
         metric, cap = self._metric, self._metric.max_reports_per_client
-        mechanism = metric.generations[metric.fingerprint_of(fingerprint)].mechanism
+        mechanism = metric.generations[fingerprint].mechanism
         mechanism = mechanism.with_tally(TallyKind.parse(tally) if tally else PLAIN)
         estimator = estimator_for(mechanism)
         cell = TallyNoise.of(ReleaseNoise(scale, is_gaussian), cap)

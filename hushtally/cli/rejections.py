@@ -8,6 +8,7 @@ import click
 
 from hushtally.base.times import format_time
 from hushtally.cli.options import config_argument, format_option, load, say
+from hushtally.config.history import RecordedConfig
 
 _LONGEST_TEXT = 40
 _MOST_NOTES = 20
@@ -35,7 +36,7 @@ def inspect(config_path: str, paths: tuple[str, ...], limit: int, invalid: bool,
     from hushtally.text.printable import printable
     from hushtally.text.render import table
 
-    config, rows = load(config_path, candidates=False), []
+    config, rows = RecordedConfig.assumed(load(config_path, candidates=False)), []
     if Ledger.exists(config):
         with Ledger(config, for_collector=True) as ledger:
             config = ledger.config

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from hushtally.base.times import LATEST, format_time
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Config, Metric
 from hushtally.errors import CapReachedError, UsageError
 from hushtally.mechanisms.parts.domains import text_of
@@ -207,7 +208,10 @@ def check_settings(metric: Metric, report: Report) -> None:
     A report may have waited through an upgrade. Sending it would use up the cap, and the server
     would reject it.
     """
-    if report.fingerprint not in (0, *metric.at(int(time.time())).generations):
+    if report.fingerprint not in (
+        0,
+        *RecordedMetric.assumed(metric).at(int(time.time())).generations,
+    ):
         raise UsageError(f"the parameters of {metric.name} have changed since the report was made")
     metric.segment_position(report.segment)
 

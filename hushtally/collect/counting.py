@@ -5,7 +5,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable
 
 from hushtally.collect.live_config import LiveConfig
-from hushtally.config.model import Config
+from hushtally.config.history import RecordedConfig
 from hushtally.ingest.columns import to_columns
 from hushtally.ingest.duplicates import identify, is_repeat
 from hushtally.ingest.rejected import UNPARSABLE
@@ -63,7 +63,9 @@ class ReportCounter:
             await asyncio.sleep(_PAUSE_SECONDS)
             await self.catch_up()
 
-    def _count(self, config: Config, payloads: list[bytes]) -> tuple[Counter[str], Rejections]:
+    def _count(
+        self, config: RecordedConfig, payloads: list[bytes]
+    ) -> tuple[Counter[str], Rejections]:
         accepted: Counter[str] = Counter()
         rejected: Rejections = Counter()
         if self._finds_repeats:

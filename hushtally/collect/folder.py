@@ -11,7 +11,7 @@ from pathlib import Path
 from hushtally.base.paths import is_url
 from hushtally.collect.completion import CompleteFile
 from hushtally.collect.inbox import Arrival, Inbox, hold_lock
-from hushtally.config.model import Config
+from hushtally.config.history import RecordedConfig
 from hushtally.errors import HushtallyError, OutputError
 from hushtally.ingest.duplicates import digest_of
 from hushtally.inputs.completeness import COMPLETE_FILE
@@ -35,7 +35,7 @@ class FolderSink:
 
     drops_repeats = True
 
-    def __init__(self, load_config: Callable[[], Config], folder: Path) -> None:
+    def __init__(self, load_config: Callable[[], RecordedConfig], folder: Path) -> None:
         self._load_config, self._config = load_config, load_config()
         self._inbox = Inbox(folder)
         self._disk = ThreadPoolExecutor(1)

@@ -15,6 +15,7 @@ from filelock import lock_descriptor
 from hushtally.base.times import compact_time
 from hushtally.collect.merging import merge
 from hushtally.collect.seen import SeenBatches, in_bulk
+from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, OutputError
 from hushtally.ingest.rejected import RejectedFile
@@ -145,7 +146,7 @@ class Inbox:
         self.check_in_place()
         return are_new
 
-    def seal(self, config: Config) -> None:
+    def seal(self, config: RecordedConfig) -> None:
         """Moves all waiting reports into report files, and the invalid ones into `rejected`."""
         self._open_file = None
         self.check_in_place()
@@ -177,7 +178,7 @@ class Inbox:
         finally:
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds raw reports too
 
-    def _write_sealed(self, config: Config, number: int, name: str) -> bytes:
+    def _write_sealed(self, config: RecordedConfig, number: int, name: str) -> bytes:
         """Writes a file and then its record, and returns the attempt that the file comes from.
 
         A whole file from an interrupted seal is kept.
@@ -202,7 +203,7 @@ class Inbox:
         return _attempt_of(payloads)
 
     def _merged(
-        self, config: Config, number: int, name: str, aside: list[RejectedFile]
+        self, config: RecordedConfig, number: int, name: str, aside: list[RejectedFile]
     ) -> Iterator[bytes]:
         waiting = "FROM waiting WHERE file = ?"
         (latest,) = self._db.execute(f"SELECT max(received) {waiting}", [number]).fetchone()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hushtally.config.following import FollowedConfig
+from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError
 from hushtally.privacy.ledger import Ledger
@@ -24,14 +25,14 @@ class LiveConfig:
 
     def __init__(self, path: Path, *, validates: bool) -> None:
         self._validates, self._lacks_history = validates, False
-        self._last: Config | None = None
+        self._last: RecordedConfig | None = None
         self._followed = FollowedConfig(path, self._adopt, candidates=False)
 
     @property
-    def current(self) -> Config:
+    def current(self) -> RecordedConfig:
         return self._followed.current
 
-    def reload(self) -> Config:
+    def reload(self) -> RecordedConfig:
         """Takes up any change, and returns the configuration to use. Any thread may call it."""
         return self._followed.refresh(even_if_unchanged=self._lacks_history)
 
@@ -41,7 +42,7 @@ class LiveConfig:
             await asyncio.sleep(_POLL_SECONDS)
             await asyncio.to_thread(self._followed.refresh)
 
-    def _adopt(self, new: Config) -> Config:
+    def _adopt(self, new: Config) -> RecordedConfig:
         """Keeps a metric that was left out, since a slip would lose its reports for good."""
         checked = self._with_history(new)
         old = self._last or checked
@@ -50,13 +51,13 @@ class LiveConfig:
             name: replace(metric, delta=budgets[metric.budget].delta)
             for name, metric in old.metrics.items()
         }
-        self._last = replace(new, metrics={**kept, **checked.metrics}, budgets=budgets)
+        self._last = replace(checked, metrics={**kept, **checked.metrics}, budgets=budgets)
         return self._last
 
-    def _with_history(self, config: Config) -> Config:
+    def _with_history(self, config: Config) -> RecordedConfig:
         """With the dropped segments and ended generations that old windows still have."""
         if not self._validates:
-            return config
+            return RecordedConfig.assumed(config)
         try:
             with Ledger(config, for_collector=True) as ledger:
                 self._lacks_history = False
@@ -67,4 +68,4 @@ class LiveConfig:
             if not self._lacks_history:
                 _log.warning("the configuration was not checked against the ledger: %s", error)
             self._lacks_history = True
-        return config
+        return RecordedConfig.assumed(config)

@@ -6,7 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from hushtally.config.model import Config
+from hushtally.config.history import RecordedConfig
 from hushtally.ingest.columns import to_batch
 from hushtally.ingest.rejected import RejectedFile, to_rejected_file
 from hushtally.ingest.screening import screen_for_storage
@@ -19,7 +19,11 @@ _log = logging.getLogger(__name__)
 
 
 def merge(
-    config: Config, payloads: Iterable[bytes], name: str, received: int, aside: list[RejectedFile]
+    config: RecordedConfig,
+    payloads: Iterable[bytes],
+    name: str,
+    received: int,
+    aside: list[RejectedFile],
 ) -> Iterator[bytes]:
     """Yields the valid reports as batches for the file `name`, and adds the others to `aside`.
 

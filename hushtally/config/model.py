@@ -2,12 +2,11 @@
 
 import math
 import re
-from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import NamedTuple
+from typing import Self
 
 from hushtally.base.checks import check_listed, check_range
 from hushtally.base.limits import MAX_TALLY_CELLS
@@ -70,17 +69,12 @@ class Generation:
     end: int = LATEST
 
 
-class FormerSegments(NamedTuple):
-    """What was dropped from a metric's segments, and stays in windows that start before `until`."""
-
-    until: int
-    segments: Sequence[str]
-    other_segment: str | None
-
-
 @dataclass(frozen=True, kw_only=True)
 class Metric:
-    """One question that devices answer: its mechanism, its windows and the cost of a release."""
+    """One question that devices answer: its mechanism, its windows and the cost of a release.
+
+    This is as it is configured. `history.RecordedMetric` adds what the ledger knows of its past.
+    """
 
     name: str
     mechanism: Mechanism
@@ -92,9 +86,6 @@ class Metric:
     expected_reports: int | None = None
     other_segment: str | None = None
     earlier: tuple[Generation, ...] = ()
-    # The ledger fills these two in, and adds the generations that the configuration has left out.
-    first_fingerprint: int | None = None
-    former_segments: tuple[FormerSegments, ...] = ()
     has_own_start: bool = False
     default: str | None = None  # as `encode` takes it; sent when the app set nothing
     optional: bool = False
@@ -167,46 +158,12 @@ class Metric:
         return (self.mechanism, *(each.mechanism for each in self.earlier))
 
     @cached_property
-    def generations(self) -> dict[int, "Metric"]:
+    def generations(self) -> dict[int, Self]:
         """By fingerprint, the metric as it would be with that generation alone."""
         return {
             each.fingerprint: replace(self, mechanism=each, earlier=()) if self.earlier else self
             for each in self.mechanisms
         }
-
-    def fingerprint_of(self, stated: int) -> int:
-        """The generation that a report or a release means. Fingerprint 0 is the first recorded."""
-        oldest = self.earlier[0].mechanism if self.earlier else self.mechanism
-        return stated or self.first_fingerprint or oldest.fingerprint
-
-    @cached_property
-    def change_times(self) -> list[int]:
-        """The times from which windows lack a generation or a segment."""
-        ends = {each.end for each in self.earlier} | {each.until for each in self.former_segments}
-        return sorted(ends - {LATEST})
-
-    def at(self, window: int) -> "Metric":
-        """The metric with just the generations and the segments that this window has."""
-        if not self.change_times:
-            return self
-        period = bisect_right(self.change_times, window)
-        if period not in self._periods:
-            kept = [each for each in self.former_segments if window < each.until]
-            others = (*(each.other_segment for each in kept), self.other_segment)
-            dropped = (segment for each in kept for segment in each.segments)
-            self._periods[period] = replace(
-                self,
-                earlier=tuple(Generation(e.mechanism) for e in self.earlier if window < e.end),
-                first_fingerprint=self.fingerprint_of(0),
-                segments=tuple(dict.fromkeys((*self.segments, *dropped))),
-                other_segment=next(filter(None, others), None),
-                former_segments=(),
-            )
-        return self._periods[period]
-
-    @cached_property
-    def _periods(self) -> dict[int, "Metric"]:
-        return {}
 
     @property
     def sensitivity(self) -> int:

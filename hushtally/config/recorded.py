@@ -43,7 +43,7 @@ def mechanism_from(settings: Mapping[str, Any]) -> Mechanism:
 
 
 def guessed_settings(fixed: Mapping[str, Any], successor: Mechanism) -> dict[str, Any]:
-    """For a generation of the first release, whose ledger holds only digests of lists.
+    """For a generation from before ledger format 4, which has only digests of its lists.
 
     Its values are looked for in the list that took their place. None stands for an unknown list.
     """

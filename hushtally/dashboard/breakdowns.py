@@ -8,7 +8,7 @@ import numpy as np
 from hushtally.base.arrays import Bools
 from hushtally.base.times import format_time, parse_time
 from hushtally.changes.history import History
-from hushtally.config.model import Metric
+from hushtally.config.history import RecordedMetric
 from hushtally.dashboard.trends import Trends
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.marginals import broken_down
@@ -60,7 +60,7 @@ def quantile_trends(
     return Trends(list(QUANTILES.values()), np.where(unknown, np.nan, numbers))
 
 
-def crosstab_of(ledger: Ledger, metric: Metric, latest: Result) -> Crosstab:
+def crosstab_of(ledger: Ledger, metric: RecordedMetric, latest: Result) -> Crosstab:
     """The last field within the first. Raises UsageError if a generation lacks either."""
     given, *_, by = metric.mechanism.field_names
     start, end = parse_time(latest.window_start), parse_time(latest.window_end)

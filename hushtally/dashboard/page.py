@@ -5,6 +5,7 @@ import time
 from plotly.offline import get_plotlyjs
 
 from hushtally.base.times import LATEST
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.dashboard import limits
 from hushtally.dashboard.assets import hash_source, script, templates
@@ -47,7 +48,9 @@ def render_page(ledger: Ledger, since: int = 0, until: int = LATEST, live: bool 
     )
 
 
-def _sections(ledger: Ledger, metrics: list[Metric], since: int, until: int) -> list[Section]:
+def _sections(
+    ledger: Ledger, metrics: list[RecordedMetric], since: int, until: int
+) -> list[Section]:
     """The metrics share the page's points equally, and large ones get what small ones leave."""
 
     def demand(metric: Metric) -> int:

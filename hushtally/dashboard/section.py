@@ -9,7 +9,7 @@ import numpy as np
 from hushtally.base.times import parse_time
 from hushtally.changes.finding import Change, Changes, changes_in_history, count_metrics
 from hushtally.changes.history import MOST_PAST_SEGMENTS, History, read_history
-from hushtally.config.model import Metric
+from hushtally.config.history import RecordedMetric
 from hushtally.dashboard import breakdowns, limits, trends
 from hushtally.dashboard.guarantee import MetricGuarantee, metric_guarantee
 from hushtally.dashboard.latest import Latest, Line, label_of
@@ -31,7 +31,7 @@ FIRST_CHARTED = 6  # values, until the reader chooses
 class Section:
     """One metric, for the templates. What follows `notes` stays empty if nothing was released."""
 
-    metric: Metric
+    metric: RecordedMetric
     latest: Result | None
     extent: tuple[int, int] | None
     released: int
@@ -61,7 +61,9 @@ class Section:
         return label_of(self.metric, value)
 
 
-def section_of(ledger: Ledger, metric: Metric, since: int, until: int, points: int) -> Section:
+def section_of(
+    ledger: Ledger, metric: RecordedMetric, since: int, until: int, points: int
+) -> Section:
     """Reads a metric from the ledger. Its trends get about so many points."""
     length = metric.windows.length
     released = ledger.current_revisions(metric.name, since, until - length + 1)

@@ -30,12 +30,19 @@ class TallyLayout(NamedTuple):
 
     window: int
     segments: list[str]
-    kinds: dict[int, TallyKind]  # by fingerprint; 0 is the first generation
+    kinds: dict[int, TallyKind]  # by fingerprint
 
 
 class LedgerReader(ABC):
     @abstractmethod
     def transaction(self) -> AbstractContextManager[Connection]: ...
+
+    @abstractmethod
+    def first_fingerprint(self, metric: str) -> int:
+        """What a row from before format 4, which has fingerprint 0, belongs to.
+
+        It stays 0 only for a removed metric whose settings are unknown, which nothing can decode.
+        """
 
     def server_time(self) -> int | None:
         """The clock of a database server. A SQLite file has none."""
@@ -71,12 +78,16 @@ class LedgerReader(ABC):
         """Of the highest released revision of each window that starts in the range, in order."""
         query = select(*releases.c["window_start", "segments", "parts", "fingerprint", "tally"])
         query = query.where(in_range(metric, since, before), is_current).order_by("window_start")
+        first = self.first_fingerprint(metric)
         with self.transaction() as connection:
             return [
                 TallyLayout(
                     window,
                     json.loads(segments),
-                    {each[0]: TallyKind.parse(each[1]) for each in json.loads(parts) or [only]},
+                    {
+                        each[0] or first: TallyKind.parse(each[1])
+                        for each in json.loads(parts) or [only]
+                    },
                 )
                 for window, segments, parts, *only in connection.execute(query)
             ]

@@ -106,7 +106,7 @@ releases = Table(
     Column("rho", Text),
     Column("squared_sensitivity", BigInteger),
     Column("tally", Text, nullable=False),  # its kind
-    Column("fingerprint", BigInteger, nullable=False),  # of its generation; 0 is the first
+    Column("fingerprint", BigInteger, nullable=False),  # 0 in rows from before format 4
     Column("parts", Text, nullable=False),  # JSON, if it has several generations
     Column("segments", Text, nullable=False),  # JSON
     Column("cells", LargeBinary),  # the noisy tally: .npy under zlib

@@ -125,7 +125,7 @@ def to_arrow(metric: Metric, reports: Reports) -> pa.StructArray:
             pa.binary(), count, [None if each is None else pa.py_buffer(each) for each in bits]
         ),
         np.full(count, reports.fingerprint, np.uint32),
-        pa.array(metric.at(reports.window).segments or ("",)).take(reports.segment),
+        pa.array(metric.segments or ("",)).take(reports.segment),
         pa.ListArray.from_arrays(
             np.append(0, index_counts.cumsum()).astype(np.int32),
             indexes.astype(np.uint32),

@@ -14,6 +14,7 @@ import pyarrow as pa
 from hushtally.base.arrays import Bools, Ints, group_rows, keep_freed_memory
 from hushtally.base.times import LATEST
 from hushtally.base.windows import WindowKey
+from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.config.model import Config, Metric
 from hushtally.ingest.columns import Columns, to_arrow, to_batch, to_columns
 from hushtally.ingest.read_counts import ReadCounts
@@ -37,7 +38,9 @@ class Screened:
     read_counts: ReadCounts
 
 
-def screen(config: Config, batches: Batches, deadlines: Deadlines | None = None) -> Screened:
+def screen(
+    config: RecordedConfig, batches: Batches, deadlines: Deadlines | None = None
+) -> Screened:
     """Parses and validates batches. Bad bytes and bad reports become rejections, not errors.
 
     Every report is either accepted or rejected, with two exceptions that prevent double counting:
@@ -59,7 +62,7 @@ def screen(config: Config, batches: Batches, deadlines: Deadlines | None = None)
 
 
 def screen_for_storage(
-    config: Config, batches: Batches
+    config: RecordedConfig, batches: Batches
 ) -> tuple[list[pa.StructArray], list[Rejection]]:
     """Like `screen` without deadlines or duplicates, for reports that are stored and not tallied.
 
@@ -74,7 +77,7 @@ def screen_for_storage(
     return valid, accounting.rejections(verdict)
 
 
-def judge(config: Config, columns: Columns, arrival: Ints) -> Verdict:
+def judge(config: RecordedConfig, columns: Columns, arrival: Ints) -> Verdict:
     """Validates without deadlines or duplicates. The valid rows are in the verdict's `windows`."""
     count = len(arrival)
     # Duplicates are checked like any report, but are not split into one group for each window.
@@ -83,14 +86,14 @@ def judge(config: Config, columns: Columns, arrival: Ints) -> Verdict:
 
 
 def stored_form(
-    config: Config, reports: pa.StructArray, metric: Metric, rows: Ints, windows: Ints
+    config: Config, reports: pa.StructArray, metric: RecordedMetric, rows: Ints, windows: Ints
 ) -> pa.StructArray:
     """These valid rows of one generation, in the order of their windows and dated at the start."""
     order = np.argsort(windows, kind="stable")
     reports = reports.take(rows[order])
     fields = {each.name: reports.field(each.name) for each in reports.type}
     fields["time"] = windows[order]
-    if metric.first_fingerprint:  # or else the ledger was out of reach, and only it knows 0
+    if not metric.is_assumed:  # only the ledger knows which generation 0 means
         fields["fingerprint"] = np.full(len(rows), metric.mechanism.fingerprint, np.uint32)
     return pa.StructArray.from_arrays(list(fields.values()), fields=list(reports.type))
 
@@ -103,10 +106,10 @@ def arrival_times(batches: Batches, received: Ints) -> Ints:
     return np.where(stamped > 0, stamped, int(time.time()))
 
 
-def late_rejection(metric: Metric, reports: Reports) -> Rejection:
+def late_rejection(metric: RecordedMetric, reports: Reports) -> Rejection:
     """Rejects valid reports whose window closed while they were on their way to its tally."""
     got = (late_window(reports.window),)
-    batch = to_batch(to_arrow(metric, reports))
+    batch = to_batch(to_arrow(metric.at(reports.window), reports))
     return Rejection(LATE, metric.name, IN_TIME, got, len(reports), (), [batch])
 
 

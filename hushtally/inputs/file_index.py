@@ -20,7 +20,7 @@ import msgspec
 from hushtally import storage
 from hushtally.base.paths import is_inside, is_url
 from hushtally.base.windows import WindowKey
-from hushtally.config.model import Config
+from hushtally.config.history import RecordedConfig
 from hushtally.errors import InputError
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.report_files import is_compressed
@@ -74,7 +74,7 @@ class FileIndex:
 
     def __init__(
         self,
-        config: Config,
+        config: RecordedConfig,
         ledger_id: str,
         listed: Sequence[FileInfo] = (),
         additions: Sequence[Saved] = (),
@@ -240,7 +240,7 @@ def _without_gz(path: str) -> str:
     return path.removesuffix(".gz")
 
 
-def _validation_digest(config: Config) -> str:
+def _validation_digest(config: RecordedConfig) -> str:
     """Returns a digest of all the settings that decide which reports are valid."""
     metrics: list[object] = [
         (name, each.mechanism.fingerprint, each.segments, each.windows.start, each.windows.end)

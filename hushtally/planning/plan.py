@@ -11,6 +11,7 @@ from hushtally.base.times import DAY, format_span, format_time
 from hushtally.base.windows import Windows
 from hushtally.config.derived import ASSUMED_REPORTS
 from hushtally.config.epsilon import check_epsilon, from_units
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import require
 from hushtally.estimators.registry import estimator_for
@@ -223,7 +224,7 @@ def _metric_plan(
     whole: Metric, clients: int, goal: Goal, group: int, best: Recommendation | None
 ) -> MetricPlan:
     """The errors are those of the current generation alone, apart from `earlier`."""
-    whole = whole.at(whole.windows.containing(int(time.time())))
+    whole = RecordedMetric.assumed(whole).at(whole.windows.containing(int(time.time())))
     metric, *earlier = whole.generations.values()
     mechanism, share = metric.mechanism, goal.share
     forecast = Forecast(metric, len(estimator_for(mechanism).listed))

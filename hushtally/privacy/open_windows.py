@@ -6,7 +6,7 @@ One report of a sketch changes a thousand cells, so a few reports take less room
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from hushtally.config.model import Config
+from hushtally.config.history import RecordedConfig
 from hushtally.privacy.tally import PartialTally, Reports, Tallier, merged
 
 Kept = Reports | PartialTally
@@ -18,7 +18,7 @@ def size_of(items: Iterable[Kept]) -> int:
     return sum(item.nbytes + _BYTES_PER_ITEM for item in items)
 
 
-def summed(config: Config, items: Sequence[Kept]) -> list[PartialTally]:
+def summed(config: RecordedConfig, items: Sequence[Kept]) -> list[PartialTally]:
     """The sums of all that was kept of one window."""
     tallier = Tallier(config)
     for reports in _joined_reports(items):
@@ -26,7 +26,7 @@ def summed(config: Config, items: Sequence[Kept]) -> list[PartialTally]:
     return merged([*_parts(items), *tallier.drain()])
 
 
-def compacted(config: Config, items: Iterable[Kept]) -> list[Kept]:
+def compacted(config: RecordedConfig, items: Iterable[Kept]) -> list[Kept]:
     """The same windows of one metric, each in its smaller form."""
     by_window = defaultdict(list)
     for item in items:

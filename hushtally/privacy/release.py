@@ -11,6 +11,7 @@ import numpy as np
 from hushtally.base.arrays import Ints, narrowed, split_cells
 from hushtally.base.times import format_time
 from hushtally.base.windows import WindowKey
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Config, Metric
 from hushtally.errors import UsageError
 from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyKind
@@ -47,7 +48,7 @@ class Part(NamedTuple):
 class _NoisyTally(_Charge):
     """With several generations, the fields that a Part also has are the current generation's."""
 
-    fingerprint: int = 0  # 0 is the metric's first generation
+    fingerprint: int
     parts: tuple[Part, ...] = ()  # empty if there is only one
     sensitivity: int  # in L1
     squared_sensitivity: int | None = None  # in L2, for Gaussian noise
@@ -59,6 +60,11 @@ class _NoisyTally(_Charge):
     @property
     def noise(self) -> ReleaseNoise:
         return ReleaseNoise(self.noise_scale, is_gaussian=self.rho is not None)
+
+    @property
+    def fingerprints(self) -> list[int]:
+        """Of the generations that have a part in it."""
+        return [each.fingerprint for each in self.parts] or [self.fingerprint]
 
     def by_generation(self) -> list[Self]:
         """Each generation's part, as though it were the whole. They share the one charge."""
@@ -104,13 +110,18 @@ class Withheld(_Charge):
         )
 
 
-def draft(metric: Metric, tally: Tally, revision: int = 0, sampler: Sampler | None = None) -> Draft:
+def draft(
+    metric: RecordedMetric, tally: Tally, revision: int = 0, sampler: Sampler | None = None
+) -> Draft:
     """Adds release noise to every cell. Only tests pass a `sampler`."""
     return draft_each(metric, [tally], revision, sampler)[0]
 
 
 def draft_each(
-    metric: Metric, tallies: Sequence[Tally], revision: int = 0, sampler: Sampler | None = None
+    metric: RecordedMetric,
+    tallies: Sequence[Tally],
+    revision: int = 0,
+    sampler: Sampler | None = None,
 ) -> list[Draft]:
     """The drafts of several windows. They share calls to the sampler, and never any noise."""
     drafts: list[Draft] = []

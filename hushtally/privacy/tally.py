@@ -8,7 +8,7 @@ import numpy as np
 
 from hushtally.base.arrays import Ints, group_rows, narrowed
 from hushtally.base.windows import WindowKey
-from hushtally.config.model import Config, Metric
+from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.backlog import Backlog
 from hushtally.mechanisms.parts.payloads import Payloads
@@ -110,7 +110,7 @@ class PartialTally:
             cells[self.positions[within] - first] += self.amounts[within]
 
 
-def add_up(metric: Metric, window: int, parts: Iterable[PartialTally]) -> Tally:
+def add_up(metric: RecordedMetric, window: int, parts: Iterable[PartialTally]) -> Tally:
     """Adds the parts of one window into its tally. Without parts, every cell is zero."""
     cells = np.zeros(metric.at(window).shape, np.int64)
     for part in parts:
@@ -172,7 +172,7 @@ class Tallier:
     mechanism's `tally` is costly, reports wait until there are enough, or memory runs short.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: RecordedConfig) -> None:
         self._config = config
         # For each window, the cells of a segment and generation by their first position.
         self._tallies: dict[WindowKey, dict[int, Ints]] = {}

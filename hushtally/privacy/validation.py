@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 from hushtally.base.arrays import Bools, Floats, Ints, group_rows
 from hushtally.base.text_columns import positions
 from hushtally.base.times import LATEST
-from hushtally.config.model import Config, Metric
+from hushtally.config.history import RecordedConfig, RecordedMetric
+from hushtally.config.model import Metric
 from hushtally.mechanisms.parts.payloads import NO_INDEX, Layout, Payloads, padded_rows
 from hushtally.privacy.tally import Reports
 
@@ -56,11 +57,11 @@ class Verdict(NamedTuple):
 
     accepted: list[Reports]
     failed: list[tuple[Metric | None, str, Ints]]  # rows, under the first check that they fail
-    windows: list[tuple[Metric, Ints, Ints]]  # well-formed rows, even late ones, and their windows
+    windows: list[tuple[RecordedMetric, Ints, Ints]]  # well-formed rows, late too; their windows
 
 
 def validate(
-    config: Config, reports: pa.StructArray, deliveries: Deliveries, deadlines: Deadlines
+    config: RecordedConfig, reports: pa.StructArray, deliveries: Deliveries, deadlines: Deadlines
 ) -> Verdict:
     """Accepts exactly the reports that pass every check, are in time and are not duplicates."""
     verdict, metrics = Verdict([], [], []), list(config.metrics.values())
@@ -93,12 +94,16 @@ def _take(reports: pa.StructArray, rows: Ints) -> pa.StructArray:
     return pa.StructArray.from_arrays([reports.field(each) for each in names], names).take(rows)
 
 
+def fingerprints_meant(metric: RecordedMetric, stated: Ints) -> Ints:
+    """A report that states 0 is of the generation that the ledger recorded first."""
+    return np.where(stated == 0, metric.first_fingerprint, stated)
+
+
 def _by_generation(
-    metric: Metric, reports: pa.StructArray, rows: Ints, verdict: Verdict
-) -> Iterator[tuple[Metric, Ints]]:
+    metric: RecordedMetric, reports: pa.StructArray, rows: Ints, verdict: Verdict
+) -> Iterator[tuple[RecordedMetric, Ints]]:
     """Groups the rows under the one generation, and the segments, that judge them."""
-    stated = reports.field("fingerprint").to_numpy()[rows]
-    meant = np.where(stated == 0, metric.fingerprint_of(0), stated)
+    meant = fingerprints_meant(metric, reports.field("fingerprint").to_numpy()[rows])
     unknown = np.isin(meant, list(metric.generations), invert=True, kind="sort")
     known = _passing([("wrong_fingerprint", unknown)], metric, rows, verdict)
     if not known.all():

@@ -3,6 +3,7 @@
 import heapq
 import time
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
@@ -55,7 +56,7 @@ def budget_statuses(ledger: Ledger) -> list[BudgetStatus]:
     return statuses
 
 
-def runs_out(account: Account, upcoming: list[tuple[int, Metric]]) -> str | None:
+def runs_out(account: Account, upcoming: Sequence[tuple[int, Metric]]) -> str | None:
     """Given each metric's next window. It uses the account up."""
     schedules = [
         (range(first, metric.windows.end, metric.windows.length), account.cost_of(metric))

@@ -9,6 +9,7 @@ import numpy as np
 
 from hushtally.base.arrays import Floats, Ints
 from hushtally.base.times import parse_time
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
 from hushtally.estimators.addition import PartialEstimate, add_estimates, pool_estimates
@@ -29,7 +30,7 @@ from hushtally.results.sums import TallySum, add_noises, by_generation, named_li
 
 def broken_down(
     ledger: Ledger,
-    metric: Metric,
+    metric: RecordedMetric,
     since: int,
     until: int,
     span: int | None,

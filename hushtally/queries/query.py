@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from hushtally.base.text_files import FilePath, read_values
 from hushtally.base.times import LATEST, format_span
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
@@ -205,7 +206,7 @@ def selected_results(
 
 
 def decoded_again(
-    ledger: Ledger, metric: Metric, since: int = 0, until: int = LATEST
+    ledger: Ledger, metric: RecordedMetric, since: int = 0, until: int = LATEST
 ) -> Iterator[Result]:
     """The windows of `stored_results`, decoded from their noisy tallies with these candidates."""
     from hushtally.results.decode import decode  # a plain query does without SciPy
@@ -219,7 +220,7 @@ def has_candidates(metric: Metric) -> bool:
     return any(getattr(each, "candidates", ()) for each in metric.mechanisms)
 
 
-def with_candidates(metric: Metric, path: FilePath) -> Metric:
+def with_candidates(metric: RecordedMetric, path: FilePath) -> RecordedMetric:
     """The metric with the candidates in this file, in every generation that has candidates.
 
     Raises UsageError if the metric is not decoded against a list.
@@ -252,7 +253,7 @@ def _check_list_is_open(
     pairs = zip(recorded.mechanisms, metric.mechanisms, strict=True)
     relisted = {old.fingerprint for old, new in pairs if old != new}
     if any(
-        kind.fixes_list and recorded.fingerprint_of(fingerprint) in relisted
+        kind.fixes_list and fingerprint in relisted
         for layout in ledger.layouts(metric.name, since, until)
         for fingerprint, kind in layout.kinds.items()
     ):

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from hushtally.base.times import DAY, LATEST, format_span, format_time
 from hushtally.base.windows import Windows
-from hushtally.config.model import Metric
+from hushtally.config.history import RecordedMetric
 from hushtally.database.reader import TallyLayout
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
@@ -25,7 +25,7 @@ _A_MONDAY = 4 * DAY  # 1970-01-05
 
 def rolled_up(
     ledger: Ledger,
-    metric: Metric,
+    metric: RecordedMetric,
     span: int,
     since: int = 0,
     until: int = LATEST,
@@ -75,7 +75,7 @@ def spans_of(windows: Windows, span: int) -> Windows:
 
 
 def _decode_sum(
-    header: RolledUp, metric: Metric, releases: Iterable[Release], decode: Decoder
+    header: RolledUp, metric: RecordedMetric, releases: Iterable[Release], decode: Decoder
 ) -> RolledUp:
     guarantees, layouts = [], []
 

@@ -19,7 +19,7 @@ _MOST_NAMED = 5
 def changes_in(metric: Metric, layouts: Sequence[TallyLayout]) -> Iterator[LayoutChange]:
     """What each released window has, or lacks, that the one before it did not."""
     for old, new in pairwise(layouts):
-        before, after = (list(map(metric.fingerprint_of, each.kinds)) for each in (old, new))
+        before, after = old.kinds, new.kinds
         lists = _lacking(before, after), _lacking(after, before)
         segments = _lacking(old.segments, new.segments), _lacking(new.segments, old.segments)
         if any((*lists, *segments)):

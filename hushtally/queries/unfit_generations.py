@@ -8,7 +8,6 @@ from hushtally.errors import UsageError
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.stored import current_keys
-from hushtally.results.sums import generations_in
 
 
 def check_generations(
@@ -24,7 +23,7 @@ def check_generations(
     if not unfit:
         return
     keys = current_keys(ledger, metric, since, until)
-    windows = [e[1] for e in keys if unfit.intersection(generations_in(metric, ledger.release(e)))]
+    windows = [e[1] for e in keys if unfit.intersection(ledger.release(e).fingerprints)]
     if windows:
         start, end = format_time(min(windows)), format_time(max(windows) + metric.windows.length)
         raise UsageError(

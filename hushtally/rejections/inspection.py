@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config, Metric
 from hushtally.errors import InputError
 from hushtally.ingest.columns import to_columns_in_order
@@ -24,7 +25,7 @@ _NO_REPORT = dict.fromkeys(
 
 
 def inspect_file(
-    config: Config, path: str, totals: Counter[str], *, limit: int, only_invalid: bool
+    config: RecordedConfig, path: str, totals: Counter[str], *, limit: int, only_invalid: bool
 ) -> Iterator[dict[str, Any]]:
     """Yields up to `limit` rows, or all for 0, and counts the whole file's verdicts in `totals`."""
     kept, replays = None, []

@@ -25,7 +25,8 @@ from hushtally.base.folders import locked, sync_names
 from hushtally.base.paths import is_inside, is_url
 from hushtally.base.windows import WindowKey
 from hushtally.collect.inbox import unsealed_names
-from hushtally.config.model import Config, Metric
+from hushtally.config.history import RecordedConfig, RecordedMetric
+from hushtally.config.model import Config
 from hushtally.errors import InputError, UsageError
 from hushtally.ingest.columns import to_batch, to_columns
 from hushtally.ingest.records import to_record
@@ -33,6 +34,7 @@ from hushtally.ingest.rejection_wording import reason_for
 from hushtally.ingest.report_files import read_batches
 from hushtally.ingest.screening import judge, stored_form
 from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.validation import fingerprints_meant
 from hushtally.rejections.set_aside import (
     KeptFile,
     Replayed,
@@ -109,7 +111,7 @@ def _leaving_the_file(stem: str, outcome: ReplayOutcome) -> Iterator[None]:
 
 
 def _replay_file(
-    config: Config,
+    config: RecordedConfig,
     kept: KeptFile,
     folder: Path,
     kept_from: dict[str, int],
@@ -139,11 +141,11 @@ def _replay_file(
 
 
 def _check_not_sealed_too(
-    config: Config,
+    config: RecordedConfig,
     kept: KeptFile,
     folder: Path,
     reports: pa.StructArray,
-    groups: Sequence[tuple[Metric, Ints, Ints]],
+    groups: Sequence[tuple[RecordedMetric, Ints, Ints]],
 ) -> None:
     """The first release could set reports aside, be killed, and accept them after a restart.
 
@@ -163,10 +165,15 @@ def _check_not_sealed_too(
             raise InputError(f"{name} holds reports of the same kind, and may hold these too")
 
 
-def _kinds(config: Config, reports: pa.StructArray) -> set[tuple[str, str, int, int]]:
+def _kinds(config: RecordedConfig, reports: pa.StructArray) -> set[tuple[str, str, int, int]]:
     fields = (reports.field(f).to_pylist() for f in ("metric", "segment", "fingerprint", "time"))
     return {
-        (name, segment, metric.fingerprint_of(stated), metric.windows.containing(time))
+        (
+            name,
+            segment,
+            int(fingerprints_meant(metric, np.array(stated))),
+            metric.windows.containing(time),
+        )
         for name, segment, stated, time in set(zip(*fields, strict=True))
         if (metric := config.metrics.get(name))
     }

@@ -10,7 +10,7 @@ from hushtally import storage
 from hushtally.base.paths import is_url
 from hushtally.base.times import LATEST
 from hushtally.base.windows import WindowKey
-from hushtally.config.model import Config
+from hushtally.config.history import RecordedConfig
 from hushtally.errors import InputError
 from hushtally.ingest.rejected import UNPARSABLE
 from hushtally.ingest.rejection_wording import reason_for
@@ -67,7 +67,7 @@ def large_shares(
         )
 
 
-def set_aside_in(config: Config, windows: Collection[WindowKey]) -> Invalid:
+def set_aside_in(config: RecordedConfig, windows: Collection[WindowKey]) -> Invalid:
     """Counts what collectors set aside for these windows and no replay has taken."""
     counts: Invalid = Counter()
     if not (is_url(config.rejected) or storage.is_folder(config.rejected)):
@@ -84,7 +84,7 @@ def set_aside_in(config: Config, windows: Collection[WindowKey]) -> Invalid:
     return counts
 
 
-def _count(config: Config, kept: KeptFile, windows: Collection[WindowKey]) -> Invalid:
+def _count(config: RecordedConfig, kept: KeptFile, windows: Collection[WindowKey]) -> Invalid:
     columns, arrival = kept.read()
     verdict = judge(config, columns, arrival)
     waiting = ~taken_by(read_replays(kept.stem), len(columns.reports))

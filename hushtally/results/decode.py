@@ -8,7 +8,7 @@ import numpy as np
 
 from hushtally.base.arrays import Floats, Ints
 from hushtally.base.times import format_time
-from hushtally.config.model import Metric
+from hushtally.config.history import RecordedMetric
 from hushtally.estimators.addition import add_estimates, pool_estimates
 from hushtally.estimators.estimate import Estimate, TallyNoise
 from hushtally.estimators.heavy_hitters import CUT_MARK
@@ -33,12 +33,12 @@ from hushtally.results.sums import (
 _SIGNS_SHOWN = 5
 
 
-def decode(metric: Metric, tally: Tally | Release) -> Result:
+def decode(metric: RecordedMetric, tally: Tally | Release) -> Result:
     """Estimates for one window. The result is safe to publish only if `tally` is a Release."""
     return complete([outline_of(metric, tally)])[0]
 
 
-def outline_of(metric: Metric, tally: Tally | Release) -> Outline:
+def outline_of(metric: RecordedMetric, tally: Tally | Release) -> Outline:
     """The part of `decode` that is done for each window by itself."""
     sums = exact_sums(metric, tally) if isinstance(tally, Tally) else sum_releases(metric, [tally])
     release = tally if isinstance(tally, Release) else None

@@ -7,18 +7,18 @@ from decimal import Decimal
 
 from hushtally.config.accounting import UNITS_PER_RHO, Accounting
 from hushtally.config.epsilon import to_units
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.privacy.release import Release
 from hushtally.results.model import Guarantee
 from hushtally.results.privacy_totals import Loss, privacy_totals
-from hushtally.results.sums import generations_in
 
 MIXED = "mixed"
 
 
-def guarantee_of(metric: Metric, release: Release) -> Guarantee:
+def guarantee_of(metric: RecordedMetric, release: Release) -> Guarantee:
     """The guarantee of one release."""
-    live = (metric.generations[each].mechanism for each in generations_in(metric, release))
+    live = (metric.generations[each].mechanism for each in release.fingerprints)
     # Each generation draws a client's remembered noise anew, and what an ended one revealed stays.
     lifetime = sum(each.lifetime_epsilon for each in metric.mechanisms)
     metric_then = metric.at(release.window)

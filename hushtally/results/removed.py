@@ -6,7 +6,8 @@ from itertools import starmap
 
 from hushtally.base.times import LATEST, parse_span
 from hushtally.base.windows import Windows
-from hushtally.config.model import FormerSegments, Generation, Metric
+from hushtally.config.history import FormerSegments, RecordedMetric
+from hushtally.config.model import Generation
 from hushtally.config.recorded import mechanism_from
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
@@ -17,7 +18,7 @@ def removed_names(ledger: Ledger) -> list[str]:
     return sorted(set(ledger.metric_names()) - ledger.config.metrics.keys())
 
 
-def readable_metric(ledger: Ledger, name: str) -> Metric:
+def readable_metric(ledger: Ledger, name: str) -> RecordedMetric:
     """The configured or removed metric. Raises UsageError if its settings are unknown."""
     if (metric := find_metric(ledger, name)) is None:
         raise UsageError(lacks_settings(name))
@@ -40,10 +41,10 @@ def window_length(ledger: Ledger, name: str) -> int:
     return parse_span(json.loads(ledger.metric_record(name)[0].parameters)["window"])
 
 
-def find_metric(ledger: Ledger, name: str) -> Metric | None:
+def find_metric(ledger: Ledger, name: str) -> RecordedMetric | None:
     """The metric as it is configured, or else as it last was. Raises UsageError if it never was.
 
-    None is for a removed metric that only the first release recorded, which kept no lists.
+    None is for a metric that was removed before ledger format 4, which began to record lists.
     """
     if name in ledger.config.metrics:
         return ledger.config.metrics[name]
@@ -53,13 +54,8 @@ def find_metric(ledger: Ledger, name: str) -> Metric | None:
     if not (settings and recorded and all(each.settings for each in recorded)):
         return None
     mechanisms = [mechanism_from(json.loads(each.settings)) for each in recorded]
-    first = mechanisms[0].fingerprint
     # Each release states its own kind. Any that was used is known to fit the limit on a tally.
-    kinds = {
-        fingerprint or first: kind
-        for each in ledger.layouts(name)
-        for fingerprint, kind in each.kinds.items()
-    }
+    kinds = {key: kind for each in ledger.layouts(name) for key, kind in each.kinds.items()}
     generations = {
         each.fingerprint: Generation(
             each.with_tally(kinds.get(each.fingerprint, each.tally_kind)),
@@ -68,11 +64,12 @@ def find_metric(ledger: Ledger, name: str) -> Metric | None:
         for each, own in zip(mechanisms, recorded, strict=True)
     }
     current = generations.pop(settings["fingerprint"])
-    return Metric(
+    return RecordedMetric(
         name=name,
         mechanism=current.mechanism,
         earlier=tuple(generations.values()),
-        first_fingerprint=first,
+        first_fingerprint=mechanisms[0].fingerprint,
+        is_assumed=False,
         windows=Windows(
             start=row.first_window,
             length=length,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hushtally.base.arrays import Ints, split_cells
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.mechanisms.interface import Mechanism
@@ -59,7 +60,7 @@ def sum_releases(metric: Metric, releases: Iterable[Release]) -> list[TallySum]:
     for release in releases:
         segments, live = release.segments or ("",), []
         for part in release.by_generation():
-            live.append(fingerprint := metric.fingerprint_of(part.fingerprint))
+            live.append(fingerprint := part.fingerprint)
             if (own := sums.get((fingerprint, part.tally))) is None:
                 mechanism = metric.generations[fingerprint].mechanism
                 if mechanism.tally_kind != part.tally:  # a copy works all its constants out again
@@ -85,12 +86,7 @@ def sum_releases(metric: Metric, releases: Iterable[Release]) -> list[TallySum]:
     return [own for wanted in order for key, own in sums.items() if key[0] == wanted]
 
 
-def generations_in(metric: Metric, release: Release) -> list[int]:
-    """The fingerprints of the generations that have a part in the release."""
-    return [metric.fingerprint_of(each.fingerprint) for each in release.by_generation()]
-
-
-def exact_sums(metric: Metric, tally: Tally) -> list[TallySum]:
+def exact_sums(metric: RecordedMetric, tally: Tally) -> list[TallySum]:
     """One sum for each generation in a window's exact tally."""
     metric = metric.at(tally.window)
     noise, sums = TallyNoise(repeats=metric.max_reports_per_client), []

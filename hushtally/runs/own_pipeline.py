@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config
 from hushtally.errors import ConfigError, LedgerError
 from hushtally.inputs.file_index import FileIndex
@@ -77,24 +78,24 @@ def plan_pipeline(
     )
 
 
-def with_history(config: Config) -> Config:
+def with_history(config: Config) -> RecordedConfig:
     """With the dropped segments and ended generations that the ledger knows, if there is one."""
-    if all(metric.first_fingerprint for metric in config.metrics.values()):
-        return config  # it has come from the ledger
+    if isinstance(config, RecordedConfig) and not config.is_assumed:
+        return config
     with suppress(ConfigError, LedgerError), Ledger(config) as ledger:
         metrics = {
             name: replace(ledger.config.metrics[name], windows=metric.windows)
             for name, metric in config.metrics.items()
         }
-        return replace(config, metrics=metrics)
-    return config
+        return RecordedConfig.of(config, metrics)
+    return RecordedConfig.assumed(config)
 
 
-def check_has_history(used: Config, recorded: Config) -> None:
+def check_has_history(used: RecordedConfig, recorded: RecordedConfig) -> None:
     """Refuses a stage that was built while the ledger was out of reach, if that matters."""
     for name, metric in used.metrics.items():
         known = recorded.metrics.get(name)
-        if known and (known.earlier or known.former_segments) and not metric.first_fingerprint:
+        if known and (known.earlier or known.former_segments) and metric.is_assumed:
             raise LedgerError(
                 f"the earlier generations and segments of {name} could not be read from the "
                 "ledger when the pipeline was built, so nothing was charged; build it again"

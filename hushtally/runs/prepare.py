@@ -12,7 +12,7 @@ from hushtally import storage
 from hushtally.base.arrays import Floats, Ints
 from hushtally.base.times import LATEST, format_time
 from hushtally.base.windows import WindowKey
-from hushtally.config.model import Config
+from hushtally.config.history import RecordedConfig
 from hushtally.database.reader import Entry, ReleaseKey
 from hushtally.errors import UsageError
 from hushtally.inputs.file_index import FileIndex
@@ -68,7 +68,7 @@ class Request:
 class RunPlan:
     """All that a run needs to build its pipeline."""
 
-    config: Config
+    config: RecordedConfig
     request: Request
     read_at: float
     now: int

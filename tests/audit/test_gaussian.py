@@ -13,6 +13,7 @@ from hushtally.audit.worst_client import norms, worst_clients
 from hushtally.audit.zcdp import epsilon_at, rho_within
 from hushtally.config import model
 from hushtally.config.derived import with_tally_setting
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.registry import mechanism_names
@@ -36,7 +37,7 @@ release_epsilon = 0.1
 
 
 def changed(folder, **parts):
-    config = load_config(write_config(folder, **parts))
+    config = RecordedConfig.assumed(load_config(write_config(folder, **parts)))
     with Ledger(config) as ledger:
         ledger.enroll(apply=True)
     return config

@@ -9,6 +9,7 @@ import tomllib
 import pytest
 
 from hushtally.base.times import format_time
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.privacy.ledger import Ledger
 from tests.support.deployment import ROOT
@@ -54,7 +55,7 @@ def deploy_examples(folder, start):
         f'start = {format_time(start)}\nwindow = "1d"\n'
         f"[budgets.app]\nepsilon = 1_000_000_000\n[metrics]\n{metrics}"
     )
-    Ledger.create(config := load_config(folder / "hushtally.toml"))
+    Ledger.create(config := RecordedConfig.assumed(load_config(folder / "hushtally.toml")))
     return config
 
 

@@ -7,6 +7,7 @@ from hushtally.collect import inbox as inbox_module
 from hushtally.collect.folder import FolderSink
 from hushtally.collect.inbox import Arrival, Inbox
 from hushtally.collect.live_config import LiveConfig
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.errors import ConfigError, OutputError
 from hushtally.ingest.duplicates import identify
@@ -149,7 +150,7 @@ def test_a_moved_folder_gets_503_and_loses_nothing(tmp_path):
         site.folder.rename(tmp_path / "new")
         collector.child.terminate()
         assert (collector.child.wait(60), site.folder.exists()) == (1, False)
-    config = load_config(tmp_path / "new/hushtally.toml")
+    config = RecordedConfig.assumed(load_config(tmp_path / "new/hushtally.toml"))
     FolderSink(lambda: config, tmp_path / "new/in").close()
     assert count(tmp_path / "new/in") == 2
 

@@ -9,6 +9,7 @@ import pytest
 from hushtally.client.client import Client
 from hushtally.client.sender import Sender
 from hushtally.collect.inbox import Arrival, Inbox
+from hushtally.config.history import RecordedConfig
 from hushtally.errors import CapReachedError
 from hushtally.ingest.duplicates import digest_of
 from hushtally.ingest.report_files import read_batches
@@ -50,7 +51,7 @@ def test_an_inbox_is_sealed_and_still_knows_its_batches(old, config):
     retry = ReportBatch.FromString((old / "batch.pb").read_bytes())
     with closing(Inbox(folder)) as inbox:
         inbox.add([Arrival(digest_of(retry), day(4), retry.SerializeToString())])
-        inbox.seal(config)
+        inbox.seal(RecordedConfig.assumed(config))
     (sealed,) = folder.glob("*.tfrecord")
     batches = list(map(ReportBatch.FromString, read_batches(str(sealed))))
     assert sealed.name == "20260104T000320Z-a6aeaf5e.tfrecord"

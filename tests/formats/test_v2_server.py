@@ -14,6 +14,7 @@ import pytest
 
 from hushtally import load_config
 from hushtally.collect.inbox import Arrival, Inbox
+from hushtally.config.history import RecordedConfig
 from hushtally.errors import InputError
 from hushtally.ingest.duplicates import digest_of
 from hushtally.pipelines.batch import run
@@ -82,7 +83,7 @@ def test_a_killed_collectors_inbox_is_sealed_and_still_knows_its_batches(v2, con
     kept = files_in(v2 / "rejected")
     with closing(Inbox(v2 / "incoming")) as inbox:
         assert inbox.add([Arrival(digest_of(retry), day(4), retry.SerializeToString())]) == [False]
-        inbox.seal(config)
+        inbox.seal(RecordedConfig.assumed(config))
     reports = [each for batch in batches_in(v2 / "incoming") for each in batch.reports]
     assert [(each.metric, each.time) for each in reports] == [("home_page", day(3))] * 5
     assert kept.items() < files_in(v2 / "rejected").items()

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.ingest.report_files import read_batches
 from hushtally.ingest.screening import screen
@@ -42,7 +43,7 @@ def written(folder):
 def test_upstreams_reports_give_exactly_its_counts(tmp_path):
     folder = SHARED / "rappor/client-reports"
     run_import(tmp_path, (folder / "reports.csv").read_bytes().decode(), bits=32)
-    config, batches = load_config(tmp_path / "hushtally.toml"), Batches()
+    config, batches = RecordedConfig.assumed(load_config(tmp_path / "hushtally.toml")), Batches()
     for payload in written(tmp_path):
         batches.add(payload, Origin(appended=START))
     tallier = Tallier(config)

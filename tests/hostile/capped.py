@@ -10,6 +10,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from hushtally.cli import main
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.errors import HushtallyError
 
@@ -21,7 +22,7 @@ def count(config_path, path):
     from hushtally.privacy.tally import Tallier
     from hushtally.wire.batches import Origin
 
-    config, counts = load_config(config_path), Counter()
+    config, counts = RecordedConfig.assumed(load_config(config_path)), Counter()
     tallier = Tallier(config)
     try:
         pieces = scan(Piece(Origin(path))).pieces

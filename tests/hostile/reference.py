@@ -10,6 +10,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from hushtally.base.times import LATEST
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.ingest import columns
 from hushtally.ingest.batch_ids import id_hashes
@@ -21,7 +22,7 @@ from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Batches, Origin
 from tests.support.deployment import day
 
-CONFIG = load_config(Path(__file__).with_name("metrics.toml"))
+CONFIG = RecordedConfig.assumed(load_config(Path(__file__).with_name("metrics.toml")))
 APPENDED = day(3)
 
 

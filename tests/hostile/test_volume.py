@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.ingest.records import to_record
 from hushtally.ingest.rejected import keep_rejected
@@ -28,7 +29,9 @@ def screened(config, payloads):
 
 @pytest.mark.parametrize(("metric", "name"), [("crashed", "a.pb"), ("page", "a.pb.gz")])
 def test_a_million_real_reports_in_one_batch(tmp_path, metric, name):
-    config = load_config(write_config(tmp_path, more=RAPPOR.format(128, 16, '["no", "yes"]')))
+    config = RecordedConfig.assumed(
+        load_config(write_config(tmp_path, more=RAPPOR.format(128, 16, '["no", "yes"]')))
+    )
     simulation = Simulation(config.metrics[metric], {"no": 9, "yes": 1}, seed=1)
     write_batches(str(tmp_path / name), list(simulation.batches(20_000, day(0))) * 50)
     read_counts = screened(config, read_batches(str(tmp_path / name))).read_counts

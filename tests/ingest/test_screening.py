@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.ingest.screening import screen
 from hushtally.wire import Report, ReportBatch
@@ -28,7 +29,9 @@ GOOD = {"metric": "home", "time": START, "cohort": 3, "bits": b"\xff\x0f", "segm
 
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):
-    return load_config(write_config(tmp_path_factory.mktemp("screening"), more=RAPPOR))
+    return RecordedConfig.assumed(
+        load_config(write_config(tmp_path_factory.mktemp("screening"), more=RAPPOR))
+    )
 
 
 def screened(config, *payloads, appended=0):

@@ -10,6 +10,7 @@ import numpy as np
 
 from hushtally.base.times import DAY
 from hushtally.base.windows import Windows
+from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.estimators.collisions import Collisions
 from hushtally.estimators.estimate import TallyNoise
@@ -91,24 +92,28 @@ def cases_by_mechanism():
 
 
 def metric_of(mechanism, release_epsilon="1", **more):
-    return Metric(
-        name="m",
-        mechanism=mechanism,
-        windows=Windows(start=START, length=DAY, lateness=0),
-        budget="app",
-        release_epsilon=Decimal(release_epsilon),
-        **more,
+    return RecordedMetric.assumed(
+        Metric(
+            name="m",
+            mechanism=mechanism,
+            windows=Windows(start=START, length=DAY, lateness=0),
+            budget="app",
+            release_epsilon=Decimal(release_epsilon),
+            **more,
+        )
     )
 
 
 def config_of(metric):
-    return Config(
-        metrics={metric.name: metric},
-        budgets={"app": Budget(epsilon=Decimal(1000))},
-        ledger="/unused/ledger.db",
-        output="/unused/releases",
-        rejected="/unused/rejected",
-        state="/unused/state",
+    return RecordedConfig.assumed(
+        Config(
+            metrics={metric.name: metric},
+            budgets={"app": Budget(epsilon=Decimal(1000))},
+            ledger="/unused/ledger.db",
+            output="/unused/releases",
+            rejected="/unused/rejected",
+            state="/unused/state",
+        )
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.registry import estimator_for
@@ -244,7 +245,7 @@ def test_a_configuration_without_a_ledger(tmp_path):
 
 def test_the_ledger_is_read_and_left_as_it_was(tmp_path):
     path = written(tmp_path, RAPPOR.replace("release_epsilon = 0.5", "release_epsilon = 5"))
-    config = load_config(path)
+    config = RecordedConfig.assumed(load_config(path))
     Ledger.create(config)
     [metric] = config.metrics.values()
     with Ledger(config) as ledger:

@@ -14,6 +14,7 @@ import pytest
 from hushtally import load_config
 from hushtally.collect.live_config import LiveConfig
 from hushtally.config.accounting import UNITS_PER_RHO
+from hushtally.config.history import RecordedConfig
 from hushtally.errors import ConfigError, LedgerError
 from hushtally.ingest.screening import screen, screen_for_storage
 from hushtally.privacy.ledger import Ledger
@@ -45,7 +46,7 @@ def configure(site, more="", *, is_new=True, **parts):
     path = write_config(site.folder, more=more, **parts)
     if is_new:
         path.write_text(path.read_text().replace("randomized_response", "unary_encoding", 1))
-    site.config = load_config(path)
+    site.config = RecordedConfig.assumed(load_config(path))
     return site.config
 
 
@@ -122,7 +123,7 @@ def test_an_edit_in_place_prints_a_table_that_can_be_pasted(tmp_path, example):
     Ledger.create(before := load_config(path))
     path.write_text(re.sub(r"(?m)^(local_epsilon|f) = .*", r"\1 = 0.75", path.read_text()))
     ((old,), (new,)) = before.metrics.values(), pasted(path).metrics.values()
-    assert list(new.generations)[1:] == [old.mechanism.fingerprint] == [new.fingerprint_of(0)]
+    assert list(new.generations)[1:] == [old.mechanism.fingerprint] == [new.first_fingerprint]
 
 
 @pytest.mark.parametrize(
@@ -238,7 +239,7 @@ def test_nobody_guesses_what_fingerprint_0_means_while_the_ledger_is_out_of_reac
     ((kept,), _) = screen_for_storage(collector.current, batches)
     assert kept.field("fingerprint").to_pylist() == [0]
     away.rename(ledger)
-    assert collector.reload().metrics["crashed"].fingerprint_of(0) == OLD
+    assert collector.reload().metrics["crashed"].first_fingerprint == OLD
     tallies = (
         new_pipeline()
         | ReadBatches([site.incoming])

@@ -11,6 +11,7 @@ import pytest
 
 from hushtally.base.times import parse_span, parse_time
 from hushtally.base.windows import Windows
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
@@ -166,7 +167,9 @@ def test_each_segment_carries_the_noise_of_its_own_windows(tmp_path):
     keys = BASIC + "\nmax_reports_per_client = 2\nsegments = "
     with Ledger(deploy(tmp_path, more=home(keys + '["a"]', 1))) as ledger:
         first = charge(ledger, 0, fill=100, metric="home")
-    config = load_config(write_config(tmp_path, more=home(keys + '["a", "b"]', 4)))
+    config = RecordedConfig.assumed(
+        load_config(write_config(tmp_path, more=home(keys + '["a", "b"]', 4)))
+    )
     with Ledger(config) as ledger:
         ledger.enroll()
         second = charge(ledger, 1, fill=90, metric="home")

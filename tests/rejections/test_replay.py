@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from hushtally.collect import inbox, merging
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.ingest.rejected import Rejection, keep_rejected
 from hushtally.ingest.report_files import read_batches
@@ -40,7 +41,9 @@ class Fleet(Site):
 
     def mend(self, *segments, top=""):
         more = f"segments = {json.dumps(['v1', *segments])}"
-        self.config = load_config(write_config(self.folder, top=top, more=more))
+        self.config = RecordedConfig.assumed(
+            load_config(write_config(self.folder, top=top, more=more))
+        )
 
     def collect(self, *batches):
         with closing(inbox.Inbox(self.incoming)) as box:

@@ -11,6 +11,7 @@ import pytest
 from hushtally import load_config, read_results
 from hushtally.base.times import DAY, format_time
 from hushtally.base.windows import Windows
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Generation, Metric
 from hushtally.errors import UsageError
 from hushtally.mechanisms.d_bit_flip import DBitFlip
@@ -39,14 +40,16 @@ OLD_FLEET, NEW_FLEET = {"a": 1500, "b": 1000, "gone": 500}, {"a": 300, "b": 900,
 
 
 def metric_of(current, *earlier, segments=()):
-    return Metric(
-        name="m",
-        mechanism=current,
-        earlier=tuple(map(Generation, earlier)),
-        segments=segments,
-        windows=Windows(start=0, length=10, lateness=0),
-        budget="app",
-        release_epsilon=Decimal("0.2"),
+    return RecordedMetric.assumed(
+        Metric(
+            name="m",
+            mechanism=current,
+            earlier=tuple(map(Generation, earlier)),
+            segments=segments,
+            windows=Windows(start=0, length=10, lateness=0),
+            budget="app",
+            release_epsilon=Decimal("0.2"),
+        )
     )
 
 

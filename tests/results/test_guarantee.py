@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from hushtally.base.times import DAY
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import Release, draft
@@ -17,7 +18,9 @@ YEARLY = 'epsilon = 8\ndelta = 1e-6\nper = "365d"'
 
 
 def metric_under(folder, budget):
-    return load_config(write_config(folder, budget=budget)).metrics["crashed"]
+    return RecordedConfig.assumed(load_config(write_config(folder, budget=budget))).metrics[
+        "crashed"
+    ]
 
 
 def charged(config, keys):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from hushtally.base.times import DAY, parse_time
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.privacy.ledger import Ledger
 from hushtally.wire import Report, ReportBatch
@@ -48,7 +49,7 @@ def write_config(folder, *, top="", budget="epsilon = 10", more=""):
 
 def deploy(folder, **parts):
     """A configuration with its ledger."""
-    config = load_config(write_config(folder, **parts))
+    config = RecordedConfig.assumed(load_config(write_config(folder, **parts)))
     Ledger.create(config)
     return config
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from hushtally.base.times import LATEST, format_time
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.errors import UsageError
 from hushtally.ingest.screening import screen
@@ -44,7 +45,7 @@ class Stream:
     def carry_into(self, edit=lambda text: text, since=0, until=None):
         """A new job goes on from the state, with an edited configuration or another range."""
         self.path.write_text(edit(self.path.read_text()))
-        self.config = config = load_config(self.path)
+        self.config = config = RecordedConfig.assumed(load_config(self.path))
 
         def build(batches):
             tally = TallyReports(config, since=format_time(day(since)), until=until)

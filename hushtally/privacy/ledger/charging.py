@@ -13,7 +13,8 @@ from sqlalchemy import Connection, delete, insert, select
 from hushtally.base.times import LATEST, format_time
 from hushtally.config.accounting import UNITS_PER_RHO, rho_of
 from hushtally.config.epsilon import from_units, to_units
-from hushtally.config.model import Config, Metric
+from hushtally.config.history import RecordedConfig, RecordedMetric
+from hushtally.config.model import Metric
 from hushtally.database.connection import CLOCK_TOLERANCE_SECONDS, server_time
 from hushtally.database.schema import (
     BY_KEY,
@@ -39,7 +40,7 @@ _FIND, _REMOVE, _ADD = (
 
 def charge(
     connection: Connection,
-    config: Config,
+    config: RecordedConfig,
     drafts: Sequence[Draft],
     read_at: float,
     retry_withheld: bool,
@@ -62,10 +63,10 @@ def charge(
         stored = added.get(key)
         if not stored and key in taken:
             stored = connection.execute(_FIND, key_of(*key)).mappings().one()
-        if stored and not (stored["withheld"] and retry_withheld):
-            outcomes.append(to_outcome(stored))
-            continue
         metric, recorded = config.metrics[draft.metric], terms[draft.metric]
+        if stored and not (stored["withheld"] and retry_withheld):
+            outcomes.append(_to_outcome(stored, metric))
+            continue
         live = [
             end for name, end in ends if name == draft.metric and draft.window < (end or LATEST)
         ]
@@ -76,7 +77,7 @@ def charge(
         if stored:
             connection.execute(_REMOVE, key_of(*key))
         added[key] = _charge_or_withhold(accounts[draft.budget], draft) | {"read_at": read_at}
-        outcomes.append(to_outcome(added[key]))
+        outcomes.append(_to_outcome(added[key], metric))
     if added:  # in order of key, so that a metric's rows share the database's pages
         connection.execute(_ADD, [added[key] for key in sorted(added)])
     for account in accounts.values():
@@ -186,21 +187,21 @@ def _charge_or_withhold(account: Account, draft: Draft) -> dict[str, object]:
     }
 
 
-def to_outcome(row: Mapping[Any, Any]) -> Release | Withheld:
-    return to_withheld(row) if row["withheld"] else to_release(row)
+def _to_outcome(row: Mapping[Any, Any], metric: RecordedMetric) -> Release | Withheld:
+    return to_withheld(row) if row["withheld"] else to_release(row, metric.first_fingerprint)
 
 
 def to_withheld(row: Mapping[Any, Any]) -> Withheld:
     return Withheld(**_common(row))
 
 
-def to_release(row: Mapping[Any, Any]) -> Release:
+def to_release(row: Mapping[Any, Any], first_fingerprint: int) -> Release:
     return Release(
         **_common(row),
         sensitivity=row["sensitivity"],
         squared_sensitivity=row["squared_sensitivity"],
         tally=TallyKind.parse(row["tally"]),
-        fingerprint=row["fingerprint"],
+        fingerprint=row["fingerprint"] or first_fingerprint,  # 0 before format 4
         parts=tuple(starmap(_to_part, json.loads(row["parts"]))),
         noise_scale=row["noise_scale"],
         segments=tuple(json.loads(row["segments"])),

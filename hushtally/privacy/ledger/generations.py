@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Executable, Row, func, insert, select, update
 
 from hushtally.base.times import LATEST
 from hushtally.config import recorded
+from hushtally.config.history import FormerSegments, RecordedMetric
 from hushtally.config.model import Generation, Metric
 from hushtally.database.schema import generations, releases
 from hushtally.errors import ConfigError
@@ -29,8 +30,12 @@ def changed(metric: Metric, key: str, was: object, now: object, cure: str) -> Ch
 
 
 def compare_generations(
-    connection: Connection, metric: Metric, statements: list[Executable], has_candidates: bool
-) -> Metric:
+    connection: Connection,
+    metric: Metric,
+    former_segments: tuple[FormerSegments, ...],
+    statements: list[Executable],
+    has_candidates: bool,
+) -> RecordedMetric:
     """The metric with every generation that the ledger knows. Adds what would record the rest."""
     own = generations.c.metric == metric.name
     rows = connection.execute(_WITHOUT_SETTINGS.where(own).order_by("number")).all()
@@ -63,7 +68,7 @@ def compare_generations(
         retired.append(Generation(numbered[number], row.ends))
     try:
         earlier = (*written[:-1], *retired)
-        return replace(metric, earlier=earlier, first_fingerprint=numbered[0].fingerprint)
+        return RecordedMetric.of(metric, earlier, numbered[0].fingerprint, former_segments)
     except ConfigError as error:
         raise ChangedMetricError(f"metrics.{metric.name}.{error} (the ledger has one)") from None
 
@@ -75,7 +80,7 @@ def _next_window(connection: Connection, metric: Metric) -> int:
 
 
 def recorded_settings(connection: Connection, metric: str, number: int) -> dict[str, Any] | None:
-    """None for a generation of the first release that no later version has seen configured."""
+    """None for a generation from before format 4, until a run has seen it configured."""
     own = (generations.c.metric == metric) & (generations.c.number == number)
     settings = connection.scalar(select(generations.c.settings).where(own))
     return json.loads(settings) if settings else None

@@ -18,7 +18,9 @@ from sqlalchemy import (
 )
 
 from hushtally.base.times import LATEST
+from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Budget, Config
+from hushtally.config.recorded import mechanism_from
 from hushtally.database import schema
 from hushtally.database.connection import Database
 from hushtally.database.migrations import format_of, migrate, newest_format
@@ -35,6 +37,7 @@ from hushtally.database.schema import (
 from hushtally.errors import ConfigError, LedgerError
 from hushtally.privacy.ledger import charging, lock, terms
 from hushtally.privacy.ledger.account import Account, recorded_terms
+from hushtally.privacy.ledger.generations import recorded_settings
 from hushtally.privacy.release import Draft, Release, Withheld
 
 
@@ -51,6 +54,7 @@ class Ledger(LedgerReader):
         self.read_only = read_only
         self._database = Database(config, read_only=read_only)
         self._checked_lists: set[str] = set()
+        self._firsts_of_removed: dict[str, int] = {}
         self._as_written = config  # `self.config` moves the start of a metric added later
         with lock.transaction(self._database) as connection:
             if not inspect(connection).has_table(about.name):
@@ -79,7 +83,7 @@ class Ledger(LedgerReader):
             yield connection
 
     def _adopt(self, amendment: terms.Amendment) -> None:
-        self.config = amendment.config
+        self.config = RecordedConfig.of(amendment.config, amendment.metrics)
         self.loosenings = amendment.loosenings
         self._is_behind = bool(amendment.statements)
 
@@ -134,7 +138,7 @@ class Ledger(LedgerReader):
             if not apply:
                 self.refuse_loosenings()
             amendment.record(connection)
-        self._adopt(terms.Amendment(amendment.config))
+        self._adopt(terms.Amendment(amendment.config, amendment.metrics))
 
     def charge(
         self, drafts: Sequence[Draft], read_at: float, *, retry_withheld: bool = False
@@ -169,9 +173,10 @@ class Ledger(LedgerReader):
             return list(map(charging.to_withheld, rows))
 
     def release(self, key: ReleaseKey) -> Release:
+        first = self.first_fingerprint(key[0])
         with self.transaction() as connection:
             rows = connection.execute(WITHOUT_RESULT.where(BY_KEY), key_of(*key))
-            release = charging.to_release(rows.mappings().one())
+            release = charging.to_release(rows.mappings().one(), first)
             if (
                 any(e.tally.fixes_list for e in release.by_generation())
                 and release.metric not in self._checked_lists
@@ -179,6 +184,16 @@ class Ledger(LedgerReader):
                 terms.compare(connection, self._as_written)  # another job may have fixed the list
                 self._checked_lists.add(release.metric)
             return release
+
+    def first_fingerprint(self, metric: str) -> int:
+        if metric in self.config.metrics:
+            return self.config.metrics[metric].first_fingerprint
+        if metric not in self._firsts_of_removed:
+            with self.transaction() as connection:
+                settings = recorded_settings(connection, metric, 0)
+            first = mechanism_from(settings).fingerprint if settings else 0
+            self._firsts_of_removed[metric] = first
+        return self._firsts_of_removed[metric]
 
     def metric_record(self, name: str) -> tuple[Row[Any], Sequence[Row[Any]], Budget]:
         """A recorded metric's row, the rows of its generations in order, and its budget."""

@@ -11,7 +11,8 @@ from sqlalchemy import Connection, Executable, Row, insert, select, update
 
 from hushtally.base.times import LATEST, format_span, format_time
 from hushtally.config.epsilon import to_units
-from hushtally.config.model import Budget, Config, FormerSegments, Metric
+from hushtally.config.history import FormerSegments, RecordedMetric
+from hushtally.config.model import Budget, Config, Metric
 from hushtally.database.schema import budgets, metrics, releases
 from hushtally.errors import ConfigError
 from hushtally.privacy.ledger.account import Account, recorded_terms
@@ -22,7 +23,9 @@ from hushtally.privacy.ledger.generations import changed, compare_generations
 class Amendment:
     """What would bring the ledger in line with the configuration."""
 
-    config: Config  # with each metric's windows starting where the ledger has them
+    config: Config
+    # Each with its past, and with its windows starting where the ledger has them.
+    metrics: dict[str, RecordedMetric] = field(default_factory=dict)
     statements: list[Executable] = field(default_factory=list)
     recounts: list[str] = field(default_factory=list)  # budgets that gain or lose their delta
     loosenings: list[str] = field(default_factory=list)  # changes that allow more spending
@@ -44,16 +47,17 @@ def compare(connection: Connection, config: Config, *, for_collector: bool = Fal
     known_metrics = {row.name: row for row in connection.execute(select(metrics))}
     for name, budget in () if for_collector else config.budgets.items():
         _compare_budget(connection, amendment, name, budget, known_budgets.get(name))
-    enrolled = {}
-    for name, metric in config.metrics.items():
+    for name, written in config.metrics.items():
         if (old := known_metrics.get(name)) is None:
             _check_folder_is_free(name, list(known_metrics))
         else:
-            _check_unchanged(metric, old)
-        metric = compare_generations(connection, metric, amendment.statements, not for_collector)
+            _check_unchanged(written, old)
         # Segments are dropped when a run records that, and a collector cannot know when that is.
-        dropped_from = LATEST if for_collector else metric.windows.first_from(int(time.time()) + 1)
-        metric = replace(metric, former_segments=_former_segments(metric, old, dropped_from))
+        dropped_from = LATEST if for_collector else written.windows.first_from(int(time.time()) + 1)
+        former = _former_segments(written, old, dropped_from)
+        metric = compare_generations(
+            connection, written, former, amendment.statements, not for_collector
+        )
         if old is None:
             first = _add_metric(amendment, metric, known_metrics.values())
         else:
@@ -64,8 +68,7 @@ def compare(connection: Connection, config: Config, *, for_collector: bool = Fal
                     f"metrics.{name}.end: is before its first window; set `start` too"
                 )
             metric = replace(metric, windows=replace(metric.windows, start=first))
-        enrolled[name] = metric
-    amendment.config = replace(config, metrics=enrolled)
+        amendment.metrics[name] = metric
     return amendment
 
 
@@ -157,7 +160,7 @@ def _former_segments(
     return former
 
 
-def _changeable(metric: Metric) -> dict[str, object]:
+def _changeable(metric: RecordedMetric) -> dict[str, object]:
     """The columns that follow the configuration. They let a removed metric still be read."""
     settings = {
         "fingerprint": metric.mechanism.fingerprint,
@@ -175,7 +178,7 @@ def _changeable(metric: Metric) -> dict[str, object]:
     }
 
 
-def _add_metric(amendment: Amendment, metric: Metric, known: Collection[Row[Any]]) -> int:
+def _add_metric(amendment: Amendment, metric: RecordedMetric, known: Collection[Row[Any]]) -> int:
     config, first, now = amendment.config, metric.windows.start, int(time.time())
     if known and not metric.has_own_start:
         first = metric.windows.first_from(now)
@@ -195,7 +198,7 @@ def _add_metric(amendment: Amendment, metric: Metric, known: Collection[Row[Any]
     return first
 
 
-def _update_metric(amendment: Amendment, metric: Metric, old: Row[Any]) -> int:
+def _update_metric(amendment: Amendment, metric: RecordedMetric, old: Row[Any]) -> int:
     if metric.budget != old.budget:
         amendment.loosenings.append(
             f"metrics.{metric.name}.budget moves from {old.budget} to {metric.budget}"
