@@ -16,6 +16,7 @@ from hushtally.results.csv_rows import published_csv
 from hushtally.runs.prepare import Request
 from tests.support.batch_site import files_in
 from tests.support.deployment import day, no_noise
+from tests.support.drafts import charge
 from tests.support.invoking import invoke
 
 
@@ -41,6 +42,17 @@ def spent(old):
 def test_query_gives_what_was_published(old, metric, segment, value, figures):
     rows = [r for r in query(old, metric) if (r["segment"], r.get("value")) == (segment, value)]
     assert [(row["revision"], float(row["count" if value else "mean"])) for row in rows] == figures
+
+
+def test_rows_without_a_fingerprint_are_read_as_the_first_generation(config):
+    first = config.metrics["crashed"].mechanism.fingerprint
+    with Ledger(config) as ledger:
+        ledger.enroll()
+        assert charge(ledger, 0).fingerprint == first  # a known window gives its stored row
+    for reader in (config, replace(config, metrics={"theme": config.metrics["theme"]})):
+        with Ledger(reader) as ledger:
+            assert ledger.release(("crashed", day(0), 0)).fingerprint == first
+            assert [list(each.kinds) for each in ledger.layouts("crashed")] == [[first]] * 3
 
 
 def test_the_noisy_tallies_still_decode(old):

@@ -229,13 +229,14 @@ def test_a_job_with_outdated_settings_stops_before_it_charges(tmp_path, after):
         worker.charge([offer], 0)
 
 
-def test_nobody_guesses_what_fingerprint_0_means_while_the_ledger_is_out_of_reach(tmp_path):
+@pytest.mark.parametrize("more", ["", EARLIER.replace("= 2", "= 3") + "end = 2031-01-01"])
+def test_nobody_guesses_what_fingerprint_0_means_while_the_ledger_is_out_of_reach(tmp_path, more):
     site = Site(tmp_path, days=1)
     Ledger(configure(site, EARLIER + "end = 2030-01-01")).enroll()
-    config, ledger = configure(site), Path(site.config.ledger)
+    config, ledger = configure(site, more), Path(site.config.ledger)
     away = ledger.rename(tmp_path / "away")
     collector, parse = LiveConfig(site.config_path, validates=True), ParseReports(config)
-    (batches := Batches()).add(reports(0, {"bits": b"\1"}), Origin())
+    (batches := Batches()).add(reports(0, {"index": 1} if more else {"bits": b"\1"}), Origin())
     ((kept,), _) = screen_for_storage(collector.current, batches)
     assert kept.field("fingerprint").to_pylist() == [0]
     away.rename(ledger)

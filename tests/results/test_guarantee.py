@@ -65,7 +65,9 @@ def test_a_group_costs_the_square_of_its_size_in_rho(tmp_path, group, epsilon):
 
 def test_a_roll_up_adds_gaussian_releases_in_rho_and_takes_in_laplace_ones(tmp_path):
     laplace = charged(deploy(tmp_path), [(0, 0), (1, 0)])
-    config = load_config(write_config(tmp_path, budget="epsilon = 10\ndelta = 1e-6"))
+    config = RecordedConfig.assumed(
+        load_config(write_config(tmp_path, budget="epsilon = 10\ndelta = 1e-6"))
+    )
     gaussian = charged(config, [(n, 0) for n in range(2, 11)])
     assert combined_guarantee(laplace).release_epsilon == Decimal("0.2")
     nine = combined_guarantee(gaussian)
