@@ -20,6 +20,7 @@ from hushtally.estimators.tails import detect
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.local_hashing import LocalHashing
+from hushtally.mechanisms.parts.tally_kinds import LIST, PLAIN, TallyKind
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.text.render import table
 
@@ -30,10 +31,10 @@ SETTINGS: dict[str, Any] = {
     "hashing": LocalHashing(local_epsilon=4, cohorts=256),
     "rappor-128": Rappor(bits=128, cohorts=8, **_BLOOM),
     "rappor-32": Rappor(bits=32, cohorts=4, **_BLOOM),  # fewer equations than candidates
-    "mean-cells": CountMeanSketch(noise_on="cells", **_SKETCH),
-    "mean-list": CountMeanSketch(noise_on="candidates", **_SKETCH),
-    "hadamard-cells": HadamardSketch(noise_on="cells", **_SKETCH),
-    "hadamard-list": HadamardSketch(noise_on="candidates", **_SKETCH),
+    "mean-cells": CountMeanSketch(chosen_tally=PLAIN, **_SKETCH),
+    "mean-list": CountMeanSketch(chosen_tally=TallyKind(LIST), **_SKETCH),
+    "hadamard-cells": HadamardSketch(chosen_tally=PLAIN, **_SKETCH),
+    "hadamard-list": HadamardSketch(chosen_tally=TallyKind(LIST), **_SKETCH),
 }
 # The unlisted share, and how many values share it equally.
 POPULATIONS = [(0.0, 1), *((share, many) for share in (0.1, 0.5, 0.9) for many in (1, 3, 300))]

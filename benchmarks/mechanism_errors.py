@@ -24,7 +24,7 @@ from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
-from hushtally.mechanisms.parts.tally_kinds import LIST, TallyKind
+from hushtally.mechanisms.parts.tally_kinds import LIST, PLAIN, TallyKind
 from hushtally.mechanisms.registry import mechanism_class
 from hushtally.mechanisms.sketch import Sketch
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
@@ -171,7 +171,7 @@ def smaller_sketches(clients: int = 10_000_000) -> Iterator[list[str]]:
         (HadamardSketch, 4, 4096, 64, 50_000, 1),
     ):
         sizes = {"columns": columns, "rows": rows, "candidates": words[:listed]}
-        sketch = kind(local_epsilon=epsilon, noise_on="cells", **sizes)
+        sketch = kind(local_epsilon=epsilon, chosen_tally=PLAIN, **sizes)
         metric = metric_of(sketch, cap)
         expected, generator = expected_errors(metric, clients), np.random.default_rng(0)
         truth = generator.multinomial(clients, shares)

@@ -84,6 +84,11 @@ def parse_span(text: str) -> int:
             f'{text!r} is not a span; write a whole number and s, m, h, d or w, such as "90m" '
             f'or "30d", of at most 100 years{_likely_span(text)}'
         )
+    if re.search("m.*[dw]", text):
+        raise UsageError(
+            f'{text!r} adds minutes to days; count months in days, as in "45d", or write '
+            f'"{seconds}s" if minutes are meant'
+        )
     return seconds
 
 

@@ -114,26 +114,21 @@ def settings_option(flag: str, help: str) -> Callable[[Command], Command]:
 
 
 def load(path: str, *, candidates: bool = True) -> "Config":
-    """Loads the configuration, and prints each of its warnings once for each command."""
-    from hushtally.config.load import load_with_doubts  # so that `--help` does not load NumPy
+    from hushtally.config.load import load_config  # so that `--help` does not load NumPy
 
-    config, doubts = load_with_doubts(path, candidates=candidates)
-    if context := click.get_current_context(silent=True):  # a reloading thread has none
-        said = context.meta.setdefault("hushtally.warnings", set())
-        for warning in doubts.warnings:
-            if warning not in said:
-                said.add(warning)
-                say(f"warning: {warning}")
-    return config
+    return load_config(path, candidates=candidates)
 
 
 def with_home_folders(arguments: list[str]) -> list[str]:
     """Expands each ~/ that the shell left alone, as it does in quotes and in --out=~/file."""
     paths = (re.fullmatch(r"(--[\w-]+=|)(~/.*)", each) for each in arguments)
-    return [
-        path[1] + with_home(path[2]) if path else each
-        for each, path in zip(arguments, paths, strict=True)
-    ]
+    try:
+        return [
+            path[1] + with_home(path[2]) if path else each
+            for each, path in zip(arguments, paths, strict=True)
+        ]
+    except UsageError as error:
+        raise click.UsageError(str(error)) from None
 
 
 def say(message: str) -> None:

@@ -9,7 +9,7 @@ import click
 from hushtally.base.times import DAY, format_time
 from hushtally.cli.options import config_argument, load, say
 from hushtally.cli.starter import STARTER
-from hushtally.errors import ConfigError, LedgerError
+from hushtally.errors import LedgerError
 
 if TYPE_CHECKING:
     from hushtally.config.model import Config
@@ -31,6 +31,7 @@ def init(config_path: str, reports: int | None) -> None:
     """
     from hushtally import storage
     from hushtally.config.derived import ASSUMED_REPORTS
+    from hushtally.config.metric_section import default_lateness
     from hushtally.planning.forecast import expected_errors, noise_warning
     from hushtally.privacy.ledger import Ledger
     from hushtally.results.capacity import check_decodable
@@ -38,11 +39,10 @@ def init(config_path: str, reports: int | None) -> None:
 
     if not storage.exists(config_path):
         # The last window that has closed, so that there is one to try at once.
-        start = format_time((int(time.time()) - 6 * 3600) // DAY * DAY - DAY)
+        start = format_time((int(time.time()) - default_lateness(DAY)) // DAY * DAY - DAY)
         storage.write(config_path, STARTER.format(start=start).encode())
         say(f"wrote {config_path}. Edit it, then run `hushtally init {shlex.quote(config_path)}`")
         return
-    _refuse_to_fix_a_misread_start(config_path)
     config = load(config_path)
     _refuse_to_replace_a_lost_ledger(config)
     if not Ledger.exists(config):
@@ -71,15 +71,6 @@ def init(config_path: str, reports: int | None) -> None:
     click.echo(table((*header, "at_reports", "std_error"), rows, left=2))
     for warning in filter(None, warnings):
         say(f"warning: {warning}")
-
-
-def _refuse_to_fix_a_misread_start(config_path: str) -> None:
-    from hushtally.config.load import load_with_doubts
-    from hushtally.privacy.ledger import Ledger
-
-    config, doubts = load_with_doubts(config_path)
-    if doubts.misread_starts and not Ledger.exists(config):
-        raise ConfigError(f"{config_path}: {doubts.misread_starts[0]}")
 
 
 def _refuse_to_replace_a_lost_ledger(config: "Config") -> None:

@@ -6,8 +6,10 @@ STARTER = """\
 # takes a new generation.
 
 start = {start}    # The first window starts here. The others follow without gaps.
-window = "1d"
-lateness = "6h"                 # A window closes this long after it ends, to wait for reports.
+window = "1d"                   # A window closes up to six hours after its end, for late reports.
+local_epsilon = 2               # This protects a device from whoever holds its reports. For every
+                                # epsilon, smaller is more private.
+expected_reports = 20_000       # About this many devices answer a metric in each window.
 ledger = "ledger.db"            # This file records the budget spent. Never delete it.
                                 # Keep it on a local disk: SQLite is unsafe on NFS or SMB.
 output = "releases"             # Results go in this folder, which is safe to publish.
@@ -15,28 +17,23 @@ rejected = "rejected"           # Reports that were not counted go here. Keep th
 enforce_cap = true              # `collect` refuses a batch with more reports than one device may
                                 # send. Write false if a relay merges the batches of many devices.
 
+# The budget protects a device from whoever reads the results. Each metric gets an equal part,
+# unless it sets `release_epsilon` to what one of its windows may spend.
 [budgets.app]
 epsilon = 8                     # The windows that start in any 365 days may spend this much.
 delta = 1e-6                    # With a delta the noise is Gaussian, and a year needs far less
                                 # of it. Keep delta well below one over the number of devices.
-per = "365d"                    # Write "lifetime" for a budget that never renews.
+per = "365d"                    # With "lifetime" it never renews, and needs `release_epsilon`.
 reserve = 0.5                   # Only revisions may spend this part of the budget.
 
-# These questions suit a developer tool with 20,000 daily devices. For a question of your own,
-# `hushtally plan --question KIND --clients N` prints a metric.
+# These questions suit a developer tool. A metric may set its own `window`, `local_epsilon` and
+# `expected_reports`. For a new question, `hushtally plan --question KIND --clients N` prints one.
 
 # Does one version crash more than another? Both answers stay private.
 [metrics.crash_by_version]
 mechanism = "subset_selection"
 fields = {{ version = ["1.4", "1.5", "other"], crashed = ["no", "yes"] }}
 default = {{ version = "other", crashed = "no" }}   # A device sends this if the app set nothing.
-local_epsilon = 2               # This protects a device from whoever holds its reports.
-budget = "app"
-release_epsilon = "even"        # This protects a device from whoever reads the results. Write a
-                                # number for each window, or "even" for an equal part of the
-                                # budget. For both epsilons, smaller is more private.
-tally = "least_noise"           # Sum the reports in the way that needs least release noise.
-expected_reports = 20_000
 
 # Which features are used? A device holds any number of them.
 [metrics.features]
@@ -44,11 +41,6 @@ mechanism = "sampled_flags"
 values = ["build", "test", "debug", "format", "lint", "search", "refactor", "deploy"]
 default = []
 window = "7d"                   # Fewer windows leave more budget for each, so less noise.
-local_epsilon = 2
-budget = "app"
-release_epsilon = "even"
-tally = "least_noise"
-expected_reports = 20_000
 
 # What are the median and the 95th percentile of start-up time?
 [metrics.startup_ms]
@@ -58,11 +50,6 @@ maximum = 60_000
 scale = "log"
 optional = true                 # A device may send nothing, and that is not private.
 window = "7d"
-local_epsilon = 2
-budget = "app"
-release_epsilon = "even"
-tally = "least_noise"
-expected_reports = 20_000
 
 # Which shell does a device use? `values` can also name a file with one value on each line.
 [metrics.shell]
@@ -71,9 +58,4 @@ values = ["unknown", "bash", "zsh", "fish", "powershell"]
 default = "unknown"
 # segments = ["linux", "macos", "windows"]   # A device's segment is sent without noise.
 window = "7d"
-local_epsilon = 2
-budget = "app"
-release_epsilon = "even"
-tally = "least_noise"
-expected_reports = 20_000
 """

@@ -4,15 +4,17 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from typing import TypeVar
 
 from hushtally.base.checks import check_choice
+from hushtally.base.limits import MAX_TALLY_CELLS
 from hushtally.config.accounting import UNITS_PER_RHO
 from hushtally.config.model import Budget, Metric
 from hushtally.errors import ConfigError, require
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.tally_kinds import TallyGoal
-from hushtally.mechanisms.sketch import Sketch
 
+AnyMetric = TypeVar("AnyMetric", bound=Metric)
 TALLY_SETTINGS = ("least_noise", "open")
 ASSUMED_REPORTS = 100_000
 
@@ -23,8 +25,8 @@ def even_epsilon(
     """Each "even" metric gets an equal part of what is left, spread over its own windows."""
     if budget.per is None:
         raise ConfigError(
-            f'release_epsilon: "even" needs a renewing budget; set budgets.{metric.budget}.per, '
-            "or write a number"
+            'release_epsilon: is "even" unless you write a number, and that needs a renewing '
+            f"budget; set budgets.{metric.budget}.per, or write the epsilon of one window"
         )
     accounting = budget.accounting
     peers = [each for each in metrics.values() if each.budget == metric.budget]
@@ -46,24 +48,47 @@ def even_epsilon(
 def with_tally_setting(metric: Metric, setting: str) -> Metric:
     """The metric with the kind of tally that `tally = setting` chooses for it."""
     check_choice(setting, "tally", TALLY_SETTINGS)
-    current, *earlier = (_with_tally(each, setting) for each in metric.generations.values())
+    chosen = (_best(each, setting == "least_noise") for each in metric.generations.values())
+    return replace(_with_mechanisms(metric, *chosen), tally=setting)
+
+
+def with_fixed_lists(metric: AnyMetric, fixed: Collection[int]) -> AnyMetric:
+    """The metric in a ledger that has fixed the candidates of these generations, by fingerprint.
+
+    Such a generation has nothing left to keep open, so it goes on with its list.
+    """
+    chosen = []
+    for fingerprint, own in metric.generations.items():
+        mechanism = own.mechanism
+        if fingerprint in fixed or mechanism.chosen_tally is None:  # as in a retired generation
+            mechanism = _best(own, fingerprint in fixed)
+        fixes_list = mechanism.tally_kind.fixes_list and bool(vars(mechanism)["candidates"])
+        require(
+            fingerprint in fixed or metric.tally != "open" or not fixes_list,
+            f"metrics.{metric.name}.tally",
+            'is "open", but the sketch has too many cells for that; choose fewer rows or columns, '
+            'or write tally = "least_noise", which fixes the candidates for good',
+        )
+        chosen.append(mechanism)
+    return _with_mechanisms(metric, *chosen)
+
+
+def _with_mechanisms(metric: AnyMetric, current: Mechanism, *earlier: Mechanism) -> AnyMetric:
     kept = zip(metric.earlier, earlier, strict=True)
     generations = tuple(replace(each, mechanism=mechanism) for each, mechanism in kept)
-    return replace(metric, mechanism=current, earlier=generations, tally=setting)
+    return replace(metric, mechanism=current, earlier=generations)
 
 
-def _with_tally(metric: Metric, setting: str) -> Mechanism:
-    if isinstance(metric.mechanism, Sketch) and not metric.mechanism.candidates:
-        # A client tallies nothing, and all of a sketch's cells could exceed a tally's limit.
-        return metric.mechanism
+def _best(metric: Metric, may_fix_list: bool) -> Mechanism:
     if metric.rho is None:
         variance = 2 / float(metric.release_epsilon) ** 2
     else:
         variance = UNITS_PER_RHO / 2 / metric.rho
     goal = TallyGoal(
-        may_fix_list=setting == "least_noise",
+        may_fix_list=may_fix_list,
         is_gaussian=metric.rho is not None,
         unit_variance=variance * metric.max_reports_per_client**2 * metric.shape[0],
         reports=metric.expected_reports or ASSUMED_REPORTS,
+        most_cells=MAX_TALLY_CELLS // metric.shape[0],
     )
     return metric.mechanism.with_tally(metric.mechanism.least_noise_tally(goal))

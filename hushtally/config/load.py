@@ -1,5 +1,6 @@
 """Reads the TOML file into a Config."""
 
+import os
 import re
 import tomllib
 from dataclasses import fields, replace
@@ -9,12 +10,10 @@ from pathlib import Path
 
 from hushtally.base.paths import is_url, with_home
 from hushtally.base.text_files import read_text
-from hushtally.base.windows import Windows
 from hushtally.config.derived import even_epsilon, with_tally_setting
-from hushtally.config.doubts import span_doubts
-from hushtally.config.metric_section import read_metric
+from hushtally.config.metric_section import Inherited, read_metric
 from hushtally.config.model import Budget, Config
-from hushtally.config.section import TOP_KEYS, Doubts, Section, prefixed
+from hushtally.config.section import TOP_KEYS, Section, prefixed
 from hushtally.errors import ConfigError, HushtallyError, require
 
 
@@ -25,26 +24,15 @@ def load_config(path: str | PathLike[str], *, candidates: bool = True) -> Config
     the candidate files are not read and need not exist. Raises UsageError if the file cannot be
     read, and ConfigError, naming the key, if it is invalid.
     """
-    return load_with_doubts(path, candidates=candidates)[0]
-
-
-def load_with_doubts(
-    path: str | PathLike[str], *, candidates: bool = True
-) -> tuple[Config, Doubts]:
-    """Like `load_config`, and also returns the warnings for the operator."""
-    file, doubts = Path(with_home(str(path))).absolute(), Doubts([], [])
+    file = Path(with_home(str(path))).absolute()
     try:
         document = tomllib.loads(read_text(file))
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}{_toml_cure(file, error)}") from None
     try:
-        config = _config(Section(document, file.parent, doubts), candidates)
+        return _config(Section(document, file.parent), candidates)
     except HushtallyError as error:
-        key = str(error).partition(" ")[0]
-        causes = (each.removeprefix(key) for each in doubts.warnings if each.startswith(key))
-        raise ConfigError(f"{path}: {error}" + "".join(f". Note that{c}" for c in causes)) from None
-    doubts.warnings = list(dict.fromkeys([*doubts.warnings, *span_doubts(config, document)]))
-    return config, doubts
+        raise ConfigError(f"{path}: {error}") from None
 
 
 def _toml_cure(file: Path, error: tomllib.TOMLDecodeError) -> str:
@@ -63,54 +51,47 @@ def _toml_cure(file: Path, error: tomllib.TOMLDecodeError) -> str:
 
 def _config(top: Section, candidates: bool) -> Config:
     top.allow_only(TOP_KEYS)
-    require(
-        "start" in top.entries and "window" in top.entries,
-        "window" if "start" in top.entries else "start",
-        'is missing; add it above the first [table], as in start = 2026-01-31 and window = "1d"',
-    )
-    schedule = Windows(
-        start=top.time("start"),
-        length=top.span("window"),
-        lateness=top.span("lateness", 0),
-    )
-    require(schedule.length > 0, "window", 'is zero; write a span such as "1d"')
-    require(schedule.start >= 0, "start", "is before 1970; choose a later time")
-    budgets, metrics, even, tables = {}, {}, [], top.tables("metrics")
+    inherited, budgets, metrics, even = Inherited.read(top), {}, {}, []
     for name, table in top.tables("budgets").items():
         with prefixed(f"budgets.{name}."):
             budgets[name] = _budget(table)
-    for name, table in tables.items():
-        if table.entries.get("release_epsilon") == "even":
-            even.append(name)
+    require(bool(budgets), "budgets", "is missing; add a [budgets.NAME] table with an `epsilon`")
+    for name, table in top.tables("metrics").items():
+        if table.entries.get("release_epsilon", "even") == "even":
+            even.append(name)  # worked out below, once the other metrics are known
             table.entries = {**table.entries, "release_epsilon": 1}
         with prefixed(f"metrics.{name}."):
-            metrics[name] = read_metric(name, table, schedule, budgets, candidates)
-    rejected = top.path("rejected", "rejected")
+            metrics[name] = read_metric(name, table, inherited, budgets, candidates)
+    rejected = top.place("rejected", "rejected")
     beside_rejected = f"{rejected}/.state" if is_url(rejected) else Path(rejected).parent / "state"
     config = Config(
         metrics=metrics,
         budgets=budgets,
-        ledger=top.path("ledger", "ledger.db"),
-        output=top.path("output", "releases"),
+        ledger=top.place("ledger", "ledger.db"),
+        output=top.place("output", "releases"),
         rejected=rejected,
-        state=top.path("state", str(beside_rejected)),
-        complete_through=top.optional_path("complete_through"),
-        retention=top.span("retention") if "retention" in top.entries else None,
-        archive=top.optional_path("archive"),
+        state=top.place("state", str(beside_rejected)),
+        complete_through=top.place("complete_through", None),
+        retention=top.span("retention", None),
+        archive=top.place("archive", None),
         enforce_cap=top.get("enforce_cap", bool, False),
         ledger_password=top.get("ledger_password", str, "") or None,
         max_clock_skew=top.span("max_clock_skew", 3600),
         max_pause=top.span("max_pause", Config.max_pause),
     )
+    if config.complete_through:
+        _check_complete_through(Path(config.complete_through))
     derived = {}
     for name, metric in metrics.items():
+        window = metric.windows.length
+        _refuse_months(top, "retention", window)
+        with prefixed(f"budgets.{metric.budget}."):
+            _refuse_months(top.tables("budgets")[metric.budget], "per", window)
         with prefixed(f"metrics.{name}."):
             if name in even:
                 epsilon = even_epsilon(metric, budgets[metric.budget], metrics, even)
                 metric = replace(metric, release_epsilon=epsilon)
-            if "tally" in tables[name].entries:
-                metric = with_tally_setting(metric, tables[name].get("tally", str))
-        derived[name] = metric
+            derived[name] = with_tally_setting(metric, metric.tally)
     return replace(config, metrics=derived)
 
 
@@ -121,5 +102,23 @@ def _budget(table: Section) -> Budget:
         epsilon=table.get("epsilon", Decimal),
         per=table.span("per") if renews else None,
         reserve=table.get("reserve", Decimal, Decimal(0)),
-        delta=table.get("delta", Decimal) if "delta" in table.entries else None,
+        delta=table.get("delta", Decimal, None),
+    )
+
+
+def _refuse_months(table: Section, key: str, window: int) -> None:
+    """Six minutes in place of six months would delete the reports, or renew a budget at once."""
+    text = str(table.entries.get(key))
+    if (few := re.fullmatch(r" *([1-9][0-9]?) ?m *", text)) and 60 * int(few[1]) < window:
+        raise ConfigError(
+            f'{key}: "{text}" is in minutes, and shorter than a window; write '
+            f'"{30 * int(few[1])}d" for months, or "{60 * int(few[1])}s" if minutes are meant'
+        )
+
+
+def _check_complete_through(file: Path) -> None:
+    require(
+        not os.path.isdir(file),  # noqa: PTH112 (never raises)
+        "complete_through",
+        f"is a folder; name the file that holds the time, such as {file / 'COMPLETE'}",
     )

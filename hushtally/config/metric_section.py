@@ -2,56 +2,101 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from decimal import Decimal
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
-from hushtally.base.checks import check_listed
+from hushtally.base.checks import check_listed, check_range
 from hushtally.base.limits import MAX_LISTED_VALUES
 from hushtally.base.times import LATEST
 from hushtally.base.windows import Windows
 from hushtally.config.model import Budget, Generation, Metric
-from hushtally.config.section import SCHEDULE_KEYS, Section, prefixed
+from hushtally.config.section import Section, prefixed
 from hushtally.errors import ConfigError, require
-from hushtally.mechanisms.interface import DERIVED_FIELDS, Mechanism
+from hushtally.mechanisms.interface import DERIVED_FIELDS, Mechanism, check_local_epsilon
 from hushtally.mechanisms.parts.domains import JOINER, ItemSet
 from hushtally.mechanisms.registry import mechanism_class
 
 _METRIC_KEYS = (
-    *SCHEDULE_KEYS,
-    *("end", "mechanism", "budget", "release_epsilon", "segments"),
+    *("start", "window", "lateness", "end"),
+    *("mechanism", "budget", "release_epsilon", "segments"),
     *("max_reports_per_client", "expected_reports", "tally", "default", "optional"),
     *("other_segment", "earlier"),
 )
+_LONGEST_DEFAULT_LATENESS = 6 * 3600
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inherited:
+    """The keys of the top level that a metric takes, unless it sets them itself."""
+
+    start: int
+    window: int
+    lateness: int | None
+    local_epsilon: float | None
+    expected_reports: int | None
+
+    @classmethod
+    def read(cls, top: Section) -> Self:
+        for key, example in (("start", "2026-01-31"), ("window", '"1d"')):
+            cure = f"is missing; add it above the first [table], as in {key} = {example}"
+            require(key in top.entries, key, cure)
+        return cls(
+            start=top.time("start"),
+            window=top.span("window"),
+            lateness=top.span("lateness", None),
+            local_epsilon=top.get("local_epsilon", float, None),
+            expected_reports=top.get("expected_reports", int, None),
+        )
+
+    def __post_init__(self) -> None:
+        require(self.window > 0, "window", 'is zero; write a span such as "1d"')
+        require(self.start >= 0, "start", "is before 1970; choose a later time")
+        if self.local_epsilon is not None:
+            check_local_epsilon(self.local_epsilon)
+        if self.expected_reports is not None:
+            check_range(self.expected_reports, "expected_reports", 1, 10**12)
+
+
+def default_lateness(window: int) -> int:
+    """Long enough for a retry that crosses the window's end, and short beside the window."""
+    return min(window // 4, _LONGEST_DEFAULT_LATENESS)
 
 
 def read_metric(
-    name: str, table: Section, schedule: Windows, budgets: Mapping[str, Budget], candidates: bool
+    name: str, table: Section, top: Inherited, budgets: Mapping[str, Budget], candidates: bool
 ) -> Metric:
-    mechanism, budget = _mechanism(table, candidates), table.get("budget", str)
+    mechanism = _mechanism(table, candidates, top)
+    require(
+        "budget" in table.entries or len(budgets) == 1,
+        "budget",
+        f"is missing, and there are several budgets; name one of: {', '.join(budgets)}",
+    )
+    budget = table.get("budget", str, next(iter(budgets)))
+    window = table.span("window", top.window)
+    lateness = default_lateness(window) if top.lateness is None else top.lateness
     return Metric(
         name=name,
         mechanism=mechanism,
         windows=Windows(
-            start=table.time("start", schedule.start),
-            length=table.span("window", schedule.length),
-            lateness=table.span("lateness", schedule.lateness),
+            start=table.time("start", top.start),
+            length=window,
+            lateness=table.span("lateness", lateness),
             end=table.time("end", LATEST),
         ),
         earlier=tuple(_earlier(table, candidates)),
-        other_segment=table.get("other_segment", str) if "other_segment" in table.entries else None,
+        other_segment=table.get("other_segment", str, None),
         default=_default(table, mechanism),
         optional=table.get("optional", bool, False),
         has_own_start="start" in table.entries,
         budget=budget,
         delta=budgets[budget].delta if budget in budgets else None,
         release_epsilon=table.get("release_epsilon", Decimal),
+        tally=table.get("tally", str, "open"),
         segments=table.listed("segments"),
         max_reports_per_client=table.get("max_reports_per_client", int, 1),
-        expected_reports=(
-            table.get("expected_reports", int) if "expected_reports" in table.entries else None
-        ),
+        expected_reports=table.get("expected_reports", int, top.expected_reports),
     )
 
 
@@ -64,44 +109,46 @@ def _earlier(table: Section, candidates: bool) -> Iterator[Generation]:
     )
     for number, entries in enumerate(listed, 1):
         prefix = f"earlier[{number}]."
-        own = Section(entries, table.folder, table.doubts, table.prefix + prefix)
+        own = Section(entries, table.folder, table.prefix + prefix)
         with prefixed(prefix):
             for key in entries.keys() & {*_METRIC_KEYS} - {"mechanism", "end"}:
                 raise ConfigError(f"{key}: is the metric's own; move it above the `earlier` tables")
-            generation = Generation(_mechanism(own, candidates), own.time("end", LATEST))
+            generation = Generation(_mechanism(own, candidates, None), own.time("end", LATEST))
         yield generation
 
 
-def _mechanism(table: Section, candidates: bool) -> Mechanism:
+def _mechanism(table: Section, candidates: bool, top: Inherited | None) -> Mechanism:
+    """An earlier generation has no `top`, since it must not change when the top level does."""
+    require(
+        "noise_on" not in table.entries,
+        "noise_on",
+        'is replaced by `tally`; remove it, and give the metric tally = "least_noise" in place of '
+        '"candidates", or the default, tally = "open", in place of "cells"',
+    )
     kind = mechanism_class(table.get("mechanism", str))
     keys = [field for field in fields(kind) if field.name not in DERIVED_FIELDS]
     names = [field.name for field in keys]
     table.allow_only([*names, *["fields"] * ("values" in names), *_METRIC_KEYS])
     settings = _table_of_fields(table) if "fields" in table.entries else {}
+    if "local_epsilon" in names and "local_epsilon" not in table.entries:
+        where = "here or above the first [table]" if top else "here, as `earlier` inherits nothing"
+        settings["local_epsilon"] = top and top.local_epsilon
+        require(
+            settings["local_epsilon"] is not None,
+            "local_epsilon",
+            f"is missing; add it {where}. Smaller is more private, and 2 is a common choice",
+        )
     for field in keys:
         if field.name in settings:
             continue
         if field.name == "candidates" and not candidates:
             continue
         field_type: Any = field.type
-        if field.name == "candidates":
-            settings[field.name] = ()  # read below, once the other settings are known
-        elif field_type == tuple[str, ...] and field.name in table.entries:
-            settings[field.name] = table.listed(field.name)
+        if field_type == tuple[str, ...] and field.name in table.entries:
+            is_open = field.name == "candidates"
+            settings[field.name] = table.listed_or_csv(field.name, is_open)
         else:
             settings[field.name] = table.get(field.name, field_type, field.default)
-
-    def is_free(*lists: tuple[str, ...]) -> bool:
-        """Whether the ledger would fix none of these lists of candidates."""
-        # Only the first release's sketches can have fixed a list that was read as whole lines.
-        if "noise_on" not in settings:
-            return True
-        variants: list[dict[str, Any]] = [settings | {"candidates": each} for each in lists]
-        kinds = (kind(**each).tally_kind for each in variants)
-        return not any(each.fixes_list for each in kinds)
-
-    if "candidates" in settings:
-        settings["candidates"] = table.listed_or_csv("candidates", is_free)
     mechanism = kind(**settings)
     require(
         not (mechanism.field_names and isinstance(mechanism.domain, ItemSet)),
@@ -121,7 +168,7 @@ def _mechanism(table: Section, candidates: bool) -> Mechanism:
 def _table_of_fields(table: Section) -> dict[str, Any]:
     """A table is sent as one value, from the list of all combinations of its fields' values."""
     require("values" not in table.entries, "fields", "stands in for `values`; remove one of them")
-    group = Section(table.get("fields", dict), table.folder, table.doubts, f"{table.prefix}fields.")
+    group = Section(table.get("fields", dict), table.folder, f"{table.prefix}fields.")
     require(len(group.entries) > 1, "fields", "needs two fields or more; for one, write `values`")
     with prefixed("fields."):
         columns = {name: group.listed(name) for name in group.entries}

@@ -90,7 +90,7 @@ class Metric:
     default: str | None = None  # as `encode` takes it; sent when the app set nothing
     optional: bool = False
     delta: Decimal | None = None  # its budget's
-    tally: str | None = None  # the setting by which the mechanism's kind of tally was chosen
+    tally: str = "open"  # the setting by which the mechanism's kind of tally was chosen
     budget_terms: Budget | None = field(default=None, compare=False)  # a Config fills this in
 
     def __post_init__(self) -> None:

@@ -37,6 +37,11 @@ def settings_of(mechanism: Mechanism) -> dict[str, Any]:
     return {"mechanism": mechanism.name} | {key: getattr(mechanism, key) for key in keys}
 
 
+def read_settings(stored: str) -> dict[str, Any]:
+    """A stored `noise_on` is left out, since each release records its own kind of tally."""
+    return {key: value for key, value in json.loads(stored).items() if key != "noise_on"}
+
+
 def mechanism_from(settings: Mapping[str, Any]) -> Mechanism:
     keys: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
     return mechanism_class(keys.pop("mechanism"))(**keys)

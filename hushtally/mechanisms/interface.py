@@ -165,12 +165,13 @@ class LocallyPrivate(Mechanism):
     local_epsilon: float
 
     def __post_init__(self) -> None:
-        require(
-            1e-6 <= self.local_epsilon <= 100,
-            "local_epsilon",
-            f"is {self.local_epsilon}; write a number from 0.000001 to 100, such as 2",
-        )
+        check_local_epsilon(self.local_epsilon)
 
     @property
     def epsilon(self) -> float:
         return self.local_epsilon
+
+
+def check_local_epsilon(epsilon: float) -> None:
+    cure = f"is {epsilon}; write a number from 0.000001 to 100, such as 2"
+    require(1e-6 <= epsilon <= 100, "local_epsilon", cure)

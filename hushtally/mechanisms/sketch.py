@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from hushtally.base.arrays import Ints
-from hushtally.base.checks import check_choice, check_listed, check_range
+from hushtally.base.checks import check_listed, check_range
 from hushtally.base.hashing import Keys, buckets_of, keys_of
-from hushtally.base.limits import MAX_TALLY_CELLS
 from hushtally.mechanisms.interface import LocallyPrivate
 from hushtally.mechanisms.parts.bit_rates import BitRates
 from hushtally.mechanisms.parts.list_tallies import HashedList
@@ -35,15 +34,12 @@ class Sketch(LocallyPrivate):
     """A report hashes the value to a column of one random row, and gives each column a sign.
 
     The tally is either the sketch's cells or each candidate's sum of signs, with the number of
-    reports. `noise_on` chooses between them, or leaves that to the metric's `tally`.
+    reports. The metric's `tally` chooses between them.
     """
-
-    server_fields = ("candidates", "noise_on")
 
     columns: int
     rows: int
     candidates: tuple[str, ...] = ()
-    noise_on: str = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,7 +47,6 @@ class Sketch(LocallyPrivate):
         # With fewer rows, a collision with a large value is too rare and too big for an interval.
         check_range(self.rows, "rows", 16, 1 << 20)
         check_listed(self.candidates, "candidates", at_least=0)
-        check_choice(self.noise_on, "noise_on", ("auto", "cells", "candidates"))
 
     @property
     @abstractmethod
@@ -92,13 +87,7 @@ class Sketch(LocallyPrivate):
 
     @property
     def tally_kind(self) -> TallyKind:
-        if self.chosen_tally:
-            return self.chosen_tally
-        # From the configuration alone, so the choice says nothing of the reports.
-        on_candidates = (len(self.candidates) + 1) ** 2 * self.candidate_noise_factor
-        is_less = on_candidates < self.cell_sensitivity**2 * self.cell_noise_factor
-        uses_list = is_less if self.noise_on == "auto" else self.noise_on == "candidates"
-        return TallyKind(LIST) if uses_list else PLAIN
+        return self.chosen_tally or TallyKind(LIST)  # until one is chosen, one that always fits
 
     @property
     def tallies_candidates(self) -> bool:
@@ -161,19 +150,17 @@ class Sketch(LocallyPrivate):
         return buckets_of(self.candidate_keys[candidates], rows[:, None], self.columns)
 
     def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
-        if self.noise_on == "cells":
-            return PLAIN
-        hashed = self.hashed_list
-        if self.noise_on == "candidates":
-            errors = hashed.errors(replace(goal, may_fix_list=True))
-            return min(errors, key=errors.__getitem__, default=TallyKind(LIST))
-        errors = hashed.errors(goal)
-        if math.prod(self.cell_shape) <= MAX_TALLY_CELLS:
+        if not self.candidates:  # as in a collector, which tallies nothing
+            return TallyKind(LIST)
+        hashed, cells_fit = self.hashed_list, math.prod(self.cell_shape) <= goal.most_cells
+        # A sketch that is too large has only the list, which the ledger admits or refuses.
+        errors = hashed.errors(goal if cells_fit else replace(goal, may_fix_list=True))
+        if cells_fit:
             cell = goal.cell_variance(self.cell_sensitivity, self.cell_sensitivity)
             local = goal.reports * hashed.report_variance() / hashed.signal**2
             total = cell * math.prod(self.cell_shape[:-1])
             errors = {PLAIN: goal.error(local + cell * self.cell_noise_factor, total)} | errors
-        return min(errors, key=errors.__getitem__, default=PLAIN)
+        return min(errors, key=errors.__getitem__, default=TallyKind(LIST))
 
     @cached_property
     def candidate_keys(self) -> Keys:

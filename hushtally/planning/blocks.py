@@ -45,9 +45,9 @@ def metric_block(metric: Metric, name: str) -> str:
         "window": toml_text(format_span(metric.windows.length)),
         "budget": toml_text(metric.budget),
         "release_epsilon": f"{metric.release_epsilon:f}",
-        "tally": toml_text(metric.tally or "least_noise")
-        + "  # the candidates cannot change after a release" * mechanism.tally_kind.fixes_list,
     }
+    if mechanism.tally_kind.fixes_list:
+        settings["tally"] = '"least_noise"  # the candidates cannot change after `init`'
     if metric.expected_reports:
         settings["expected_reports"] = metric.expected_reports
     if metric.segments:
@@ -65,7 +65,7 @@ def change_block(metric: Metric, successor: Metric) -> str:
     windows = metric.windows
     lines = [metric_block(successor, metric.name).rstrip()]
     lines += [f"start = {format_time(windows.start)}"] * metric.has_own_start
-    lines += [f'lateness = "{format_span(windows.lateness)}"'] * bool(windows.lateness)
+    lines += [f'lateness = "{format_span(windows.lateness)}"']
     lines += _end_line(windows.end)
     for each in (*metric.earlier, Generation(metric.mechanism)):
         if each.mechanism.fingerprint != successor.mechanism.fingerprint:

@@ -31,21 +31,17 @@ def release_changes(metric: Metric) -> Iterator[tuple[str, Metric]]:
     for settings, start in starts:
         if settings:
             yield settings, start
-        kinds = {start.mechanism.tally_kind}
-        for setting in ("least_noise", "open"):
-            with suppress(ConfigError):  # its tally is too large
-                changed = with_tally_setting(start, setting)
-                kind = changed.mechanism.tally_kind
-                if kind not in kinds:
-                    kinds.add(kind)
-                    words = f'tally = "{setting}"' + " (which fixes the list)" * kind.fixes_list
-                    yield " and ".join(filter(None, (words, settings))), changed
+        with suppress(ConfigError):  # its tally is too large
+            changed = with_tally_setting(start, "least_noise")
+            if changed.mechanism.tally_kind != start.mechanism.tally_kind:
+                words = 'tally = "least_noise" (which fixes the list)'
+                yield " and ".join(filter(None, (words, settings))), changed
 
 
 def with_mechanism(metric: Metric, mechanism: Mechanism) -> Metric:
     """The metric with this mechanism, and the kind of tally that its `tally` then chooses."""
     changed = replace(metric, mechanism=replace(mechanism, chosen_tally=None))
-    return with_tally_setting(changed, metric.tally) if metric.tally else changed
+    return with_tally_setting(changed, metric.tally)
 
 
 def _with_delta(metric: Metric) -> Metric:

@@ -56,7 +56,6 @@ def ranked_alternatives(metric: Metric, clients: int, share: float) -> Ranking:
     Subset selection comes first unless another is clearly better.
     """
     values, ranked = len(estimator_for(metric.mechanism).listed), []
-    metric = replace(metric, tally=metric.tally or "least_noise")
     epsilon: dict[str, Any] = {"local_epsilon": _epsilon_of(metric.mechanism)}
     for name, settings in _alternatives(metric.mechanism):
         with suppress(ConfigError):  # its report or its tally is too large

@@ -8,7 +8,7 @@ from hushtally.base.times import LATEST, parse_span
 from hushtally.base.windows import Windows
 from hushtally.config.history import FormerSegments, RecordedMetric
 from hushtally.config.model import Generation
-from hushtally.config.recorded import mechanism_from
+from hushtally.config.recorded import mechanism_from, read_settings
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
 
@@ -53,7 +53,7 @@ def find_metric(ledger: Ledger, name: str) -> RecordedMetric | None:
     settings = json.loads(row.settings)
     if not (settings and recorded and all(each.settings for each in recorded)):
         return None
-    mechanisms = [mechanism_from(json.loads(each.settings)) for each in recorded]
+    mechanisms = [mechanism_from(read_settings(each.settings)) for each in recorded]
     # Each release states its own kind. Any that was used is known to fit the limit on a tally.
     kinds = {key: kind for each in ledger.layouts(name) for key, kind in each.kinds.items()}
     generations = {

@@ -1,5 +1,4 @@
 import json
-import shutil
 import time
 
 import numpy as np
@@ -15,8 +14,8 @@ from hushtally.changes.history import read_history
 from hushtally.changes.significance import Counts, differences
 from hushtally.config.load import load_config
 from hushtally.privacy.ledger import Ledger
-from tests.support.deployment import ROOT
 from tests.support.invoking import invoke
+from tests.support.released_formats import upgraded_copy
 
 SEGMENTS = 'segments = ["linux", "windows"]\n'
 
@@ -157,7 +156,7 @@ def test_each_kind_of_answer_is_watched(tmp_path, name):
 def test_a_string_is_new_unless_it_hovers_at_the_threshold(tmp_path):
     def fleet(number):
         new = 0.2 * (number >= 6)
-        return [Devices(10_000, {"aa": 0.959 - new, "h": 0.041, "n": new})]
+        return [Devices(10_000, {"aa": 0.957 - new, "h": 0.043, "n": new})]
 
     config = played(tmp_path, one_metric(study.STRINGS, "", 2), fleet, range(8))
     with Ledger(config) as ledger:
@@ -208,7 +207,7 @@ def test_a_value_that_a_new_generation_tells_apart_is_no_change(tmp_path):
 
 
 def test_a_ledger_of_the_first_release_is_checked(tmp_path):
-    shutil.copytree(ROOT / "tests/formats/v1/every_mechanism", tmp_path, dirs_exist_ok=True)
+    upgraded_copy("v1/every_mechanism", tmp_path)
     with Ledger(load_config(tmp_path / "hushtally.toml")) as ledger:
         assert find_changes(ledger).windows_compared > 0
 

@@ -34,7 +34,7 @@ def as_toml(value):
 
 
 def example_metrics():
-    """Each example's metrics with next to no release noise, and sketches with each `noise_on`."""
+    """Each example's metrics with next to no release noise, and sketches with each `tally`."""
     for file in sorted(EXAMPLES.glob("*.toml")):
         for name, table in tomllib.loads(file.read_text())["metrics"].items():
             table |= {"budget": "app", "release_epsilon": 1_000_000}
@@ -42,10 +42,8 @@ def example_metrics():
             for key in ("start", "end", "window", "lateness"):
                 table.pop(key, None)
             yield f"{file.stem}-{name}", table
-            if "noise_on" in table:
-                default = {key: each for key, each in table.items() if key != "noise_on"}
-                yield f"{file.stem}-{name}-default", default
-                yield f"{file.stem}-{name}-listed", default | {"noise_on": "candidates"}
+            if "rows" in table:
+                yield f"{file.stem}-{name}-listed", table | {"tally": "least_noise"}
 
 
 def deploy_examples(folder, start):

@@ -15,6 +15,7 @@ from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
+from hushtally.mechanisms.parts.tally_kinds import LIST, PLAIN, TallyKind
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
@@ -37,9 +38,9 @@ MECHANISMS = [
     LocalHashing(local_epsilon=2, cohorts=16, candidates=VALUES),
     HeavyHitters(local_epsilon=2, max_length=1, threshold=0.1, cohorts=16),
     *(
-        kind(noise_on=noise_on, **SKETCH)
+        kind(chosen_tally=tally, **SKETCH)
         for kind in (CountMeanSketch, HadamardSketch)
-        for noise_on in ("cells", "candidates")
+        for tally in (PLAIN, TallyKind(LIST))
     ),
 ]
 
@@ -88,7 +89,7 @@ def test_a_few_reports_of_all_ones_are_found_in_their_segment():
     "mechanism",
     [
         LocalHashing(local_epsilon=1, candidates=VALUES),
-        HadamardSketch(**SKETCH | {"columns": 256, "noise_on": "cells"}),
+        HadamardSketch(**SKETCH | {"columns": 256, "chosen_tally": PLAIN}),
     ],
     ids=name_of,
 )

@@ -22,6 +22,7 @@ from hushtally.results.publishing import stored_documents
 from tests.support.deployment import ROOT, day, write_config
 from tests.support.drafts import charge, metric_table
 from tests.support.exports import NUMBERS, Folder, PostgreSQL, SQLite, export, new_ledger
+from tests.support.released_formats import upgraded_copy
 
 V1 = ROOT / "tests/formats/v1"
 AWKWARD = ["1.1", "1.10", "007", "7", "NA", "null", "</script>", '"; DROP', "'; DROP --", "=1+1"]
@@ -116,7 +117,7 @@ def test_what_was_deleted_comes_back(tmp_path, target):
 
 @pytest.mark.slow
 def test_a_revision_without_rows_leaves_none(tmp_path, target):
-    folder = shutil.copytree(V1 / "every_mechanism", tmp_path / "old")
+    folder = upgraded_copy("v1/every_mechanism", tmp_path / "old")
 
     def found():
         return [row for row in target.rows("estimates") if row["metric"] == "hitters"]

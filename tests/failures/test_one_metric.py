@@ -7,7 +7,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from hushtally.errors import OutputError
-from hushtally.estimators.unary_encoding import UnaryEncodingEstimator
+from hushtally.estimators.registry import estimator_for
 from hushtally.pipelines import batch
 from hushtally.pipelines.follow import follow
 from hushtally.privacy.ledger import Ledger
@@ -50,7 +50,7 @@ def test_the_others_are_published_and_nothing_is_charged_twice(
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(UnaryEncodingEstimator, "estimate", fail)
+    monkeypatch.setattr(type(estimator_for(config.metric("broken").mechanism)), "estimate", fail)
     for days in (1, 2):
         with pytest.raises(OutputError, match="could not publish broken"):
             batch.run(config, request(tmp_path, days))

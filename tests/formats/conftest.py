@@ -3,19 +3,18 @@
 Never make them again. A new format gets a new folder beside these.
 """
 
-import shutil
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from clients.conformance.runner.collector import Collector
 from hushtally.config.load import load_config
+from tests.support.released_formats import upgraded_copy
 
 
 @pytest.fixture
 def old(tmp_path):
-    return shutil.copytree(Path(__file__).parent / "v1", tmp_path / "v1")
+    return upgraded_copy("v1", tmp_path / "v1")
 
 
 @pytest.fixture
@@ -25,7 +24,7 @@ def config(old):
 
 @pytest.fixture
 def v2(tmp_path):
-    return shutil.copytree(Path(__file__).parent / "v2", tmp_path / "v2")
+    return upgraded_copy("v2", tmp_path / "v2")
 
 
 @pytest.fixture

@@ -26,8 +26,8 @@ LISTED = 'candidates = "list.txt"\n'
 SKETCHES = ["count_mean_sketch", "hadamard_sketch"]
 
 
-def sketch(name, noise_on="auto"):
-    return f'{METRIC}{LISTED}mechanism = "{name}"\nrows = 16\ncolumns = 8\nnoise_on = "{noise_on}"'
+def sketch(name, tally="open"):
+    return f'{METRIC}{LISTED}mechanism = "{name}"\nrows = 64\ncolumns = 64\ntally = "{tally}"'
 
 
 @pytest.mark.parametrize(
@@ -76,13 +76,13 @@ def test_output_flipping_is_fresh_on_a_remembered_bit():
 
 
 @pytest.mark.parametrize("name", SKETCHES)
-@pytest.mark.parametrize("noise_on", ["cells", "candidates"])
-def test_only_a_tally_of_candidates_is_tied_to_its_list(tmp_path, name, noise_on):
+@pytest.mark.parametrize("tally", ["open", "least_noise"])
+def test_only_a_tally_of_candidates_is_tied_to_its_list(tmp_path, name, tally):
     (tmp_path / "list.txt").write_text("a\nb\n")
-    deploy(tmp_path, more=sketch(name, noise_on))
+    deploy(tmp_path, more=sketch(name, tally))
     (tmp_path / "list.txt").write_text("a\nc\n")
     changed = load_config(tmp_path / "hushtally.toml")
-    if noise_on == "candidates":
+    if tally == "least_noise":
         with pytest.raises(ConfigError, match=r"metrics\.m\.candidates: changed"):
             Ledger(changed)
     else:

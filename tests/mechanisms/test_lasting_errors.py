@@ -10,6 +10,7 @@ from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
+from hushtally.mechanisms.parts.tally_kinds import LIST, PLAIN, TallyKind
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.results.decode import decode_cells
 from hushtally.results.model import Result
@@ -80,8 +81,8 @@ def test_a_roll_up_with_fixed_hashes():
     ("kind", "size"),
     [
         (LocalHashing, {"cohorts": 16}),
-        (CountMeanSketch, {"rows": 16, "columns": 64, "noise_on": "cells"}),
-        (HadamardSketch, {"rows": 16, "columns": 256, "noise_on": "cells"}),
+        (CountMeanSketch, {"rows": 16, "columns": 64, "chosen_tally": PLAIN}),
+        (HadamardSketch, {"rows": 16, "columns": 256, "chosen_tally": PLAIN}),
     ],
 )
 def test_large_values_are_taken_out_of_those_they_collide_with(kind, size, candidates):
@@ -107,7 +108,7 @@ def test_large_values_are_taken_out_of_those_they_collide_with(kind, size, candi
 @pytest.mark.parametrize("kind", [CountMeanSketch, HadamardSketch])
 def test_a_tally_of_candidates_allows_for_collisions(kind, large):
     mechanism = kind(
-        local_epsilon=4, rows=64, columns=16, candidates=words(100), noise_on="candidates"
+        local_epsilon=4, rows=64, columns=16, candidates=words(100), chosen_tally=TallyKind(LIST)
     )
     population = {large: 30_000, "w1": 3000}
     results = [summed(mechanism, population, seed, 1) for seed in range(3)]

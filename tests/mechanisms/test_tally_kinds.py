@@ -111,11 +111,6 @@ def test_the_setting_chooses_the_kind(mechanism, least, without_list):
         assert expected_errors(best, 100_000).total < expected_errors(plain, 100_000).total
 
 
-def test_noise_on_wins_over_tally():
-    assert chosen(replace(SKETCH, noise_on="cells")).mechanism.tally_kind == PLAIN
-    assert chosen(replace(SKETCH, noise_on="candidates"), "open").mechanism.tally_kind.fixes_list
-
-
 def test_there_is_no_list_without_candidates_or_with_too_few_cohorts():
     for each in (HASHING, BLOOM):
         assert not chosen(replace(each, candidates=())).mechanism.tally_kind.fixes_list

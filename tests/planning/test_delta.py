@@ -26,7 +26,6 @@ def planned(*arguments):
 def test_the_printed_block_gives_the_planned_error_and_never_runs_out(tmp_path):
     numbers = ("--clients", 30_000, "--values", 12, "--release-epsilon", 0.1, "--local-epsilon", 1)
     [new] = planned(*numbers, "--delta", "1e-6")["metrics"]
-    assert 'tally = "least_noise"' in new["best"]["block"]
     path = tmp_path / "pasted.toml"
     path.write_text('start = 2026-01-01T00:00:00Z\nwindow = "1d"\n' + new["best"]["block"])
     pasted = planned(path)
@@ -43,7 +42,9 @@ def test_a_bad_delta_is_explained(delta):
 
 def test_each_gain_comes_true_when_its_settings_are_written(tmp_path):
     def plan(delta="", tally="", epsilon="0.02"):
-        more = f"{UNARY}release_epsilon = {epsilon}\n{tally}"
+        sketch = '"count_mean_sketch"\nrows = 256\ncolumns = 64\ncandidates'
+        more = re.sub(r'"unary_encoding"\s+values', sketch, UNARY)
+        more += f"release_epsilon = {epsilon}\n{tally}"
         path = write_config(tmp_path, budget=YEARLY + delta, more=more)
         return planned(path, "--metric", "wide")["metrics"][0]
 

@@ -16,6 +16,7 @@ from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
+from hushtally.mechanisms.parts.tally_kinds import LIST, PLAIN, TallyKind
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
@@ -67,8 +68,8 @@ SIMULATED = {
     "laplace": metric_of(RandomizedResponse(values=VALUES, local_epsilon=5), "0.05"),
     "unary": metric_of(UnaryEncoding(values=VALUES, local_epsilon=2)),
     "hashing": metric_of(LocalHashing(candidates=VALUES, cohorts=64, local_epsilon=2), "0.5"),
-    "count mean sketch": metric_of(CountMeanSketch(**SKETCH, noise_on="cells"), "4"),
-    "hadamard sketch": metric_of(HadamardSketch(**SKETCH, noise_on="cells")),
+    "count mean sketch": metric_of(CountMeanSketch(**SKETCH, chosen_tally=PLAIN), "4"),
+    "hadamard sketch": metric_of(HadamardSketch(**SKETCH, chosen_tally=PLAIN)),
     "d bit flip": metric_of(DBitFlip(buckets=16, d=4, local_epsilon=2)),
     "basic rappor": metric_of(Rappor(values=VALUES, f=0.5, p=0.25, q=0.75)),
     "rappor": metric_of(
@@ -137,12 +138,12 @@ def zipf(values, clients):
     "mechanism",
     [
         LocalHashing(cohorts=32, local_epsilon=3),
-        CountMeanSketch(columns=16, rows=32, local_epsilon=6, noise_on="cells"),
-        CountMeanSketch(columns=16, rows=32, local_epsilon=6, noise_on="candidates"),
-        HadamardSketch(columns=16, rows=16, local_epsilon=4, noise_on="cells"),
-        HadamardSketch(columns=16, rows=16, local_epsilon=4, noise_on="candidates"),
+        CountMeanSketch(columns=16, rows=32, local_epsilon=6, chosen_tally=PLAIN),
+        CountMeanSketch(columns=16, rows=32, local_epsilon=6, chosen_tally=TallyKind(LIST)),
+        HadamardSketch(columns=16, rows=16, local_epsilon=4, chosen_tally=PLAIN),
+        HadamardSketch(columns=16, rows=16, local_epsilon=4, chosen_tally=TallyKind(LIST)),
     ],
-    ids=lambda each: f"{each.name} {getattr(each, 'noise_on', '')}",
+    ids=lambda each: f"{each.name} {each.tally_kind}",
 )
 def test_collisions_are_predicted_for_the_population_that_the_plan_names(mechanism):
     generator, clients, errors = np.random.default_rng(1), 20_000, []
@@ -153,7 +154,7 @@ def test_collisions_are_predicted_for_the_population_that_the_plan_names(mechani
         tally = tally_of(metric.mechanism, population, generator)
         errors.append(raw_and_detected(metric, [tally], generator)[0] - list(population.values()))
     ratio = Forecast(metric, 100).errors(clients, 0.005).total / rms(np.array(errors))
-    print(f"collisions, {mechanism.name} {getattr(mechanism, 'noise_on', '')}: {ratio:.3f}")
+    print(f"collisions, {mechanism.name} {mechanism.tally_kind}: {ratio:.3f}")
     assert ratio == pytest.approx(1, abs=0.1)
     assert "100 values whose counts fall as 1/rank" in plan_of(metric).assumption
 
@@ -238,7 +239,7 @@ def test_a_configuration_without_a_ledger(tmp_path):
     [new] = load_config(written(tmp_path, pasted)).metrics.values()
     assert new.earlier[0].mechanism.fingerprint == old.mechanism.fingerprint
     assert new.mechanism.candidates == old.mechanism.candidates
-    assert replace(new, earlier=(), mechanism=old.mechanism, tally=None) == old
+    assert replace(new, earlier=(), mechanism=old.mechanism) == old
     forgetful = written(tmp_path, RAPPOR.replace("f = 0.5", "f = 0"))
     assert "f = 0 no noise is remembered" in invoke("plan", forgetful).stdout
 

@@ -32,6 +32,7 @@ from hushtally.wire.batches import Batches, Origin
 from tests.support.batch_site import Site
 from tests.support.deployment import ROOT, day, write_config
 from tests.support.devices import batch_of, device
+from tests.support.released_formats import upgraded_copy
 
 EARLIER = """
 [[metrics.crashed.earlier]]
@@ -71,8 +72,8 @@ def test_each_generation_has_its_own_part_of_one_release(tmp_path):
     parts = [
         (e.fingerprint, e.noise_scale, e.cells.tolist()) for e in stored(site, 0).by_generation()
     ]
-    assert parts == [(new, 30, [[[1, -1, 1]]]), (OLD, 10, [[0, 2]])]
-    assert stored(site, 1).cells.tolist() == [[[1, -1, 1]]]
+    assert parts == [(new, 20, [[[1, 0, 1]]]), (OLD, 10, [[0, 2]])]
+    assert stored(site, 1).cells.tolist() == [[[1, 0, 1]]]
     assert site.spent() == 0.2
 
     configure(site)  # the table has ended, so it may go
@@ -137,7 +138,7 @@ def test_an_edit_in_place_prints_a_table_that_can_be_pasted(tmp_path, example):
     ],
 )
 def test_that_works_for_a_ledger_of_the_first_release_too(tmp_path, old, new):
-    project = shutil.copytree(ROOT / "tests/formats/v1/every_mechanism", tmp_path / "project")
+    project = upgraded_copy("v1/every_mechanism", tmp_path / "project")
     path = project / "hushtally.toml"
     path.write_text(path.read_text().replace(old, new, 1))
     assert sum(len(metric.earlier) for metric in pasted(path).metrics.values()) == 1

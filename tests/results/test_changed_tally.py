@@ -57,7 +57,7 @@ def test_old_releases_keep_their_bytes_and_roll_up_with_new_ones(tmp_path):
         return json.loads(invoke("query", path, "--metric", "m", "--format", "json", *flags).stdout)
 
     kinds = [(e["guarantee"]["tally"].split(":")[0], e["guarantee"]["noise"]) for e in query()]
-    assert kinds == [("plain", "laplace"), ("list", "gaussian")]
+    assert kinds == [("counted", "laplace"), ("list", "gaussian")]
     (both,) = query("--rollup", "2d")
     assert (both["guarantee"]["tally"], both["guarantee"]["noise"]) == ("mixed", "mixed")
     for row, share in zip(both["estimates"], SHARES, strict=False):

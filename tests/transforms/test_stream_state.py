@@ -210,7 +210,7 @@ def test_closed_ids_are_forgotten_and_their_copies_still_do_not_count(tmp_path, 
 def sketch(folder, mechanism, rows, columns, segments=1):
     (folder / "list.txt").write_text("a\nb\n")
     more = f"""[metrics.big]\nmechanism = "{mechanism}"\nrows = {rows}\ncolumns = {columns}
-    segments = {[str(each) for each in range(segments)]}\nnoise_on = "cells"\nlocal_epsilon = 4
+    segments = {[str(each) for each in range(segments)]}\nlocal_epsilon = 4
     candidates = "list.txt"\nbudget = "app"\nrelease_epsilon = 1"""
     with Ledger(deploy(folder, more=more)) as ledger:
         return ledger.config

@@ -59,7 +59,8 @@ def bucket_tally_errors(
     local, read = goal.reports * chance * weight, levels * response.cohorts * weight
     cell = goal.cell_variance(1, 1)
     errors = {PLAIN: goal.error(local + read * cell, cell * levels * response.cohorts / chance)}
-    for size in SIZES:
+    has_room = levels * response.cohorts * response.buckets < goal.most_cells
+    for size in SIZES if has_room else ():
         cell = goal.cell_variance(size + 1, size**2 + 1)
         errors[TallyKind(COUNTED, size)] = goal.error(local + read * cell / size**2, cell)
     return errors

@@ -45,6 +45,7 @@ class TallyGoal:
     # Gaussian noise and in L1 for Laplace noise. It includes the cap and the sum over segments.
     unit_variance: float
     reports: int  # expected in a window
+    most_cells: int  # in one segment
 
     def cell_variance(self, sensitivity: float, squared_sensitivity: float) -> float:
         """The variance of a cell's noise in a tally with these sensitivities, in L1 and L2."""

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Executable, Row, func, insert, select, update
 
 from hushtally.base.times import LATEST
 from hushtally.config import recorded
+from hushtally.config.derived import with_fixed_lists
 from hushtally.config.history import FormerSegments, RecordedMetric
 from hushtally.config.model import Generation, Metric
 from hushtally.database.schema import generations, releases
@@ -68,9 +69,12 @@ def compare_generations(
         retired.append(Generation(numbered[number], row.ends))
     try:
         earlier = (*written[:-1], *retired)
-        return RecordedMetric.of(metric, earlier, numbered[0].fingerprint, former_segments)
+        known = RecordedMetric.of(metric, earlier, numbered[0].fingerprint, former_segments)
     except ConfigError as error:
         raise ChangedMetricError(f"metrics.{metric.name}.{error} (the ledger has one)") from None
+    listed = (row.number for row in rows if "candidates" in json.loads(row.parameters))
+    fixed_lists = {numbered[number].fingerprint for number in listed}
+    return with_fixed_lists(known, fixed_lists) if has_candidates else known
 
 
 def _next_window(connection: Connection, metric: Metric) -> int:
@@ -83,7 +87,7 @@ def recorded_settings(connection: Connection, metric: str, number: int) -> dict[
     """None for a generation from before format 4, until a run has seen it configured."""
     own = (generations.c.metric == metric) & (generations.c.number == number)
     settings = connection.scalar(select(generations.c.settings).where(own))
-    return json.loads(settings) if settings else None
+    return recorded.read_settings(settings) if settings else None
 
 
 def _parameters(row: Row[Any]) -> dict[str, object]:

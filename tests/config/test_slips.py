@@ -1,22 +1,20 @@
-import click
+"""Settings that would be taken for something else than was meant."""
+
 import pytest
 
 from hushtally.base.times import format_span, format_time, parse_span, parse_time
-from hushtally.cli.options import load
-from hushtally.config.load import load_config, load_with_doubts
+from hushtally.config.load import load_config
 from hushtally.errors import ConfigError, UsageError
 from hushtally.privacy.ledger import Ledger
 from tests.support.invoking import invoke
 
 CLOSED = 'mechanism = "randomized_response"\nvalues = '
-SKETCH = 'mechanism = "count_mean_sketch"\ncolumns = 64\nrows = 16\ncandidates = "list.txt"\n'
 
 
 @pytest.fixture
 def write(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     (tmp_path / "home").mkdir()
-    (tmp_path / "list.txt").write_text('"a"\n"b"\n')
 
     def write(top="", per="30d", metric=CLOSED + '["a", "b"]', start="2026-01-01", window="1d"):
         path = tmp_path / "c.toml"
@@ -33,43 +31,56 @@ def write(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "key", "meaning"),
     [
-        ({"per": "1m"}, "budgets.b.per", 'minutes; for months, count in days, as in "30d"'),
-        ({"window": "3m"}, "window", '"90d"'),
-        ({"window": "1h", "top": 'lateness = "6w"'}, "lateness", "1,008 times"),
-        ({"top": 'retention = "6m"'}, "retention", '"180d"'),
-        ({"top": 'max_clock_skew = "5d"'}, "max_clock_skew", "longer than the window"),
-        ({"start": "2026-W01"}, "start", "2025-12-29"),
-        ({"start": "2026-01-01T06.30"}, "start", "06:00:00Z"),
+        ({"per": "1m"}, "budgets.b.per", '"30d" for months, or "60s"'),
+        ({"top": 'retention = "6m"'}, "retention", '"180d" for months, or "360s"'),
+        ({"top": 'retention = "1m 15d"'}, "retention", "adds minutes to days"),
+        ({"start": "2026-01-01T06.30"}, "start", "2026-01-01T06:00:00Z if a ledger"),
+        ({"metric": CLOSED + '["a", "b"]\nend = "2026-02-01+05:00"'}, "metrics.m.end", "two ways"),
         ({"top": 'output = "gs:/bucket"'}, "output", "gs://"),
+        ({"top": 'output = "s3//bucket"'}, "output", "gs://"),
+        ({"top": 'output = "file:///srv/results"'}, "output", "remove file://"),
+        ({"top": 'output = "results "'}, "output", "outer space"),
+        ({"top": 'output = "gs://${BUCKET}/results"'}, "output", "not expanded"),
         ({"top": 'ledger = "$HOME/l.db"'}, "ledger", "not expanded"),
+        ({"top": 'ledger = "%APPDATA%/l.db"'}, "ledger", "not expanded"),
+        ({"top": 'ledger = "postgres:/me:secret@db/l"'}, "ledger", "://"),
+        ({"top": 'ledger = "host=db password=secret"'}, "ledger", "postgresql://"),
         ({"top": r"archive = 'D:\kept'"}, "archive", "Windows"),
+        ({"top": 'archive = "none"'}, "archive", "remove the key"),
         ({"top": 'complete_through = "2026-01-02"'}, "complete_through", "holds the time"),
         ({"top": 'complete_through = "home"'}, "complete_through", "home/COMPLETE"),
-        ({"metric": CLOSED + '["a", "b "]'}, "metrics.m.values", "entry 2"),
-        ({"metric": CLOSED + '"list.txt"'}, "metrics.m.values", "line 1"),
-        ({"metric": CLOSED + '["a", "b"]\nsegments = ["x, y"]'}, "metrics.m.segments", "2 values"),
     ],
 )
-def test_a_doubtful_setting_is_named(write, settings, key, meaning):
-    [warning] = load_with_doubts(write(**settings))[1].warnings
-    assert warning.startswith(f"{key}: ")
-    assert meaning in warning
+def test_a_slip_is_refused_before_anything_is_made(write, tmp_path, settings, key, meaning):
+    path = write(**settings)
+    refusal = invoke("init", path, exit_code=2).stderr
+    assert refusal.startswith(f"error: {path}: {key}: ")
+    assert meaning in refusal
+    assert "secret" not in refusal
+    assert {each.name for each in tmp_path.iterdir()} == {"home", "c.toml"}
 
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"per": "1d"}, {"window": "1m", "top": 'lateness = "10s"'}, {"top": 'lateness = "3d"'}],
+    [
+        {"per": "1d"},
+        {"per": "60s"},
+        {"window": "1m", "per": "10m", "top": 'retention = "6m"'},
+        {"top": 'retention = "360s"'},
+        {"top": 'archive = "./none"'},
+        {"top": 'ledger = "postgresql://me@/l?host=%2Fvar%2Frun"'},
+        {"top": 'output = "résultats publiés"'},
+        {"start": "2026-W02"},
+    ],
 )
-def test_a_usual_setting_draws_no_warning(write, settings):
-    assert load_with_doubts(write(**settings))[1].warnings == []
+def test_an_unusual_setting_with_one_meaning_is_taken(write, settings):
+    assert "m" in load_config(write(**settings)).metrics
 
 
 @pytest.mark.parametrize(
     ("settings", "meaning"),
     [
-        ({"metric": CLOSED + '["list.txt"]'}, 'write "list.txt" without'),
         ({"metric": CLOSED + '"a,b,c"'}, '["a", "b", "c"]'),
-        ({"metric": CLOSED + '["a, b"]'}, "stands for 2 values"),
         ({"top": "complete_through = 2026-01-02"}, "takes a path"),
         ({"top": 'ledger = "sqlite:///l.db"'}, "remove sqlite:///"),
         ({"top": "lateness = 6"}, "no unit"),
@@ -87,50 +98,29 @@ def test_a_refusal_names_the_likely_meaning(write, settings, meaning):
     assert meaning in str(refusal.value)
 
 
-def test_only_a_command_warns_and_only_once(write, capsys, caplog):
-    path = write(per="1m", metric=CLOSED + '"list.txt"')
-    load_config(path, candidates=False)
-    assert (capsys.readouterr().err, caplog.text) == ("", "")
-    with click.Context(click.Command("any")):
-        assert load(path) == load(path)
-    assert capsys.readouterr().err.count("warning: budgets.b.per") == 1
+def test_a_ledger_with_a_misread_start_goes_on_with_the_spelling_that_it_is_given(write):
+    Ledger.create(load_config(write(start="2026-01-01T09:00:00Z")))
+    refusal = invoke("init", write(start="2026-01-01+09:00"), exit_code=2).stderr
+    assert "write 2025-12-31T15:00:00Z, or 2026-01-01T09:00:00Z if a ledger" in refusal
+    assert "was kept" in invoke("init", write(start="2026-01-01T09:00:00Z")).stderr
 
 
-def test_a_misread_start_stands_only_in_an_existing_ledger(write):
-    path = write(start="2026-01-01+09:00")
-    assert "2025-12-31T15:00:00Z" in invoke("init", path, exit_code=2).stderr
-    Ledger.create(load_config(path))
-    result = invoke("init", path)
-    assert "warning: start" in result.stderr
-    assert "2026-01-01T09:00:00Z" in result.stdout
-
-
-def test_a_tilde_is_the_home_folder_unless_a_ledger_is_kept_under_it(write, tmp_path):
-    path = write('ledger = "~/l.db"')
-    invoke("init", path)
-    assert (tmp_path / "home/l.db").exists()
+def test_a_tilde_is_the_home_folder_and_is_refused_beside_a_folder_of_that_name(write, tmp_path):
+    invoke("init", write('ledger = "~/l.db"'))
     (tmp_path / "~").mkdir()
-    assert load_config(path).ledger == str(tmp_path / "home/l.db")
     (tmp_path / "home/l.db").rename(tmp_path / "~/l.db")
-    stderr = invoke("init", path).stderr
-    assert "warning: ledger" in stderr
-    assert "was kept" in stderr
+    assert "'./~/l.db'" in invoke("init", write('ledger = "~/l.db"'), exit_code=2).stderr
+    assert "was kept" in invoke("init", write('ledger = "./~/l.db"')).stderr
 
 
-def test_a_tilde_in_a_flag(write, tmp_path):
+def test_a_tilde_in_a_flag(write, tmp_path, monkeypatch):
     (tmp_path / "home/p.csv").write_text("value,count\na,1\n")
     flags = "--metric m --clients 5 --at 2026-01-01 --population ~/p.csv --out=~/a.pb"
     invoke("simulate", write(), *flags.split())
     assert (tmp_path / "home/a.pb").exists()
-
-
-def test_lists_that_the_ledger_fixes_keep_their_bytes(write):
-    def mechanism(metric):
-        return load_config(write(metric=metric)).metric("m").mechanism
-
-    assert mechanism(CLOSED + '"list.txt"').values == ('"a"', '"b"')
-    assert mechanism(SKETCH + 'noise_on = "candidates"').candidates == ('"a"', '"b"')
-    assert mechanism(SKETCH + 'noise_on = "cells"').candidates == ("a", "b")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~").mkdir()
+    assert "'./~/p.csv'" in invoke("simulate", write(), *flags.split(), exit_code=2).stderr
 
 
 @pytest.mark.parametrize(
