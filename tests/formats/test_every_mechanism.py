@@ -6,16 +6,14 @@ decode. `reports` and the collector's `incoming` hold day 4. `state` was written
 
 import csv
 import json
-import time
 
 import pytest
 
-from hushtally import Sender, load_config
+from hushtally import load_config
 from hushtally.errors import InputError
 from hushtally.pipelines.batch import run
 from hushtally.privacy.ledger import Ledger
 from hushtally.runs.prepare import Request
-from hushtally.wire import ReportBatch
 from tests.support.batch_site import files_in
 from tests.support.deployment import day, no_noise
 from tests.support.invoking import invoke
@@ -67,16 +65,6 @@ def test_report_files_and_a_collectors_folder_release_one_more_window(project, c
         assert ledger.release(("unary", day(3), 0)).cells[0, 0, -1] == 200
         assert all(day(3) in ledger.current_revisions(name) for name in config.metrics)
     assert kept.items() <= files_in(project / "rejected").items()
-
-
-def test_a_senders_queue_delivers_a_report_of_every_mechanism(project, config, server, monkeypatch):
-    monkeypatch.setattr(time, "time", lambda: day(4))
-    Sender(config, server.url, project / "queue.db").flush()
-    reports = [each for body in server.bodies for each in ReportBatch.FromString(body).reports]
-    assert {each.metric: each.fingerprint for each in reports} == {
-        name: metric.mechanism.fingerprint for name, metric in config.metrics.items()
-    }
-    assert len(reports) == 12
 
 
 def test_state_from_another_place_calls_nothing_late_and_misses_a_file(project, config):

@@ -1,5 +1,8 @@
-"""Private telemetry for an app: values are randomized on the device before they are sent."""
+"""Private telemetry for an app: values are randomized on the device before they are sent.
 
-from hushtally_client.telemetry import Telemetry
+Its imports are relative, since the server carries these files under another name for its audit.
+"""
+
+from .telemetry import Telemetry
 
 __all__ = ["Telemetry"]

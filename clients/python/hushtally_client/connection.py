@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from hushtally_client.address import Address
+from .address import Address
 
 _LONGEST_ANSWER = 1 << 20
 

@@ -6,11 +6,11 @@ import json
 from contextlib import closing, suppress
 from http import HTTPStatus
 
-from hushtally_client import log
-from hushtally_client.address import Address
-from hushtally_client.attempt import Attempt
-from hushtally_client.connection import Answer, Connection, NetworkError
-from hushtally_client.outbox import Outbox
+from . import log
+from .address import Address
+from .attempt import Attempt
+from .connection import Answer, Connection, NetworkError
+from .outbox import Outbox
 
 
 def deliver(outbox: Outbox, address: Address, attempt: Attempt) -> None:

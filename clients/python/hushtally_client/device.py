@@ -9,10 +9,10 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from hushtally_client.folder import CONSENT, SECRET, STATE, VALUES, Folder
-from hushtally_client.held import Held
-from hushtally_client.manifest import Metric
-from hushtally_client.state import State
+from .folder import CONSENT, SECRET, STATE, VALUES, Folder
+from .held import Held
+from .manifest import Metric
+from .state import State
 
 _LOCK_SECONDS = 2
 _RECORDING_LOCK_SECONDS = 0.25
@@ -84,8 +84,8 @@ class Device:
     def _forget(self) -> None:
         self.folder.remove(VALUES)
         state = self._stored_state()
-        if state.queue or state.segments:
-            state.queue, state.segments = [], {}
+        if state.queue or state.waiting or state.segments:
+            state.queue, state.waiting, state.segments = [], {}, {}
             state.save(self.folder)
 
     def set_segment(self, metric: Metric, segment: str) -> None:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from hushtally_client import forking, log
+from . import forking, log
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import hmac
 
-from hushtally_client.coins import uniforms_of
+from .coins import uniforms_of
 
 _WORD = 2**64 - 1
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from hushtally_client import coins, values
-from hushtally_client.folder import VALUES, Folder
-from hushtally_client.manifest import Metric
+from . import coins, values
+from .folder import VALUES, Folder
+from .manifest import Metric
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -89,6 +89,10 @@ class Metric:
         """The start of the window around this time, even before `start` or after `end`."""
         return int(now) - (int(now) - self.start) % self.window
 
+    def segment_for(self, segment: str) -> str | None:
+        """What a report of this segment carries. None if the server would take nothing."""
+        return (self.segments.find(segment) or self.other_segment) if self.segments.listed else ""
+
     def has_ended(self, now: float) -> bool:
         return self.end is not None and self.window_at(now) >= self.end
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from hushtally_client import coins, log, randomizers, wire
-from hushtally_client.device import Device
-from hushtally_client.held import Held
-from hushtally_client.manifest import Metric
-from hushtally_client.state import Batch, State
+from . import coins, log, randomizers, wire
+from .device import Device
+from .held import Held
+from .manifest import Metric
+from .state import Batch, State
 
 _FULL_BATCH_BYTES = 16 << 10
 _LONGEST_BACKOFF = 3600
@@ -137,12 +137,11 @@ class Outbox:
         """The metrics that owe this window a report, unless the server has ended them."""
         return [
             metric
-            for name, metric in self._device.metrics.items()
+            for metric in self._device.metrics.values()
             if now >= metric.start
             and not metric.has_ended(now)
             and not state.has_used(metric, metric.window_at(now))
-            and state.sent_segment(metric) is not None
-            and (not metric.optional or name in held.entries)
+            and _has_report(metric, state, held)
         ]
 
     def _sendable(self, now: float, state: State, held: Held) -> list[Metric]:
@@ -167,8 +166,7 @@ class Outbox:
             goes_alone = all_go_alone or metric.identifies_device
             if goes_alone and reports:
                 continue
-            window, sent = metric.window_at(now), state.sent_segment(metric) or ""
-            payload = randomizers.randomize(metric, held.take(metric), state.secret)
+            window, (sent, payload) = metric.window_at(now), _take_report(metric, state, held)
             reports.append(
                 wire.report_bytes(metric.name, metric.fingerprint, window, sent, payload)
             )
@@ -186,3 +184,19 @@ class Outbox:
         longest = min(2 ** min(failures - 1, 30), _LONGEST_BACKOFF, self._shortest.window)
         wait = longest * (1 + coins.uniforms(1)[0]) / 2 if failures > 0 else 0
         state.failed_at, state.retry_at = now, now + wait + min(retry_after, _LONGEST_RETRY_AFTER)
+
+
+def _has_report(metric: Metric, state: State, held: Held) -> bool:
+    has_value = not metric.optional or metric.name in held.entries
+    return bool(state.waiting_for(metric)) or (has_value and state.sent_segment(metric) is not None)
+
+
+def _take_report(metric: Metric, state: State, held: Held) -> tuple[str, wire.Payload]:
+    """The segment and the randomized fields. Behind a carried-over report, a held value waits."""
+    waiting = state.waiting_for(metric)
+    state.waiting.pop(metric.name, None)
+    if waiting:
+        payload = wire.Payload(waiting.cohort, waiting.position, waiting.bits, waiting.indexes)
+        return metric.segment_for(waiting.segment) or "", payload
+    payload = randomizers.randomize(metric, held.take(metric), state.secret)
+    return state.sent_segment(metric) or "", payload

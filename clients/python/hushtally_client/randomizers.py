@@ -10,11 +10,11 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import Any
 
-from hushtally_client.coins import below, chance, distinct_below, uniforms
-from hushtally_client.hashing import Memory, bloom_bits, bucket_of
-from hushtally_client.manifest import JOINER, Metric
-from hushtally_client.values import reported
-from hushtally_client.wire import Payload, packed_bits
+from .coins import below, chance, distinct_below, uniforms
+from .hashing import Memory, bloom_bits, bucket_of
+from .manifest import JOINER, Metric
+from .values import reported
+from .wire import Payload, packed_bits
 
 
 def randomize(metric: Metric, held: object, secret: bytes) -> Payload:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from hushtally_client import log
-from hushtally_client.folder import SECRET, STATE, Folder
-from hushtally_client.manifest import Metric
+from . import log
+from .folder import SECRET, STATE, Folder
+from .manifest import Metric
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +27,16 @@ class Batch:
         self.body, self.fingerprints, self.expires = body, fingerprints, expires
 
 
+class Waiting:
+    """A report that was carried over: randomized already, but not yet dated or counted."""
+
+    def __init__(self, saved: dict[str, Any]) -> None:
+        self.saved = saved
+        self.fingerprint, self.segment = int(saved["fingerprint"]), str(saved["segment"])
+        self.cohort, self.position = int(saved["cohort"]), int(saved["index"])
+        self.bits, self.indexes = bytes.fromhex(saved["bits"]), list(map(int, saved["indexes"]))
+
+
 class State:
     """Load, change and save it under the folder's lock."""
 
@@ -38,6 +48,7 @@ class State:
         self.segments: dict[str, tuple[str, str]] = {}
         self.lost_at: int | None = None  # when damage was found
         self.queue: list[Batch] = []
+        self.waiting: dict[str, Waiting] = {}  # by metric
         self.ended: dict[str, list[int]] = {}
         self.asked_at: int | None = None
         self.is_answered = False  # whether `ended` answers the last question
@@ -88,6 +99,7 @@ class State:
             Batch(bytes.fromhex(each["body"]), dict(each["fingerprints"]), int(each["expires"]))
             for each in saved["queue"]
         ]
+        self.waiting = {name: Waiting(each) for name, each in saved.get("waiting", {}).items()}
         self.ended = {name: list(map(int, listed)) for name, listed in saved["ended"].items()}
         self.lost_at = None if saved["lost_at"] is None else int(saved["lost_at"])
         self.asked_at = None if saved["asked_at"] is None else int(saved["asked_at"])
@@ -100,7 +112,7 @@ class State:
             {"body": each.body.hex(), "fingerprints": each.fingerprints, "expires": each.expires}
             for each in self.queue
         ]
-        saved = {
+        saved: dict[str, object] = {
             "used": self.used,
             "segments": self.segments,
             "lost_at": self.lost_at,
@@ -112,6 +124,8 @@ class State:
             "failed_at": self.failed_at,
             "retry_at": self.retry_at,
         }
+        if self.waiting:
+            saved["waiting"] = {name: each.saved for name, each in self.waiting.items()}
         folder.write_json(STATE, saved, durable=True)
 
     def set_segment(self, name: str, segment: str) -> bool:
@@ -123,10 +137,21 @@ class State:
 
     def sent_segment(self, metric: Metric) -> str | None:
         """What the next report carries. None if the server would take nothing."""
-        if not metric.segments.listed:
-            return ""
         period, _ = self.segments.get(metric.name, ("", ""))
-        return metric.segments.find(period) or metric.other_segment
+        return metric.segment_for(period)
+
+    def waiting_for(self, metric: Metric) -> Waiting | None:
+        """The carried-over report, if it may be the metric's next one.
+
+        That a report waited may itself depend on a value. So unless the metric is optional, it
+        must look in the clear exactly like the report that would be sent without it.
+        """
+        waiting = self.waiting.get(metric.name)
+        if waiting is None or waiting.fingerprint != metric.fingerprint:
+            return None
+        segment = metric.segment_for(waiting.segment)
+        fits = segment is not None and (metric.optional or segment == self.sent_segment(metric))
+        return waiting if fits else None
 
     def begin_period(self, metric: Metric) -> None:
         if metric.name in self.segments:

@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from hushtally_client import forking, log, values
-from hushtally_client.address import Address
-from hushtally_client.attempt import DEFAULT_MAX_WAIT, Attempt
-from hushtally_client.device import Device, NotEnabledError
-from hushtally_client.folder import Folder
-from hushtally_client.held import Held
-from hushtally_client.manifest import JOINER, Metric, normal_text, read_manifest
-from hushtally_client.state import State
+from . import forking, log, values
+from .address import Address
+from .attempt import DEFAULT_MAX_WAIT, Attempt
+from .device import Device, NotEnabledError
+from .folder import Folder
+from .held import Held
+from .manifest import JOINER, Metric, normal_text, read_manifest
+from .state import State
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,9 +36,9 @@ class Telemetry:
         strict: For tests. A bad value raises ValueError, and a failure to store raises OSError.
         separate_metrics: Sends every report in a batch and a connection of its own.
         max_wait: The seconds for which `flush` waits on a network that gives no answer.
-        sender_file: The file of a `hushtally.Sender`. The first `enable` takes over its secret
-            and its counts, so that no permanent noise is drawn anew.
-        client_state: The text of `hushtally.Client.state`, for the same purpose.
+        sender_file: The file that a `hushtally.Sender` left. The first `enable` takes over its
+            secret, its counts and its unsent reports.
+        client_state: The saved `state` of a `hushtally.Client`, for its secret and its counts.
         clock: Gives Unix seconds, in place of `time.time`.
     """
 
@@ -162,11 +162,11 @@ class Telemetry:
         # The imports are late, since they would slow the app's start.
         try:
             with forking.importing:
-                from hushtally_client.outbox import Outbox
+                from .outbox import Outbox
             outbox = Outbox(self._device, separate_metrics=self._separate_metrics)
             if outbox.begin():
                 with forking.importing:
-                    from hushtally_client.delivery import deliver
+                    from .delivery import deliver
                 deliver(outbox, self._address, attempt)
         except Exception as error:
             _note(error)
@@ -174,10 +174,10 @@ class Telemetry:
     def _earlier_state(self) -> State | None:
         if self._sender_file is None and self._client_state is None:
             return None
-        from hushtally_client import carry_over
+        from . import carry_over
 
-        now = self._device.clock()
-        state = carry_over.from_sender(self._sender_file, now) if self._sender_file else None
+        file, now = self._sender_file, self._device.clock()
+        state = carry_over.from_sender(file, self._device.metrics, now) if file else None
         if state is None and self._client_state is not None:
             return carry_over.from_client(self._client_state, now)
         return state
@@ -226,7 +226,7 @@ _WANTED = {
 
 
 def _where_sender_keeps(path: str | os.PathLike[str]) -> str:
-    """Sender prefers a folder that is really named ~, since it may hold counts."""
+    """A Sender's file may be in a folder that is really named ~."""
     return os.path.abspath(path if os.path.exists(path) else os.path.expanduser(path))
 
 

@@ -7,8 +7,8 @@ import numbers
 import os
 from collections.abc import Mapping
 
-from hushtally_client import coins
-from hushtally_client.manifest import JOINER, Choices, Metric, normal_text
+from . import coins
+from .manifest import JOINER, Choices, Metric, normal_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
