@@ -1,8 +1,7 @@
 BIN := node_modules/.bin
-EXAMPLES := ../../examples/devices
 DASHBOARD := hushtally/dashboard/scripts
 
-.PHONY: build example lint test
+.PHONY: build lint test
 
 build: build/.built
 
@@ -15,18 +14,12 @@ build/.built: node_modules/.installed package.json $(wildcard tsconfig*.json too
 	npm run --silent build
 	touch $@
 
-# examples/devices/client.mjs runs from a plain checkout, so it has a copy of the library.
-example: build
-	cp build/hushtally-client.mjs $(EXAMPLES)
-
 lint: build
 	$(BIN)/tsc
 	cd ../.. && clients/typescript/$(BIN)/eslint --config clients/typescript/eslint.config.js \
-		clients/typescript examples/devices $(DASHBOARD)
-	$(BIN)/prettier --config package.json --check . $(EXAMPLES)/client.mjs ../../$(DASHBOARD)
+		clients/typescript $(DASHBOARD)
+	$(BIN)/prettier --config package.json --check . ../../$(DASHBOARD)
 	node tools/size.mjs
-	@cmp build/hushtally-client.mjs $(EXAMPLES)/hushtally-client.mjs || \
-		{ echo "The example's copy of the library is out of date. Run: make example"; exit 1; }
 
 test: build
 	node --test test/*.test.mjs

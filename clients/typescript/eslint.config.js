@@ -3,10 +3,9 @@ import { defineConfig, globalIgnores } from "eslint/config";
 import globals from "globals";
 import typescript from "typescript-eslint";
 
-// `make lint` runs ESLint from the repository's root, so that it also covers examples/devices
-// and the dashboard's scripts.
+// `make lint` runs ESLint from the repository's root, so that it also covers the dashboard's scripts.
 export default defineConfig(
-  globalIgnores(["**/build", "**/dist", "**/hushtally-client.mjs"]),
+  globalIgnores(["**/build", "**/dist"]),
   js.configs.recommended,
   { files: ["**/*.mjs"], languageOptions: { globals: globals.node } },
   { files: ["**/page.js"], languageOptions: { globals: globals.browser } },

@@ -15,7 +15,7 @@ import {
   type Waiter,
 } from "./platform.js";
 import { State } from "./state.js";
-import type { EarlierState, Log } from "./types.js";
+import type { Log } from "./types.js";
 
 /** All that is stored, at one moment under the lock. */
 export interface Snapshot {
@@ -38,6 +38,7 @@ export class Device {
   readonly #segments = new Map<string, Segment>();
   readonly #store: Store;
   readonly #isTrackingRefused: () => boolean;
+  readonly #carryOver: Platform["carryOver"];
   readonly #clock: () => number;
   /** Set until the consent has gone from the storage. */
   #withdrawal: "begun" | "failed" | undefined;
@@ -50,6 +51,7 @@ export class Device {
   ) {
     this.#store = platform.store;
     this.#isTrackingRefused = platform.isTrackingRefused;
+    this.#carryOver = platform.carryOver;
     this.#clock = () => json.number(clock());
   }
 
@@ -61,13 +63,16 @@ export class Device {
     return this.#mayTrack() && this.#store.hasConsent();
   }
 
-  async enable(earlier: EarlierState | undefined): Promise<void> {
+  async enable(): Promise<void> {
     if (this.#isTrackingRefused()) return;
     const wasWithdrawn = this.isWithdrawalPending;
     this.#withdrawal = undefined;
     await this.#locked("enable", (files, log) => {
       if (wasWithdrawn || files.read(CONSENT) === undefined) {
-        if ((files.read(SECRET) ?? files.read(STATE)) === undefined) State.create(files, earlier);
+        if ((files.read(SECRET) ?? files.read(STATE)) === undefined)
+          State.create(files, (state) =>
+            this.#carryOver?.(state, [...this.metrics.keys()], this.#clock()),
+          );
         else this.#forget(files, log); // a `disable` may have been cut short
         files.write(CONSENT, "", true);
       }

@@ -1,5 +1,6 @@
 /** What the shared code needs from Node.js or a browser. */
 
+import type { State } from "./state.js";
 import type { Change } from "./held.js";
 
 // Files in Node.js, as in the other languages, and keys of a database in a browser.
@@ -70,4 +71,6 @@ export interface Platform {
   store: Store;
   newNetwork: () => Network;
   isTrackingRefused: () => boolean;
+  /** Fills a new device's state from what it stored without this library. */
+  carryOver?: (state: State, metrics: string[], now: number) => void;
 }

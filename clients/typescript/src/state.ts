@@ -6,7 +6,7 @@ import { readDocument, writeDocument } from "./documents.js";
 import * as json from "./json.js";
 import type { Metric } from "./manifest.js";
 import { type Files, SECRET, STATE, StorageError } from "./platform.js";
-import type { EarlierState, Log } from "./types.js";
+import type { Log } from "./types.js";
 
 const SECRET_BYTES = 32;
 const MOST_SPANS = 32;
@@ -49,14 +49,9 @@ export class State {
   }
 
   /** Stores a new device, or one that was carried over. */
-  static create(files: Files, earlier: EarlierState | undefined): void {
+  static create(files: Files, carryOver: (state: State) => void): void {
     const state = new State(files);
-    state.used = new Map(Object.entries(earlier?.used ?? {}));
-    state.queue = (earlier?.unsent ?? []).map(({ body, fingerprints }) => ({
-      body: toHex(body),
-      fingerprints: new Map(Object.entries(fingerprints)),
-      expires: Number.MAX_SAFE_INTEGER, // its windows are not known, so the server decides
-    }));
+    carryOver(state);
     // The secret goes first: a crash in between then looks like lost counts, which is safe.
     state.#saveSecret();
     state.save();

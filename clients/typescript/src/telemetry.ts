@@ -55,7 +55,7 @@ export abstract class SharedTelemetry {
 
   /** Remembers that the person has agreed. Resolves to `isEnabled()`. */
   async enable(): Promise<boolean> {
-    await this.#device.enable(this.#options.earlierState).catch(this.#noteOrThrow);
+    await this.#device.enable().catch(this.#noteOrThrow);
     return this.isEnabled();
   }
 

@@ -21,14 +21,6 @@ export interface Pending {
   lifetimeEpsilon: number | null;
 }
 
-/** What a device sent before it had this library. */
-export interface EarlierState {
-  /** By metric, the spans of windows that are full, each as the start of its first and last. */
-  used: Record<string, readonly (readonly [first: number, last: number])[]>;
-  /** Batches that were counted, and may not have arrived. */
-  unsent?: readonly { body: Uint8Array; fingerprints: Record<string, number> }[];
-}
-
 /** The level is "warning" for a mistake in the app, and "info" for the storage or the network. */
 export type Log = (message: string, level: "info" | "warning") => void;
 
@@ -43,8 +35,6 @@ export interface Options {
   backOff?: boolean | undefined;
   /** Receives problems, which are otherwise silent. No message quotes a value. */
   log?: Log | undefined;
-  /** The first `enable` takes this over, so that no window gets a second report. */
-  earlierState?: EarlierState | undefined;
   /** Gives Unix seconds, in place of `Date.now`. */
   clock?: (() => number) | undefined;
 }

@@ -11,12 +11,8 @@ function bundle(entry, options) {
 const worker = bundle("src/node/worker.ts", { format: "cjs", minify: true, write: false });
 const define = { WORKER_SOURCE: JSON.stringify(worker.outputFiles[0].text) };
 const browser = { platform: "browser" };
-const banner = {
-  js: "// Generated from clients/typescript/src by `make example` there. Do not edit.",
-};
 
 bundle("src/node/index.ts", { outfile: "dist/node.js", define });
-bundle("src/node/index.ts", { outfile: "build/hushtally-client.mjs", define, banner });
 bundle("tools/driver.ts", { outfile: "build/driver.mjs", define });
 bundle("src/browser/index.ts", { outfile: "dist/browser.js", ...browser, external: ["@noble/*"] });
 

@@ -5,7 +5,7 @@ import type { Options } from "../types.js";
 import { Database } from "./database.js";
 import { fetchNetwork } from "./network.js";
 
-export type { EarlierState, Options, Pending, Value } from "../types.js";
+export type { Options, Pending, Value } from "../types.js";
 
 function isTrackingRefused(): boolean {
   const signals = navigator as { globalPrivacyControl?: boolean; doNotTrack?: string | null };
