@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.deployment import ROOT
 from tests.support.example_apps import CLIENTS, write_starter
 
 pytestmark = pytest.mark.clients
@@ -35,7 +36,11 @@ def test_the_wheel_installs_alone_and_is_small(tmp_path, server):
 
 
 def test_the_oldest_python_conforms():
-    found = [*Path.home().glob(".pyenv/versions/3.9.*/bin/python"), shutil.which("python3.9")]
-    if not found[0]:
-        pytest.skip("Python 3.9 is not installed")
+    found = [
+        *ROOT.glob(".engines/python3.9/bin/python"),  # .ci/run installs this one
+        *Path.home().glob(".pyenv/versions/3.9.*/bin/python"),
+        shutil.which("python3.9"),
+    ]
+    assert found[0], "Python 3.9 is missing; put python3.9 on the PATH, or install it with pyenv"
+    assert run(found[0], "--version").startswith("Python 3.9.")
     run(sys.executable, CLIENTS / "conformance/run.py", f"{found[0]} {CLIENTS}/python/driver.py")
