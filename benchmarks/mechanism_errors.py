@@ -15,7 +15,7 @@ from hushtally.base.csv_files import read_population
 from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.base.windows import Windows
 from hushtally.config.history import RecordedMetric
-from hushtally.config.model import Metric
+from hushtally.config.model import Budget, Metric
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.hadamard_sketch import HadamardSketchEstimator
 from hushtally.estimators.registry import estimator_for
@@ -53,6 +53,7 @@ def metric_of(mechanism: Mechanism, cap: int = 1) -> Metric:
             mechanism=mechanism,
             windows=Windows(start=0, length=86_400, lateness=0),
             budget="all",
+            budget_terms=Budget(epsilon=Decimal(1000)),
             release_epsilon=Decimal(1),
             max_reports_per_client=cap,
         )

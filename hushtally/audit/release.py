@@ -147,12 +147,11 @@ def _released(metric: Metric, tallies: list[Ints]) -> Ints:
         release.draft(metric, Tally(metric.name, window, cells))
         for window, cells in enumerate(tallies)
     ]
+    terms = Budget(epsilon=metric.release_epsilon, per=1, delta=metric.delta)
     with tempfile.TemporaryDirectory(prefix="hushtally-audit-") as folder:
         scratch = Config(
-            metrics={metric.name: metric},
-            budgets={
-                metric.budget: Budget(epsilon=metric.release_epsilon, per=1, delta=metric.delta)
-            },
+            metrics={metric.name: metric.under(terms)},
+            budgets={metric.budget: terms},
             ledger=f"{folder}/ledger.db",
             output=f"{folder}/releases",
             rejected=f"{folder}/rejected",

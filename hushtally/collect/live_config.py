@@ -47,10 +47,7 @@ class LiveConfig:
         checked = self._with_history(new)
         old = self._last or checked
         budgets = {**old.budgets, **new.budgets}
-        kept = {
-            name: replace(metric, delta=budgets[metric.budget].delta)
-            for name, metric in old.metrics.items()
-        }
+        kept = {name: each.under(budgets[each.budget]) for name, each in old.metrics.items()}
         self._last = replace(checked, metrics={**kept, **checked.metrics}, budgets=budgets)
         return self._last
 

@@ -74,6 +74,11 @@ def read_metric(
         f"is missing, and there are several budgets; name one of: {', '.join(budgets)}",
     )
     budget = table.get("budget", str, next(iter(budgets)))
+    require(
+        budget in budgets,
+        "budget",
+        f"is {budget!r}; add a [budgets.{budget}] table, or name one of: {', '.join(budgets)}",
+    )
     window = table.span("window", top.window)
     lateness = default_lateness(window) if top.lateness is None else top.lateness
     return Metric(
@@ -91,7 +96,8 @@ def read_metric(
         optional=table.get("optional", bool, False),
         has_own_start="start" in table.entries,
         budget=budget,
-        delta=budgets[budget].delta if budget in budgets else None,
+        budget_terms=budgets[budget],
+        delta=budgets[budget].delta,
         release_epsilon=table.get("release_epsilon", Decimal),
         tally=table.get("tally", str, "open"),
         segments=table.listed("segments"),

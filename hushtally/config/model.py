@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Self
@@ -80,6 +80,7 @@ class Metric:
     mechanism: Mechanism
     windows: Windows
     budget: str
+    budget_terms: Budget
     release_epsilon: Decimal
     segments: tuple[str, ...] = ()
     max_reports_per_client: int = 1
@@ -91,7 +92,6 @@ class Metric:
     optional: bool = False
     delta: Decimal | None = None  # its budget's
     tally: str = "open"  # the setting by which the mechanism's kind of tally was chosen
-    budget_terms: Budget | None = field(default=None, compare=False)  # a Config fills this in
 
     def __post_init__(self) -> None:
         require(
@@ -165,6 +165,10 @@ class Metric:
             for each in self.mechanisms
         }
 
+    def under(self, terms: Budget) -> Self:
+        """The metric as it would be if its budget had these terms."""
+        return replace(self, budget_terms=terms, delta=terms.delta)
+
     @property
     def sensitivity(self) -> int:
         """The most that one client's reports in one window can change the tally, in L1 norm.
@@ -235,15 +239,10 @@ class Config:
         folders: set[str] = set()
         for name, metric in self.metrics.items():
             require(
-                metric.budget in self.budgets,
-                f"metrics.{name}.budget",
-                f"is {metric.budget!r}; add a [budgets.{metric.budget}] table, or name one of: "
-                + ", ".join(self.budgets),
-            )
-            require(
-                metric.delta == self.budgets[metric.budget].delta,
-                f"metrics.{name}.delta",
-                "must be that of its budget",
+                metric.budget_terms == self.budgets.get(metric.budget)
+                and metric.delta == metric.budget_terms.delta,
+                f"metrics.{name}",
+                "must have the terms and the delta of its budget",
             )
             require(
                 name.lower() not in folders,
@@ -252,11 +251,6 @@ class Config:
                 "share one folder; rename it",
             )
             folders.add(name.lower())
-        with_terms = {
-            name: replace(metric, budget_terms=self.budgets[metric.budget])
-            for name, metric in self.metrics.items()
-        }
-        object.__setattr__(self, "metrics", with_terms)
         self._check_ledger()
         private = {"rejected": self.rejected, "state": self.state, "archive": self.archive}
         for key, folder in private.items():

@@ -24,8 +24,8 @@ class Exposure:
     release: Decimal
     group_local: float
     group_release: Decimal
-    release_with_revisions: Decimal | None
-    group_release_with_revisions: Decimal | None
+    release_with_revisions: Decimal
+    group_release_with_revisions: Decimal
     delta: Decimal | None  # at which the release epsilons hold
 
 

@@ -47,9 +47,10 @@ def with_mechanism(metric: Metric, mechanism: Mechanism) -> Metric:
 def _with_delta(metric: Metric) -> Metric:
     """The metric with Gaussian noise, taking the same share of its budget in each window."""
     delta, epsilon, terms = Decimal(_SUGGESTED_DELTA), metric.release_epsilon, metric.budget_terms
-    if terms:
-        accounting, unreserved = Accounting(delta), terms.epsilon - terms.reserve
-        rho = accounting.limit(unreserved) * Fraction(epsilon) // Fraction(unreserved)
-        epsilon, terms = _THREE_DIGITS.plus(accounting.left(rho)), replace(terms, delta=delta)
-    changed = replace(metric, delta=delta, release_epsilon=epsilon, budget_terms=terms)
+    accounting, unreserved = Accounting(delta), terms.epsilon - terms.reserve
+    rho = accounting.limit(unreserved) * Fraction(epsilon) // Fraction(unreserved)
+    epsilon = _THREE_DIGITS.plus(accounting.left(rho))
+    changed = replace(
+        metric, delta=delta, release_epsilon=epsilon, budget_terms=replace(terms, delta=delta)
+    )
     return with_mechanism(changed, metric.mechanism)

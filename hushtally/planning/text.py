@@ -168,13 +168,13 @@ def _verdict(detection: Detection) -> str:
 def _privacy(exposures: Sequence[Exposure], group: int) -> str:
     header = ("epsilon", "local", "release", "with revisions")
     rows = [
-        [f"a {each.span}", *map(_total, (each.local, each.release, each.release_with_revisions))]
+        [f"a {each.span}", *_totals(each.local, each.release, each.release_with_revisions)]
         for each in exposures
     ]
     rows += [
         [
             f"a {each.span}, group of {group:,}",
-            *map(_total, (each.group_local, each.group_release, each.group_release_with_revisions)),
+            *_totals(each.group_local, each.group_release, each.group_release_with_revisions),
         ]
         for each in exposures
     ]
@@ -182,10 +182,9 @@ def _privacy(exposures: Sequence[Exposure], group: int) -> str:
     return table(header, rows) + (f"\nThe release epsilons hold{_at(delta)}." if delta else "")
 
 
-def _total(epsilon: float | Decimal | None) -> str:
-    if epsilon is None:
-        return "unknown"
-    return f"{float(Context(prec=6, rounding=ROUND_CEILING).create_decimal(str(epsilon))):,.8g}"
+def _totals(*epsilons: float | Decimal) -> list[str]:
+    upwards = Context(prec=6, rounding=ROUND_CEILING)
+    return [f"{float(upwards.create_decimal(str(each))):,.8g}" for each in epsilons]
 
 
 def _at(delta: Decimal | None) -> str:

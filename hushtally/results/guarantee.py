@@ -45,7 +45,7 @@ def _has_same_terms(metric: Metric, release: Release) -> bool:
     """Totals come from today's settings, and would understate a release made under looser ones."""
     then = release.epsilon, release.delta, release.budget
     limit = release.budget_left + (0 if release.delta else release.epsilon)
-    is_tightened = metric.budget_terms is not None and metric.budget_terms.epsilon < limit
+    is_tightened = metric.budget_terms.epsilon < limit
     return then == (metric.release_epsilon, metric.delta, metric.budget) and not is_tightened
 
 

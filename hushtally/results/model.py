@@ -84,7 +84,7 @@ class PrivacyTotal:
     span: str
     local: float
     release: Decimal  # if no window is revised
-    release_with_revisions: Decimal | None  # all that the budget allows; None if that is unknown
+    release_with_revisions: Decimal  # all that the budget allows
     delta: Decimal | None  # at which the two release epsilons hold
 
 

@@ -51,7 +51,7 @@ class _Terms(NamedTuple):
     rho: int | None
     delta: Decimal | None
     budget: str
-    budget_terms: Budget | None
+    budget_terms: Budget
 
     @classmethod
     def of(cls, metric: Metric) -> Self:
@@ -85,8 +85,7 @@ def _totals(metrics: tuple[_Terms, ...], group: int) -> tuple[PrivacyTotal, ...]
             for each in metrics
         )
         firsts = Loss.total(_first_releases(each, span) for each in budgets.values())
-        limits = [_with_revisions(each, span) for each in budgets.values()]
-        most = Loss.total(filter(None, limits)).epsilon(group) if all(limits) else None
+        most = Loss.total(_with_revisions(each, span) for each in budgets.values()).epsilon(group)
         totals.append(
             PrivacyTotal(
                 span=name,
@@ -112,16 +111,14 @@ def _first_releases(metrics: Sequence[_Terms], span: int) -> Loss:
         _windows_touched(each, span) * accounting.cost(each.release_epsilon, each.rho)
         for each in metrics
     )
-    if terms:
-        unreserved = accounting.limit(terms.epsilon - terms.reserve)
-        units = min(units, _periods_touched(metrics, span, terms.per) * unreserved)
+    unreserved = accounting.limit(terms.epsilon - terms.reserve)
+    units = min(units, _periods_touched(metrics, span, terms.per) * unreserved)
     return Loss.of(units, accounting.delta)
 
 
-def _with_revisions(metrics: Sequence[_Terms], span: int) -> Loss | None:
+def _with_revisions(metrics: Sequence[_Terms], span: int) -> Loss:
     """Only the budget limits revisions: those of one window may spend all of it."""
-    if not (terms := metrics[0].budget_terms):
-        return None
+    terms = metrics[0].budget_terms
     periods = _periods_touched(metrics, span, terms.per)
     return Loss.of(periods * terms.accounting.limit(terms.epsilon), terms.delta)
 

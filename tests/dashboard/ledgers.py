@@ -10,6 +10,7 @@ from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
 from hushtally.results.decode import decode
 from hushtally.results.documents import keep_documents
+from hushtally.runs.own_pipeline import with_history
 from tests.support.deployment import day, no_noise
 
 
@@ -27,7 +28,7 @@ release_epsilon = {release_epsilon}
 
 def release(config, name, cells_by_day, sampler=no_noise, revision=0):
     """In the order given, so that a day in the middle can be the one that is withheld."""
-    metric = config.metrics[name]
+    metric = with_history(config).metrics[name]
     tallies = [
         Tally(name, day(number), np.array(cells).reshape(metric.shape))
         for number, cells in cells_by_day.items()

@@ -71,7 +71,7 @@ def release_history(config):
     with Ledger(config) as ledger:
         for number in range(DAYS):
             for name in ("crashed", "startup", "minutes"):
-                metric = config.metrics[name]
+                metric = ledger.config.metrics[name]
                 cells = np.full(metric.shape, 5000)
                 if (name, number) == ("crashed", DAYS - 1):
                     cells[0, 1] = 15_000

@@ -99,6 +99,7 @@ def metric_of(mechanism, release_epsilon="1", **more):
             windows=Windows(start=START, length=DAY, lateness=0),
             budget="app",
             release_epsilon=Decimal(release_epsilon),
+            budget_terms=Budget(epsilon=Decimal(1000), delta=more.get("delta")),
             **more,
         )
     )
@@ -108,7 +109,7 @@ def config_of(metric):
     return RecordedConfig.assumed(
         Config(
             metrics={metric.name: metric},
-            budgets={"app": Budget(epsilon=Decimal(1000))},
+            budgets={"app": metric.budget_terms},
             ledger="/unused/ledger.db",
             output="/unused/releases",
             rejected="/unused/rejected",

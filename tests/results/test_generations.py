@@ -12,7 +12,7 @@ from hushtally import load_config, read_results
 from hushtally.base.times import DAY, format_time
 from hushtally.base.windows import Windows
 from hushtally.config.history import RecordedMetric
-from hushtally.config.model import Generation, Metric
+from hushtally.config.model import Budget, Generation, Metric
 from hushtally.errors import UsageError
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
@@ -48,6 +48,7 @@ def metric_of(current, *earlier, segments=()):
             segments=segments,
             windows=Windows(start=0, length=10, lateness=0),
             budget="app",
+            budget_terms=Budget(epsilon=Decimal(1000)),
             release_epsilon=Decimal("0.2"),
         )
     )
