@@ -25,7 +25,8 @@ from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.privacy.release import Release, draft
 from hushtally.privacy.tally import Tally
 from hushtally.queries.compare import Question, compare_sides
-from hushtally.queries.sides import Side, within_segment
+from hushtally.queries.series import Tallies
+from hushtally.queries.sides import Side
 from hushtally.results.sums import sum_releases
 from hushtally.text.render import table
 
@@ -160,9 +161,9 @@ def simulate(case: Case, setting: Setting, trials: int) -> Floats:
 def _sides(metric: Metric, setting: Setting, releases: Sequence[Release]) -> list[Side]:
     if setting.devices == "segments":
         sums = sum_releases(metric, releases)
-        return [Side(each, within_segment(each, sums)) for each in metric.segments]
+        return [Side(each, Tallies(sums, each)) for each in metric.segments]
     halves = releases[: setting.windows], releases[setting.windows :]
-    return [Side("", sum_releases(metric, each)) for each in halves]
+    return [Side("", Tallies(sum_releases(metric, each))) for each in halves]
 
 
 def metric_of(case: Case, setting: Setting) -> Metric:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import chain, compress
+from itertools import chain, compress, groupby
 from operator import attrgetter
 
 import numpy as np
@@ -10,20 +10,19 @@ import numpy as np
 from hushtally.base.arrays import Bools, Floats, Ints
 from hushtally.base.times import parse_time
 from hushtally.changes.series import Series, SeriesBuilder
-from hushtally.changes.series_noise import ResultNoise
 from hushtally.config.history import RecordedMetric
 from hushtally.estimators.shares import fieller
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.stored import stored_results
+from hushtally.queries.series import read_windows, segment_size
 from hushtally.queries.timeline import changes_in, describe
 from hushtally.results.model import Result
 
 Key = tuple[str, str]  # segment and value; a mean has an empty value
-_COLUMNS = ("count", "share", "raw_count", "std_error", "share_low", "share_high", "noisy_total")
+_COLUMNS = ("share", "raw_count", "std_error", "share_low", "share_high", "noisy_total")
 _ESTIMATE = attrgetter(*_COLUMNS)
 _KEY = attrgetter("segment", "value")
 _SEGMENT = attrgetter("segment")
-_FIELDS = 6
+_FIELDS = 4
 MOST_PAST_SEGMENTS = 6
 
 
@@ -43,8 +42,6 @@ class History:
     level: Floats
     low: Floats
     high: Floats
-    raw: Floats  # the unconstrained level
-    error: Floats  # of `raw`, with the noise in the total and the chance of who reported
     reports: Floats  # noisy, in the key's segment
     totals: Floats
     count_variance: Floats  # the release noise in one segment's number of reports
@@ -75,12 +72,14 @@ def read_history(ledger: Ledger, metric: RecordedMetric, since: int, until: int)
     dropped = dict.fromkeys(name for each in reversed(edits) for name in each.segments_dropped)
     past = [name for name in dropped if name not in present]
     forgotten = set(past[MOST_PAST_SEGMENTS:])
-    series, noise = SeriesBuilder(ledger, metric), ResultNoise(metric)
+    series = SeriesBuilder(ledger, metric)
     latest, largest_epsilon, largest_delta = None, 0.0, 0.0
-    for latest in stored_results(ledger, metric.name, since, until):
-        window = parse_time(latest.window_start)
-        series.add(latest)
-        keys, numbers = _means(latest) if latest.means else _shares(latest, noise)
+    for released, latest in read_windows(ledger, metric, since, until, with_results=True):
+        assert latest is not None
+        series.add(released)
+        window = released.start
+        spread = released.total_variance / (len(released.segments) or 1)
+        keys, numbers = _means(latest) if latest.means else _shares(latest, spread)
         if forgotten and layouts[-1].window > window:
             kept = [segment not in forgotten for segment, _ in keys]
             keys, numbers = list(compress(keys, kept)), numbers[:, kept]
@@ -90,7 +89,6 @@ def read_history(ledger: Ledger, metric: RecordedMetric, since: int, until: int)
             shares[metric.first_fingerprint][window] = 1, 1, 1
         found[window] = np.fromiter(map(columns.__getitem__, keys), np.int64), numbers
         unlisted = latest.unlisted
-        spread = sum(each.total_variance for each in noise.of(latest))
         summaries[window] = latest.noisy_total, unlisted.share, unlisted.low, unlisted.high, spread
         if latest.guarantee:
             largest_epsilon = max(largest_epsilon, float(latest.guarantee.release_epsilon))
@@ -106,7 +104,7 @@ def read_history(ledger: Ledger, metric: RecordedMetric, since: int, until: int)
         row = (window - int(windows[0])) // length
         table[:, row, positions] = numbers
         summary[row] = summaries[window]
-    level, low, high, raw, error, reports = table
+    level, low, high, reports = table
     return History(
         metric=metric,
         windows=windows,
@@ -116,8 +114,6 @@ def read_history(ledger: Ledger, metric: RecordedMetric, since: int, until: int)
         level=level,
         low=low,
         high=high,
-        raw=raw,
-        error=error,
         reports=reports,
         totals=summary[:, 0],
         count_variance=summary[:, 4],
@@ -136,30 +132,21 @@ def read_history(ledger: Ledger, metric: RecordedMetric, since: int, until: int)
 
 
 def _means(result: Result) -> tuple[list[Key], Floats]:
-    numbers = [(e.mean, e.low, e.high, e.raw_mean, e.std_error, e.reports) for e in result.means]
+    numbers = [(e.mean, e.low, e.high, e.reports) for e in result.means]
     return [(each.segment, "") for each in result.means], np.array(numbers).T
 
 
-def _shares(result: Result, noise: ResultNoise) -> tuple[list[Key], Floats]:
+def _shares(result: Result, segment_variance: float) -> tuple[list[Key], Floats]:
     rows = result.estimates
     numbers = np.array(list(chain.from_iterable(map(_ESTIMATE, rows))), np.float64)
-    count, share, raw, error, low, high, size = numbers.reshape(-1, len(_COLUMNS)).T
-    keys = list(map(_KEY, rows))
-    values = list(map(_SEGMENT, rows)).count("") or 1
-    parts = len(rows) // values
-    total_variance = np.full(len(rows), float(sum(e.total_variance for e in noise.of(result))))
-    total_variance[:values] *= max(parts - 1, 1)
+    share, raw, error, low, high, size = numbers.reshape(-1, len(_COLUMNS)).T
     if np.isnan(size).any():
-        # The first release stored no segment's size, but its rows give that as count / share.
-        counted, shared = (each.reshape(parts, values).sum(axis=1) for each in (count, share))
-        sizes = counted / np.maximum(shared, 1e-12)
-        sizes[:1] = result.noisy_total
-        size = np.repeat(sizes, values)
-        # Nor did it store the covariance, so the least favourable one is taken.
-        low, high = fieller(raw, error**2, size, total_variance, -np.inf)
+        # Rows in a ledger of format 1 have no interval for a share, nor the covariance to make one
+        # from, so the least favourable covariance is taken.
+        sizes = [segment_size(list(own)) for _, own in groupby(rows, _SEGMENT)][1:]
+        values = len(rows) // (len(sizes) + 1)
+        size = np.repeat([result.noisy_total, *sizes], values)
+        of_size = np.repeat([len(sizes) or 1] + [1] * len(sizes), values) * segment_variance
+        low, high = fieller(raw, error**2, size, of_size, -np.inf)
         low, high = np.minimum(low, share), np.maximum(high, share)
-    variance = error**2 + total_variance * share**2
-    variance += np.maximum(size, 0) * share * np.maximum(1 - share, 0)
-    divisor = np.maximum(size, 1)
-    levels = np.array([share, low, high, raw / divisor, np.sqrt(variance) / divisor, size])
-    return keys, np.where(size >= 1, levels, np.nan)
+    return list(map(_KEY, rows)), np.where(size >= 1, [share, low, high, size], np.nan)

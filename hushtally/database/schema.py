@@ -137,6 +137,7 @@ BY_KEY = (
     & (releases.c.revision == bindparam("key_revision"))
 )
 WITHOUT_RESULT = select(*(column for column in releases.c if column.name != "result"))
+WITHOUT_CELLS = select(*(each for each in releases.c if each.name not in ("result", "cells")))
 
 
 def in_range(metric: str, since: int, before: int) -> ColumnElement[bool]:

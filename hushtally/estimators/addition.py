@@ -32,6 +32,19 @@ class PartialEstimate(Estimate):
     own_total_variance: Floats
 
 
+def stack_estimates(parts: Sequence[Estimate]) -> Estimate:
+    """One estimator's estimates of the same values, with a line for each in every array.
+
+    A NumPy call costs as much for one line as for hundreds. Only counts and errors are kept.
+    """
+    names = {*_COLUMNS, "total", "total_variance", "own_total", "own_total_variance"} - {"best"}
+    lines: dict[str, Any] = {
+        name: np.array([getattr(each, name) for each in parts], np.float64).reshape(len(parts), -1)
+        for name in names & vars(parts[0]).keys()
+    }
+    return replace(parts[0], best=None, unlisted=None, collisions=Collisions(), **lines)
+
+
 def pool_estimates(
     parts: Sequence[Estimate], values: Sequence[str], *, share_hashes: bool
 ) -> Estimate:
@@ -48,11 +61,15 @@ def pool_estimates(
         places = [position[value] for value in part.values]
         own[places] = True
         widened.append(_widened(part, values, places))
+
+    def where_held(name: str) -> Any:
+        return sum(getattr(part, name) * own for part, own in zip(parts, has, strict=True))
+
     return PartialEstimate(
         **vars(add_estimates(widened, share_hashes=share_hashes)),
         is_partial=np.asarray(~has.all(axis=0)),
-        own_total=np.array([part.total for part in parts], np.float64) @ has,
-        own_total_variance=np.array([part.total_variance for part in parts], np.float64) @ has,
+        own_total=where_held("total"),
+        own_total_variance=where_held("total_variance"),
     )
 
 
@@ -60,8 +77,8 @@ def _widened(part: Estimate, values: Sequence[str], places: list[int]) -> Estima
     """A copy that adds exactly nothing to the values that it lacks."""
 
     def spread(column: Floats | float) -> Floats:
-        wide = np.zeros(len(values))
-        wide[places] = column
+        wide = np.zeros((*part.raw.shape[:-1], len(values)))
+        wide[..., places] = column
         return wide
 
     columns: dict[str, Any] = {

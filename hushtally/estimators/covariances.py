@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from hushtally.base.arrays import Floats
+import numpy as np
+
+from hushtally.base.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +21,7 @@ class Covariances:
     release_variance: float
     release_covariance: float
 
-    def local_of_sum(self, size: int, holders: Floats, reports: float) -> Floats:
+    def local_of_sum(self, size: Ints, holders: Floats, reports: Floats | float) -> Floats:
         """The local variance of a sum of `size` counts, whose values `holders` reports hold."""
         others = size - 1
         outside = size * (self.absent + others * self.neither_held)
@@ -27,9 +29,9 @@ class Covariances:
         inside = self.held + others * self.absent + pairs
         return ((reports - holders) * outside + holders * inside).clip(0)
 
-    def release_of_sum(self, size: int) -> float:
+    def release_of_sum(self, size: Ints) -> Floats:
         """The release variance of a sum of `size` counts."""
-        return max(size * (self.release_variance + (size - 1) * self.release_covariance), 0)
+        return np.maximum(size * (self.release_variance + (size - 1) * self.release_covariance), 0)
 
     def of_disjoint_sums(self, one: Floats, other: Floats, raw: Floats, reports: float) -> float:
         """The covariance of two weighted sums of the counts `raw`, with no count in both."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from hushtally.base.arrays import Bools, Floats
 from hushtally.estimators import tails
-from hushtally.estimators.addition import PartialEstimate
 from hushtally.estimators.estimate import Estimate, TallyNoise
+from hushtally.estimators.levels import Levels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,83 +38,40 @@ class Ratios:
         return replace(self, values=values, **{name: each[kept] for name, each in arrays.items()})
 
 
-def shares(estimate: Estimate, noise: TallyNoise) -> Ratios:
-    """Each value's share of the reports that could hold it. Call `with_total_noise` first."""
-    assert estimate.total_variance is not None
-    assert estimate.total_covariance is not None
-    total: tuple[Floats | float, Floats | float] = estimate.total, estimate.total_variance
-    if isinstance(estimate, PartialEstimate):
-        total = estimate.own_total, estimate.own_total_variance
-    # Of the covariances that are possible, the lowest gives the widest interval.
-    covariance = estimate.total_covariance - estimate.covariance_margin
-    return _fieller(
-        estimate, estimate.std_error**2, *total, covariance, _reach(estimate, noise), noise
-    )
-
-
-def conditional_shares(
-    part: Estimate, rest: Estimate, whole: Estimate, noise: TallyNoise
-) -> Ratios:
-    """Each part's share of its whole, which is that part plus its rest."""
-    of_part, of_rest, of_whole = (each.std_error**2 for each in (part, rest, whole))
-    reach = np.maximum(_reach(part, noise), _reach(whole, noise))
-    covariance = (of_whole + of_part - of_rest) / 2
-    return _fieller(part, of_part, whole.raw, of_whole, covariance, reach, noise)
-
-
-def mean(estimate: Estimate, noise: TallyNoise) -> Ratios:
-    """The mean of a number, in its own unit, as the one value "mean"."""
-    assert estimate.mean_up_to is not None
-    assert estimate.total_variance is not None
-    most, of_total = estimate.mean_up_to, estimate.total_variance
-    # The estimate's variance is that of sum - mean * total, which is least in mid-range.
-    off_middle = (estimate.raw / max(estimate.total, 1)).clip(0, 1) - 0.5
-    least = (estimate.std_error**2 - off_middle**2 * of_total).clip(0)
-    variance, reach = least + of_total / 4, _reach(estimate, noise)
-    found = _fieller(estimate, variance, estimate.total, of_total, of_total / 2, reach, noise)
-    scaled = {name: getattr(found, name) * most for name in ("ratio", "below", "above", "error")}
-    return replace(found, values=("mean",), most=most, **scaled)
-
-
 def _reach(estimate: Estimate, noise: TallyNoise) -> Floats:
     """How many standard errors hold 95% of the noise."""
     error = np.maximum(estimate.std_error, 1e-9)
     return tails.half_width(estimate, noise, error) / error
 
 
-def _fieller(
-    estimate: Estimate,
-    variance: Floats,
-    total: Floats | float,
-    total_variance: Floats | float,
-    covariance: Floats | float,
-    reach: Floats,
-    noise: TallyNoise,
-) -> Ratios:
+def fieller_ratios(levels: Levels) -> Ratios:
     """The ratios r for which noise explains count - r * total, if they form a bounded range."""
+    variance, total, total_variance = levels.variance, levels.total, levels.total_variance
+    reach = np.max([_reach(each, levels.noise) for each in levels.estimates], axis=0)
     # Where the total's noise is large it sets the tails, and it may be a single Laplace draw.
     is_unknown = total <= np.maximum(np.maximum(reach, tails.LAPLACE_95) * total_variance**0.5, 0.5)
     divisor = np.maximum(total + np.zeros_like(variance), 0.5)
-    ratio = estimate.raw / divisor
+    ratio = levels.count / divisor
     ratio = np.where(is_unknown, ratio.clip(0, 1), ratio)
     largest = np.sqrt(variance * total_variance)
-    covariance = np.clip(covariance, -largest, largest)
+    covariance = np.clip(levels.covariance, -largest, largest)
     at_ratio = (variance - 2 * ratio * covariance + ratio**2 * total_variance).clip(0)
     # The reports are a sample, so two alike populations also differ by chance.
     share = ratio.clip(0, 1)
-    at_ratio += noise.repeats * divisor * share * (1 - share)
+    at_ratio += levels.sampled * divisor * share * (1 - share)
     # The ends lie at ratio + x, where a x^2 - 2 b x - c is 0.
     a = np.where(is_unknown, 1, divisor**2 - reach**2 * total_variance)
     b, c = reach**2 * (ratio * total_variance - covariance), reach**2 * at_ratio
     root = np.sqrt(b**2 + a * c)
     return Ratios(
-        values=estimate.values,
-        ratio=ratio,
-        below=(root - b) / a,
-        above=(root + b) / a,
-        error=np.sqrt(at_ratio) / divisor,
+        values=levels.values,
+        ratio=ratio * levels.most,
+        below=(root - b) / a * levels.most,
+        above=(root + b) / a * levels.most,
+        error=np.sqrt(at_ratio) / divisor * levels.most,
         total=divisor,
         is_unknown=np.asarray(is_unknown),
+        most=levels.most,
     )
 
 

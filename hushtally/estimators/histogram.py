@@ -27,7 +27,7 @@ class HistogramEstimator(Estimator[Histogram]):
     of the cells: it is unbiased, and its variance has an exact formula.
     """
 
-    @property
+    @cached_property
     def listed(self) -> list[str]:
         edges = list(map(edge_text, self.mechanism.bucket_edges))
         return [f"[{a}, {b}{']' if b == edges[-1] else ')'}" for a, b in pairwise(edges)]

@@ -53,6 +53,12 @@ class Estimator(ABC, Generic[AnyMechanism]):
         """Whether the listed values are the buckets of a number, from the lowest."""
         return False
 
+    @property
+    def decodes_quickly(self) -> bool:
+        """Whether counts are read straight off the cells, with no fit to candidates or search."""
+        is_fitted = getattr(self.mechanism, "candidates", ())
+        return not is_fitted and bool(self.listed or self.mean_up_to)
+
     def running_sums(self, cells: Floats, noise: TallyNoise) -> RunningSums:
         """What quantiles are read from. An estimator must define this if it `is_ordered`."""
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """Which estimator belongs to which mechanism. Importing this does not import SciPy."""
 
+from functools import lru_cache
 from typing import Any
 
 from hushtally.estimators.count_mean_sketch import CountMeanSketchEstimator
@@ -51,6 +52,8 @@ ESTIMATORS: dict[type[Mechanism], type[Estimator[Any]]] = {
     UnaryEncoding: UnaryEncodingEstimator,
 }
 _BY_TALLY: dict[str, type[Estimator[Any]]] = {CLIPPED: ClippedEstimator, LIST: ListEstimator}
+# Working out a histogram's weights takes far longer than decoding a tally with them.
+_histogram_estimator = lru_cache(maxsize=4)(HistogramEstimator)
 
 
 def estimator_for(mechanism: Mechanism) -> Estimator[Any]:
@@ -63,6 +66,8 @@ def estimator_for(mechanism: Mechanism) -> Estimator[Any]:
         return CountedEstimator(mechanism, estimator_for(mechanism.with_tally(PLAIN)))
     if tally.size:
         return _BY_TALLY[tally.name](mechanism)
+    if type(mechanism) is Histogram:
+        return _histogram_estimator(mechanism)
     for kind in type(mechanism).__mro__:
         if kind in ESTIMATORS:
             return ESTIMATORS[kind](mechanism)

@@ -1,6 +1,7 @@
 """The estimator of subset selection."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators.covariances import Covariances
@@ -13,7 +14,7 @@ from hushtally.mechanisms.subset_selection import SubsetSelection
 class SubsetSelectionEstimator(Estimator[SubsetSelection]):
     """Counts each value by subtracting how often the holders of other values should name it."""
 
-    @property
+    @cached_property
     def _counts(self) -> SubsetCounts:
         return SubsetCounts.of(self.mechanism.subsets)
 

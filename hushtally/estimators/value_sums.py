@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from hushtally.base.arrays import Bools, Floats, Ints
 from hushtally.estimators import tails
@@ -12,17 +14,24 @@ from hushtally.estimators.estimate import Estimate, TallyNoise
 from hushtally.estimators.shares import fieller
 
 
+def member_matrix(members: Sequence[Ints], values: int) -> sparse.csr_array:
+    """A row for each sum, with a 1 at the position of each of its values."""
+    starts, columns = np.cumsum([0, *map(len, members)]), np.concatenate([[], *members])
+    entries = np.ones(len(columns)), columns.astype(np.int64), starts
+    return sparse.csr_array(entries, (len(members), values))
+
+
 def sum_values(
-    estimate: Estimate, covariances: Covariances, names: Sequence[str], members: Ints
+    estimate: Estimate, covariances: Covariances, names: Sequence[str], members: sparse.csr_array
 ) -> Estimate:
-    """The estimate of one sum for each name, whose values' positions are a row of `members`.
+    """The estimate of one sum for each name, which is a row of a `member_matrix`.
 
     `estimate` must have been through `Estimate.with_total_noise`.
     """
-    size, reports = members.shape[1], max(estimate.total, 0)
+    size, reports = np.diff(members.indptr), np.maximum(estimate.total, 0)
 
-    def summed(column: Floats | float | None) -> Floats:
-        return np.asarray(np.broadcast_to(np.asarray(column), len(estimate.raw))[members].sum(1))
+    def summed(column: Any) -> Floats:
+        return np.asarray(members @ (np.zeros_like(estimate.raw) + column).T).T
 
     raw = summed(estimate.raw)
     release = covariances.release_of_sum(size)
@@ -32,10 +41,11 @@ def sum_values(
         estimate,
         values=names,
         raw=raw,
+        best=None,
         local_variance=covariances.local_of_sum(size, raw.clip(0, reports), reports),
         absent_variance=covariances.local_of_sum(size, np.zeros_like(raw), reports),
         release_variance=release,
-        largest_weight=np.max(estimate.largest_weight) * min(size, np.sqrt(2) * growth),
+        largest_weight=np.max(estimate.largest_weight) * np.minimum(size, np.sqrt(2) * growth),
         total_covariance=summed(estimate.total_covariance),
         covariance_margin=summed(estimate.covariance_margin),
     )

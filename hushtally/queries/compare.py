@@ -6,7 +6,7 @@ Taking the sides as independent is therefore right for different devices, and sa
 Two groups of one table come from the same reports, so their covariance is worked out.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -16,17 +16,16 @@ from hushtally.base.arrays import Floats
 from hushtally.base.times import LATEST
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
-from hushtally.estimators import differences
 from hushtally.estimators.addition import PartialEstimate
-from hushtally.estimators.differences import Ratios
+from hushtally.estimators.differences import Ratios, differences, fieller_ratios
 from hushtally.estimators.estimate import Estimate
-from hushtally.mechanisms.heavy_hitters import HeavyHitters
-from hushtally.mechanisms.parts.domains import Table
+from hushtally.estimators.levels import Levels, levels_of
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.marginals import Breakdown, TableSums, checked_breakdown
+from hushtally.queries.marginals import checked_breakdown
 from hushtally.queries.quantiles import Quantiles, check_quantiles, parse_quantiles, running_sums
 from hushtally.queries.query import check_segment, known_segments, range_start
 from hushtally.queries.sides import ComparedWindows, Side
+from hushtally.queries.table_sums import Cut, TableSums, field_values
 from hushtally.queries.timeline import change_notes, some_of, worded_changes
 from hushtally.results.capacity import check_metric
 from hushtally.results.decode import estimate_alike
@@ -109,16 +108,16 @@ def compare_sides(
 ) -> Comparison:
     """Compares two sides, or these two groups of one side, in the way that the question asks."""
     if groups:
-        sides = [replace(sides[0], name=f"{question.given} {each!r}") for each in groups]
+        sides = [Side(f"{question.given} {each!r}", sides[0].tallies) for each in groups]
     comparer = _Comparer(metric, sides)
     if question.quantiles is not None:
         comparer.compare_quantiles(parse_quantiles(question.quantiles))
     elif question.by is None:
         comparer.compare_values()
     elif groups:
-        comparer.compare_groups(Breakdown(metric, question.by, question.given), groups)
+        comparer.compare_groups(question.by, question.given, groups)
     else:
-        comparer.compare_fields(Breakdown(metric, question.by, question.given), question.given)
+        comparer.compare_fields(question.by, question.given)
     summary = f"{metric.name}: {comparer.kind} in {sides[1].name}, less those in {sides[0].name}"
     return Comparison(comparer.kind, comparer.rows, summary, list(dict.fromkeys(comparer.notes)))
 
@@ -142,12 +141,9 @@ def _groups_named(ledger: Ledger, metric: Metric, question: Question) -> Sequenc
     """The two values of the field `given` that --segments names, or none if it names segments."""
     if question.segments is None:
         return ()
-    fields: dict[str, dict[str, None]] = {}
-    for table in (each.domain for each in metric.mechanisms if isinstance(each.domain, Table)):
-        for name, choice in table.fields.items():
-            fields.setdefault(name, {}).update(dict.fromkeys(choice.values))
+    fields = field_values(metric.mechanisms)
     named = set(question.segments)
-    holders = [name for name, values in fields.items() if named <= values.keys()]
+    holders = [name for name, values in fields.items() if named <= set(values)]
     if question.given in holders:
         return question.segments
     if not named <= set(segments := known_segments(ledger, metric.name)):
@@ -178,18 +174,15 @@ class _Comparer:
         self.notes: list[str] = []
 
     def compare_values(self) -> None:
-        decoded = estimate_alike([side.sums for side in self._sides])
+        decoded = estimate_alike([side.tallies.sums for side in self._sides])
         ratios = []
         for side, own, other in zip(self._sides, decoded, decoded[::-1], strict=True):
             for warning in own.estimate.warnings:
                 self._warn(f"in {side.name}, {printable(warning)}")
             if own.estimate.mean_up_to is not None:
                 self.kind = "means"
-                ratios.append(differences.mean(own.estimate, side.noise))
-            else:
-                shares = self._shares(own.estimate, side)
-                alone = own.found - other.found
-                ratios.append(_allowing_for_search(shares, own.estimate, side, alone))
+            found = self._ratios(levels_of(own.estimate, side.tallies.noise))
+            ratios.append(_allowing_for_search(found, own.estimate, side, own.found - other.found))
         if ratios[0].most != ratios[1].most:
             least = min(each.most for each in ratios)
             self._warn(f"numbers above {least:g} were clamped on one side and not on the other")
@@ -197,34 +190,34 @@ class _Comparer:
             self._warn("no value stands out from the noise on either side")
         self._subtract(ratios)
 
-    def compare_fields(self, breakdown: Breakdown, given: str | None) -> None:
-        tables = [TableSums(breakdown, side.sums) for side in self._sides]
-        pairs = list(zip(tables, self._sides, strict=True))
-        if given is None:
-            self._subtract([self._shares(table.marginal(), side) for table, side in pairs])
-            return
-        for group in self._common([table.groups for table in tables]):
-            ratios = [self._shares_within(table, group, side) for table, side in pairs]
-            self._subtract(ratios, given=group)
+    def compare_fields(self, by: str, given: str | None) -> None:
+        groups = self._common([_values(e, given) for e in self._sides]) if given else [""]
+        for group in groups:
+            ratios = [self._field(side, Cut(by, "", given, group)) for side in self._sides]
+            self._subtract(ratios, given=group if given else None)
 
-    def compare_groups(self, breakdown: Breakdown, groups: Sequence[str]) -> None:
-        table, ratios = TableSums(breakdown, self._sides[0].sums), []
+    def compare_groups(self, by: str, given: str | None, groups: Sequence[str]) -> None:
+        ratios = []
         for group, side in zip(groups, self._sides, strict=True):
-            if group not in table.groups:
+            if group not in _values(side, str(given)):
                 raise UsageError(
                     f"no generation of {self._metric.name} in this range could report "
                     f"{side.name}; choose another range with --from and --to"
                 )
-            ratios.append(self._shares_within(table, group, side))
+            ratios.append(self._field(side, Cut(by, "", given, group)))
         values = self._common([each.values for each in ratios])
         a, b = (each.of(values) for each in ratios)
-        covariance = table.covariance(values, groups, (a.ratio, b.ratio)) / (a.total * b.total)
-        self._subtract([a, b], covariance)
+        pairs = (TableSums({e: Cut(by, value, given, e) for e in groups}) for value in values)
+        covariance = [
+            pair.covariance(self._sides[0].tallies, shares)
+            for pair, *shares in zip(pairs, a.ratio, b.ratio, strict=True)
+        ]
+        self._subtract([a, b], np.array(covariance) / (a.total * b.total))
 
     def compare_quantiles(self, quantiles: Sequence[float]) -> None:
         """Each interval spans both sides' intervals, which hold wherever in a bucket values lie."""
         self.kind = "quantiles"
-        a, b = (dict(running_sums(side.sums))[""] for side in self._sides)
+        a, b = (dict(running_sums(side.tallies.sums))[""] for side in self._sides)
         for side, sums in zip(self._sides, (a, b), strict=True):
             if sums.is_only_noise:
                 self._warn_of_noise(side, None)
@@ -233,20 +226,21 @@ class _Comparer:
             difference = b.estimate(each) - a.estimate(each)
             self._add(None, str(each), difference, low_b - high_a, high_b - low_a)
 
-    def _shares(self, estimate: Estimate, side: Side) -> Ratios:
-        self._note_partial(estimate)
-        return differences.shares(estimate, side.noise)
+    def _field(self, side: Side, group: Cut) -> Ratios:
+        """The shares of all values of a field, within the group if there is one."""
+        cuts = {each: group._replace(value=each) for each in _values(side, group.by, group)}
+        levels = TableSums(cuts).levels(side.tallies)
+        return fieller_ratios(levels) if group.given else self._ratios(levels)
 
-    def _shares_within(self, table: TableSums, group: str, side: Side) -> Ratios:
-        return differences.conditional_shares(*table.within(group), side.noise)
-
-    def _note_partial(self, estimate: Estimate) -> None:
+    def _ratios(self, levels: Levels) -> Ratios:
+        estimate = levels.estimates[0]
         if isinstance(estimate, PartialEstimate) and estimate.is_partial.any():
             values = [estimate.values[at] for at in np.flatnonzero(estimate.is_partial).tolist()]
             self._warn(
                 f"not every generation could report {some_of(values)}, so such a value's share "
                 "is of the reports of those that could"
             )
+        return fieller_ratios(levels)
 
     def _common(self, lists: Sequence[Sequence[str]]) -> list[str]:
         """The values that both sides could report, in the order of the second."""
@@ -268,7 +262,7 @@ class _Comparer:
         for side, own in zip(self._sides, (a, b), strict=True):
             if own.is_unknown.any():
                 self._warn_of_noise(side, given)
-        found = differences.differences(a, b, covariance).T.tolist()
+        found = differences(a, b, covariance).T.tolist()
         for value, numbers in zip(values, found, strict=True):
             self._add(given, value, *numbers)
 
@@ -292,7 +286,7 @@ def _allowing_for_search(shares: Ratios, counts: Estimate, side: Side, alone: se
 
     Such a string may be listed because noise pushed it up, so its count is likely too high.
     """
-    thresholds = list(_thresholds(side))
+    thresholds = side.tallies.thresholds
     if not thresholds:
         return shares
     absent = np.sqrt(counts.absent_variance + np.asarray(counts.release_variance))
@@ -301,5 +295,5 @@ def _allowing_for_search(shares: Ratios, counts: Estimate, side: Side, alone: se
     return replace(shares, below=shares.below * np.where(is_alone & (counts.raw < bar), 2, 1))
 
 
-def _thresholds(side: Side) -> Iterator[float]:
-    return (e.mechanism.threshold for e in side.sums if isinstance(e.mechanism, HeavyHitters))
+def _values(side: Side, field: str, group: Cut | None = None) -> list[str]:
+    return field_values(side.tallies.mechanisms, group)[field]

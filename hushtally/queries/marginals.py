@@ -1,31 +1,33 @@
 """A private table's marginals, and its shares within each value of another field."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import msgspec
 import numpy as np
 
-from hushtally.base.arrays import Floats, Ints
+from hushtally.base.arrays import Floats
 from hushtally.base.times import parse_time
 from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
-from hushtally.estimators.addition import PartialEstimate, add_estimates, pool_estimates
+from hushtally.estimators.addition import PartialEstimate
 from hushtally.estimators.estimate import Estimate
 from hushtally.estimators.registry import estimator_for
-from hushtally.estimators.value_sums import conditional_intervals, sum_values
+from hushtally.estimators.value_sums import conditional_intervals
 from hushtally.mechanisms.interface import Mechanism
-from hushtally.mechanisms.parts.domains import Table
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.rollup import rolled_up
+from hushtally.queries.series import Tallies
 from hushtally.queries.stored import stored_results
+from hushtally.queries.table_sums import Cut, TableSums, field_values
 from hushtally.queries.unfit_generations import check_generations
 from hushtally.results.count_rows import Counts, count_rows, shares_of
 from hushtally.results.decode import decode_sums
 from hushtally.results.model import ConditionalRow, Result, Row
-from hushtally.results.sums import TallySum, add_noises, by_generation, named_like, sum_releases
+from hushtally.results.sums import TallySum, named_like, sum_releases
 
 
 def broken_down(
@@ -61,76 +63,6 @@ def checked_breakdown(
     return breakdown
 
 
-class _Layout:
-    """Where the two fields lie in one generation's table."""
-
-    def __init__(self, mechanism: Mechanism, by: str, given: str | None) -> None:
-        assert isinstance(mechanism.domain, Table)
-        fields = {name: choice.values for name, choice in mechanism.domain.fields.items()}
-        self.values, self.listed = fields[by], estimator_for(mechanism).listed
-        groups = ("",) if given is None else fields[given]
-        table = np.arange(len(self.listed)).reshape([len(values) for values in fields.values()])
-        axes = [list(fields).index(name) for name in (given, by) if name is not None]
-        members = np.moveaxis(table, axes, range(len(axes)))
-        # For each group, the positions of the table's cells for each value of `by`.
-        self.members = dict(
-            zip(groups, members.reshape(len(groups), len(self.values), -1), strict=True)
-        )
-
-
-class _Segment:
-    """The cells of one segment in one generation, or of all segments if the name is empty."""
-
-    def __init__(self, name: str, sums: Sequence[TallySum], layout: _Layout) -> None:
-        self._layout, self._parts, noises = layout, [], []
-        for each in sums:
-            if segments := [segment for segment in each.cells if name in ("", segment)]:
-                cells = np.array([each.cells[segment] for segment in segments], np.float64).sum(0)
-                noise = each.noises[name] if name else each.noise
-                estimator = estimator_for(each.mechanism)
-                estimate = estimator.estimate(cells, noise)
-                estimate = estimate.with_total_noise(estimator.total_variance(noise.variance))
-                self._parts.append((replace(estimate, best=None), estimator.covariances(noise)))
-                noises.append(noise)
-        self.noise = add_noises(noises)
-        # Tallies of two kinds repeat the noise that clients remember, as hashes repeat collisions.
-        self._shares_noise = sums[0].mechanism.identifies_device
-
-    def summed(self, group: str, select: Callable[[Ints], Ints]) -> Estimate:
-        """For each value, the sum of the cells that `select` picks from the group's members."""
-        names, members = self._layout.values, self._layout.members.get(group)
-        if members is None:
-            return self.summed(next(iter(self._layout.members)), select).only([])
-        parts = [sum_values(*part, names, select(members)) for part in self._parts]
-        return add_estimates(parts, share_hashes=self._shares_noise)
-
-    def covariance(self, value: str, groups: Sequence[str], shares: Sequence[float]) -> float:
-        """Of two groups' errors in count - share * whole, where the count is this value's."""
-        layout = self._layout
-        if value not in layout.values or not set(groups) <= layout.members.keys():
-            return 0.0
-        is_own = np.array(layout.values)[:, None] == value
-        weights = np.zeros((2, len(layout.listed)))
-        for row, group, share in zip(weights, groups, shares, strict=True):
-            row[layout.members[group]] = is_own - share
-        return sum(
-            covariances.of_disjoint_sums(weights[0], weights[1], estimate.raw, estimate.total)
-            for estimate, covariances in self._parts
-        )
-
-
-def _own(members: Ints) -> Ints:
-    return members
-
-
-def _rest(members: Ints) -> Ints:
-    return np.array([np.delete(members, each, axis=0).ravel() for each in range(len(members))])
-
-
-def _whole(members: Ints) -> Ints:
-    return np.broadcast_to(members.ravel(), (len(members), members.size))
-
-
 class Breakdown:
     """Sums a table over the fields other than `by` and `given`.
 
@@ -138,11 +70,8 @@ class Breakdown:
     """
 
     def __init__(self, metric: Metric, by: str | None, given: str | None) -> None:
-        self._given, self._metric = given, metric.name
-        self.layouts = {
-            each.fingerprint: _Layout(each, str(by), given)
-            for each in _checked_generations(metric, by, given)
-        }
+        _check_fields(metric, by, given)
+        self._by, self._given, self._metric = str(by), given, metric.name
 
     def of(self, result: Result, sums: Sequence[TallySum]) -> Result:
         """A copy of the result that was decoded from these sums, with the breakdown as its rows.
@@ -150,26 +79,25 @@ class Breakdown:
         Counts are sums of the result's counts. Errors allow for the covariance of the cells.
         Every generation among the sums must have the two fields.
         """
-        generations = [(e, self.layouts[e[0].mechanism.fingerprint]) for e in by_generation(sums)]
-        values = list(dict.fromkeys(value for _, e in generations for value in e.values))
-        groups = dict.fromkeys(group for _, each in generations for group in each.members)
+        lists = field_values([each.mechanism for each in sums])
+        values = lists[self._by]
+        tables = {
+            group: TableSums({each: Cut(self._by, each, self._given, group) for each in values})
+            for group in (lists[self._given] if self._given else [""])
+        }
         rows: list[Row] = []
         warnings = list(result.warnings)
         for name, counts in self._counts(result, sums).items():
-            segments = [
-                _Segment(name, own, layout)
-                for own, layout in generations
-                if not name or any(name in each.cells for each in own)
-            ]
-            noise = add_noises([each.noise for each in segments])
-            for group in groups:
+            tallies = Tallies(sums, name, may_repeat=True)
+            noise = tallies.noise
+            for group, table in tables.items():
                 own = np.array([counts[group, value] for value in values]).round(6)
-                part = _pooled(segments, group, values, _own)
+                part, *others = table.estimates(tallies)
                 found = count_rows([Counts(result, name, part, noise, own, own.sum())])[0]
                 if self._given is None:
                     rows.extend(found)
                     continue
-                rest, whole = (_pooled(segments, group, values, each) for each in (_rest, _whole))
+                rest, whole = others
                 low, high, unknown = conditional_intervals(part, rest, whole, noise)
                 rows.extend(_within(group, found, _shares(own, part, whole), low, high))
                 if unknown.all():
@@ -182,17 +110,17 @@ class Breakdown:
         """By segment, the result's count of each group and value."""
         meanings: dict[str, tuple[str, str]] = {}
         for each in sums:
-            layout = self.layouts[each.mechanism.fingerprint]
-            labels = named_like(layout.listed, each.mechanism, sums[0].mechanism)
-            for group, members in layout.members.items():
-                for (row, _), cell in np.ndenumerate(members):
-                    meaning = group, layout.values[row]
-                    if meanings.setdefault(labels[int(cell)], meaning) != meaning:
-                        raise UsageError(
-                            f"{labels[int(cell)]!r} means different things in the generations of "
-                            f"{self._metric} from {result.window_start} to {result.window_end}; "
-                            "choose a range with one of them, with --from and --to"
-                        )
+            lists, own = field_values([each.mechanism]), each.mechanism
+            labels = named_like(estimator_for(own).listed, own, sums[0].mechanism)
+            for label, cell in zip(labels, product(*lists.values()), strict=True):
+                held: dict[str | None, str] = dict(zip(lists, cell, strict=True))
+                meaning = held.get(self._given, ""), held[self._by]
+                if meanings.setdefault(label, meaning) != meaning:
+                    raise UsageError(
+                        f"{label!r} means different things in the generations of "
+                        f"{self._metric} from {result.window_start} to {result.window_end}; "
+                        "choose a range with one of them, with --from and --to"
+                    )
         counts: dict[str, dict[tuple[str, str], float]] = defaultdict(lambda: defaultdict(float))
         for found in result.estimates:
             counts[found.segment][meanings[found.value]] += found.count
@@ -204,48 +132,6 @@ class Breakdown:
             f"the shares within {self._given} {group!r}{where} are unknown, because noise alone "
             "explains its count; sum more windows with a roll-up"
         )
-
-
-class TableSums:
-    """The unbiased counts of a breakdown in all of these sums' reports together."""
-
-    def __init__(self, breakdown: Breakdown, sums: Sequence[TallySum]) -> None:
-        generations = by_generation(sums)
-        self._layouts = [breakdown.layouts[each[0].mechanism.fingerprint] for each in generations]
-        self._parts = [_Segment("", *each) for each in zip(generations, self._layouts, strict=True)]
-        self.groups = list(dict.fromkeys(group for each in self._layouts for group in each.members))
-
-    def _values(self, group: str) -> list[str]:
-        lists = (each.values for each in self._layouts if group in each.members)
-        return list(dict.fromkeys(value for own in lists for value in own))
-
-    def marginal(self) -> Estimate:
-        """For a breakdown without `given`."""
-        return _pooled(self._parts, "", self._values(""), _own)
-
-    def within(self, group: str) -> tuple[Estimate, Estimate, Estimate]:
-        """For each value, its count in the group, the rest of the group, and the whole group."""
-        values = self._values(group)
-        own, rest, whole = (_pooled(self._parts, group, values, e) for e in (_own, _rest, _whole))
-        return own, rest, whole
-
-    def covariance(
-        self, values: Sequence[str], groups: Sequence[str], shares: Sequence[Floats]
-    ) -> Floats:
-        """For each value, that of two groups' errors in count - share * whole."""
-        return np.array(
-            [
-                sum(each.covariance(value, groups, pair) for each in self._parts)
-                for value, *pair in zip(values, *shares, strict=True)
-            ]
-        )
-
-
-def _pooled(
-    segments: Sequence[_Segment], group: str, values: Sequence[str], select: Callable[[Ints], Ints]
-) -> Estimate:
-    parts = [each.summed(group, select) for each in segments]
-    return pool_estimates(parts, values, share_hashes=False)
 
 
 def _shares(counts: Floats, part: Estimate, whole: Estimate) -> Floats:
@@ -270,8 +156,7 @@ def _has_fields(mechanism: Mechanism, by: str | None, given: str | None) -> bool
     return by in mechanism.field_names and given in (None, *mechanism.field_names)
 
 
-def _checked_generations(metric: Metric, by: str | None, given: str | None) -> list[Mechanism]:
-    """The generations that have both fields."""
+def _check_fields(metric: Metric, by: str | None, given: str | None) -> None:
     fields = dict.fromkeys(name for each in metric.mechanisms for name in each.field_names)
     if by is None:
         raise UsageError("--given needs --by; name the field whose shares you want with --by")
@@ -288,4 +173,3 @@ def _checked_generations(metric: Metric, by: str | None, given: str | None) -> l
             )
     if by == given:
         raise UsageError(f"--by and --given are both {by!r}; name two different fields")
-    return [each for each in metric.mechanisms if _has_fields(each, by, given)]

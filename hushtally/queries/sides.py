@@ -1,32 +1,21 @@
 """Chooses the windows and segments on each side of a comparison, and sums their noisy tallies."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+from typing import NamedTuple
 
 from hushtally.base.times import format_time
 from hushtally.config.model import Metric
 from hushtally.database.reader import ReleaseKey
 from hushtally.errors import UsageError
-from hushtally.estimators.estimate import TallyNoise
 from hushtally.privacy.ledger import Ledger
+from hushtally.queries.series import Tallies
 from hushtally.queries.stored import current_keys
-from hushtally.results.sums import TallySum, add_noises, sum_releases
+from hushtally.results.sums import TallySum, sum_releases
 
 
-@dataclass(frozen=True)
-class Side:
-    """The reports on one side. Each sum holds them all under the segment ""."""
-
+class Side(NamedTuple):
     name: str  # as a message says it, such as "segment '1.4'"
-    sums: Sequence[TallySum]
-
-    @property
-    def noise(self) -> TallyNoise:
-        noise = add_noises([each.noise for each in self.sums])
-        remembers = any(each.mechanism.identifies_device for each in self.sums)
-        return noise if remembers else noise.fresh
+    tallies: Tallies
 
 
 class ComparedWindows:
@@ -54,7 +43,7 @@ class ComparedWindows:
     def whole(self, segments: Sequence[str]) -> list[Side]:
         """A side for each segment, over all the windows. An empty segment is the total."""
         sums = self._summed(self._keys)
-        return [Side(f"segment {each!r}", within_segment(each, sums)) for each in segments]
+        return [Side(f"segment {each!r}", Tallies(sums, each)) for each in segments]
 
     def split(self, time: int, segment: str) -> list[Side]:
         """The windows that end by this time, and those that start at it or later."""
@@ -72,7 +61,7 @@ class ComparedWindows:
         return [
             Side(
                 f"the time {name} ({self._describe(keys)})",
-                within_segment(segment, self._summed(keys)),
+                Tallies(self._summed(keys), segment),
             )
             for name, keys in halves.items()
         ]
@@ -112,14 +101,3 @@ class ComparedWindows:
 
 def _windows(count: int) -> str:
     return f"{count:,} window{'s' * (count != 1)}"
-
-
-def within_segment(segment: str, sums: Sequence[TallySum]) -> list[TallySum]:
-    """The sums of one segment, or of all if it is empty, in the form that a `Side` holds."""
-    narrowed = []
-    for each in sums:
-        own = [cells for name, cells in each.cells.items() if segment in ("", name)]
-        noise = each.noises[segment] if segment else each.noise
-        cells = np.asarray(np.sum(own, axis=0, dtype=np.int64))
-        narrowed.append(replace(each, cells={"": cells}, noises={"": noise}, repeats=noise.repeats))
-    return narrowed

@@ -109,10 +109,11 @@ class Decoded(NamedTuple):
     found: set[str]
 
 
-def estimate_alike(sides: Sequence[Sequence[TallySum]]) -> list[Decoded]:
+def estimate_alike(sides: Sequence[Sequence[TallySum]], *, checked: bool = True) -> list[Decoded]:
     """The estimate of each side's sums together, with a table's values named alike on all sides.
 
-    A string that the search finds on one side is counted on every side.
+    A string that the search finds on one side is counted on every side. Only if `checked` do
+    the estimates warn of dishonest clients.
     """
     current = sides[-1][0].mechanism
     grouped = [[[_SumDecoder(e, current) for e in own] for own in by_generation(s)] for s in sides]
@@ -125,7 +126,7 @@ def estimate_alike(sides: Sequence[Sequence[TallySum]]) -> list[Decoded]:
             each.estimate_segments(_countable(values, each, decoders))
         counted = list(dict.fromkeys(value for each in own for value in each.whole.values))
         estimate = _pooled(side, None, counted)
-        if signs := [sign for each in own for sign in each.anomalies()]:
+        if checked and (signs := [sign for each in own for sign in each.anomalies()]):
             estimate = replace(estimate, warnings=(*estimate.warnings, _dishonesty_warning(signs)))
         decoded.append(Decoded(estimate, {value for each in own for value in each.found}))
     return decoded

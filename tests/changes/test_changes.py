@@ -15,7 +15,6 @@ from hushtally.changes.significance import Counts, differences
 from hushtally.config.load import load_config
 from hushtally.privacy.ledger import Ledger
 from tests.support.invoking import invoke
-from tests.support.released_formats import upgraded_copy
 
 SEGMENTS = 'segments = ["linux", "windows"]\n'
 
@@ -204,12 +203,6 @@ def test_a_value_that_a_new_generation_tells_apart_is_no_change(tmp_path):
     keys = 'mechanism = "randomized_response"\nlocal_epsilon = 3\nvalues = ["a", "other"'
     settings = one_metric(f'{keys}, "b"]\n[[metrics.m.earlier]]\n{keys}]')
     assert lines(played(tmp_path, settings, fleet, range(5))) == []
-
-
-def test_a_ledger_of_the_first_release_is_checked(tmp_path):
-    upgraded_copy("v1/every_mechanism", tmp_path)
-    with Ledger(load_config(tmp_path / "hushtally.toml")) as ledger:
-        assert find_changes(ledger).windows_compared > 0
 
 
 def test_values_stay_text_in_the_table(tmp_path):

@@ -106,7 +106,7 @@ def test_a_removed_metric_and_budget_read_as_they_did(changed, tmp_path):
     assert 'id="metric-shell"' in (tmp_path / "page.html").read_text()
 
 
-def test_a_metric_removed_under_the_first_release_keeps_its_stored_results(tmp_path):
+def test_a_metric_removed_from_a_ledger_of_format_1_keeps_its_stored_results(tmp_path):
     shutil.copytree(ROOT / "tests/formats/v1", tmp_path, dirs_exist_ok=True)
     path = tmp_path / "hushtally.toml"
     name = next(iter(load_config(path).metrics))

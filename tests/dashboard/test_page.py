@@ -106,8 +106,7 @@ def test_the_bands_are_the_results_own_and_gaussian_noise_is_not_taken_for_lapla
         history = read_history(ledger, config.metrics["crashed"], 0, LATEST)
     row, sigma = history.latest.estimates[1], history.latest.guarantee.noise_scale
     assert (history.low[0, 1], history.high[0, 1]) == (row.share_low, row.share_high)
-    variance = row.std_error**2 + 2 * (sigma * row.share) ** 2 + 80 * row.share * (1 - row.share)
-    assert history.error[0, 1] == pytest.approx(variance**0.5 / 80)
+    assert history.count_variance[0] == pytest.approx(2 * sigma**2)
 
 
 def test_the_guarantee_has_revisions_totals_and_remembered_noise(tmp_path):

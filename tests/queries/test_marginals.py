@@ -17,7 +17,7 @@ from hushtally.base.times import format_time
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.shares import share_intervals
-from hushtally.estimators.value_sums import conditional_intervals, sum_values
+from hushtally.estimators.value_sums import conditional_intervals, member_matrix, sum_values
 from hushtally.mechanisms.parts.tally_kinds import TallyKind
 from hushtally.mechanisms.registry import mechanism_class
 from hushtally.privacy.noise import ReleaseNoise
@@ -63,7 +63,8 @@ def releases(setting, delta):
 
 def sums_of(case, members):
     estimates, covariances, _ = releases(*case)
-    return [sum_values(each, covariances, [""] * len(members), members) for each in estimates]
+    matrix = member_matrix(members, len(estimates[0].raw))
+    return [sum_values(each, covariances, [""] * len(members), matrix) for each in estimates]
 
 
 CASES = [*product(SETTINGS, [None]), ("subset_selection", Decimal("1e-6"))]

@@ -8,6 +8,7 @@ from fractions import Fraction
 from itertools import starmap
 from typing import Any
 
+import numpy as np
 from sqlalchemy import Connection, delete, insert, select
 
 from hushtally.base.times import LATEST, format_time
@@ -196,16 +197,24 @@ def to_withheld(row: Mapping[Any, Any]) -> Withheld:
 
 
 def to_release(row: Mapping[Any, Any], first_fingerprint: int) -> Release:
+    """A row that was read without its cells gives a tally of no cells, with all its noise."""
+    segments = tuple(json.loads(row["segments"]))
+    parts = tuple(starmap(_to_part, json.loads(row["parts"])))
+    if "cells" in row:
+        cells = unpack_cells(row["cells"])
+    else:
+        cells = np.zeros((len(segments) or 1, 0), np.int64)
+        parts = tuple(each._replace(shape=(0,)) for each in parts)
     return Release(
         **_common(row),
         sensitivity=row["sensitivity"],
         squared_sensitivity=row["squared_sensitivity"],
         tally=TallyKind.parse(row["tally"]),
         fingerprint=row["fingerprint"] or first_fingerprint,  # 0 before format 4
-        parts=tuple(starmap(_to_part, json.loads(row["parts"]))),
+        parts=parts,
         noise_scale=row["noise_scale"],
-        segments=tuple(json.loads(row["segments"])),
-        cells=unpack_cells(row["cells"]),
+        segments=segments,
+        cells=cells,
         lifetime_spend=from_units(int(row["lifetime_spend"])),
     )
 

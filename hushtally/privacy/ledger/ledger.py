@@ -9,6 +9,7 @@ from typing import Any, Self
 from sqlalchemy import (
     Connection,
     Row,
+    Select,
     func,
     insert,
     inspect,
@@ -27,9 +28,11 @@ from hushtally.database.migrations import format_of, migrate, newest_format
 from hushtally.database.reader import LedgerReader, ReleaseKey
 from hushtally.database.schema import (
     BY_KEY,
+    WITHOUT_CELLS,
     WITHOUT_RESULT,
     about,
     in_range,
+    is_current,
     key_of,
     metrics,
     releases,
@@ -173,17 +176,24 @@ class Ledger(LedgerReader):
             return list(map(charging.to_withheld, rows))
 
     def release(self, key: ReleaseKey) -> Release:
-        first = self.first_fingerprint(key[0])
+        [release] = self._read(key[0], WITHOUT_RESULT.where(BY_KEY), key_of(*key))
+        return release
+
+    def releases(self, metric: str, since: int, before: int, *, with_cells: bool) -> list[Release]:
+        """The highest released revision of each window that starts in the range, in order."""
+        query = (WITHOUT_RESULT if with_cells else WITHOUT_CELLS).order_by("window_start")
+        return self._read(metric, query.where(in_range(metric, since, before), is_current))
+
+    def _read(self, metric: str, query: Select[Any], values: Any = None) -> list[Release]:
+        first = self.first_fingerprint(metric)
         with self.transaction() as connection:
-            rows = connection.execute(WITHOUT_RESULT.where(BY_KEY), key_of(*key))
-            release = charging.to_release(rows.mappings().one(), first)
-            if (
-                any(e.tally.fixes_list for e in release.by_generation())
-                and release.metric not in self._checked_lists
-            ):
+            rows = connection.execute(query, values).mappings()
+            found = [charging.to_release(row, first) for row in rows]
+            parts = (part for each in found for part in each.parts or [each])
+            if metric not in self._checked_lists and any(each.tally.fixes_list for each in parts):
                 terms.compare(connection, self._as_written)  # another job may have fixed the list
-                self._checked_lists.add(release.metric)
-            return release
+                self._checked_lists.add(metric)
+            return found
 
     def first_fingerprint(self, metric: str) -> int:
         if metric in self.config.metrics:

@@ -1,0 +1,79 @@
+"""Shares and means as ratios of two noisy counts, with all that their errors follow from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hushtally.base.arrays import Floats
+from hushtally.estimators.addition import PartialEstimate
+from hushtally.estimators.estimate import Estimate, TallyNoise
+
+
+@dataclass(frozen=True, kw_only=True)
+class Levels:
+    """For each value, a level: `count` over `total`, in units of `most`. None is cut off."""
+
+    values: Sequence[str]
+    count: Floats
+    total: Floats | float
+    variance: Floats  # of the count
+    covariance: Floats | float  # of the count with the total; the lowest that it can be
+    total_variance: Floats | float
+    local: Floats | float  # the local noise's part in the variance of count - level * total
+    sampled: float  # times total * level * (1 - level), the variance from which clients reported
+    noise: TallyNoise
+    estimates: Sequence[Estimate]  # whose noise sets the tails; that of the counts comes first
+    most: float = 1
+
+
+def levels_of(estimate: Estimate, noise: TallyNoise) -> Levels:
+    """The mean, or each value's share of the reports that could hold it.
+
+    The estimate must have been through `Estimate.with_total_noise`.
+    """
+    assert estimate.total_variance is not None
+    assert estimate.total_covariance is not None
+    total: Floats | float = estimate.total
+    of_total: Floats | float = estimate.total_variance
+    variance, sampled = estimate.std_error**2, noise.repeats
+    covariance = estimate.total_covariance - estimate.covariance_margin
+    if isinstance(estimate, PartialEstimate):
+        total, of_total = estimate.own_total, estimate.own_total_variance
+    if estimate.mean_up_to is not None:
+        # Its variance is that of sum - mean * total, and already holds the chance of who reported.
+        off_middle = (estimate.raw / np.maximum(estimate.total, 1)).clip(0, 1) - 0.5
+        variance = (variance - off_middle**2 * of_total).clip(0) + of_total / 4
+        covariance, sampled = of_total / 2, 0
+    return Levels(
+        values=estimate.values if estimate.mean_up_to is None else ("mean",),
+        count=estimate.raw,
+        total=total,
+        variance=variance,
+        covariance=covariance,
+        total_variance=of_total,
+        local=estimate.local_variance,
+        sampled=sampled,
+        noise=noise,
+        estimates=(estimate,),
+        most=estimate.mean_up_to or 1,
+    )
+
+
+def levels_within(part: Estimate, rest: Estimate, whole: Estimate, noise: TallyNoise) -> Levels:
+    """Each part's share of its whole, which is that part plus its rest."""
+    of_part, of_rest, of_whole = (each.std_error**2 for each in (part, rest, whole))
+    share = (part.raw / np.maximum(whole.raw, 1)).clip(0, 1)
+    local = (1 - share) * (part.local_variance - share * whole.local_variance)
+    return Levels(
+        values=part.values,
+        count=part.raw,
+        total=whole.raw,
+        variance=of_part,
+        covariance=(of_whole + of_part - of_rest) / 2,
+        total_variance=of_whole,
+        local=np.maximum(local + share * rest.local_variance, 0),
+        sampled=noise.repeats,
+        noise=noise,
+        estimates=(part, whole),
+    )
