@@ -61,7 +61,9 @@ def run(
     check_inputs_are_reachable(request.inputs, pipeline)
     failures = Failures()
     with Ledger(config) as ledger:
-        check_decodable(config, ledger.metric_names(), decodes_here=is_local(pipeline.runner))
+        check_decodable(
+            ledger.config, ledger.metric_names(), decodes_here=is_local(pipeline.runner)
+        )
         if request.dry_run:
             ledger.refuse_loosenings()
         else:

@@ -55,7 +55,7 @@ def follow(
     config = load_config()
     check_reachable(config, runner_of(options))
     with Ledger(config) as ledger:
-        check_decodable(config, ledger.metric_names())
+        check_decodable(ledger.config, ledger.metric_names())
         ledger.enroll()
     _log.info("following %s", ", ".join(request.inputs))
     released, last_failure, watched = None, "", request.inputs

@@ -54,7 +54,7 @@ def stream(
     pipeline = launch.new_pipeline(options)
     engines.check_reachable(config, pipeline.runner)
     with Ledger(config) as ledger:
-        check_decodable(config, ledger.metric_names())
+        check_decodable(ledger.config, ledger.metric_names())
         ledger.enroll()
         config, firsts = ledger.config, _resume(ledger, since)
     starts = [first for name, first in firsts.items() if first in config.metrics[name].windows]

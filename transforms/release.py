@@ -61,7 +61,7 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
         if revision < 0:
             raise UsageError(f"revision is {revision}; it counts up from 0")
         with Ledger(config) as ledger:
-            check_decodable(config, ledger.metric_names())
+            check_decodable(ledger.config, ledger.metric_names())
             ledger.enroll()
         self._config, self._revision, self._sampler = ledger.config, revision, sampler
         self._retry_withheld, self._read_at = retry_withheld, read_at or time.time()

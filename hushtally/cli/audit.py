@@ -2,7 +2,7 @@
 
 import click
 
-from hushtally.cli.options import config_argument, format_option, load
+from hushtally.cli.options import config_argument, format_option, load, load_as_tallied
 
 _TRIALS, _CLIENT_TRIALS = 100_000, 5000
 
@@ -48,7 +48,7 @@ def audit(
     from hushtally.audit.summary import as_text, run_audit
 
     if client is None:
-        outcome = run_audit(load(config_path), metric, trials or _TRIALS)
+        outcome = run_audit(load_as_tallied(config_path), metric, trials or _TRIALS)
     else:
         outcome = audit_client(load(config_path), metric, client, trials or _CLIENT_TRIALS, timeout)
     click.echo(msgspec.json.encode(outcome) if form == "json" else as_text(outcome))

@@ -3,13 +3,15 @@
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from hushtally.base.paths import with_home
 from hushtally.base.times import LATEST, parse_span, parse_time
-from hushtally.errors import UsageError
+from hushtally.errors import ConfigError, LedgerError, UsageError
 
 if TYPE_CHECKING:
     from hushtally.config.model import Config
@@ -117,6 +119,22 @@ def load(path: str, *, candidates: bool = True) -> "Config":
     from hushtally.config.load import load_config  # so that `--help` does not load NumPy
 
     return load_config(path, candidates=candidates)
+
+
+def load_as_tallied(path: str) -> "Config":
+    """The configuration with the tallies that its ledger would release, if it has one."""
+    from hushtally.config.derived import with_mechanisms
+    from hushtally.privacy.ledger import Ledger
+
+    config = load(path)
+    with suppress(ConfigError, LedgerError), Ledger(config) as ledger:  # the command reports those
+        metrics = {}
+        for name, metric in config.metrics.items():
+            recorded = ledger.config.metrics[name].generations
+            mechanisms = (recorded[each].mechanism for each in metric.generations)
+            metrics[name] = with_mechanisms(metric, *mechanisms)
+        return replace(config, metrics=metrics)
+    return config
 
 
 def with_home_folders(arguments: list[str]) -> list[str]:

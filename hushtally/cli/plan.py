@@ -7,7 +7,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from hushtally.cli.options import format_option, load, say
+from hushtally.cli.options import format_option, load_as_tallied, say
 
 _SET_BY_CONFIG = ("question", "local_epsilon", "release_epsilon", "delta", "reports_per_day")
 _QUESTIONS = "yes-no, choice, string, unknown-string, items, open-items, number or table"
@@ -173,7 +173,7 @@ def plan(
                     "the two"
                 )
         planned = plan_from_config(
-            load(config_path), goal, metric=metric, clients=clients, group=group
+            load_as_tallied(config_path), goal, metric=metric, clients=clients, group=group
         )
     for note in planned.notes:
         say(note)

@@ -49,7 +49,7 @@ def init(config_path: str, reports: int | None) -> None:
         check_decodable(config, held=())
     created = Ledger.create(config)
     with Ledger(config) as ledger:
-        check_decodable(config, ledger.metric_names())
+        check_decodable(ledger.config, ledger.metric_names())
         ledger.enroll()
         live = {name: e.at(ledger.next_window(name)) for name, e in ledger.config.metrics.items()}
     say(

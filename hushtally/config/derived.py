@@ -49,7 +49,7 @@ def with_tally_setting(metric: Metric, setting: str) -> Metric:
     """The metric with the kind of tally that `tally = setting` chooses for it."""
     check_choice(setting, "tally", TALLY_SETTINGS)
     chosen = (_best(each, setting == "least_noise") for each in metric.generations.values())
-    return replace(_with_mechanisms(metric, *chosen), tally=setting)
+    return replace(with_mechanisms(metric, *chosen), tally=setting)
 
 
 def with_fixed_lists(metric: AnyMetric, fixed: Collection[int]) -> AnyMetric:
@@ -70,10 +70,11 @@ def with_fixed_lists(metric: AnyMetric, fixed: Collection[int]) -> AnyMetric:
             'or write tally = "least_noise", which fixes the candidates for good',
         )
         chosen.append(mechanism)
-    return _with_mechanisms(metric, *chosen)
+    return with_mechanisms(metric, *chosen)
 
 
-def _with_mechanisms(metric: AnyMetric, current: Mechanism, *earlier: Mechanism) -> AnyMetric:
+def with_mechanisms(metric: AnyMetric, current: Mechanism, *earlier: Mechanism) -> AnyMetric:
+    """The metric with these in place of its generations' mechanisms, in the same order."""
     kept = zip(metric.earlier, earlier, strict=True)
     generations = tuple(replace(each, mechanism=mechanism) for each, mechanism in kept)
     return replace(metric, mechanism=current, earlier=generations)

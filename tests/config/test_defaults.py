@@ -4,6 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 from decimal import Decimal
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import ReleaseNoise
 from tests.mechanisms.contract import tally_of
 from tests.support.invoking import invoke
+from tests.support.released_formats import upgraded_copy
 
 BUDGET = '[budgets.app]\nepsilon = 30\nper = "30d"\n'
 SHELL = 'mechanism = "subset_selection"\nvalues = ["unknown", "bash", "zsh"]\ndefault = "unknown"\n'
@@ -124,6 +126,8 @@ def kinds_in(path):
 def test_a_ledger_whose_candidates_are_fixed_goes_on_with_its_list(write, sketch):
     invoke("init", write(sketch + LISTED))
     assert kinds_in(write(sketch)) == ["list"]
+    (plan,) = json.loads(invoke("plan", write(sketch), "--format", "json").stdout)["metrics"]
+    assert plan["tally"].startswith("list")
     refusal = invoke("init", write(sketch.replace('"b"', '"c"')), exit_code=2).stderr
     assert "metrics.m.candidates: changed" in refusal
 
@@ -145,3 +149,31 @@ def test_a_retired_sketch_that_was_stored_with_noise_on_still_opens(write, tmp_p
         settings = json.dumps(json.loads(stored) | {"noise_on": "auto"})
         database.execute("UPDATE generations SET settings = ? WHERE number = 0", [settings])
     assert kinds_in(write(successor)) == [kind, kind]
+
+
+def test_a_rollup_spans_the_change_from_the_tallies_of_a_stored_ledger(tmp_path):
+    path = upgraded_copy("v1/every_mechanism", tmp_path) / "hushtally.toml"
+    invoke("run", path, tmp_path / "reports", "--to", "2026-01-05")
+
+    def query(name, *flags):
+        return json.loads(
+            invoke("query", path, "--metric", name, "--format", "json", *flags).stdout
+        )
+
+    def raw_counts(result):
+        return np.array([row["raw_count"] for row in sorted(result["estimates"], key=by_value)])
+
+    by_value = itemgetter("value")
+    for name, old, new in [
+        ("unary", "plain", "clipped"),
+        ("sketch_cells", "plain", "plain"),
+        ("sketch_candidates", "list", "list"),
+        ("hadamard_candidates", "list", "list"),
+    ]:
+        days, (whole,) = query(name), query(name, "--rollup", "4d")
+        with Ledger(load_config(path)) as ledger:
+            kinds = [kind.name for each in ledger.layouts(name) for kind in each.kinds.values()]
+        assert kinds == [old, old, old, new]
+        assert whole["noisy_total"] == pytest.approx(sum(e["noisy_total"] for e in days), abs=2)
+        if name == "unary":  # the others fit their collisions, which is not linear
+            assert raw_counts(whole) == pytest.approx(sum(map(raw_counts, days)), abs=1e-3)

@@ -1,6 +1,7 @@
 """A metric whose tally and noise change in mid-life, through `run` and `query`."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hushtally import load_config
 from hushtally.base.times import format_time
 from hushtally.errors import ConfigError
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
+from hushtally.mechanisms.parts.tally_kinds import PLAIN
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
@@ -72,13 +74,18 @@ def test_old_releases_keep_their_bytes_and_roll_up_with_new_ones(tmp_path):
 def test_a_rollups_intervals_hold_across_the_change(tmp_path, name):
     random, spans = np.random.default_rng(1), 12
     before, after = (load_config(configure(tmp_path, name, each)) for each in (False, True))
-    Ledger.create(after)
+    old = before.metric("m")  # as a ledger may hold it
+    old = replace(old, mechanism=old.mechanism.with_tally(PLAIN))
+    before = replace(before, metrics={**before.metrics, "m": old})
+    Ledger.create(before)
     fleets = random.choice(3, (spans, 2, 10_000), p=SHARES)
     truths = [2 * np.bincount(held.ravel()) for held in fleets]
     for second, config in enumerate((before, after)):
+        with Ledger(config) as ledger:
+            ledger.enroll(apply=True)
+            metric = ledger.config.metrics["m"]
         for span, held in enumerate(fleets):
-            number = 2 * span + second
-            metric, cells = config.metrics["m"], np.zeros(config.metrics["m"].shape, np.int64)
+            number, cells = 2 * span + second, np.zeros(metric.shape, np.int64)
             # The same clients come back, with the noise that they remember.
             coins = SimulatedCoins(random, np.random.default_rng([2, span]))
             for own, part in zip(held, cells, strict=True):
