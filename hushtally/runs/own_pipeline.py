@@ -95,9 +95,12 @@ def check_has_history(used: RecordedConfig, recorded: RecordedConfig) -> None:
     """Refuses a stage that was built while the ledger was out of reach, if that matters."""
     for name, metric in used.metrics.items():
         known = recorded.metrics.get(name)
-        if known and (known.earlier or known.former_segments) and metric.is_assumed:
+        if not (known and metric.is_assumed):
+            continue
+        has_other_tally = known.mechanism.tally_kind != metric.mechanism.tally_kind
+        if known.earlier or known.former_segments or has_other_tally:
             raise LedgerError(
-                f"the earlier generations and segments of {name} could not be read from the "
+                f"the generations, segments and tally of {name} could not be read from the "
                 "ledger when the pipeline was built, so nothing was charged; build it again"
             )
 

@@ -259,3 +259,18 @@ def test_a_replaced_other_segment_stays_in_the_windows_that_had_begun(tmp_path):
     ) as ledger:
         metric = ledger.config.metrics["crashed"]
     assert [metric.at(each).other_segment for each in (day(0), day(99_999))] == ["other", "2"]
+
+
+def test_a_tally_that_was_chosen_without_the_ledger_is_not_released_as_another_kind(tmp_path):
+    words = (
+        '[metrics.words]\nmechanism = "local_hashing"\nlocal_epsilon = 2\n'
+        'candidates = ["a", "b"]\nrelease_epsilon = 1\n'
+    )
+    site = Site(tmp_path, days=1, more=words + 'tally = "least_noise"')
+    config, ledger = load_config(write_config(tmp_path, more=words)), Path(site.config.ledger)
+    away = ledger.rename(tmp_path / "away")
+    tally = TallyReports(config, until="2026-01-02")
+    away.rename(ledger)
+    tallies = new_pipeline() | ReadBatches([site.incoming]) | ParseReports(config) | tally
+    with pytest.raises(LedgerError, match="tally of words could not be read"):
+        tallies | LaplaceRelease(config)
