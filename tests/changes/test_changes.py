@@ -106,7 +106,7 @@ def test_python_and_the_dashboard_get_the_same_rows(spike):
     assert table["after_start"][0].as_py().timestamp() == day(6)
     assert b"30 days" in table.schema.metadata[b"promise"]
     with Ledger(config) as ledger:
-        history = read_history(ledger, config.metrics["m"], day(6), LATEST)
+        history = read_history(ledger, ledger.config.metrics["m"], day(6), LATEST)
     assert changes_in_history(history, 1).found == expected
 
 
@@ -159,7 +159,7 @@ def test_a_string_is_new_unless_it_hovers_at_the_threshold(tmp_path):
 
     config = played(tmp_path, one_metric(study.STRINGS, "", 2), fleet, range(8))
     with Ledger(config) as ledger:
-        history = read_history(ledger, config.metrics["m"], 0, LATEST)
+        history = read_history(ledger, ledger.config.metrics["m"], 0, LATEST)
     assert 0 < np.isnan(history.level[:, history.keys.index(("", "h"))]).sum() < 8
     assert lines(config) == [(6, "", "n", "new"), (6, "", "aa", "fell")]
 

@@ -80,7 +80,7 @@ def test_a_heavy_hitter_that_was_not_found_is_unknown(tmp_path):
     days = {0: tally_of(metric, "ab", 50_000), 1: tally_of(metric, "cd", 50_000)}
     release(config, metric.name, days | {2: np.zeros(metric.shape, np.int64)})
     with Ledger(config) as ledger:
-        history = read_history(ledger, metric, 0, LATEST)
+        history = read_history(ledger, ledger.config.metrics[metric.name], 0, LATEST)
         page = render_page(ledger)
     level = history.level[:, history.keys.index(("", "ab"))]
     assert level == pytest.approx([1, np.nan, np.nan], abs=0.1, nan_ok=True)
@@ -103,7 +103,7 @@ def test_the_bands_are_the_results_own_and_gaussian_noise_is_not_taken_for_lapla
     config = deploy(tmp_path, budget="epsilon = 10\ndelta = 1e-6")
     release(config, "crashed", {0: [20, 60]})
     with Ledger(config) as ledger:
-        history = read_history(ledger, config.metrics["crashed"], 0, LATEST)
+        history = read_history(ledger, ledger.config.metrics["crashed"], 0, LATEST)
     row, sigma = history.latest.estimates[1], history.latest.guarantee.noise_scale
     assert (history.low[0, 1], history.high[0, 1]) == (row.share_low, row.share_high)
     assert history.count_variance[0] == pytest.approx(2 * sigma**2)

@@ -111,7 +111,7 @@ def test_a_query_has_the_same_columns_whatever_was_stored(old, form):
 def test_a_published_file_without_rows_keeps_its_columns(config):
     with Ledger(config) as ledger:
         stored = next(stored_results(ledger, "crashed"))
-        fresh = next(decoded_again(ledger, config.metrics["crashed"]))
+        fresh = next(decoded_again(ledger, ledger.config.metrics["crashed"]))
     assert published_csv(replace(stored, estimates=())).endswith(b",detected\r\n")
     assert published_csv(replace(fresh, estimates=())).endswith(b",partial\r\n")
 
@@ -123,8 +123,8 @@ def test_the_table_gives_the_interval_of_the_count_where_no_other_was_stored(old
 
 
 def test_the_dashboard_gives_old_shares_an_interval_no_narrower_than_a_new_one(config):
-    metric = config.metrics["crashed"]
     with Ledger(config) as ledger:
+        metric = ledger.config.metrics["crashed"]
         history = read_history(ledger, metric, 0, day(1))
         fresh = next(decoded_again(ledger, metric))
     for row, low, high in zip(fresh.estimates, history.low[0], history.high[0], strict=True):

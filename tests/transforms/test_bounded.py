@@ -1,6 +1,7 @@
 """The transforms in a pipeline of the user's own."""
 
 from collections import Counter
+from dataclasses import replace
 
 import apache_beam as beam
 import numpy as np
@@ -9,6 +10,7 @@ from apache_beam.testing.util import assert_that, equal_to
 from apache_beam.transforms.window import FixedWindows, TimestampedValue
 
 from hushtally.errors import InputError, UsageError
+from hushtally.mechanisms.parts.tally_kinds import PLAIN
 from hushtally.privacy.tally import Tally
 from hushtally.privacy.validation import Deadlines
 from hushtally.runners.launch import new_pipeline, run_to_end
@@ -73,6 +75,9 @@ def test_bounded_input_must_say_where_it_ends(tmp_path):
 
 def test_each_decoder_takes_exact_tallies_of_its_own_mechanism(tmp_path):
     config = deploy(tmp_path, more=BASIC_RAPPOR)
+    colour = config.metrics["colour"]
+    colour = replace(colour, mechanism=colour.mechanism.with_tally(PLAIN))
+    config = replace(config, metrics={**config.metrics, "colour": colour})
     (tmp_path / "ledger.db").unlink()
     tallies = [
         Tally("crashed", day(0), np.array([[500, 500]])),
