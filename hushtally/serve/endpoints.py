@@ -39,7 +39,7 @@ class Health:
 
 @dataclass(frozen=True, kw_only=True)
 class MetricSummary:
-    """A metric and the range of its results. An old ledger may lack a removed metric's settings."""
+    """A metric and the range of its results. A removed metric's settings may be unknown."""
 
     metric: str
     mechanism: str | None

@@ -128,7 +128,7 @@ def _add_window(gauges: _Gauges, ledger: Ledger, metric: Metric, window: int) ->
 
 
 def _largest_segments(result: Result) -> dict[str, int | None]:
-    """The noisy reports of the total and the largest segments. Old results lack the segments'."""
+    """The noisy reports of the total and the largest segments. A segment's may be unknown."""
     reports = {row.segment: row.noisy_total for row in result.estimates if row.segment}
     reports |= {row.segment: row.reports for row in result.means if row.segment}
     largest = heapq.nlargest(MOST_SEGMENTS, reports, lambda segment: reports[segment] or 0)
