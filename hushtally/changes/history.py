@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import chain, compress, groupby
+from itertools import chain, compress
 from operator import attrgetter
 
 import numpy as np
@@ -11,18 +11,15 @@ from hushtally.base.arrays import Bools, Floats, Ints
 from hushtally.base.times import parse_time
 from hushtally.changes.series import Series, SeriesBuilder
 from hushtally.config.history import RecordedMetric
-from hushtally.estimators.shares import fieller
+from hushtally.estimators.levels import levels_of
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.series import read_windows, segment_size
+from hushtally.queries.series import ReleasedWindow, read_windows
 from hushtally.queries.timeline import changes_in, describe
 from hushtally.results.model import Result
 
 Key = tuple[str, str]  # segment and value; a mean has an empty value
-_COLUMNS = ("share", "raw_count", "std_error", "share_low", "share_high", "noisy_total")
-_ESTIMATE = attrgetter(*_COLUMNS)
+_SHARE = attrgetter("share", "share_low", "share_high", "noisy_total")
 _KEY = attrgetter("segment", "value")
-_SEGMENT = attrgetter("segment")
-_FIELDS = 4
 MOST_PAST_SEGMENTS = 6
 
 
@@ -78,8 +75,8 @@ def read_history(ledger: Ledger, metric: RecordedMetric, since: int, until: int)
         assert latest is not None
         series.add(released)
         window = released.start
-        spread = released.total_variance / (len(released.segments) or 1)
-        keys, numbers = _means(latest) if latest.means else _shares(latest, spread)
+        spread = (released.whole.total_variance or 0) / (len(released.segments) or 1)
+        keys, numbers = _means(latest) if latest.means else _shares(latest, released)
         if forgotten and layouts[-1].window > window:
             kept = [segment not in forgotten for segment, _ in keys]
             keys, numbers = list(compress(keys, kept)), numbers[:, kept]
@@ -98,7 +95,7 @@ def read_history(ledger: Ledger, metric: RecordedMetric, since: int, until: int)
     withheld -= found.keys()
     settled = [*found, *withheld]
     windows = np.arange(min(settled, default=1), max(settled, default=0) + 1, length)
-    table = np.full((_FIELDS, len(windows), len(columns)), np.nan)
+    table = np.full((4, len(windows), len(columns)), np.nan)
     summary = np.full((len(windows), 5), np.nan)
     for window, (positions, numbers) in found.items():
         row = (window - int(windows[0])) // length
@@ -136,17 +133,16 @@ def _means(result: Result) -> tuple[list[Key], Floats]:
     return [(each.segment, "") for each in result.means], np.array(numbers).T
 
 
-def _shares(result: Result, segment_variance: float) -> tuple[list[Key], Floats]:
-    rows = result.estimates
-    numbers = np.array(list(chain.from_iterable(map(_ESTIMATE, rows))), np.float64)
-    share, raw, error, low, high, size = numbers.reshape(-1, len(_COLUMNS)).T
-    if np.isnan(size).any():
-        # Rows in a ledger of format 1 have no interval for a share, nor the covariance to make one
-        # from, so the least favourable covariance is taken.
-        sizes = [segment_size(list(own)) for _, own in groupby(rows, _SEGMENT)][1:]
-        values = len(rows) // (len(sizes) + 1)
-        size = np.repeat([result.noisy_total, *sizes], values)
-        of_size = np.repeat([len(sizes) or 1] + [1] * len(sizes), values) * segment_variance
-        low, high = fieller(raw, error**2, size, of_size, -np.inf)
+def _shares(result: Result, window: ReleasedWindow) -> tuple[list[Key], Floats]:
+    keys = list(map(_KEY, result.estimates))
+    numbers = np.array(list(chain.from_iterable(map(_SHARE, result.estimates))), np.float64)
+    share, low, high, size = numbers.reshape(-1, 4).T
+    if np.isnan(size).any():  # rows in a ledger of format 1 give no interval for a share
+        known: dict[Key, object] = {}
+        for segment, tallies in window.tallies.items():
+            levels = levels_of(tallies.estimate, tallies.noise)
+            lines = np.broadcast(*levels.interval(), levels.total)
+            known |= {(segment, e): own for e, own in zip(levels.values, lines, strict=True)}
+        low, high, size = np.array([known[each] for each in keys]).T
         low, high = np.minimum(low, share), np.maximum(high, share)
-    return list(map(_KEY, rows)), np.where(size >= 1, [share, low, high, size], np.nan)
+    return keys, np.where(size >= 1, [share, low, high, size], np.nan)

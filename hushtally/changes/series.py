@@ -62,7 +62,7 @@ class SeriesBuilder:
 
     def add(self, window: ReleasedWindow) -> None:
         """Takes one window, unless noise alone explains its number of reports."""
-        if window.total > max(CLEARLY_ABOVE_ZERO * math.sqrt(window.total_variance), 0.5):
+        if _stands_out(window, CLEARLY_ABOVE_ZERO):
             self._windows.append(window)
 
     def finish(self) -> Series:
@@ -102,14 +102,14 @@ class SeriesBuilder:
         for (name, others, _), rows in alike.items():
             own = [windows[row] for row in rows]
             stack = Stack([each.tallies[name] for each in own])
-            is_faint = np.array([[e.total**2 < _FAINT**2 * e.total_variance] for e in own])
+            is_faint = np.array([[not _stands_out(each, _FAINT)] for each in own])
             for subjects, counts in self._watched(stack, is_faint):
                 places = [columns[Column(name, each, others)] for each in subjects]
                 by_segment[name, others].update(places)
                 found.append((rows, places, counts))
                 watched[rows] += len(places)
             if stack.thresholds:
-                totals = np.array([[each.total] for each in own])
+                totals = np.array([[each.whole.total] for each in own])
                 counts = self._unfound(stack, totals, is_faint)
                 unfound.append((rows, by_segment[name, others], counts))
         table = np.zeros((len(Counts._fields), len(windows), len(columns)))
@@ -188,6 +188,10 @@ class SeriesBuilder:
             largest_draw=np.minimum(weight**2 * levels.noise.largest_draw, release),
             jump=self._metric.max_reports_per_client * jump,
         )
+
+
+def _stands_out(window: ReleasedWindow, errors: float) -> bool:
+    return window.whole.total > max(errors * math.sqrt(window.whole.total_variance or 0), 0.5)
 
 
 def _may_find(window: ReleasedWindow) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -33,16 +34,27 @@ class PartialEstimate(Estimate):
 
 
 def stack_estimates(parts: Sequence[Estimate]) -> Estimate:
-    """One estimator's estimates of the same values, with a line for each in every array.
+    """Estimates with one skew and as many values each, with a line for each in every array.
 
     A NumPy call costs as much for one line as for hundreds. Only counts and errors are kept.
     """
-    names = {*_COLUMNS, "total", "total_variance", "own_total", "own_total_variance"} - {"best"}
-    lines: dict[str, Any] = {
-        name: np.array([getattr(each, name) for each in parts], np.float64).reshape(len(parts), -1)
-        for name in names & vars(parts[0]).keys()
-    }
-    return replace(parts[0], best=None, unlisted=None, collisions=Collisions(), **lines)
+
+    def lines(name: str, otherwise: str = "", width: int = len(parts[0].raw)) -> Any:
+        stacked = np.empty((len(parts), width))
+        for at, part in enumerate(parts):
+            own = otherwise if otherwise and name not in vars(part) else name
+            stacked[at] = attrgetter(own)(part)
+        return stacked
+
+    fields = {name: lines(name) for name in _COLUMNS if name != "best"}
+    fields |= {e: lines(e, width=1) for e in ("total", "total_variance", "unlisted_covariance")}
+    fields |= {name: getattr(parts[0], name) for name in ("values", "skew", "mean_up_to")}
+    fields["collisions"] = Collisions(lines("collisions.variance"), lines("collisions.jump"))
+    if not any(isinstance(each, PartialEstimate) for each in parts):
+        return Estimate(**fields)
+    flags = [getattr(each, "is_partial", np.zeros(len(each.raw), np.bool_)) for each in parts]
+    own = {f"own_{name}": lines(f"own_{name}", name) for name in ("total", "total_variance")}
+    return PartialEstimate(**fields, **own, is_partial=np.array(flags, np.bool_))
 
 
 def pool_estimates(

@@ -8,7 +8,6 @@ import numpy as np
 
 from hushtally.base.arrays import Bools, Floats
 from hushtally.estimators import tails
-from hushtally.estimators.estimate import Estimate, TallyNoise
 from hushtally.estimators.levels import Levels
 
 
@@ -38,16 +37,10 @@ class Ratios:
         return replace(self, values=values, **{name: each[kept] for name, each in arrays.items()})
 
 
-def _reach(estimate: Estimate, noise: TallyNoise) -> Floats:
-    """How many standard errors hold 95% of the noise."""
-    error = np.maximum(estimate.std_error, 1e-9)
-    return tails.half_width(estimate, noise, error) / error
-
-
 def fieller_ratios(levels: Levels) -> Ratios:
     """The ratios r for which noise explains count - r * total, if they form a bounded range."""
     variance, total, total_variance = levels.variance, levels.total, levels.total_variance
-    reach = np.max([_reach(each, levels.noise) for each in levels.estimates], axis=0)
+    reach = levels.reach
     # Where the total's noise is large it sets the tails, and it may be a single Laplace draw.
     is_unknown = total <= np.maximum(np.maximum(reach, tails.LAPLACE_95) * total_variance**0.5, 0.5)
     divisor = np.maximum(total + np.zeros_like(variance), 0.5)

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from hushtally.base.arrays import Floats
+from hushtally.base.arrays import Bools, Floats
 from hushtally.estimators.addition import PartialEstimate
 from hushtally.estimators.estimate import Estimate, TallyNoise
+from hushtally.estimators.shares import fieller
+from hushtally.estimators.tails import half_width
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +29,19 @@ class Levels:
     estimates: Sequence[Estimate]  # whose noise sets the tails; that of the counts comes first
     most: float = 1
 
+    @cached_property
+    def reach(self) -> Floats:
+        """How many standard errors hold 95% of the noise."""
+        pairs = ((each, np.maximum(each.std_error, 1e-9)) for each in self.estimates)
+        return np.asarray(
+            np.max([half_width(e, self.noise, error) / error for e, error in pairs], 0)
+        )
+
+    def interval(self) -> tuple[Floats, Floats]:
+        """The ends of each level's 95% interval among these very reports, from 0 to 1."""
+        errors = self.variance, self.total, self.total_variance, self.covariance
+        return fieller(self.count, *errors, self.reach)
+
 
 def levels_of(estimate: Estimate, noise: TallyNoise) -> Levels:
     """The mean, or each value's share of the reports that could hold it.
@@ -36,7 +52,7 @@ def levels_of(estimate: Estimate, noise: TallyNoise) -> Levels:
     assert estimate.total_covariance is not None
     total: Floats | float = estimate.total
     of_total: Floats | float = estimate.total_variance
-    variance, sampled = estimate.std_error**2, noise.repeats
+    variance, sampled = np.maximum(estimate.std_error, 1e-9) ** 2, noise.repeats
     covariance = estimate.total_covariance - estimate.covariance_margin
     if isinstance(estimate, PartialEstimate):
         total, of_total = estimate.own_total, estimate.own_total_variance
@@ -62,7 +78,7 @@ def levels_of(estimate: Estimate, noise: TallyNoise) -> Levels:
 
 def levels_within(part: Estimate, rest: Estimate, whole: Estimate, noise: TallyNoise) -> Levels:
     """Each part's share of its whole, which is that part plus its rest."""
-    of_part, of_rest, of_whole = (each.std_error**2 for each in (part, rest, whole))
+    of_part, of_rest, of_whole = (e.std_error.clip(1e-9) ** 2 for e in (part, rest, whole))
     share = (part.raw / np.maximum(whole.raw, 1)).clip(0, 1)
     local = (1 - share) * (part.local_variance - share * whole.local_variance)
     return Levels(
@@ -77,3 +93,13 @@ def levels_within(part: Estimate, rest: Estimate, whole: Estimate, noise: TallyN
         noise=noise,
         estimates=(part, whole),
     )
+
+
+def conditional_intervals(
+    part: Estimate, rest: Estimate, whole: Estimate, noise: TallyNoise
+) -> tuple[Floats, Floats, Bools]:
+    """The intervals of `levels_within`, and where they are 0 to 1 as noise explains the whole."""
+    levels = levels_within(part, rest, whole, noise)
+    low, high = levels.interval()
+    unknown = whole.raw <= np.maximum(levels.reach * whole.std_error, 0.5)
+    return np.where(unknown, 0, low), np.where(unknown, 1, high), unknown

@@ -4,35 +4,19 @@ import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators import tails
-from hushtally.estimators.estimate import Estimate, TallyNoise
-
-_UNPREPARED = "call Estimate.with_total_noise first"
-
-
-def share_intervals(estimate: Estimate, noise: TallyNoise) -> tuple[Floats, Floats]:
-    """The ends of the 95% interval of each value's share of the reports."""
-    assert estimate.total_covariance is not None, _UNPREPARED
-    error = np.maximum(estimate.std_error, 1e-9)
-    # Of the covariances that are possible, the lowest gives the widest interval.
-    covariance = estimate.total_covariance - estimate.covariance_margin
-    quantile = tails.half_width(estimate, noise, error) / error
-    return fieller(estimate.raw, error**2, *_total_of(estimate), covariance, quantile)
+from hushtally.estimators.estimate import Estimate
 
 
 def unlisted_interval(estimate: Estimate) -> tuple[float, float]:
     """The ends of the 95% interval of the share of reports that hold no listed value."""
     assert estimate.unlisted is not None
-    assert estimate.unlisted_covariance is not None, _UNPREPARED
+    assert estimate.unlisted_covariance is not None
+    assert estimate.total_variance is not None
     count, variance = np.array(estimate.unlisted, np.float64)[:, None]
     margin = float(np.sum(np.zeros_like(estimate.raw) + estimate.covariance_margin))
     covariance = estimate.unlisted_covariance - margin
-    low, high = fieller(count, variance, *_total_of(estimate), covariance)
+    low, high = fieller(count, variance, estimate.total, estimate.total_variance, covariance)
     return float(low[0]), float(high[0])
-
-
-def _total_of(estimate: Estimate) -> tuple[float, float]:
-    assert estimate.total_variance is not None, _UNPREPARED
-    return estimate.total, estimate.total_variance
 
 
 def fieller(

@@ -1,4 +1,4 @@
-"""Estimates of sums of a closed list's counts, and of the share that one sum has in another."""
+"""Estimates of sums of a closed list's counts."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hushtally.base.arrays import Bools, Floats, Ints
-from hushtally.estimators import tails
+from hushtally.base.arrays import Floats, Ints
+from hushtally.estimators.collisions import Collisions
 from hushtally.estimators.covariances import Covariances
-from hushtally.estimators.estimate import Estimate, TallyNoise
-from hushtally.estimators.shares import fieller
+from hushtally.estimators.estimate import Estimate
 
 
 def member_matrix(members: Sequence[Ints], values: int) -> sparse.csr_array:
@@ -42,6 +41,7 @@ def sum_values(
         values=names,
         raw=raw,
         best=None,
+        collisions=Collisions(),
         local_variance=covariances.local_of_sum(size, raw.clip(0, reports), reports),
         absent_variance=covariances.local_of_sum(size, np.zeros_like(raw), reports),
         release_variance=release,
@@ -49,23 +49,3 @@ def sum_values(
         total_covariance=summed(estimate.total_covariance),
         covariance_margin=summed(estimate.covariance_margin),
     )
-
-
-def conditional_intervals(
-    part: Estimate, rest: Estimate, whole: Estimate, noise: TallyNoise
-) -> tuple[Floats, Floats, Bools]:
-    """The 95% interval of each part's share of its whole, and whether that share is unknown.
-
-    The three estimates run in step, and each whole is its part plus its rest. A share is unknown,
-    and its interval 0 to 1, if noise alone explains the whole.
-    """
-    errors = [np.maximum(each.std_error, 1e-9) for each in (part, rest, whole)]
-    of_part, of_rest, of_whole = (each**2 for each in errors)
-    quantile = np.maximum(
-        tails.half_width(part, noise, errors[0]) / errors[0],
-        tails.half_width(whole, noise, errors[2]) / errors[2],
-    )
-    covariance = (of_whole + of_part - of_rest) / 2
-    low, high = fieller(part.raw, of_part, whole.raw, of_whole, covariance, quantile)
-    unknown = whole.raw <= np.maximum(quantile * errors[2], 0.5)
-    return np.where(unknown, 0, low), np.where(unknown, 1, high), unknown

@@ -15,8 +15,8 @@ from hushtally.config.model import Metric
 from hushtally.errors import UsageError
 from hushtally.estimators.addition import PartialEstimate
 from hushtally.estimators.estimate import Estimate
+from hushtally.estimators.levels import conditional_intervals
 from hushtally.estimators.registry import estimator_for
-from hushtally.estimators.value_sums import conditional_intervals
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.rollup import rolled_up

@@ -5,7 +5,6 @@ The noise is what `sum_releases` finds in the stored releases, carried through t
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import groupby
 from operator import attrgetter
@@ -22,21 +21,13 @@ from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.decode import estimate_alike
-from hushtally.results.model import Result, Row, result_from_json
+from hushtally.results.model import Result, result_from_json
 from hushtally.results.publishing import stored_documents
 from hushtally.results.sums import TallySum, add_noises, sum_releases
 
 _MOST_EDGES = 15
 _WINDOWS_PER_READ, _CELLS_PER_READ = 200, 1 << 20  # a SQLite reader holds writers up
-_NUMBERS = attrgetter("raw_count", "std_error", "noisy_total")
-
-
-class TallyEstimate(NamedTuple):
-    """The estimate from one generation's tallies of one kind."""
-
-    mechanism: Mechanism
-    noise: TallyNoise
-    estimate: Estimate
+_NUMBERS = attrgetter("raw_count", "std_error", "noisy_total", "count", "share")
 
 
 class Tallies:
@@ -63,14 +54,15 @@ class Tallies:
         return [each.threshold for each in self.mechanisms if isinstance(each, HeavyHitters)]
 
     @cached_property
-    def parts(self) -> list[TallyEstimate]:
-        return [_decoded(each) for each in self.sums]
+    def parts(self) -> list[Estimate]:
+        """Of each sum by itself."""
+        return list(map(_decoded, self.sums))
 
     @cached_property
     def estimate(self) -> Estimate:
         """Of each value's count, or of the sum of a number."""
         if len(self.sums) == 1:
-            return self.parts[0].estimate
+            return self.parts[0]
         return estimate_alike([self.sums], checked=False)[0].estimate
 
     @cached_property
@@ -83,7 +75,8 @@ class Tallies:
     @property
     def likeness(self) -> Hashable:
         """The same for all tallies that can be in one `Stack`."""
-        return tuple((e.mechanism.fingerprint, e.mechanism.tally_kind, e.noise) for e in self.sums)
+        kinds = ((e.mechanism.fingerprint, e.mechanism.tally_kind, e.noise) for e in self.sums)
+        return *kinds, *self.estimate.values
 
     def assuming(
         self, values: Sequence[str], raw: Floats, variance: Floats, total: float
@@ -104,25 +97,6 @@ class Tallies:
         ).with_total_noise(total_variance)
 
 
-class _Recalled(Tallies):
-    """Tallies whose fit or search is too slow to repeat. Its outcome is in the published rows."""
-
-    def __init__(self, sums: Sequence[TallySum], segment: str, rows: Sequence[Row], size: float):
-        super().__init__(sums, segment, may_repeat=True)
-        raw, error, totals = np.array(list(map(_NUMBERS, rows)), np.float64).reshape(-1, 3).T
-        found = self.assuming([each.value for each in rows], raw, error**2, size)
-        self.estimate = PartialEstimate(
-            **vars(found),
-            is_partial=np.array([bool(each.partial) for each in rows]),
-            own_total=np.where(np.isnan(totals), size, totals),
-            own_total_variance=np.full(len(rows), found.total_variance),
-        )
-
-    @property
-    def likeness(self) -> Hashable:
-        return super().likeness, tuple(self.estimate.values)
-
-
 class Stack(Tallies):
     """The tallies of several windows with one `likeness`. Each array has a line for each window."""
 
@@ -131,9 +105,8 @@ class Stack(Tallies):
         self.sums, self.mechanisms, self.noise = first.sums, first.mechanisms, first.noise
 
     @cached_property
-    def parts(self) -> list[TallyEstimate]:
-        alike = zip(*(each.parts for each in self._windows), strict=True)
-        return [e[0]._replace(estimate=stack_estimates([p.estimate for p in e])) for e in alike]
+    def parts(self) -> list[Estimate]:
+        return list(map(stack_estimates, zip(*(e.parts for e in self._windows), strict=True)))
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -144,22 +117,15 @@ class Stack(Tallies):
         return stack_estimates([each.upper_tails for each in self._windows])
 
 
-@dataclass(frozen=True)
-class ReleasedWindow:
-    """One released window."""
-
+class ReleasedWindow(NamedTuple):
     start: int
     revision: int
     segments: Sequence[str]
     tallies: dict[str, Tallies]  # the total, and each segment unless a search found nothing
 
     @property
-    def total(self) -> float:
-        return self.tallies[""].estimate.total
-
-    @property
-    def total_variance(self) -> float:
-        return self.tallies[""].estimate.total_variance or 0
+    def whole(self) -> Estimate:
+        return self.tallies[""].estimate
 
 
 def read_windows(
@@ -177,7 +143,7 @@ def read_windows(
         for key, release in zip(keys, releases, strict=True):
             result = next(results) if slow or with_results else None
             if result and slow.intersection(e.fingerprint for e in release.parts or [release]):
-                found = _recalled(sum_releases(metric, [release]), result)
+                found = dict(_recalled(sum_releases(metric, [release]), result))
             else:
                 sums = sum_releases(metric, [ledger.release(key) if slow else release])
                 found = {e: Tallies(sums, e, may_repeat=True) for e in ("", *release.segments)}
@@ -197,20 +163,24 @@ def repeats_local_noise(metric: RecordedMetric) -> bool:
     )
 
 
-def segment_size(rows: Sequence[Row]) -> float:
-    """A segment's noisy reports. Rows in a ledger of format 1 give it only as count / share."""
-    if rows[0].noisy_total is None:
-        return sum(e.count for e in rows) / max(sum(e.share for e in rows), 1e-12)
-    return max(each.noisy_total or 0 for each in rows)
-
-
-def _recalled(sums: Sequence[TallySum], result: Result) -> dict[str, Tallies]:
-    rows = {name: list(own) for name, own in groupby(result.estimates, attrgetter("segment"))}
-    rows.setdefault("", [])
-    return {
-        name: _Recalled(sums, name, own, segment_size(own) if name else result.noisy_total)
-        for name, own in rows.items()
-    }
+def _recalled(sums: Sequence[TallySum], result: Result) -> Iterator[tuple[str, Tallies]]:
+    """A fit or a search is too slow to repeat for each window, and its outcome is in the rows."""
+    by_segment = {e: list(own) for e, own in groupby(result.estimates, attrgetter("segment"))}
+    for name, rows in {"": by_segment.get("", []), **by_segment}.items():
+        numbers = np.array(list(map(_NUMBERS, rows)), np.float64).reshape(-1, 5).T
+        raw, error, totals, counts, shares = numbers
+        size = totals.max() if name else result.noisy_total
+        if np.isnan(size):  # rows in a ledger of format 1 give it only as count / share
+            size = counts.sum() / max(shares.sum(), 1e-12)
+        tallies = Tallies(sums, name, may_repeat=True)
+        found = tallies.assuming([each.value for each in rows], raw, error**2, size)
+        tallies.estimate = PartialEstimate(
+            **vars(found),
+            is_partial=np.array([bool(each.partial) for each in rows]),
+            own_total=np.where(np.isnan(totals), size, totals),
+            own_total_variance=np.full(len(rows), found.total_variance),
+        )
+        yield name, tallies
 
 
 def _within(segment: str, summed: TallySum) -> TallySum:
@@ -220,11 +190,10 @@ def _within(segment: str, summed: TallySum) -> TallySum:
     return TallySum(summed.mechanism, {"": cells}, {"": noise}, noise.repeats)
 
 
-def _decoded(summed: TallySum) -> TallyEstimate:
-    estimator, noise = estimator_for(summed.mechanism), summed.noise
+def _decoded(summed: TallySum) -> Estimate:
+    estimator, noise = estimator_for(summed.mechanism), summed.noises[""]
     found = estimator.estimate(summed.cells[""].astype(np.float64), noise)
-    total_variance = estimator.total_variance(noise.variance)
-    return TallyEstimate(summed.mechanism, noise, found.with_total_noise(total_variance))
+    return found.with_total_noise(estimator.total_variance(noise.variance))
 
 
 @lru_cache(maxsize=16)

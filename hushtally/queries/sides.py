@@ -59,10 +59,7 @@ class ComparedWindows:
                     f"{self._describe(self._keys)}; move --before, or widen the range"
                 )
         return [
-            Side(
-                f"the time {name} ({self._describe(keys)})",
-                Tallies(self._summed(keys), segment),
-            )
+            Side(f"the time {name} ({self._describe(keys)})", Tallies(self._summed(keys), segment))
             for name, keys in halves.items()
         ]
 

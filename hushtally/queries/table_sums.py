@@ -1,6 +1,6 @@
 """Sums of a private table's cells, with errors that allow for the cells' covariance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.value_sums import member_matrix, sum_values
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.domains import Table
-from hushtally.queries.series import Tallies, TallyEstimate
+from hushtally.queries.series import Tallies
 
 
 class Cut(NamedTuple):
@@ -67,11 +67,11 @@ class TableSums:
     def estimates(self, tallies: Tallies) -> list[Estimate]:
         """Each cut's count. With `given`, also the rest of its group, and the whole group."""
         generations = []
-        for _, group in groupby(tallies.parts, lambda each: each.mechanism.fingerprint):
+        for _, group in groupby(_decoded(tallies), lambda each: each[0].fingerprint):
             parts = list(group)
-            names, *matrices = self._members(mechanism := parts[0].mechanism)
+            names, *matrices = self._members(mechanism := parts[0][0])
             sums = (
-                [sum_values(each.estimate, _covariances(each), names, members) for each in parts]
+                [sum_values(*each[1:], names, members) for each in parts]
                 for members in matrices[: 3 if self._is_conditional else 1]
             )
             # Tallies of two kinds repeat the noise that clients remember.
@@ -83,14 +83,12 @@ class TableSums:
     def covariance(self, tallies: Tallies, shares: Sequence[float]) -> float:
         """Of the errors in count - share * whole, if there are two cuts, of different groups."""
         total = 0.0
-        for each in tallies.parts:
-            members, estimate = self._members(each.mechanism), each.estimate
+        for mechanism, estimate, covariances in _decoded(tallies):
+            members = self._members(mechanism)
             if members.names == self._names:
                 wholes = members.wholes.toarray() * np.array(shares)[:, None]
                 one, other = members.parts.toarray() - wholes
-                total += _covariances(each).of_disjoint_sums(
-                    one, other, estimate.raw, estimate.total
-                )
+                total += covariances.of_disjoint_sums(one, other, estimate.raw, estimate.total)
         return total
 
     def _members(self, mechanism: Mechanism) -> _Members:
@@ -115,5 +113,6 @@ class TableSums:
         return self._known[mechanism.fingerprint]
 
 
-def _covariances(part: TallyEstimate) -> Covariances:
-    return estimator_for(part.mechanism).covariances(part.noise)
+def _decoded(tallies: Tallies) -> Iterator[tuple[Mechanism, Estimate, Covariances]]:
+    for each, estimate in zip(tallies.sums, tallies.parts, strict=True):
+        yield each.mechanism, estimate, estimator_for(each.mechanism).covariances(each.noise)

@@ -5,8 +5,9 @@ import pytest
 
 from benchmarks.share_coverage import MECHANISMS, coverage, simulated_results
 from hushtally.estimators.estimate import TallyNoise
+from hushtally.estimators.levels import levels_of
 from hushtally.estimators.registry import estimator_for
-from hushtally.estimators.shares import fieller, share_intervals
+from hushtally.estimators.shares import fieller
 from hushtally.estimators.tails import NORMAL_95
 from tests.mechanisms.contract import cases_by_mechanism, tally_of
 
@@ -58,7 +59,7 @@ def test_an_unknown_covariance_only_widens_the_interval():
     estimator, noise = estimator_for(MECHANISMS["unary_encoding"]), TallyNoise(400)
     known = estimator.estimate(np.array([[-400.0, -700, -870, -930, -950, 1000]]), noise)
     (low, high), (wide_low, wide_high) = (
-        share_intervals(each.with_total_noise(400), noise)
+        levels_of(each.with_total_noise(400), noise).interval()
         for each in (known, replace(known, total_covariance=None))
     )
     assert (wide_low <= low).all()

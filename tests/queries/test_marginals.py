@@ -15,9 +15,9 @@ import pytest
 from hushtally import read_results
 from hushtally.base.times import format_time
 from hushtally.estimators.estimate import TallyNoise
+from hushtally.estimators.levels import conditional_intervals, levels_of
 from hushtally.estimators.registry import estimator_for
-from hushtally.estimators.shares import share_intervals
-from hushtally.estimators.value_sums import conditional_intervals, member_matrix, sum_values
+from hushtally.estimators.value_sums import member_matrix, sum_values
 from hushtally.mechanisms.parts.tally_kinds import TallyKind
 from hushtally.mechanisms.registry import mechanism_class
 from hushtally.privacy.noise import ReleaseNoise
@@ -90,7 +90,7 @@ def test_intervals_hold_the_true_shares(case):
         return np.mean([(low <= shares) & (shares <= high) for low, high, *_ in intervals])
 
     sizes = truth[whole].sum(axis=1)
-    marginal = coverage(map(share_intervals, wholes, repeat(noise)), sizes / truth.sum())
+    marginal = coverage((levels_of(each, noise).interval() for each in wholes), sizes / truth.sum())
     intervals = map(conditional_intervals, parts, rests, wholes, repeat(noise))
     conditional = coverage(intervals, truth[part].sum(axis=1) / sizes)
     print(f"\n{case}: marginal {marginal:.1%}, conditional {conditional:.1%}")
