@@ -10,7 +10,7 @@ from hushtally.audit.driver import Driver
 from hushtally.base.windows import Windows
 from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config, Metric
-from hushtally.ingest.columns import to_columns_in_order
+from hushtally.ingest.columns import to_columns
 from hushtally.ingest.rejection_wording import describe, reason_for
 from hushtally.mechanisms.parts.payloads import NO_INDEX, Layout, Payloads
 from hushtally.privacy.validation import Deadlines, Deliveries, validate
@@ -69,7 +69,7 @@ class ClientReports:
             yield payload
 
     def _validated(self, batches: list[bytes]) -> Payloads:
-        columns, zeros = to_columns_in_order(batches), np.zeros(len(batches), np.int64)
+        columns, zeros = to_columns(batches), np.zeros(len(batches), np.int64)
         reports = columns.reports
         self._check_header(reports)
         deliveries = Deliveries(columns.batch, zeros, zeros.astype(float), zeros.astype(bool))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hushtally.base.arrays import Ints
-from hushtally.ingest.fast_parse import read_trailer
+from hushtally.ingest.places import read_trailer
 from hushtally.ingest.wire_bytes import Cursor, WireBytes, sizes_of
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import id_of

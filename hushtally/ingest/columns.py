@@ -1,144 +1,133 @@
-"""Converts between serialized batches and Arrow columns, with no Python work per report."""
+"""Parses serialized batches into Arrow columns, a field of all their reports at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from ptars import HandlerPool
 
-from hushtally.base.arrays import Ints
-from hushtally.config.model import Metric
-from hushtally.ingest.fast_parse import Places, read_usual
-from hushtally.ingest.wire_bytes import sizes_of
-from hushtally.privacy.tally import Reports
-from hushtally.wire import ReportBatch
-from hushtally.wire.batches import SURELY_SMALL, is_batch, is_too_large, parse_batch
+from hushtally.base.arrays import Bools, Ints
+from hushtally.ingest.places import Places, find_places, rewrite
+from hushtally.ingest.wire_bytes import (
+    HIGH_BIT,
+    LONGEST_VARINT,
+    Cursor,
+    WireBytes,
+    content_of,
+    offsets_of,
+)
+from hushtally.wire import Report, ReportBatch
+from hushtally.wire.batches import is_batch, is_too_large
 
-_WORTH_THE_FAST_PARSER = 32 << 10  # bytes
+REPORT_TYPE = pa.struct(
+    {
+        "metric": pa.string(),
+        "time": pa.int64(),
+        "cohort": pa.uint32(),
+        "index": pa.uint32(),
+        "bits": pa.binary(),
+        "fingerprint": pa.uint32(),
+        "segment": pa.string(),
+        "indexes": pa.list_(pa.uint32()),
+    }
+)
+_INDEX_BYTES_PER_STEP = 4 << 20  # since each takes some 30 bytes while it is read
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The reports of many batches as one Arrow array. They are parsed, but not yet validated."""
+    """The reports of many batches as one Arrow array, in order. They are not yet validated."""
 
     reports: pa.StructArray
     batch: Ints  # for each report, the position of its batch
     received: Ints  # for each batch
     unparsable: list[int]  # positions of batches
-    places: Places | None = None  # of the first reports, which the fast parser read
+    places: Places
 
-    def serialize(self, rows: Ints, received: int = 0) -> bytes:
-        """One batch of these reports. Copying their bytes is quicker than encoding them again."""
-        rows, copied = np.sort(rows, kind="stable"), b""
-        if self.places:
-            is_placed = rows < len(self.places.starts)
-            rows, copied = rows[~is_placed], self.places.copy(rows[is_placed])
-        return copied + to_batch(self.reports.take(rows), b"", received)
-
-    def serialize_within_limits(self, rows: Ints, received: int = 0) -> list[bytes]:
-        """As few batches as can be read again. Together, several may pass the limits for one."""
-        batch = self.serialize(rows, received)
-        if len(rows) == 1 or len(batch) <= SURELY_SMALL or not is_too_large(batch):
+    def serialize(self, rows: Ints, received: int = 0) -> list[bytes]:
+        """These reports, in as few batches as are within the limits on size."""
+        batch = self.places.copy(np.sort(rows, kind="stable"))
+        batch += ReportBatch(received=received).SerializeToString()
+        if len(rows) == 1 or not is_too_large(batch):
             return [batch]
         del batch
-        halves = np.array_split(rows, 2)
-        return [each for half in halves for each in self.serialize_within_limits(half, received)]
-
-
-@cache
-def _handler() -> Any:
-    return HandlerPool([ReportBatch.DESCRIPTOR.file]).get_for_message(ReportBatch.DESCRIPTOR)
-
-
-def _to_table(payloads: list[bytes]) -> pa.RecordBatch:
-    try:
-        return _handler().list_to_record_batch(payloads)
-    except BaseException as error:
-        # A Rust panic is no Exception, and its class cannot be imported.
-        if type(error).__name__ == "PanicException":
-            raise ValueError(f"ptars cannot read a batch: {error}") from None
-        raise
+        return [each for half in np.array_split(rows, 2) for each in self.serialize(half, received)]
 
 
 def to_columns(payloads: Sequence[bytes]) -> Columns:
-    """Parses batches, and lists those that are unparsable. The reports come in no fixed order."""
-    size = sizes_of(payloads).sum()
-    if size < _WORTH_THE_FAST_PARSER or (size > SURELY_SMALL and any(map(is_too_large, payloads))):
-        return to_columns_in_order(payloads)
-    if (usual := read_usual(payloads, _report_type())) is None:
-        return to_columns_in_order(payloads)
-    if usual.is_usual.all():
-        return Columns(usual.reports, usual.batch, usual.received, [], usual.places)
-    others = np.flatnonzero(~usual.is_usual)
-    rest = to_columns_in_order([payloads[each] for each in others.tolist()])
-    usual.received[others] = rest.received
-    return Columns(
-        pa.concat_arrays([usual.reports, rest.reports]),
-        np.append(usual.batch, others[rest.batch]),
-        usual.received,
-        others[rest.unparsable].tolist(),
-        usual.places,
-    )
-
-
-def to_columns_in_order(payloads: Sequence[bytes]) -> Columns:
-    """Slower than `to_columns`, but each report keeps its position."""
-    # ptars can panic on malformed bytes, so it reads only what protobuf's parser accepts.
-    unparsable = [position for position, payload in enumerate(payloads) if not is_batch(payload)]
-    accepted = list(payloads)
-    for position in unparsable:
-        accepted[position] = b""
+    """Reads what protobuf's parser would read, and lists the batches that it would refuse."""
+    source = WireBytes.of(payloads)
+    places, is_usual = find_places(source)
+    fields, is_read = _step_over_fields(places)
+    is_usual[source.holding(places.starts[~is_read])] = False
     try:
-        table = _to_table(accepted)
-    except ValueError:  # an unknown field of a kind that ptars cannot step over
-        plain = [(parse_batch(each) or ReportBatch()).SerializeToString() for each in accepted]
-        table = _to_table(plain)
-    batch = np.repeat(np.arange(len(table)), np.diff(table["reports"].offsets.to_numpy()))
-    return Columns(table["reports"].flatten(), batch, table["received"].to_numpy(), unparsable)
+        return _to_columns(places, fields, is_usual)
+    except ValueError:  # some batch has bad text or a bad index, and protobuf can tell which
+        is_usual &= np.fromiter(map(is_batch, source), np.bool_)
+    return _to_columns(places, fields, is_usual)
 
 
-def to_batch(reports: pa.StructArray, batch_id: bytes = b"", received: int = 0) -> bytes:
-    """Serializes reports as one ReportBatch."""
-    schema = _schema()
-    listed = pa.ListArray.from_arrays([0, len(reports)], reports, schema.field("reports").type)
-    table = pa.record_batch([listed, [batch_id], [received]], schema=schema)
-    payload: bytes = _handler().record_batch_to_array(table)[0].as_py()
-    return payload
+def _to_columns(places: Places, fields: Sequence[Any], is_usual: Bools) -> Columns:
+    unparsable: list[int] = []
+    if not is_usual.all():
+        places, unparsable = rewrite(places, is_usual)
+        fields, is_read = _step_over_fields(places)
+        if not is_read.all():
+            raise AssertionError("protobuf wrote a report in an unusual encoding")
+    pairs = zip(REPORT_TYPE, fields, strict=True)
+    arrays = [_to_array(places.source, field, *parts) for field, parts in pairs]
+    reports = pa.StructArray.from_arrays(arrays, fields=list(REPORT_TYPE))
+    batch = np.repeat(np.arange(len(places.counts)), places.counts)
+    return Columns(reports, batch, places.received, unparsable, places)
 
 
-def to_arrow(metric: Metric, reports: Reports) -> pa.StructArray:
-    """Turns valid reports back into the columns of the wire format, for `to_batch`."""
-    count, payloads = len(reports), reports.payloads
-    row_numbers = np.arange(count + 1, dtype=np.int32)
-    bits = [None, row_numbers * payloads.bits.shape[1], np.ascontiguousarray(payloads.bits)]
-    indexes, index_counts = payloads.sent_indexes()
-    report_type = _report_type()
-    columns = [
-        pa.repeat(metric.name, count),
-        np.full(count, reports.window, np.int64),
-        payloads.cohort.astype(np.uint32),
-        payloads.index.astype(np.uint32),
-        pa.Array.from_buffers(
-            pa.binary(), count, [None if each is None else pa.py_buffer(each) for each in bits]
-        ),
-        np.full(count, reports.fingerprint, np.uint32),
-        pa.array(metric.segments or ("",)).take(reports.segment),
-        pa.ListArray.from_arrays(
-            np.append(0, index_counts.cumsum()).astype(np.int32),
-            indexes.astype(np.uint32),
-            report_type.field("indexes").type,
-        ),
-    ]
-    return pa.StructArray.from_arrays(columns, fields=list(report_type))
+def _step_over_fields(places: Places) -> tuple[list[Any], Bools]:
+    """Each field's numbers, or the starts and sizes of its values, and which reports end there."""
+    cursor = Cursor(places.source, places.contents, places.ends)
+    fields: list[Any] = []
+    for field, described in zip(REPORT_TYPE, Report.DESCRIPTOR.fields, strict=True):
+        if described.type == described.TYPE_FIXED32:
+            fields.append([cursor.fixed32(described.number)])
+        elif pa.types.is_integer(field.type):
+            fields.append([cursor.varint(described.number)])
+        else:
+            fields.append(cursor.sized(described.number))
+    return fields, cursor.finished
 
 
-@cache
-def _schema() -> pa.Schema:
-    return _handler().list_to_record_batch([]).schema
+def _to_array(source: WireBytes, field: pa.Field, *parts: Any) -> pa.Array:
+    """Raises ValueError for text that is not UTF-8, and for indexes that are no varints."""
+    if pa.types.is_integer(field.type):
+        return pa.array(parts[0].astype(str(field.type)))  # cut as protobuf cuts
+    values = source.slices(*parts)
+    if pa.types.is_list(field.type):
+        return _unpack_indexes(values, field.type)
+    is_ascii = field.type == pa.string() and content_of(values).max(initial=0) < HIGH_BIT
+    return values.view(field.type) if is_ascii else values.cast(field.type)
 
 
-def _report_type() -> pa.StructType:
-    return _schema().field("reports").type.value_type
+def _unpack_indexes(packed: pa.BinaryArray, list_type: pa.ListType) -> pa.ListArray:
+    data = content_of(packed)
+    offsets = offsets_of(packed)
+    if data.max(initial=0) < HIGH_BIT:
+        return pa.ListArray.from_arrays(offsets, data.astype(np.uint32), list_type)
+    cuts = offsets.searchsorted(np.arange(_INDEX_BYTES_PER_STEP, len(data), _INDEX_BYTES_PER_STEP))
+    steps = [offsets[first : last + 1] for first, last in pairwise([0, *cuts, len(packed)])]
+    lists = [_longer_indexes(data[at[0] : at[-1]], at - at[0], list_type) for at in steps]
+    return pa.concat_arrays(lists) if len(lists) > 1 else lists[0]
+
+
+def _longer_indexes(data: Any, offsets: Ints, list_type: pa.ListType) -> pa.ListArray:
+    last_bytes = np.flatnonzero(data < HIGH_BIT)
+    sizes = np.diff(last_bytes, prepend=-1)
+    longest = sizes.max(initial=0)
+    if (data[offsets[offsets > 0] - 1] >= HIGH_BIT).any() or longest > LONGEST_VARINT:
+        raise ValueError("an index is cut off, or is too long")
+    indexes = data[last_bytes].astype(np.uint32)
+    for back in range(1, longest):
+        longer = np.flatnonzero(sizes > back)
+        indexes[longer] = indexes[longer] << 7 | data[last_bytes[longer] - back] & 0x7F
+    firsts = np.searchsorted(last_bytes, offsets).astype(np.int32)
+    return pa.ListArray.from_arrays(firsts, indexes, list_type)

@@ -16,7 +16,8 @@ from hushtally.base.times import LATEST
 from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.config.model import Config, Metric
-from hushtally.ingest.columns import Columns, to_arrow, to_batch, to_columns
+from hushtally.ingest.columns import Columns, to_columns
+from hushtally.ingest.encoding import to_arrow, to_batch
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import LATE, UNPARSABLE, Rejection
 from hushtally.ingest.rejection_wording import IN_TIME, describe, late_window, reason_for
@@ -222,9 +223,9 @@ class _Accounting:
         if not len(rest):
             return kept
         if self.arrival is None:
-            return kept + self.columns.serialize_within_limits(rest)
+            return kept + self.columns.serialize(rest)
         for when, at in group_rows(self.arrival[batch[rest]]):
-            kept += self.columns.serialize_within_limits(rest[at], when)
+            kept += self.columns.serialize(rest[at], when)
         return kept
 
     def _names(self, batches: Ints) -> tuple[str, ...]:

@@ -12,8 +12,10 @@ VARINT, SIZED, FIXED32 = 0, 2, 5  # wire types
 HIGH_BIT = 0x80  # set in every byte of a varint but its last
 _WORD_BYTES = 8
 PADDING = bytes(2 * _WORD_BYTES)  # lets a word be read just beyond the last message
-_HIGH_BITS = 0x80808080808080  # of the seven bytes that a varint may take here
-_LONGEST_SIZE = 2  # bytes of a length, so a value has less than 16 KiB
+_HIGH_BITS = 0x80808080808080  # of the seven bytes that are decoded at once
+LONGEST_VARINT = 10  # bytes
+_LONGEST_SIZE = 4  # bytes of a length, which is enough for any batch
+_MOST_BYTES = (1 << 31) - 1  # that Arrow's offsets reach
 _WORTH_A_STEP = 128  # if more than one in so many messages needs it
 
 
@@ -21,6 +23,8 @@ class WireBytes(Sequence[bytes]):
     """Serialized messages that lie in one buffer, in order. The buffer must end with PADDING."""
 
     def __init__(self, joined: bytes, starts: Ints, ends: Ints) -> None:
+        if len(joined) > _MOST_BYTES:
+            raise OverflowError("over 2 GiB of batches cannot be read at once")
         self._joined, self.starts, self.ends = joined, starts, ends
 
     @staticmethod
@@ -40,16 +44,19 @@ class WireBytes(Sequence[bytes]):
             return list(WireBytes(self._joined, starts, ends))
         return self._joined[starts:ends]
 
-    def __eq__(self, other: object) -> bool:
-        """Compares as a list does, since users' pipelines get either as `Batches.payloads`."""
-        return isinstance(other, list | WireBytes) and list(self) == list(other)
-
     def __iter__(self) -> Iterator[bytes]:
         return map(self._joined.__getitem__, map(slice, self.starts.tolist(), self.ends.tolist()))
 
     @property
     def data(self) -> Bytes:
         return np.frombuffer(self._joined, np.uint8)
+
+    def cut_at(self, ends: Ints) -> "WireBytes":
+        return WireBytes(self._joined, self.starts, ends)
+
+    def holding(self, offsets: Ints) -> Ints:
+        """The position of the last message that starts at or before each offset."""
+        return self.starts.searchsorted(offsets, side="right") - 1
 
     def rows(self, starts: Ints, width: int) -> Any:
         """Copies `width` bytes from each start. NumPy copies them far faster as one item."""
@@ -62,10 +69,10 @@ class WireBytes(Sequence[bytes]):
         sizes = sizes if sizes.strides[0] else sizes[:1]  # one number that stands for all
         if (width := int(sizes.max(initial=0))) == sizes.min(initial=width):
             offsets = np.arange(count + 1, dtype=np.int32) * width
-            return _binary(offsets, self.rows(starts, width) if width else b"")
+            return binary_array(offsets, self.rows(starts, width) if width else b"")
         bounds = np.empty(2 * count, np.int32)
         bounds[::2], bounds[1::2] = starts, starts + sizes
-        return _binary(bounds, self._joined).take(np.arange(0, 2 * count, 2, dtype=np.int32))
+        return binary_array(bounds, self._joined).take(np.arange(0, 2 * count, 2, dtype=np.int32))
 
 
 def sizes_of(messages: Sequence[bytes]) -> Ints:
@@ -74,19 +81,19 @@ def sizes_of(messages: Sequence[bytes]) -> Ints:
     return np.fromiter(map(len, messages), np.int64, len(messages))
 
 
-def _binary(offsets: Ints, content: Any) -> pa.BinaryArray:
+def binary_array(offsets: Ints, content: Any) -> pa.BinaryArray:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
     return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
 
 
 def content_of(values: pa.BinaryArray) -> Any:
-    """The bytes of all values from `WireBytes.slices`, end to end."""
+    """The bytes of all values, end to end. The array must not be a slice of another."""
     return np.frombuffer(values.buffers()[2] or b"", np.uint8, offsets_of(values)[-1])
 
 
 def offsets_of(values: pa.BinaryArray) -> Ints:
-    """Where each of those values starts among those bytes, and where the last one ends."""
-    return np.frombuffer(values.buffers()[1], np.int32, len(values) + 1)
+    """Where each value starts in the array's bytes, and where the last one ends."""
+    return np.frombuffer(values.buffers()[1], np.int32, len(values) + 1, 4 * values.offset)
 
 
 class Cursor:
@@ -112,7 +119,7 @@ class Cursor:
         return is_next
 
     def varint(self, number: int) -> Any:
-        values, steps = self._varint_after_tag(self.is_at(number, VARINT), _WORD_BYTES - 1)
+        values, steps = self._varint_after_tag(self.is_at(number, VARINT), LONGEST_VARINT)
         self._advance(steps)
         return np.broadcast_to(values, self._at.shape)
 
@@ -145,9 +152,11 @@ class Cursor:
         self._at = offsets
         self._tags = self._source.data.take(offsets, mode="clip") * (offsets < self._ends)
 
-    def _after_tags(self, dtype: str) -> Any:
+    def _after_tags(self, dtype: str, skipped: int = 0) -> Any:
         last = len(self._source.data) - _WORD_BYTES
-        return self._source.rows(np.minimum(self._at + 1, last), int(dtype[-1])).view(dtype)
+        return self._source.rows(np.minimum(self._at + (1 + skipped), last), int(dtype[-1])).view(
+            dtype
+        )
 
     def _varint_after_tag(self, present: Bools, longest: int) -> tuple[Any, Any]:
         """The varints where the field is present, and the bytes that tag and varint take.
@@ -162,13 +171,18 @@ class Cursor:
             if everywhere:
                 return largest if first_bytes.min() == largest else first_bytes, 2
             return first_bytes, present * np.uint8(2)
-        encoded = self._after_tags("<i8")
+        encoded, at_once = self._after_tags("<i8"), min(longest, _WORD_BYTES - 1)
         if everywhere:
-            (value,), (size,) = _decode(encoded[:1], longest)
+            (value,), (size,) = _decode(encoded[:1], at_once)
             changed = np.bitwise_or.reduce(encoded ^ encoded[0])
             if size and not changed & (1 << 8 * int(size)) - 1:
                 return int(value), int(size) + 1
-        values, sizes = _decode(encoded * present, longest)
+        values, sizes = _decode(encoded * present, at_once)
+        if longest > at_once and not sizes.all():  # such as a negative time
+            low, _ = _decode(encoded & ~(HIGH_BIT << 8 * (at_once - 1)), at_once)
+            high, more = _decode(self._after_tags("<i8", at_once), longest - at_once)
+            values = np.where(sizes, values, low | high << 7 * at_once)
+            sizes = np.where(sizes, sizes, (more + at_once) * (more > 0))
         return values, (sizes + 1) * (present & (sizes > 0))
 
 

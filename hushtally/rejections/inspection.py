@@ -10,7 +10,7 @@ import numpy as np
 from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config, Metric
 from hushtally.errors import InputError
-from hushtally.ingest.columns import to_columns_in_order
+from hushtally.ingest.columns import to_columns
 from hushtally.ingest.rejected import UNPARSABLE
 from hushtally.ingest.rejection_wording import describe, reason_for
 from hushtally.ingest.report_files import check_name, is_report_file, read_batches
@@ -39,7 +39,7 @@ def inspect_file(
     ends = np.cumsum([each.records for each in reasons])
     first_batch = first_report = shown = 0
     for piece in _pieces(path):
-        columns = to_columns_in_order(piece.payloads)
+        columns = to_columns(piece.payloads)
         count = len(columns.reports)
         received = kept.arrivals(columns.received) if kept else columns.received
         verdict = judge(config, columns, arrival_times(piece, received))

@@ -15,7 +15,7 @@ import numpy as np
 from hushtally import storage
 from hushtally.base.arrays import Bools, Ints
 from hushtally.errors import InputError
-from hushtally.ingest.columns import Columns, to_columns_in_order
+from hushtally.ingest.columns import Columns, to_columns
 from hushtally.ingest.records import to_record
 from hushtally.ingest.rejected import name_for
 from hushtally.ingest.report_files import read_batches
@@ -76,7 +76,7 @@ class KeptFile:
         payloads = list(read_batches(f"{self.stem}.rejected"))
         if name_for(self.explanation, map(to_record, payloads)) != storage.base_name(self.stem):
             raise InputError(f"{self.stem}.rejected or its .json was cut off, edited or renamed")
-        columns = to_columns_in_order(payloads)
+        columns = to_columns(payloads)
         return columns, self.arrivals(columns.received)
 
     def arrivals(self, received: Ints) -> Ints:

@@ -100,6 +100,8 @@ Outline = _shallow_class(keep_reports=True)
 
 def is_too_large(payload: bytes) -> bool:
     """Counts the reports before parsing, since parsed reports take far more memory than bytes."""
+    if len(payload) <= SURELY_SMALL:
+        return False
     if len(payload) > MAX_BATCH_BYTES:
         return True
     # Each report starts with one of these bytes, which bounds the memory of an exact count.
@@ -116,9 +118,7 @@ def is_too_large(payload: bytes) -> bool:
 
 def _parse(message: Any, payload: bytes) -> Any:
     try:
-        if len(payload) > SURELY_SMALL and is_too_large(payload):
-            return None
-        return message.FromString(payload)
+        return None if is_too_large(payload) else message.FromString(payload)
     except DecodeError:
         return None
 

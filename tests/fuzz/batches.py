@@ -28,7 +28,7 @@ def check(folder, data):
         with suppress(DamagedFileError):
             payloads = list(read_batches(str(path)))
     assert_agreement(payloads)
-    # A report beside one that differs in a byte, since the fast parser reads them together.
+    # A report beside one that differs in a byte, since the parser reads them together.
     if len(content) > 2:
         at, first = content[0] % (len(content) - 2), content[2:]
         changed = first[:at] + content[1:2] + first[at + 1 :]

@@ -79,7 +79,7 @@ def report(random, in_order=False):
 
 
 def batch(random):
-    """Half of them have most fields in order, as the fast parser needs."""
+    """Half of them have most fields in order, as the usual encoding has."""
     in_order = random.random() < 0.5
     fields = [field(random, 1, SIZED, report(random, in_order)) for _ in range(random.randrange(5))]
     fields += [field(random, 2, SIZED, random.randbytes(3)) for _ in range(random.randrange(3))]

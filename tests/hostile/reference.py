@@ -2,9 +2,7 @@
 
 import io
 from collections import Counter
-from contextlib import nullcontext
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -12,9 +10,9 @@ from google.protobuf.message import DecodeError
 from hushtally.base.times import LATEST
 from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
-from hushtally.ingest import columns
 from hushtally.ingest.batch_ids import id_hashes
 from hushtally.ingest.columns import to_columns
+from hushtally.ingest.encoding import to_batch
 from hushtally.ingest.records import read_records, to_record
 from hushtally.ingest.screening import screen
 from hushtally.privacy.tally import Tallier, add_up
@@ -122,10 +120,6 @@ def actual(payloads):
     return cells, screened.read_counts.rejected, kept
 
 
-def fast_at_any_size():
-    return patch.object(columns, "_WORTH_THE_FAST_PARSER", 0)
-
-
 def as_in_a_file(payloads):
     """The batches as one block, with the records' framing between them."""
     file = io.BytesIO(b"".join(map(to_record, payloads)))
@@ -138,11 +132,10 @@ def hashes_by_position(payloads):
 
 
 def assert_columns_agree(payloads):
-    """Every field of every batch is what protobuf's parser reads, also in a copy of a report."""
-    with fast_at_any_size():
-        found = to_columns(payloads)
+    """Every field of every batch is what protobuf's parser reads, also once written again."""
+    found = to_columns(payloads)
     batches = list(map(parsed, payloads))
-    assert sorted(found.unparsable) == [at for at, batch in enumerate(batches) if batch is None]
+    assert found.unparsable == [at for at, batch in enumerate(batches) if batch is None]
     read = [Report(**fields) for fields in found.reports.to_pylist()]
     hashes = hashes_by_position(payloads)
     for position, batch in enumerate(batches):
@@ -157,15 +150,16 @@ def assert_columns_agree(payloads):
         assert hashes.get(position) == hashes_by_position([alone]).get(0)
         assert (position in hashes) == bool(batch.id)
         assert [read[row] for row in rows] == list(batch.reports)
+    assert found.batch.tolist() == sorted(found.batch)
     rows = np.flatnonzero(np.arange(len(read)) % 3)
-    assert list(parsed(found.serialize(rows)).reports) == [read[row] for row in rows]
+    (copy,) = found.serialize(rows, 7)
+    assert parsed(copy) == ReportBatch(reports=[read[row] for row in rows], received=7)
+    written = ReportBatch(reports=read[1:], id=b"id", received=7).SerializeToString()
+    assert to_batch(found.reports[1:], b"id", 7) == written
 
 
 def assert_agreement(payloads):
-    theirs = expected(payloads)
-    for way in (nullcontext, fast_at_any_size):
-        with way():
-            ours = actual(payloads)
-        assert ours == theirs, (ours, theirs)
+    ours, theirs = actual(payloads), expected(payloads)
+    assert ours == theirs, (ours, theirs)
     assert_columns_agree(payloads)
     assert_columns_agree(as_in_a_file(payloads))

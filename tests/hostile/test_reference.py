@@ -4,18 +4,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushtally.ingest.columns import _to_table
 from tests.hostile.odd_batches import batch
 from tests.hostile.reference import CONFIG, actual, assert_agreement, expected
 
-# Both claim a length of 2^64 - 1, which ptars cannot be trusted with.
+# Both claim a length of 2^64 - 1.
 HUGE_FIELD = bytes.fromhex("0a0b22ffffffffffffffffff01")
 HUGE_ID = bytes.fromhex("12ffffffffffffffffff01")
 
 
 @settings(max_examples=100)
 @given(st.lists(st.randoms(use_true_random=True).map(batch), min_size=1, max_size=3))
-def test_the_fast_path_agrees_with_the_reference(payloads):
+def test_the_parser_agrees_with_the_reference(payloads):
     assert_agreement(payloads)
 
 
@@ -31,8 +30,3 @@ def test_odd_batches_reach_every_mechanism_and_every_reason():
 def test_huge_lengths_are_set_aside(payload):
     assert actual([payload])[1] == {"unparsable_batch": 1}
     assert_agreement([batch(Random(0)), payload, batch(Random(1))])
-
-
-def test_a_panic_becomes_an_ordinary_error():
-    with pytest.raises(ValueError, match="ptars cannot read"):
-        _to_table([HUGE_ID])

@@ -86,7 +86,7 @@ def test_the_records_before_damage_come_as_one_block(tmp_path, tail):
     with pytest.raises(DamagedFileError, match=f"at byte {100 * size:,}"):
         blocks.extend(report_files.read_blocks(str(path)))
     ((payloads, ends),) = blocks
-    assert payloads == [BATCH] * 100
+    assert list(payloads) == [BATCH] * 100
     assert ends.tolist() == [size * count for count in range(1, 101)]
 
 
@@ -99,15 +99,14 @@ def test_the_same_change_in_two_records_does_not_cancel_out(tmp_path):
             list(read_batches(str(path)))
 
 
-def test_payloads_read_from_a_file_slice_and_compare_like_a_list(tmp_path):
+def test_payloads_read_from_a_file_slice_like_a_list(tmp_path):
     path, payloads = str(tmp_path / "a.tfrecord"), [b"a", b"", b"bc", b"def"]
     write_batches(path, payloads)
     (read,) = inputs.read_piece(inputs.Piece(Origin(path)))
     for part in (slice(1), slice(1, None), slice(None, None, -2), slice(9, None), -1):
         assert read.payloads[part] == payloads[part]
-    assert read.payloads == payloads
-    assert read.payloads != payloads[::-1]
-    assert pickle.loads(pickle.dumps(read)) == read
+    assert list(read.payloads) == payloads
+    assert list(pickle.loads(pickle.dumps(read)).payloads) == payloads
 
 
 def test_gathering_batches_leaves_them_unchanged(tmp_path):

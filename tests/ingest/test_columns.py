@@ -1,14 +1,14 @@
-"""The fast parser gives what protobuf's parser gives, or leaves the batch to it."""
+"""The parser gives what protobuf's gives, and has it rewrite only the unusual batches."""
 
 import io
 from random import Random
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushtally.ingest import columns, fast_parse
-from hushtally.ingest.fast_parse import read_usual
+from hushtally.ingest import columns
 from hushtally.ingest.records import read_records, to_record
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Outline
@@ -19,18 +19,18 @@ EXAMPLES = [
     Report(metric="crashed", time=1_767_225_600, index=1),
     Report(metric="m", time=5, cohort=2**32 - 1, index=300, bits=b"\x0a\xff\x80", fingerprint=9),
     Report(metric="é", segment="linux", indexes=[0, 127, 5]),
-    Report(metric="m", indexes=[3, 128, 300, 70_000, 2**28 - 1]),
+    Report(metric="m", indexes=[3, 128, 300, 70_000, 2**32 - 1]),
     Report(metric="m" * 10, bits=bytes(130)),
 ]
 # Mostly bytes that look like the start of a report, or like another field's tag.
 MISLEADING = st.lists(st.sampled_from(b"\x0a\x0a\x0a\x00\x02\x05\x12\x18\x80"), max_size=12).map(
     bytes
 )
-NUMBERS = st.integers(0, 2**28 - 1)
+NUMBERS = st.integers(0, 2**32 - 1)
 REPORTS = st.builds(
     Report,
     metric=st.text(min_size=1, max_size=12),
-    time=st.integers(0, 2**49 - 1),
+    time=st.integers(-(2**63), 2**63 - 1),
     cohort=NUMBERS,
     index=NUMBERS,
     bits=MISLEADING | st.binary(min_size=120, max_size=140),
@@ -45,8 +45,9 @@ BATCHES = st.builds(
 
 def which_are_usual(payloads):
     assert_columns_agree(payloads)
-    found = read_usual(payloads, columns._report_type())
-    return found and found.is_usual.tolist()
+    with patch.object(columns, "rewrite", wraps=columns.rewrite) as rewrite:
+        columns.to_columns(payloads)
+    return rewrite.call_args.args[1].tolist() if rewrite.called else [True] * len(payloads)
 
 
 def batch_of(*reports):
@@ -110,7 +111,7 @@ def test_a_character_or_an_index_cannot_span_two_reports(reports):
         b"\x0a\x01\xff",
         b"\x0a\x01m\x3a\x02a\xc3",
         b"\x0a\x01m\x42\x01\x80",
-        b"\x0a\x01m\x42\x06\x80\x80\x80\x80\x01\x01",
+        b"\x0a\x01m\x42\x0b" + b"\x80" * 10 + b"\x01",
     ],
 )
 def test_bad_text_or_a_bad_index_does_not_slow_its_neighbours(report):
@@ -120,7 +121,7 @@ def test_bad_text_or_a_bad_index_does_not_slow_its_neighbours(report):
 
 @pytest.mark.parametrize("step", [1, 5, 12, 13])
 def test_indexes_are_the_same_when_read_in_steps(monkeypatch, step):
-    monkeypatch.setattr(fast_parse, "_INDEX_BYTES_PER_STEP", step)
+    monkeypatch.setattr(columns, "_INDEX_BYTES_PER_STEP", step)
     assert which_are_usual([batch_of(*EXAMPLES, *EXAMPLES[3:1:-1])] * 2) == [True, True]
 
 
@@ -132,8 +133,23 @@ def test_an_id_or_a_time_that_was_appended_again_is_read_fast():
 
 def test_an_unusual_batch_does_not_slow_its_neighbours():
     usual, unknown_field = batch_of(*EXAMPLES), b"\x78\x01"
-    payloads = [usual, usual + unknown_field, batch_of(Report(metric="m", time=-5)), b"\xff", usual]
+    payloads = [usual, usual + unknown_field, batch_of(Report(time=5)), b"\xff", usual]
     assert which_are_usual(payloads) == [True, False, False, False, True]
+
+
+@pytest.mark.parametrize("size", [2**7, 2**14, 2**21])
+def test_rewritten_reports_are_found_on_both_sides_of_a_longer_length(size):
+    reports = [Report(bits=bytes(size - less)) for less in range(7)]
+    assert which_are_usual([batch_of(*EXAMPLES), batch_of(*reports, Report())]) == [True, False]
+
+
+def test_numbers_of_every_length_are_read():
+    times = [sign * 2**bits for bits in range(63) for sign in (1, -1)] + [-(2**63), 2**63 - 1]
+    assert all(which_are_usual([batch_of(Report(metric="m", time=time)) for time in times]))
+
+
+def test_no_batches_give_no_reports():
+    assert which_are_usual([]) == []
 
 
 def test_a_long_chain_of_false_reports_is_left():

@@ -1,0 +1,102 @@
+"""Writes Arrow columns as the bytes that protobuf would write, with no Python work per report."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hushtally.config.model import Metric
+from hushtally.ingest.columns import REPORT_TYPE
+from hushtally.ingest.wire_bytes import (
+    FIXED32,
+    HIGH_BIT,
+    SIZED,
+    VARINT,
+    binary_array,
+    content_of,
+    offsets_of,
+)
+from hushtally.privacy.tally import Reports
+from hushtally.wire import Report, ReportBatch
+
+
+def to_arrow(metric: Metric, reports: Reports) -> pa.StructArray:
+    """Turns valid reports back into the columns of the wire format, for `to_batch`."""
+    count, payloads = len(reports), reports.payloads
+    row_numbers = np.arange(count + 1, dtype=np.int32)
+    bits = [None, row_numbers * payloads.bits.shape[1], np.ascontiguousarray(payloads.bits)]
+    indexes, index_counts = payloads.sent_indexes()
+    columns = [
+        pa.repeat(metric.name, count),
+        np.full(count, reports.window, np.int64),
+        payloads.cohort.astype(np.uint32),
+        payloads.index.astype(np.uint32),
+        pa.Array.from_buffers(
+            pa.binary(), count, [None if each is None else pa.py_buffer(each) for each in bits]
+        ),
+        np.full(count, reports.fingerprint, np.uint32),
+        pa.array(metric.segments or ("",)).take(reports.segment),
+        pa.ListArray.from_arrays(
+            np.append(0, index_counts.cumsum()).astype(np.int32),
+            indexes.astype(np.uint32),
+            REPORT_TYPE.field("indexes").type,
+        ),
+    ]
+    return pa.StructArray.from_arrays(columns, fields=list(REPORT_TYPE))
+
+
+def to_batch(reports: pa.StructArray, batch_id: bytes = b"", received: int = 0) -> bytes:
+    """Serializes reports as one ReportBatch."""
+    parts = [
+        part
+        for described, column in zip(Report.DESCRIPTOR.fields, reports.flatten(), strict=True)
+        for part in _encode_field(described, column)
+    ]
+    sizes = sum((np.diff(offsets_of(part)) for part in parts), np.zeros(len(reports), np.int64))
+    headers = _varints(sizes, ReportBatch.REPORTS_FIELD_NUMBER << 3 | SIZED, keep_zero=True)
+    joined = pc.binary_join_element_wise(headers, *parts, b"")
+    trailer = ReportBatch(id=batch_id, received=received).SerializeToString()
+    return b"".join((content_of(joined), trailer))
+
+
+def _encode_field(described: Any, column: pa.Array) -> list[pa.BinaryArray]:
+    """The pieces of one field in each report. protobuf leaves out a field that is 0 or empty."""
+    tag = described.number << 3
+    if pa.types.is_integer(column.type):
+        if not (numbers := column.to_numpy()).any():
+            return []
+        if described.type != described.TYPE_FIXED32:
+            return [_varints(numbers, tag | VARINT)]
+        rows = np.full((len(numbers), 5), tag | FIXED32, np.uint8)
+        rows[:, 1:] = numbers.astype("<u4").view(np.uint8).reshape(-1, 4)
+        return [_first_bytes(rows, 5 * (numbers != 0))]
+    if pa.types.is_list(column.type):
+        each = _varints(column.flatten().to_numpy(), keep_zero=True)
+        firsts = column.offsets.to_numpy()
+        column = binary_array(offsets_of(each)[firsts - firsts[0]], content_of(each))
+    values = column.view(pa.binary())
+    sizes = np.diff(offsets_of(values))
+    return [_varints(sizes, tag | SIZED), values] if sizes.any() else []
+
+
+def _varints(numbers: Any, *tag: int, keep_zero: bool = False) -> pa.BinaryArray:
+    """Each number as a varint, after the tag if there is one."""
+    rest = numbers.astype(np.uint64)
+    longest = int(rest.max(initial=1)).bit_length()
+    rows = np.empty((len(rest), len(tag) + (longest + 6) // 7), np.uint8)
+    rows[:, : len(tag)] = tag
+    sizes = ((rest > 0) | keep_zero) * np.uint8(len(tag) + 1)
+    for at in range(len(tag), rows.shape[1]):
+        goes_on = rest >= HIGH_BIT
+        rows[:, at] = rest.astype(np.uint8) | goes_on * np.uint8(HIGH_BIT)
+        sizes += goes_on
+        rest >>= 7
+    return _first_bytes(rows, sizes)
+
+
+def _first_bytes(rows: Any, sizes: Any) -> pa.BinaryArray:
+    offsets = np.append(0, sizes.cumsum(dtype=np.int64)).astype(np.int32)
+    if offsets[-1] < rows.size:
+        rows = rows[np.arange(rows.shape[1], dtype=np.uint8) < sizes[:, None]]
+    return binary_array(offsets, rows.ravel())
