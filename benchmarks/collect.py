@@ -2,7 +2,7 @@
 
 python -m benchmarks.collect [POSTS [ROUNDS]]
 
-The first release and a bare aiohttp handler get the same posts. It needs Linux.
+A bare aiohttp handler gets the same posts. It needs Linux.
 """
 
 import statistics
@@ -13,7 +13,6 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmarks.first_release import first_release
 from benchmarks.measuring import START, YES_NO, deploy
 from benchmarks.posting import (
     UNUSUAL_HEAD,
@@ -26,8 +25,6 @@ from benchmarks.posting import (
 from benchmarks.traffic import METRICS, device_batches, with_new_ids
 from hushtally.wire import Report, ReportBatch
 
-FIRST = "the first release"
-
 
 def collector_cpu(
     metrics: dict[str, str],
@@ -36,15 +33,14 @@ def collector_cpu(
     options: Sequence[str] = (),
     setting: str = "",
     head: bytes = USUAL_HEAD,
-    code: Path | None = None,
 ) -> float:
     """The time includes every seal, and the exit. Each body has a report of each metric."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        deploy(folder, metrics, code=code)
+        deploy(folder, metrics)
         config = folder / "hushtally.toml"
         config.write_text(f"{setting}\n{config.read_text()}")
-        cost = measure_server(collect_command(folder, *options), bodies, head=head, code=code)
+        cost = measure_server(collect_command(folder, *options), bodies, head=head)
         check_stored(folder, len(bodies) * len(metrics))
     return sum(cost)
 
@@ -57,10 +53,8 @@ def compare(metrics: dict[str, str], bodies: Sequence[bytes], rounds: int) -> No
     rates = defaultdict(list)
     collector = partial(collector_cpu, metrics, bodies)
     for _ in range(rounds):  # in turn, so that a change in the machine's speed affects all
-        fixed_then = sum(fixed_cost(metrics, bodies[0], first_release()))
         fixed = sum(fixed_cost(metrics, bodies[0]))
         seconds = {
-            FIRST: collector(code=first_release()) - fixed_then,
             "collect": collector() - fixed,
             "collect, with enforce_cap": collector(setting="enforce_cap = true") - fixed,
             "collect --operator-port": collector(options=["--operator-port=0"]) - fixed,
@@ -72,10 +66,7 @@ def compare(metrics: dict[str, str], bodies: Sequence[bytes], rounds: int) -> No
             rates[label].append(len(bodies) / cpu)
     for label, own in rates.items():
         rate = statistics.median(own)
-        print(
-            f"  {label}: {rate:,.0f} posts a CPU-second ({min(own):,.0f} to {max(own):,.0f}), "
-            f"{rate / statistics.median(rates[FIRST]):.2f} times the first release's rate"
-        )
+        print(f"  {label}: {rate:,.0f} posts a CPU-second ({min(own):,.0f} to {max(own):,.0f})")
 
 
 def main(posts: int = 30_000, rounds: int = 3) -> None:

@@ -1,19 +1,15 @@
 """A million reports through each mechanism at its deployed size, from files to published results.
 
-python -m benchmarks.deployed_sizes [--alone] [NAME...]
-
-`domains` is followed by the first release on the same reports, which takes over five minutes.
-`--alone` leaves that out.
+python -m benchmarks.deployed_sizes [NAME...]
 """
 
-import argparse
 import json
+import sys
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.first_release import first_release
-from benchmarks.measuring import START, Cost, deploy, run
+from benchmarks.measuring import START, deploy, run
 from hushtally.config.model import Config
 from hushtally.ingest.report_files import write_batches
 from hushtally.planning.forecast import expected_errors, noise_warning
@@ -49,24 +45,19 @@ SETTINGS = {
 _DELTA = 1e-6  # for the lists, which only Gaussian noise makes the better tally at these sizes
 
 
-def prepare(folder: Path, name: str, code: Path | None = None) -> tuple[Config, Simulation]:
-    """A deployment of one metric, and clients whose values follow Zipf's law.
-
-    `code` is the folder of the first release, which has neither `tally` nor `delta`.
-    """
+def prepare(folder: Path, name: str) -> tuple[Config, Simulation]:
+    """A deployment of one metric, and clients whose values follow Zipf's law."""
     size, mechanism, epsilon, keys = SETTINGS[name]
-    if code:
-        keys = {key: value for key, value in keys.items() if key not in _LIST}
     population = {str(rank): 10**9 // (rank + 1) for rank in range(size)}
     folder.mkdir(exist_ok=True)
     (folder / "values.txt").write_text("\n".join(population))
     keys = {"mechanism": mechanism, "local_epsilon": epsilon} | keys
     lines = "\n".join(f"{key} = {json.dumps(value)}" for key, value in keys.items() if value)
-    config = deploy(folder, {name: lines}, code=code, delta=_DELTA if "tally" in keys else None)
+    config = deploy(folder, {name: lines}, delta=_DELTA if "tally" in keys else None)
     return config, Simulation(config.metrics[name], population, seed=1)
 
 
-def measure(name: str, beside_first_release: bool) -> str:
+def measure(name: str) -> str:
     with tempfile.TemporaryDirectory() as path:
         folder = Path(path)
         config, simulation = prepare(folder, name)
@@ -75,7 +66,6 @@ def measure(name: str, beside_first_release: bool) -> str:
         cost = run(folder, 1)
         with Ledger(config) as ledger:
             release = ledger.release((name, START, 0))
-        comparison = compared(folder, name, cost) if beside_first_release else ""
     began = time.process_time()
     rows = decode(metric, release).estimates
     decoding = time.process_time() - began
@@ -84,32 +74,14 @@ def measure(name: str, beside_first_release: bool) -> str:
     ]
     errors = expected_errors(metric, REPORTS)
     return (
-        f"{name} ({metric.mechanism.tally_kind} tally): {described(cost)}; decoding "
+        f"{name} ({metric.mechanism.tally_kind} tally): {cost.wall:.0f} s, {cost.cpu:.0f} CPU-s, "
+        f"{cost.peak_mib:.0f} MiB; decoding "
         f"{decoding:.1f} CPU-s; release error {errors.release / errors.local:.2f} times the local; "
         f"{'warns' if noise_warning(metric, REPORTS) else 'no warning'}; "
-        f"{sum(held):,} of {len(held):,} within 1.96 standard errors{comparison}"
+        f"{sum(held):,} of {len(held):,} within 1.96 standard errors"
     )
-
-
-def compared(folder: Path, name: str, ours: Cost) -> str:
-    """Runs the first release on the reports in this folder."""
-    prepare(folder / "first", name, first_release())
-    (folder / "first/in/reports.tfrecord").hardlink_to(folder / "in/reports.tfrecord")
-    first = run(folder / "first", 1, code=first_release())
-    return (
-        f"\n{name}, first release: {described(first)}; today takes {ours.wall / first.wall:.3f} "
-        f"of its wall time and {ours.cpu / first.cpu:.3f} of its CPU time"
-    )
-
-
-def described(cost: Cost) -> str:
-    return f"{cost.wall:.0f} s, {cost.cpu:.0f} CPU-s, {cost.peak_mib:.0f} MiB"
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--alone", action="store_true")
-    parser.add_argument("names", nargs="*", default=SETTINGS)
-    options = parser.parse_args()
-    for each in options.names:
-        print(measure(each, each == "domains" and not options.alone), flush=True)
+    for each in sys.argv[1:] or SETTINGS:
+        print(measure(each), flush=True)

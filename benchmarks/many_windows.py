@@ -1,4 +1,4 @@
-"""`hushtally run` on 50 metrics over many windows, beside the first release.
+"""`hushtally run` on 50 metrics over many windows.
 
 python -m benchmarks.many_windows [WINDOWS]
 """
@@ -8,8 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.first_release import first_release
-from benchmarks.measuring import HOUR, START, YES_NO, Cost, deploy, run
+from benchmarks.measuring import HOUR, START, YES_NO, deploy, run
 from hushtally.ingest.report_files import write_batches
 from hushtally.simulation import Simulation
 
@@ -27,32 +26,16 @@ def write_reports(folder: Path, windows: int) -> None:
         write_batches(f"{folder}/in/{window}.tfrecord", batches)
 
 
-def cost_of_run(folder: Path, reports: Path, windows: int, code: Path | None) -> Cost:
-    deploy(folder, METRICS, code=code)
-    for file in reports.glob("*.tfrecord"):
-        (folder / "in" / file.name).hardlink_to(file)
-    cost = run(folder, windows, code=code)
-    published = len(list(folder.glob("releases/*/*.json")))
-    if published != windows * len(METRICS):
-        raise RuntimeError(f"{published} results were published, not {windows * len(METRICS)}")
-    return cost
-
-
 def main(windows: int) -> None:
     compileall.compile_dir(Path(__file__).parent.parent / "hushtally", quiet=1)  # as pip would
     print(f"{len(METRICS)} metrics, {windows} windows, {REPORTS} reports in each")
-    costs = {}
-    # Nothing is deleted between the runs, since new files cost more just after a mass deletion.
     with tempfile.TemporaryDirectory() as path:
         write_reports(Path(path), windows)
-        for name, code in {"hushtally": None, "first release": first_release()}.items():
-            cost = costs[name] = cost_of_run(Path(path, name), Path(path, "in"), windows, code)
-            print(
-                f"{name}: {cost.cpu:.1f} CPU-s with start-up, {cost.wall:.0f} s, "
-                f"{cost.peak_mib:.0f} MiB",
-                flush=True,
-            )
-    print(f"{costs['hushtally'].cpu / costs['first release'].cpu:.2f} of its CPU time")
+        cost = run(Path(path), windows)
+        published = len(list(Path(path).glob("releases/*/*.json")))
+    if published != windows * len(METRICS):
+        raise RuntimeError(f"{published} results were published, not {windows * len(METRICS)}")
+    print(f"{cost.cpu:.1f} CPU-s with start-up, {cost.wall:.0f} s, {cost.peak_mib:.0f} MiB")
 
 
 if __name__ == "__main__":

@@ -31,27 +31,22 @@ class Cost:
     peak_mib: float
 
 
-def measure(command: Sequence[object], cwd: Path | None = None) -> Cost:
+def measure(command: Sequence[object]) -> Cost:
     # Through a small process, since a child's peak memory starts from its parent's.
     done = subprocess.run(
-        [sys.executable, "-S", "-c", _TIMER, *map(str, command)], capture_output=True, cwd=cwd
+        [sys.executable, "-S", "-c", _TIMER, *map(str, command)], capture_output=True
     )
     if done.returncode:
         raise RuntimeError(f"{command} failed: {done.stderr.decode()}")
     return Cost(*map(float, done.stdout.split()))
 
 
-def hushtally(*arguments: object, code: Path | None = None) -> Cost:
-    """`code` is the folder of another version, such as `first_release()`."""
-    return measure([sys.executable, "-m", "hushtally", *arguments], code)
+def hushtally(*arguments: object) -> Cost:
+    return measure([sys.executable, "-m", "hushtally", *arguments])
 
 
 def deploy(
-    folder: Path,
-    metrics: dict[str, str],
-    release_epsilon: float = 1,
-    code: Path | None = None,
-    delta: float | None = None,
+    folder: Path, metrics: dict[str, str], release_epsilon: float = 1, delta: float | None = None
 ) -> Config:
     """Hourly windows from START, with a ledger. `metrics` gives each one's mechanism as TOML."""
     (folder / "in").mkdir(parents=True, exist_ok=True)
@@ -66,15 +61,10 @@ def deploy(
         + tables
     )
     config = RecordedConfig.assumed(load_config(folder / "hushtally.toml"))
-    if code:
-        hushtally("init", folder / "hushtally.toml", code=code)
-    else:
-        Ledger.create(config)
+    Ledger.create(config)
     return config
 
 
-def run(folder: Path, windows: int, *more: object, code: Path | None = None) -> Cost:
+def run(folder: Path, windows: int, *more: object) -> Cost:
     until = format_time(START + windows * HOUR)
-    return hushtally(
-        "run", folder / "hushtally.toml", folder / "in", "--to", until, *more, code=code
-    )
+    return hushtally("run", folder / "hushtally.toml", folder / "in", "--to", until, *more)

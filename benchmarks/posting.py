@@ -86,11 +86,10 @@ def measure_server(
     keep_alive: bool = True,
     head: bytes = USUAL_HEAD,
     at_once: int = CONNECTIONS,
-    code: Path | None = None,
 ) -> ServerCost:
     """Starts Python with these arguments on one core, posts the bodies, and stops it."""
     command = ["taskset", "-c", max(os.sched_getaffinity(0)), sys.executable, *arguments]
-    with subprocess.Popen(map(str, command), stderr=subprocess.PIPE, text=True, cwd=code) as server:
+    with subprocess.Popen(map(str, command), stderr=subprocess.PIPE, text=True) as server:
         try:
             said = ""
             while not (url := re.search(r"listening on http://127.0.0.1:(\d+)", said)):
@@ -106,11 +105,11 @@ def measure_server(
     return ServerCost(served - started, usage.ru_utime + usage.ru_stime - served)
 
 
-def fixed_cost(metrics: dict[str, str], body: bytes, code: Path | None = None) -> ServerCost:
+def fixed_cost(metrics: dict[str, str], body: bytes) -> ServerCost:
     """What a collector spends on one post: the imports that its first seal makes, and its exit."""
     with tempfile.TemporaryDirectory() as name:
-        deploy(Path(name), metrics, code=code)
-        return measure_server(collect_command(Path(name)), [body], code=code)
+        deploy(Path(name), metrics)
+        return measure_server(collect_command(Path(name)), [body])
 
 
 def check_stored(folder: Path, acknowledged: int) -> None:

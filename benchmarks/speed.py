@@ -1,4 +1,4 @@
-"""`hushtally run` beside protobuf's bare parse, the first release, plain Beam and the peers.
+"""`hushtally run` beside protobuf's bare parse, plain Beam and the peers.
 
 python -m benchmarks.speed [devices|rates|workers|scale|commands]...
 """
@@ -17,7 +17,6 @@ import numpy as np
 
 from benchmarks import traffic
 from benchmarks.deployed_sizes import prepare
-from benchmarks.first_release import first_release
 from benchmarks.measuring import START, Cost, deploy, hushtally, measure, run
 from benchmarks.traffic import device_batches, with_new_ids
 from hushtally.ingest.report_files import write_batches
@@ -58,7 +57,7 @@ def from_devices(count: int) -> Iterable[bytes]:
 
 
 def cost_of_run(
-    set_up: SetUp, batches: Iterable[bytes], options: Sequence[str], code: Path | None, repeats: int
+    set_up: SetUp, batches: Iterable[bytes], options: Sequence[str], repeats: int
 ) -> Cost:
     with tempfile.TemporaryDirectory() as path:
         write_batches(f"{path}/reports.tfrecord", batches)
@@ -66,32 +65,25 @@ def cost_of_run(
         costs = []
         for number in range(repeats):
             set_up(folder := Path(path, str(number)))
-            if code:
-                (folder / "ledger.db").unlink()
-                hushtally("init", folder / "hushtally.toml", code=code)
             (folder / "in/reports.tfrecord").symlink_to(f"{path}/reports.tfrecord")
-            costs.append(run(folder, 1, "--allow-empty", *options, code=code))
+            costs.append(run(folder, 1, "--allow-empty", *options))
         return min(costs, key=lambda cost: cost.cpu)
 
 
 @cache
-def start_up(set_up: SetUp, options: Sequence[str] = (), code: Path | None = None) -> Cost:
+def start_up(set_up: SetUp, options: Sequence[str] = ()) -> Cost:
     """A run on about a thousand reports, which also releases and publishes their window."""
     batches = pool()[:1] if set_up is one_metric else from_devices(170)
-    return cost_of_run(set_up, batches, options, code, repeats=3)
+    return cost_of_run(set_up, batches, options, repeats=3)
 
 
 def net(
     set_up: SetUp,
     batches: Iterable[bytes],
     options: Sequence[str] = (),
-    code: Path | None = None,
     repeats: int = REPEATS,
 ) -> Cost:
-    cost, base = (
-        cost_of_run(set_up, batches, options, code, repeats),
-        start_up(set_up, options, code),
-    )
+    cost, base = cost_of_run(set_up, batches, options, repeats), start_up(set_up, options)
     return replace(cost, cpu=cost.cpu - base.cpu, wall=cost.wall - base.wall)
 
 
@@ -145,9 +137,8 @@ def devices() -> None:
     seconds = {
         "bare parse": bare_parse_seconds(batches),
         "hushtally": net(six_metrics, batches).cpu,
-        "the first release": net(six_metrics, batches, code=first_release(), repeats=1).cpu,
     }
-    base = start_up(six_metrics, (), None).cpu
+    base = start_up(six_metrics, ()).cpu
     print(f"a million devices, six reports each; start-up subtracted: {base:.1f} CPU-s")
     for name, taken in seconds.items():
         print(
@@ -157,9 +148,9 @@ def devices() -> None:
 
 
 def rates() -> None:
-    def rate(batches: Sequence[bytes], reports: int, code: Path | None = None) -> float:
+    def rate(batches: Sequence[bytes], reports: int) -> float:
         count = reports // len(ReportBatch.FromString(batches[0]).reports)
-        return reports / net(one_metric, with_new_ids(batches, count), code=code).cpu
+        return reports / net(one_metric, with_new_ids(batches, count)).cpu
 
     singles = [ReportBatch(reports=[each]).SerializeToString() for each in single_reports()]
     bad = [batch.replace(b"rappor", b"rappoz") for batch in pool()]
@@ -170,7 +161,6 @@ def rates() -> None:
         "hushtally, 9 in 10 rejected": rate(mixed, 20 * MILLION),
         "hushtally, all rejected": rate(bad, 20 * MILLION),
         "hushtally, batches of one": rate(singles, 2 * MILLION),
-        "the first release": rate(pool(), 20 * MILLION, first_release()),
         "plain Beam": plain_beam_rate(),
         **peer_rates(),
     }

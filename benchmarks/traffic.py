@@ -13,7 +13,6 @@ from hushtally.wire import ReportBatch
 _DISTINCT = 20_000  # batches; with new ids they stand for any number
 _VALUES = [str(number) for number in range(32)]
 _LISTED, _CANDIDATES = f"values = {json.dumps(_VALUES)}", f"candidates = {json.dumps(_VALUES)}"
-# For `deploy`. The first release has all six mechanisms.
 METRICS = {
     "shell": f'mechanism = "randomized_response"\nlocal_epsilon = 4\n{_LISTED}',
     "theme": f'mechanism = "unary_encoding"\nlocal_epsilon = 2\n{_LISTED}',
