@@ -85,7 +85,7 @@ def _last_closes(config: Config, batches: Batches) -> list[int]:
     """Returns, for each batch, when the last window closes in which its reports can count."""
     columns, metrics = to_columns(batches.payloads), list(config.metrics.values())
     times = columns.reports.field("time").to_numpy()
-    arrival = arrival_times(batches, columns.received)
+    arrival = arrival_times(columns.received, batches.distinct_origins().column("appended", int))
     # A report from further ahead is rejected, so a wrong clock cannot keep an id for long.
     times = times.clip(0, arrival[columns.batch] + config.max_clock_skew)
     closes = np.zeros(len(batches.payloads), np.int64)

@@ -8,7 +8,8 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 
 from hushtally.config.model import Config
-from hushtally.ingest.rejected import Rejection, keep_rejected
+from hushtally.ingest.rejected import Rejection
+from hushtally.rejections.keeping import keep_rejected
 from hushtally.transforms.gather import Gather
 
 _BYTES_PER_REASON = 500

@@ -12,10 +12,11 @@ from apache_beam.transforms.window import GlobalWindows
 from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
-from hushtally.ingest.rejected import LATE, keep_rejected
+from hushtally.ingest.rejected import LATE
 from hushtally.ingest.screening import screen
 from hushtally.privacy.tally import Reports
 from hushtally.privacy.validation import Deadlines
+from hushtally.rejections.keeping import keep_rejected
 from hushtally.runs.own_pipeline import with_history
 from hushtally.transforms.archive import archived
 from hushtally.transforms.arrivals import gather_arrivals

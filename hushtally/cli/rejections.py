@@ -82,6 +82,7 @@ def replay(config_path: str, target: str, dry_run: bool) -> None:
 
     Each report is taken once, so it is safe to repeat the command.
     """
+    from hushtally.collect.inbox import unsealed_names
     from hushtally.privacy.ledger import Ledger
     from hushtally.rejections import replay as replaying
     from hushtally.runs.summary import how_to_revise
@@ -89,7 +90,7 @@ def replay(config_path: str, target: str, dry_run: bool) -> None:
     from hushtally.text.render import table
 
     with Ledger(load(config_path, candidates=False), for_collector=True) as ledger:
-        outcome = replaying.replay(ledger, target, dry_run=dry_run)
+        outcome = replaying.replay(ledger, target, unsealed_names, dry_run=dry_run)
         states = {
             (name, each.window): "withheld" if each.withheld else "released"
             for name in {name for name, _ in outcome.replayed}

@@ -18,11 +18,11 @@ from hushtally.collect.seen import SeenBatches, in_bulk
 from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, OutputError
-from hushtally.ingest.rejected import RejectedFile
 from hushtally.ingest.report_files import DamagedFileError, read_batches, write_batches
 from hushtally.inputs.completeness import COLLECTOR_FOLDER
 from hushtally.inputs.known_collectors import identify_inbox
 from hushtally.inputs.sealed import record_path, size_of, write_record
+from hushtally.rejections.keeping import RejectedFile
 
 _FORMAT_VERSION = 1
 _SCHEMA = f"""

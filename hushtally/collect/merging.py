@@ -8,12 +8,11 @@ from collections.abc import Iterable, Iterator
 
 from hushtally.config.history import RecordedConfig
 from hushtally.ingest.encoding import to_batch
-from hushtally.ingest.rejected import RejectedFile, to_rejected_file
 from hushtally.ingest.screening import screen_for_storage
+from hushtally.rejections.keeping import RejectedFile, to_rejected_file
 from hushtally.rejections.warning import large_shares
-from hushtally.wire.batches import Batches, Origin
+from hushtally.wire.batches import in_pieces
 
-_PIECE_BYTES = 1 << 20
 _REPORTS_PER_BATCH = 10_000
 _log = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ def merge(
     invalid: Counter[tuple[str, str]] = Counter()
     accepted: Counter[str] = Counter()
     ids = (hashlib.sha256(f"{name} {each}".encode()).digest()[:16] for each in itertools.count())
-    for number, piece in enumerate(_in_pieces(payloads, Origin(name))):
+    for number, piece in enumerate(in_pieces(payloads, name)):
         valid, rejections = screen_for_storage(config, piece)
         if rejections:
             aside.append(to_rejected_file(rejections, seal=f"{name} {number}"))
@@ -49,14 +48,3 @@ def merge(
         _log.warning("rejected %s as %s; see %s", f"{amount:,}", reason, config.rejected)
     for warning in large_shares(accepted, Counter(), invalid, fewest=1):
         _log.warning("%s", warning)
-
-
-def _in_pieces(payloads: Iterable[bytes], origin: Origin) -> Iterator[Batches]:
-    piece = Batches()
-    for payload in payloads:
-        if piece.size and piece.size + len(payload) > _PIECE_BYTES:
-            yield piece
-            piece = Batches()
-        piece.add(payload, origin)
-    if piece.size:
-        yield piece

@@ -87,7 +87,8 @@ def _step_over_fields(places: Places) -> tuple[list[Any], Bools]:
     """Each field's numbers, or the starts and sizes of its values, and which reports end there."""
     cursor = Cursor(places.source, places.contents, places.ends)
     fields: list[Any] = []
-    for field, described in zip(REPORT_TYPE, Report.DESCRIPTOR.fields, strict=True):
+    for field in REPORT_TYPE:
+        described = Report.DESCRIPTOR.fields_by_name[field.name]
         if described.type == described.TYPE_FIXED32:
             fields.append([cursor.fixed32(described.number)])
         elif pa.types.is_integer(field.type):

@@ -3,11 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 
 from hushtally.base.windows import WindowKey
-from hushtally.inputs.contents import Content
+
+
+class Content(NamedTuple):
+    """A cheap digest of a file, unpacked. It guards against slips, and not against forgery."""
+
+    length: int
+    head: str  # a digest of the first batch
+    tail: str  # a digest of the bytes just before `length`
 
 
 @dataclass

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from hushtally.base.arrays import Bools, Ints, group_rows, keep_freed_memory
+from hushtally.base.arrays import Ints, group_rows, keep_freed_memory
 from hushtally.base.times import LATEST
 from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig, RecordedMetric
@@ -23,7 +23,7 @@ from hushtally.ingest.rejected import LATE, UNPARSABLE, Rejection
 from hushtally.ingest.rejection_wording import IN_TIME, describe, late_window, reason_for
 from hushtally.privacy.tally import Reports
 from hushtally.privacy.validation import Deadlines, Deliveries, Verdict, validate
-from hushtally.wire.batches import Batches
+from hushtally.wire.batches import Batches, Origins
 
 _EXAMPLES = 5
 _SEARCHED_FOR_EXAMPLES = 100  # reports
@@ -48,16 +48,15 @@ def screen(
     a duplicate batch yields neither, and a batch that an earlier run saw yields no rejections.
     """
     keep_freed_memory()
-    columns = to_columns(batches.payloads)
-    origins, origin_of = batches.distinct_origins()
+    columns, origins = to_columns(batches.payloads), batches.distinct_origins()
     deliveries = Deliveries(
         columns.batch,
-        arrival_times(batches, columns.received),
-        np.array([each.available for each in origins])[origin_of],
-        np.array([each.duplicate for each in origins], np.bool_)[origin_of],
+        arrival_times(columns.received, origins.column("appended", np.int64)),
+        origins.column("available", float),
+        origins.column("duplicate", bool),
     )
     verdict = validate(config, columns.reports, deliveries, deadlines or Deadlines())
-    accounting = _Accounting(config, batches, columns, deliveries.duplicate)
+    accounting = _Accounting(config, batches.payloads, origins, columns)
     rejections = accounting.rejections(verdict)
     return Screened(verdict.accepted, rejections, accounting.read_counts(verdict, rejections))
 
@@ -70,11 +69,11 @@ def screen_for_storage(
     It returns each metric's valid reports in the order of their windows, dated at the window's
     start and with their fingerprint. Its cost does not grow with the number of windows.
     """
-    columns = to_columns(batches.payloads)
-    arrival = arrival_times(batches, columns.received)
+    columns, origins = to_columns(batches.payloads), batches.distinct_origins()
+    arrival = arrival_times(columns.received, origins.column("appended", np.int64))
     verdict = judge(config, columns, arrival)
     valid = [stored_form(config, columns.reports, *each) for each in verdict.windows]
-    accounting = _Accounting(config, batches, columns, np.zeros(len(arrival), np.bool_), arrival)
+    accounting = _Accounting(config, batches.payloads, origins, columns, arrival)
     return valid, accounting.rejections(verdict)
 
 
@@ -99,10 +98,8 @@ def stored_form(
     return pa.StructArray.from_arrays(list(fields.values()), fields=list(reports.type))
 
 
-def arrival_times(batches: Batches, received: Ints) -> Ints:
+def arrival_times(received: Ints, appended: Ints | int = 0) -> Ints:
     """Returns each batch's arrival: the broker's append time, else `received`, else the clock."""
-    origins, origin_of = batches.distinct_origins()
-    appended = np.array([each.appended for each in origins]).astype(np.int64)[origin_of]
     stamped = np.where(appended > 0, appended, received).clip(0, LATEST)
     return np.where(stamped > 0, stamped, int(time.time()))
 
@@ -120,21 +117,18 @@ class _Accounting:
     def __init__(
         self,
         config: Config,
-        batches: Batches,
+        payloads: Sequence[bytes],
+        origins: Origins,
         columns: Columns,
-        duplicate: Bools,
         arrival: Ints | None = None,
     ) -> None:
         self.arrival = arrival  # given if the rejected reports must keep it, for `replay`
-        self.config, self.batches, self.columns = config, batches, columns
-        origins, origin_of = batches.distinct_origins()
-        self.duplicate = duplicate
-        self.unreported = (
-            ~duplicate & ~np.array([each.seen_before for each in origins], bool)[origin_of]
-        )
+        self.config, self.payloads, self.columns = config, payloads, columns
+        self.duplicate = origins.column("duplicate", bool)
+        self.unreported = ~self.duplicate & ~origins.column("seen_before", bool)
         numbers: dict[str, int] = {}
-        files = [numbers.setdefault(each.name, len(numbers)) for each in origins]
-        self.file = np.array(files, int)[origin_of]
+        files = [numbers.setdefault(each.name, len(numbers)) for each in origins.distinct]
+        self.file = np.array(files, int)[origins.positions]
         self.file_names = list(numbers)
 
     def rejections(self, verdict: Verdict) -> list[Rejection]:
@@ -202,7 +196,7 @@ class _Accounting:
         )
 
     def _reject_batches(self, batches: list[int]) -> Rejection:
-        payloads = [self.batches.payloads[each] for each in batches]
+        payloads = [self.payloads[each] for each in batches]
         return Rejection(
             UNPARSABLE,
             "",
@@ -215,11 +209,11 @@ class _Accounting:
 
     def _serialized(self, rows: Ints) -> list[bytes]:
         """Encodes these reports. A large batch that failed whole is kept as it came, for speed."""
-        batch, count = self.columns.batch, len(self.batches.payloads)
+        batch, count = self.columns.batch, len(self.payloads)
         failed = np.bincount(batch[rows], minlength=count)
         whole = (failed >= _WORTH_A_RECORD) & (failed == np.bincount(batch, minlength=count))
         rest = rows[~whole[batch[rows]]]
-        kept = [self.batches.payloads[each] for each in np.flatnonzero(whole).tolist()]
+        kept = [self.payloads[each] for each in np.flatnonzero(whole).tolist()]
         if not len(rest):
             return kept
         if self.arrival is None:

@@ -1,19 +1,11 @@
 """Recognises a report file by its content, after it was moved, copied, gzipped or added to."""
 
 import hashlib
-from typing import NamedTuple
 
 from hushtally.ingest import report_files
+from hushtally.ingest.read_counts import Content
 
 _TAIL_BYTES = 16 << 10
-
-
-class Content(NamedTuple):
-    """A cheap digest of a file, unpacked. It guards against slips, and not against forgery."""
-
-    length: int
-    head: str  # a digest of the first batch
-    tail: str  # a digest of the bytes just before `length`
 
 
 def content_of(path: str, length: int) -> Content:

@@ -22,9 +22,9 @@ from hushtally.base.paths import is_inside, is_url
 from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig
 from hushtally.errors import InputError
-from hushtally.ingest.read_counts import ReadCounts
+from hushtally.ingest.read_counts import Content, ReadCounts
 from hushtally.ingest.report_files import is_compressed
-from hushtally.inputs.contents import Content, content_of
+from hushtally.inputs.contents import content_of
 from hushtally.inputs.relocation import infer_home, relocate
 from hushtally.inputs.scanning import Piece, read_piece
 from hushtally.inputs.sealed import plain_name, windows_of
@@ -38,7 +38,7 @@ class Indexed(msgspec.Struct, array_like=True):
     windows: list[WindowKey]
     unsettled: bool
     validation: str
-    content: Content | None = None  # the first release did not record it
+    content: Content | None = None  # format 1 has none
 
 
 class Saved(msgspec.Struct):

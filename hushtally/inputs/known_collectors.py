@@ -18,7 +18,7 @@ _UPGRADED = "upgraded-"  # starts the id of an inbox that is older than its id
 
 
 class _Known(msgspec.Struct):
-    id: str  # empty for a collector of the first release
+    id: str  # empty for an inbox of format 1
     folder: str  # relative to `state`, if that is local
     gone_at: int | None = None  # from then on it cannot have received a report
 

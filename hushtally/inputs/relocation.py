@@ -25,7 +25,7 @@ def relocate(path: str, old_home: str, home: str, listed: Collection[str]) -> st
 
 
 def infer_home(sizes: Mapping[str, int], home: str) -> str:
-    """Where `state` lay when the first release wrote it, judging by the files that came along."""
+    """Format 1 does not record where `state` lay, so this judges by the files that came along."""
     for project in Path(home).parents:
         for path, size in sizes.items():
             for old_project in () if is_url(path) else reversed(Path(path).parents):

@@ -15,9 +15,10 @@ from hushtally.base.paths import is_url
 from hushtally.ingest import report_files
 from hushtally.ingest.batch_ids import id_hashes
 from hushtally.ingest.duplicates import identify, mark_repeats
+from hushtally.ingest.read_counts import Content
 from hushtally.ingest.records import RECORD_OVERHEAD, record_starts
 from hushtally.ingest.wire_bytes import sizes_of
-from hushtally.inputs.contents import Content, content_of
+from hushtally.inputs.contents import content_of
 from hushtally.inputs.sealed import is_sealed
 from hushtally.storage import FileInfo
 from hushtally.wire import ReportBatch

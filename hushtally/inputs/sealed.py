@@ -20,6 +20,7 @@ from hushtally.errors import InputError
 from hushtally.ingest.columns import to_columns
 from hushtally.ingest.records import RECORD_OVERHEAD
 from hushtally.inputs.completeness import COLLECTOR_FOLDER
+from hushtally.wire.batches import in_pieces
 
 _RECORDS = f"{COLLECTOR_FOLDER}/sealed"
 _SEALED_NAME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}\.tfrecord")
@@ -42,7 +43,7 @@ def plain_name(path: str) -> str:
 
 
 def is_sealed(path: str) -> bool:
-    """Says whether a collector wrote this file. The first release's files have no records."""
+    """Says whether a collector wrote this file. In format 1, only its name shows that."""
     return bool(_SEALED_NAME.fullmatch(plain_name(path))) or storage.is_folder(
         storage.join(path.rpartition("/")[0], COLLECTOR_FOLDER)
     )
@@ -54,14 +55,16 @@ def size_of(payloads: Iterable[bytes]) -> int:
 
 def windows_of(config: Config, payloads: Sequence[bytes]) -> set[WindowKey]:
     """The windows that these batches have reports for, valid or not."""
-    reports, metrics = to_columns(payloads).reports, list(config.metrics.values())
-    times = reports.field("time").to_numpy()
-    return {
-        (metrics[position].name, window)
-        for position, rows in group_rows(positions(reports.field("metric"), tuple(config.metrics)))
-        if position >= 0
-        for window in np.unique(metrics[position].windows.containing(times[rows])).tolist()
-    }
+    found: set[WindowKey] = set()
+    names = tuple(config.metrics)
+    for piece in in_pieces(payloads):
+        reports = to_columns(piece.payloads).reports
+        times = reports.field("time").to_numpy()
+        for position, rows in group_rows(positions(reports.field("metric"), names)):
+            if position >= 0:
+                windows = config.metrics[names[position]].windows.containing(times[rows])
+                found.update((names[position], each) for each in np.unique(windows).tolist())
+    return found
 
 
 def record_path(collector: str, name: str) -> str:

@@ -16,7 +16,7 @@ from hushtally.ingest.rejection_wording import describe, reason_for
 from hushtally.ingest.report_files import check_name, is_report_file, read_batches
 from hushtally.ingest.screening import arrival_times, judge
 from hushtally.rejections.set_aside import KeptFile, read_replays, taken_by
-from hushtally.wire.batches import Batches, Origin
+from hushtally.wire.batches import in_pieces
 
 VALID = "valid"
 _NO_REPORT = dict.fromkeys(
@@ -38,11 +38,11 @@ def inspect_file(
     reasons = kept.reasons if kept else ()
     ends = np.cumsum([each.records for each in reasons])
     first_batch = first_report = shown = 0
-    for piece in _pieces(path):
+    for piece in in_pieces(read_batches(path)):
         columns = to_columns(piece.payloads)
         count = len(columns.reports)
         received = kept.arrivals(columns.received) if kept else columns.received
-        verdict = judge(config, columns, arrival_times(piece, received))
+        verdict = judge(config, columns, arrival_times(received))
         failure = np.full(count, -1)
         for number, (_, check, rows) in enumerate(verdict.failed):
             failure[rows] = number
@@ -78,14 +78,3 @@ def inspect_file(
 def _explained(config: Config, metric: Metric | None, check: str, report: Any) -> dict[str, str]:
     expected, got = describe(check, config, metric, report)
     return {"verdict": reason_for(check), "why": f"expected {expected}, got {', '.join(got)}"}
-
-
-def _pieces(path: str) -> Iterator[Batches]:
-    piece, origin = Batches(), Origin(path)
-    for payload in read_batches(path):
-        piece.add(payload, origin)
-        if piece.is_full:
-            yield piece
-            piece = Batches()
-    if piece.size:
-        yield piece

@@ -11,7 +11,7 @@ import hashlib
 import os
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +24,6 @@ from hushtally.base.arrays import Bools, Ints
 from hushtally.base.folders import locked, sync_names
 from hushtally.base.paths import is_inside, is_url
 from hushtally.base.windows import WindowKey
-from hushtally.collect.inbox import unsealed_names
 from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.config.model import Config
 from hushtally.errors import InputError, UsageError
@@ -44,6 +43,7 @@ from hushtally.rejections.set_aside import (
     taken_by,
     write_replays,
 )
+from hushtally.wire.batches import in_pieces
 
 _REPORTS_PER_BATCH = 10_000
 _HIDDEN_ENDING = f".{'0' * 12}.tmp"  # like any unfinished write, so that runs do not warn of it
@@ -58,8 +58,17 @@ class ReplayOutcome:
     notes: list[str] = field(default_factory=list)
 
 
-def replay(ledger: Ledger, target: str, *, dry_run: bool = False) -> ReplayOutcome:
-    """Replays into the folder `target`. A rival replay waits for its turn."""
+def replay(
+    ledger: Ledger,
+    target: str,
+    unsealed_names: Callable[[Path], set[str]],
+    *,
+    dry_run: bool = False,
+) -> ReplayOutcome:
+    """Replays into the folder `target`. A rival replay waits for its turn.
+
+    `unsealed_names` gives the files that the collector of a folder has yet to finish.
+    """
     config, outcome = ledger.config, ReplayOutcome()
     _check_folders(config, target)
     if not storage.is_folder(config.rejected):
@@ -148,19 +157,20 @@ def _check_not_sealed_too(
     reports: pa.StructArray,
     groups: Sequence[tuple[RecordedMetric, Ints, Ints]],
 ) -> None:
-    """The first release could set reports aside, be killed, and accept them after a restart.
+    """Reports that were set aside without a `seal` may have been accepted after a restart.
 
-    Its report file would then hold reports of their kind, which is otherwise impossible.
+    The report file would then hold reports of their kind, which is otherwise impossible.
     """
     name = str(kept.sealed_file)
     paths = [path for path in (folder / name, folder / f"{name}.gz") if path.exists()]
     if not paths:
         raise InputError(
-            f"the first release wrote it, and only the finished file {name} can show that its "
+            f"it names no seal, so only the finished file {name} can show that its "
             "reports were never counted; replay to the folder that holds that file"
         )
-    sealed = to_columns(list(read_batches(str(paths[0])))).reports
-    counted = _kinds(config, sealed)
+    counted = set()
+    for piece in in_pieces(read_batches(str(paths[0]))):
+        counted |= _kinds(config, to_columns(piece.payloads).reports)
     for group in groups:
         if not counted.isdisjoint(_kinds(config, stored_form(config, reports, *group))):
             raise InputError(f"{name} holds reports of the same kind, and may hold these too")

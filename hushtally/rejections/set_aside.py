@@ -17,15 +17,15 @@ from hushtally.base.arrays import Bools, Ints
 from hushtally.errors import InputError
 from hushtally.ingest.columns import Columns, to_columns
 from hushtally.ingest.records import to_record
-from hushtally.ingest.rejected import name_for
 from hushtally.ingest.report_files import read_batches
+from hushtally.rejections.keeping import name_for
 
 # A run names its sources by their whole path, and a collector by the name alone.
 _SEALED_NAME = re.compile(r"(\d{8}T\d{6}Z)-[0-9a-f]{8}\.tfrecord")
 
 
 class Reason(msgspec.Struct):
-    """An entry of NAME.json. The first release's collector wrote no `seal`."""
+    """An entry of NAME.json. Runs, and collectors in format 1, wrote no `seal`."""
 
     reason: str
     count: int

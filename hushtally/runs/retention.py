@@ -8,13 +8,13 @@ from hushtally import storage
 from hushtally.base.paths import is_inside, is_url
 from hushtally.base.times import format_time
 from hushtally.errors import InputError
-from hushtally.ingest.rejected import is_rejected_file
 from hushtally.ingest.report_files import SUFFIXES
 from hushtally.inputs.file_index import FileIndex
 from hushtally.inputs.input_files import KEEP_FILE
 from hushtally.inputs.listing import Listing
 from hushtally.inputs.sealed import plain_name, record_path
 from hushtally.privacy.ledger import Ledger
+from hushtally.rejections.keeping import is_rejected_file
 from hushtally.storage import FileInfo
 
 _log = logging.getLogger(__name__)

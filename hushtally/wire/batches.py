@@ -1,9 +1,9 @@
 """Serialized batches, where they came from, and parsing within the limits on size."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -14,6 +14,7 @@ from hushtally.base.limits import MAX_BATCH_BYTES, MAX_BATCH_REPORTS, MAX_REPORT
 from hushtally.wire import ReportBatch
 
 SURELY_SMALL = 2 * MAX_BATCH_REPORTS  # bytes, since a report takes at least two
+_PIECE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,17 @@ class Origin:
     # applies only to this part, and `available` only to the rest.
     seen_bytes: int = 0
     ids_only: bool = False  # the file only shows which batches of other files are copies
+
+
+class Origins(NamedTuple):
+    """The origins of many batches, without neighbouring repeats."""
+
+    distinct: list[Origin]
+    positions: Ints  # among them, for each batch
+
+    def column(self, name: str, dtype: type) -> Any:
+        """One attribute, for each batch."""
+        return np.array([getattr(each, name) for each in self.distinct], dtype)[self.positions]
 
 
 @dataclass
@@ -50,18 +62,12 @@ class Batches:
             self.payloads = list(self.payloads)
         return self.payloads
 
-    def distinct_origins(self) -> tuple[list[Origin], Ints]:
-        """The origins without neighbouring repeats, and each batch's position among them."""
-        count = len(self.origins)
-        if (
-            count
-            and (first := self.origins[0]) is self.origins[-1]
-            and self.origins.count(first) == count
-        ):
-            return self.origins[:1], np.zeros(count, np.int64)
-        identities = np.fromiter(map(id, self.origins), np.int64, count)
-        is_new = np.diff(identities, prepend=0) != 0
-        return [self.origins[each] for each in np.flatnonzero(is_new).tolist()], is_new.cumsum() - 1
+    def distinct_origins(self) -> Origins:
+        origins, count = self.origins, len(self.origins)
+        if count and origins[0] is origins[-1] and origins.count(origins[0]) == count:
+            return Origins(origins[:1], np.zeros(count, np.int64))
+        is_new = np.diff(np.fromiter(map(id, origins), np.int64, count), prepend=0) != 0
+        return Origins([origins[at] for at in np.flatnonzero(is_new).tolist()], is_new.cumsum() - 1)
 
     def extend(self, other: "Batches") -> None:
         if self.payloads or isinstance(other.payloads, list):
@@ -75,6 +81,18 @@ class Batches:
     def is_full(self) -> bool:
         """Whether these are enough to hide the cost of a call. More would not fit the cache."""
         return self.size >= 2 << 20
+
+
+def in_pieces(payloads: Iterable[bytes], name: str = "") -> Iterator[Batches]:
+    """Groups the batches of the file `name`, so that parsing them takes bounded memory."""
+    piece, origin = Batches(), Origin(name)
+    for payload in payloads:
+        if piece.size and piece.size + len(payload) > _PIECE_BYTES:
+            yield piece
+            piece = Batches()
+        piece.add(payload, origin)
+    if piece.size:
+        yield piece
 
 
 def _shallow_class(*, keep_reports: bool) -> Any:

@@ -77,7 +77,7 @@ def test_large_bodies_take_turns_and_small_ones_pass_them():
 
 
 def test_merging_works_in_pieces_and_not_window_by_window(tmp_path, monkeypatch):
-    monkeypatch.setattr(merging, "_PIECE_BYTES", 100_000)
+    monkeypatch.setattr("hushtally.wire.batches._PIECE_BYTES", 100_000)
     config, days = deploy(tmp_path), range(5000)
     reports = [Report(metric="crashed", time=day(each) + 7, index=each % 2) for each in days]
     payload = ReportBatch(reports=[*reports[::-1], Report()], received=day(5000))

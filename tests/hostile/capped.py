@@ -16,10 +16,10 @@ from hushtally.errors import HushtallyError
 
 
 def count(config_path, path):
-    from hushtally.ingest.rejected import keep_rejected
     from hushtally.ingest.screening import screen
     from hushtally.inputs.scanning import Piece, read_piece, scan
     from hushtally.privacy.tally import Tallier
+    from hushtally.rejections.keeping import keep_rejected
     from hushtally.wire.batches import Origin
 
     config, counts = RecordedConfig.assumed(load_config(config_path)), Counter()

@@ -8,10 +8,10 @@ import pytest
 from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.ingest.records import to_record
-from hushtally.ingest.rejected import keep_rejected
 from hushtally.ingest.report_files import read_batches, write_batches
 from hushtally.ingest.screening import screen
 from hushtally.privacy.validation import Deadlines
+from hushtally.rejections.keeping import keep_rejected
 from hushtally.simulation import Simulation
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Batches, Origin, is_batch

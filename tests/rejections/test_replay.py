@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from hushtally.collect import inbox, merging
+from hushtally.collect import inbox
 from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
-from hushtally.ingest.rejected import Rejection, keep_rejected
+from hushtally.ingest.rejected import Rejection
 from hushtally.ingest.report_files import read_batches
 from hushtally.privacy.ledger import Ledger
 from hushtally.rejections import replay
+from hushtally.rejections.keeping import keep_rejected
 from hushtally.wire import Report, ReportBatch
 from tests.support.batch_site import Site, files_in
 from tests.support.deployment import day, write_config
@@ -120,7 +121,7 @@ def test_what_a_run_rejected_is_warned_of_and_never_replayed(fleet, caplog):
 
 
 def test_equal_seals_and_pieces_all_count_through_two_mendings(fleet, monkeypatch):
-    monkeypatch.setattr(merging, "_PIECE_BYTES", 1)
+    monkeypatch.setattr("hushtally.wire.batches._PIECE_BYTES", 1)
     for _ in range(2):
         fleet.collect(batch("v2", "v3", "v2"), batch("v2", "v3", "v2"))
     fleet.mend("v2")
@@ -184,7 +185,7 @@ def test_rival_replays(fleet):
     def rival(number):
         (folder := fleet.folder / str(number)).mkdir()
         with Ledger(fleet.config) as ledger:
-            return replay.replay(ledger, str(folder)).replayed.total()
+            return replay.replay(ledger, str(folder), inbox.unsealed_names).replayed.total()
 
     with ThreadPoolExecutor(4) as pool:
         assert sum(pool.map(rival, range(4))) == 5
@@ -216,7 +217,7 @@ def test_retention_keeps_the_record_and_its_windows_get_nothing(fleet):
     ("sealed", "files", "taken"),
     [(["v1"], 1, 1), (["v1", "v2"], 1, 0), (None, 1, 0), (["v1"], 2, 0)],
 )
-def test_the_first_releases_files_are_taken_only_without_doubt(fleet, sealed, files, taken):
+def test_files_without_a_seal_are_taken_only_without_doubt(fleet, sealed, files, taken):
     name, payload = (
         "20260101T000000Z-0123abcd.tfrecord",
         batch("v2", received=0).SerializeToString(),
