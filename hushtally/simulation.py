@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from hushtally.config.model import Metric
-from hushtally.ingest.encoding import to_arrow, to_batch
+from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.privacy.tally import Reports
 

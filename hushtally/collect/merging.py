@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from hushtally.config.history import RecordedConfig
-from hushtally.ingest.encoding import to_batch
+from hushtally.ingest.columns import to_batch
 from hushtally.ingest.screening import screen_for_storage
 from hushtally.rejections.keeping import RejectedFile, to_rejected_file
 from hushtally.rejections.warning import large_shares

@@ -15,7 +15,7 @@ from hushtally.base.csv_files import is_numeric, read_columns, whole_number
 from hushtally.base.text_files import FilePath
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
-from hushtally.ingest.encoding import to_arrow, to_batch
+from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.privacy.tally import Reports

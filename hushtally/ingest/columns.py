@@ -1,4 +1,4 @@
-"""Parses serialized batches into Arrow columns, a field of all their reports at a time."""
+"""Converts between serialized batches and Arrow columns, a field of all reports at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from hushtally.base.arrays import Bools, Ints
+from hushtally.config.model import Metric
+from hushtally.ingest.encoding import encode_reports
 from hushtally.ingest.places import Places, find_places, rewrite
 from hushtally.ingest.wire_bytes import (
     HIGH_BIT,
@@ -18,6 +20,7 @@ from hushtally.ingest.wire_bytes import (
     content_of,
     offsets_of,
 )
+from hushtally.privacy.tally import Reports
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import is_batch, is_too_large
 
@@ -67,6 +70,36 @@ def to_columns(payloads: Sequence[bytes]) -> Columns:
     except ValueError:  # some batch has bad text or a bad index, and protobuf can tell which
         is_usual &= np.fromiter(map(is_batch, source), np.bool_)
     return _to_columns(places, fields, is_usual)
+
+
+def to_batch(reports: pa.StructArray, batch_id: bytes = b"", received: int = 0) -> bytes:
+    """Serializes reports as one ReportBatch."""
+    return encode_reports(reports) + ReportBatch(id=batch_id, received=received).SerializeToString()
+
+
+def to_arrow(metric: Metric, reports: Reports) -> pa.StructArray:
+    """Turns valid reports back into the columns of the wire format, for `to_batch`."""
+    count, payloads = len(reports), reports.payloads
+    row_numbers = np.arange(count + 1, dtype=np.int32)
+    bits = [None, row_numbers * payloads.bits.shape[1], np.ascontiguousarray(payloads.bits)]
+    indexes, index_counts = payloads.sent_indexes()
+    columns = [
+        pa.repeat(metric.name, count),
+        np.full(count, reports.window, np.int64),
+        payloads.cohort.astype(np.uint32),
+        payloads.index.astype(np.uint32),
+        pa.Array.from_buffers(
+            pa.binary(), count, [None if each is None else pa.py_buffer(each) for each in bits]
+        ),
+        np.full(count, reports.fingerprint, np.uint32),
+        pa.array(metric.segments or ("",)).take(reports.segment),
+        pa.ListArray.from_arrays(
+            np.append(0, index_counts.cumsum()).astype(np.int32),
+            indexes.astype(np.uint32),
+            REPORT_TYPE.field("indexes").type,
+        ),
+    ]
+    return pa.StructArray.from_arrays(columns, fields=list(REPORT_TYPE))
 
 
 def _to_columns(places: Places, fields: Sequence[Any], is_usual: Bools) -> Columns:

@@ -6,8 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hushtally.config.model import Metric
-from hushtally.ingest.columns import REPORT_TYPE
 from hushtally.ingest.wire_bytes import (
     FIXED32,
     HIGH_BIT,
@@ -17,37 +15,11 @@ from hushtally.ingest.wire_bytes import (
     content_of,
     offsets_of,
 )
-from hushtally.privacy.tally import Reports
 from hushtally.wire import Report, ReportBatch
 
 
-def to_arrow(metric: Metric, reports: Reports) -> pa.StructArray:
-    """Turns valid reports back into the columns of the wire format, for `to_batch`."""
-    count, payloads = len(reports), reports.payloads
-    row_numbers = np.arange(count + 1, dtype=np.int32)
-    bits = [None, row_numbers * payloads.bits.shape[1], np.ascontiguousarray(payloads.bits)]
-    indexes, index_counts = payloads.sent_indexes()
-    columns = [
-        pa.repeat(metric.name, count),
-        np.full(count, reports.window, np.int64),
-        payloads.cohort.astype(np.uint32),
-        payloads.index.astype(np.uint32),
-        pa.Array.from_buffers(
-            pa.binary(), count, [None if each is None else pa.py_buffer(each) for each in bits]
-        ),
-        np.full(count, reports.fingerprint, np.uint32),
-        pa.array(metric.segments or ("",)).take(reports.segment),
-        pa.ListArray.from_arrays(
-            np.append(0, index_counts.cumsum()).astype(np.int32),
-            indexes.astype(np.uint32),
-            REPORT_TYPE.field("indexes").type,
-        ),
-    ]
-    return pa.StructArray.from_arrays(columns, fields=list(REPORT_TYPE))
-
-
-def to_batch(reports: pa.StructArray, batch_id: bytes = b"", received: int = 0) -> bytes:
-    """Serializes reports as one ReportBatch."""
+def encode_reports(reports: pa.StructArray) -> bytes:
+    """The `reports` field of a batch."""
     parts = [
         part
         for described, column in zip(Report.DESCRIPTOR.fields, reports.flatten(), strict=True)
@@ -55,9 +27,7 @@ def to_batch(reports: pa.StructArray, batch_id: bytes = b"", received: int = 0) 
     ]
     sizes = sum((np.diff(offsets_of(part)) for part in parts), np.zeros(len(reports), np.int64))
     headers = _varints(sizes, ReportBatch.REPORTS_FIELD_NUMBER << 3 | SIZED, keep_zero=True)
-    joined = pc.binary_join_element_wise(headers, *parts, b"")
-    trailer = ReportBatch(id=batch_id, received=received).SerializeToString()
-    return b"".join((content_of(joined), trailer))
+    return bytes(content_of(pc.binary_join_element_wise(headers, *parts, b"")))
 
 
 def _encode_field(described: Any, column: pa.Array) -> list[pa.BinaryArray]:

@@ -16,8 +16,7 @@ from hushtally.base.times import LATEST
 from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.config.model import Config, Metric
-from hushtally.ingest.columns import Columns, to_columns
-from hushtally.ingest.encoding import to_arrow, to_batch
+from hushtally.ingest.columns import Columns, to_arrow, to_batch, to_columns
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import LATE, UNPARSABLE, Rejection
 from hushtally.ingest.rejection_wording import IN_TIME, describe, late_window, reason_for

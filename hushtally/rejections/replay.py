@@ -27,8 +27,7 @@ from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.config.model import Config
 from hushtally.errors import InputError, UsageError
-from hushtally.ingest.columns import to_columns
-from hushtally.ingest.encoding import to_batch
+from hushtally.ingest.columns import to_batch, to_columns
 from hushtally.ingest.records import to_record
 from hushtally.ingest.rejection_wording import reason_for
 from hushtally.ingest.report_files import read_batches

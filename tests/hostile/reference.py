@@ -11,8 +11,7 @@ from hushtally.base.times import LATEST
 from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.ingest.batch_ids import id_hashes
-from hushtally.ingest.columns import to_columns
-from hushtally.ingest.encoding import to_batch
+from hushtally.ingest.columns import to_batch, to_columns
 from hushtally.ingest.records import read_records, to_record
 from hushtally.ingest.screening import screen
 from hushtally.privacy.tally import Tallier, add_up

@@ -5,7 +5,7 @@ import pytest
 
 from hushtally.base.csv_files import read_population
 from hushtally.estimators.heavy_hitters import CUT_MARK
-from hushtally.ingest.encoding import to_arrow, to_batch
+from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.privacy.tally import Tallier, add_up
 from hushtally.simulation import Simulation
