@@ -34,6 +34,8 @@ class FollowedConfig(Generic[Adopted]):
         self._path = Path(with_home(str(path))).absolute()
         self._adopt, self._candidates = adopt, candidates
         self._lock, self._refusal = threading.Lock(), ""
+        self._followed: dict[Path, Hashable] = {}
+        self._retry_at = math.inf
         self.current = self._load()
 
     def refresh(self, *, even_if_unchanged: bool = False) -> Adopted:
