@@ -1,6 +1,7 @@
 """Chooses the windows and segments on each side of a comparison, and sums their noisy tallies."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from hushtally.base.times import format_time
@@ -8,6 +9,7 @@ from hushtally.config.model import Metric
 from hushtally.database.reader import ReleaseKey
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
+from hushtally.queries.gaps import gaps_of
 from hushtally.queries.series import Tallies
 from hushtally.queries.stored import current_keys
 from hushtally.results.sums import TallySum, sum_releases
@@ -70,12 +72,12 @@ class ComparedWindows:
     def left_out(self, split_at: int | None) -> Iterator[str]:
         """A message for each reason why windows of the range are on neither side."""
         name, windows = self._metric.name, self._metric.windows
-        released, used = ({key[1] for key in keys} for keys in (self._released, self._keys))
-        held_back = self._ledger.withheld(name, self._since, self._until - windows.length + 1)
-        withheld = {each.window for each in held_back} - released
+        released, used = dict(key[1:] for key in self._released), {key[1] for key in self._keys}
+        gaps = list(gaps_of(self._ledger, self._metric, released, self._since, self._until))
+        withheld = (range(e.start, e.end, windows.length) for e in gaps if e.reason == "withheld")
         reasons = {
-            "withheld for lack of budget": withheld,
-            f"without {self._named}": released - used,
+            "withheld for lack of budget": set(chain(*withheld)),
+            f"without {self._named}": released.keys() - used,
             "partly before and partly after --before": {
                 each for each in used if split_at and each < split_at < each + windows.length
             },
@@ -84,8 +86,7 @@ class ComparedWindows:
             if starts:
                 first = format_time(min(starts))
                 yield f"{name}: left out {_windows(len(starts))} {reason}, starting with {first}"
-        settled = released | withheld
-        if missing := (max(settled) - min(settled)) // windows.length + 1 - len(settled):
+        if missing := sum(each.windows for each in gaps if each.reason == "not_released"):
             yield f"{name}: left out {_windows(missing)} not yet released, between those that are"
 
     def _summed(self, keys: Sequence[ReleaseKey]) -> list[TallySum]:
