@@ -1,1 +1,1 @@
-"""Everything after the noise: decoding, publishing and queries. It never sees a report."""
+"""Everything after the noise: decoding and publishing. It never sees a report."""
