@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from hushtally.base.arrays import Floats, Ints
-from hushtally.base.csv_files import read_population
 from hushtally.base.hashing import buckets_of, keys_of
+from hushtally.base.value_lists import read_population
 from hushtally.base.windows import Windows
 from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Budget, Metric

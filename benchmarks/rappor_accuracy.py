@@ -15,8 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from hushtally.base.arrays import Ints
-from hushtally.base.csv_files import read_population
-from hushtally.base.text_files import read_values
+from hushtally.base.value_lists import read_population, read_values
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.mechanisms.rappor import DECODERS, Rappor
 from hushtally.results.decode import decode_cells

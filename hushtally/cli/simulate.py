@@ -49,14 +49,21 @@ def simulate(
 ) -> None:
     """Write a file of reports from simulated clients."""
     from hushtally import storage
-    from hushtally.base.csv_files import read_population
+    from hushtally.base.value_lists import read_population
     from hushtally.ingest.report_files import write_batches
+    from hushtally.mechanisms.parts.domains import Range
     from hushtally.results.csv_rows import to_csv
     from hushtally.simulation import Simulation
 
     settings = load(config_path).metric(metric)
-    takes_sets = settings.mechanism.takes_sets
-    simulation = Simulation(settings, read_population(population, allow_empty=takes_sets), seed)
+    mechanism = settings.mechanism
+    counts = read_population(
+        population,
+        allow_empty=mechanism.takes_sets,
+        of_numbers=isinstance(mechanism.domain, Range),
+        listed=set(getattr(mechanism, "values", ())),
+    )
+    simulation = Simulation(settings, counts, seed)
     write_batches(out, simulation.batches(clients, at, segment))
     if truth:
         storage.write(truth, to_csv(("value", "count"), simulation.truth.most_common()))

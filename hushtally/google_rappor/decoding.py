@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from hushtally.base.arrays import Ints
-from hushtally.base.text_files import FilePath, read_values
+from hushtally.base.text_files import FilePath
+from hushtally.base.value_lists import read_values
 from hushtally.errors import ConfigError, UsageError
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.google_rappor.inputs import Params, read_counts, read_map, read_params

@@ -7,20 +7,13 @@ from itertools import dropwhile
 import numpy as np
 
 from hushtally.base.arrays import Ints
-from hushtally.base.csv_files import (
-    is_numeric,
-    read_columns,
-    read_numeric_rows,
-    refuse_line_breaks,
-    whole_number,
-    without_padding,
-)
+from hushtally.base.csv_files import Table, numeric_rows, without_padding
+from hushtally.base.number_cells import is_numeric, whole_number
 from hushtally.base.text_files import FilePath
-from hushtally.base.value_lists import log_doubts, marks_in
 from hushtally.errors import UsageError
 
 _BLANKS = ("", "NA")  # R writes NA for a blank cell
-_ROUND_NUMBER_OF_R = re.compile(r"[1-9]e\+[01][0-9]")  # exact, unlike a spreadsheet's 1E+05
+_SHORTENED = re.compile(r"\d[.,]?(\d*)E\+?(\d\d?)")  # by a spreadsheet; R's 1e+05 is exact
 _MOST_REPORTS = 10**13  # keeps the sum over all cohorts within 64 bits
 
 
@@ -38,7 +31,7 @@ class Params:
 
 def read_params(path: FilePath) -> Params:
     """Reads a params file, which has a header and one row. Raises UsageError if it is invalid."""
-    rows = list(read_columns(path, tuple("khmpqf"), strict=True))
+    rows = list(Table(path, "khmpqf").columns("khmpqf", strict=True))
     if len(rows) != 1:
         raise UsageError(f"{path} has {len(rows)} rows below its header; it needs exactly one")
     [(line, cells)] = rows
@@ -60,7 +53,9 @@ def _probability(cell: str, where: str) -> float:
 
 
 def _number(cell: str, where: str) -> int:
-    return int(float(cell)) if _ROUND_NUMBER_OF_R.fullmatch(cell) else whole_number(cell, where)
+    if (short := _SHORTENED.fullmatch(cell)) and len(short[1]) < int(short[2]):
+        raise UsageError(f"{where}: {cell!r} may have lost digits; write it in plain digits")
+    return whole_number(cell, where)
 
 
 def read_counts(path: FilePath, params: Params) -> Ints:
@@ -75,7 +70,7 @@ def read_counts(path: FilePath, params: Params) -> Ints:
             return True
         return rest in (numbered_columns[:-1], numbered_columns[1:])  # bits named by number
 
-    rows = list(dropwhile(is_heading, read_numeric_rows(path)))
+    rows = list(dropwhile(is_heading, numeric_rows(path)))
     counts = [
         _cohort_counts(without_padding(row), f"{path}, line {line}", params) for line, row in rows
     ]
@@ -110,11 +105,8 @@ def _cohort_counts(cells: list[str], where: str, params: Params) -> list[int]:
 def read_map(path: FilePath, params: Params) -> tuple[tuple[str, ...], Ints]:
     """Reads a map file as the candidates and their bits, by cohort and hash. A blank is -1."""
     set_bits: dict[str, Ints] = {}
-    rows = dropwhile(lambda row: not any(map(is_numeric, row[1][1:])), read_numeric_rows(path))
-    values = {}
+    rows = dropwhile(lambda row: not any(map(is_numeric, row[1][1:])), numeric_rows(path))
     for line, (value, *cells) in rows:
-        refuse_line_breaks(path, line, [value])
-        values[line] = value
         where = f"{path}, line {line}"
         bits = _mapped_bits(cells, where, params)
         if not np.array_equal(set_bits.setdefault(value, bits), bits):
@@ -124,7 +116,6 @@ def read_map(path: FilePath, params: Params) -> tuple[tuple[str, ...], Ints]:
             f"{path} has no row with a string and its bit positions; check that it is a map, or "
             "pass a plain list of strings with --candidates"
         )
-    log_doubts(marks_in(values, f"{path}, line"))
     return tuple(set_bits), np.stack(list(set_bits.values()))
 
 

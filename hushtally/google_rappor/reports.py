@@ -11,7 +11,8 @@ from itertools import islice
 
 import numpy as np
 
-from hushtally.base.csv_files import is_numeric, read_columns, whole_number
+from hushtally.base.csv_files import Table
+from hushtally.base.number_cells import is_numeric, whole_number
 from hushtally.base.text_files import FilePath
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
@@ -22,6 +23,7 @@ from hushtally.privacy.tally import Reports
 from hushtally.wire import ReportBatch
 
 _REPORTS_PER_BATCH = 1000  # the ids depend on it, so a change would count old imports again
+_COLUMNS = ("cohort", "irr")
 _BINARY = re.compile("[01]+")
 
 
@@ -68,7 +70,7 @@ class ReportImport:
     def _checked_rows(self, path: FilePath) -> Iterator[tuple[int, str]]:
         bits = self._layout.bits
         cohorts = {str(cohort): cohort for cohort in range(self._layout.cohorts)}
-        for line, (cell, irr) in read_columns(path, ("cohort", "irr"), strict=True):
+        for line, (cell, irr) in Table(path, _COLUMNS).columns(_COLUMNS, strict=True):
             cohort = cohorts.get(cell)
             if cohort is None:
                 cohort = self._parse_cohort(cell, f"{path}, line {line}")

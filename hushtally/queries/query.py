@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from hushtally.base.text_files import FilePath, read_values
+from hushtally.base.text_files import FilePath
 from hushtally.base.times import LATEST, format_span
+from hushtally.base.value_lists import read_values
 from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError

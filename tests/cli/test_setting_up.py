@@ -1,4 +1,4 @@
-from hushtally.base.csv_files import read_population
+from hushtally.base.value_lists import read_population
 from tests.support.deployment import write_config
 from tests.support.invoking import invoke
 

@@ -48,6 +48,7 @@ def test_bad_params(saved, text, cause):
     [
         "9,1,2,3,4\r\n0,0,0,0,0\r\n",
         "Counts, May\n\ntotal;0;1;2;3\n9,0;1,0;2,0;3,0;4,0;;\n;;\n0;0;0;0;0;;\n",
+        "9E+00,1E+00,2,3,4\n0,0,0,0,0",
         '0,1,2,3,4\n"9","1","2","3","4"\n0,0,0,0,0',
         "V1\tV2\tV3\tV4\tV5\n9\t1\t2\t3\t4\n0\t0\t0\t0\t0",
     ],
@@ -65,7 +66,7 @@ def test_round_numbers_as_r_writes_them(saved):
     [
         ("9,1,2,3,4", "1 rows .* m = 2"),
         ("x,7,2,3,4\n9,1,2,3,4", "line 1, column 1"),
-        ("1E+05,1,2,3,4\n9,1,2,3,4", "plain digits"),
+        ("1.2E+05,1,2,3,4\n9,1,2,3,4", "may have lost digits"),
         ("9,1,2,3,4\n" * 3, "3 rows .* m = 2"),
         ("9,1,2,3\n" * 2, "line 1: expected 5 cells"),
         ("9,1,2,3,4\n9,1,2,3,10", "line 2: a bit's sum of 10 is above"),

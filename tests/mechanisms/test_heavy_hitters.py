@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hushtally.base.csv_files import read_population
+from hushtally.base.value_lists import read_population
 from hushtally.estimators.heavy_hitters import CUT_MARK
 from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.mechanisms.heavy_hitters import HeavyHitters

@@ -8,7 +8,7 @@ import csv
 import numpy as np
 import pytest
 
-from hushtally.base.csv_files import read_population
+from hushtally.base.value_lists import read_population
 from tests.support.deployment import SHARED, needs_shared
 from tests.support.invoking import invoke
 
