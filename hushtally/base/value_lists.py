@@ -26,7 +26,7 @@ Entries = list[tuple[str, str, str]]  # each row's place, value and count
 def read_values(path: FilePath) -> tuple[str, ...]:
     """The distinct values of a list, or of a table's column `value`, in file order."""
     table = Table(path, _NAMES)
-    names = [name for name in ("value", "count") if name in table.header]
+    names: list[str] = [name for name in ("value", "count") if name in table.header]
     if "value" not in names and {"string", "estimate"} <= {*table.header}:
         names = ["string", "estimate"]
     elif "value" not in names or len(table.header) == 1:

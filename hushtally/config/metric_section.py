@@ -101,6 +101,7 @@ def read_metric(
         release_epsilon=table.get("release_epsilon", Decimal),
         tally=table.get("tally", str, "open"),
         segments=table.listed("segments"),
+        segment_lines=table.lines_of("segments"),
         max_reports_per_client=table.get("max_reports_per_client", int, 1),
         expected_reports=table.get("expected_reports", int, top.expected_reports),
     )
@@ -151,8 +152,7 @@ def _mechanism(table: Section, candidates: bool, top: Inherited | None) -> Mecha
             continue
         field_type: Any = field.type
         if field_type == tuple[str, ...] and field.name in table.entries:
-            is_open = field.name == "candidates"
-            settings[field.name] = table.listed_or_csv(field.name, is_open)
+            settings[field.name] = table.listed(field.name)
         else:
             settings[field.name] = table.get(field.name, field_type, field.default)
     mechanism = kind(**settings)

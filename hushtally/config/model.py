@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Self
@@ -83,6 +83,7 @@ class Metric:
     budget_terms: Budget
     release_epsilon: Decimal
     segments: tuple[str, ...] = ()
+    segment_lines: frozenset[str] = field(default=frozenset(), compare=False)  # of their file
     max_reports_per_client: int = 1
     expected_reports: int | None = None
     other_segment: str | None = None

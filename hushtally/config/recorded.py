@@ -88,12 +88,25 @@ def earlier_table(metric: str, settings: Mapping[str, Any]) -> str:
             continue
         if is_unknown or (key == "candidates" and len(value) > _MOST_WRITTEN_OUT):
             lines.append(f'{key} = "FILE"  # name a file with the list as it was, in its order')
-        elif key == "values" and settings.get("field_names"):
-            columns = zip(*(each.split(JOINER) for each in value), strict=True)
-            for name, column in zip(settings["field_names"], columns, strict=True):
-                lines.append(
-                    f"fields.{toml_key(name)} = {toml_value(tuple(dict.fromkeys(column)))}"
-                )
         else:
-            lines.append(f"{key} = {toml_value(value)}")
+            lines.append(as_toml(settings, key))
     return "\n".join(lines)
+
+
+def as_toml(settings: Mapping[str, Any], key: str) -> str:
+    """One setting as the configuration writes it."""
+    value = settings[key]
+    if key != "values" or not settings.get("field_names"):
+        return f"{key} = {toml_value(tuple(value) if isinstance(value, list) else value)}"
+    columns = zip(*(each.split(JOINER) for each in value), strict=True)
+    return "\n".join(
+        f"fields.{toml_key(name)} = {toml_value(tuple(dict.fromkeys(column)))}"
+        for name, column in zip(settings["field_names"], columns, strict=True)
+    )
+
+
+def way_back(settings: Mapping[str, Any] | None, key: str) -> str:
+    """Says how to go on with the list that the ledger recorded."""
+    if not settings:
+        return "The ledger has only its digest; if it came from a file, write its lines as an array"
+    return f"To go on with the recorded list, write:\n\n{as_toml(settings, key)}"

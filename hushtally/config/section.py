@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from hushtally.base.paths import check_as_meant, is_url, with_home
-from hushtally.base.text_files import read_text
+from hushtally.base.text_files import read_lines
 from hushtally.base.times import format_time, parse_loose_time, parse_span, parse_time
-from hushtally.base.value_lists import parse_list
+from hushtally.base.value_lists import read_values
 from hushtally.config.model import Config
 from hushtally.errors import ConfigError, HushtallyError, UsageError, require
 
@@ -110,16 +110,13 @@ class Section:
         return text if is_url(text) else str(self.folder / with_home(text, self.folder))
 
     def listed(self, key: str) -> tuple[str, ...]:
-        """A list written in place or in a file, exactly as it is written."""
-        return self.listed_or_csv(key, False)
-
-    def listed_or_csv(self, key: str, may_be_csv: bool) -> tuple[str, ...]:
+        """A list written in place or in a file."""
         name = self.entries.get(key)
         if not isinstance(name, str):
             return self.get(key, tuple[str, ...], ())
         path = self.path(key)
         try:
-            listed = parse_list(read_text(path), path)
+            return read_values(path)
         except UsageError as error:
             cure = ""
             if is_url(name):
@@ -128,7 +125,11 @@ class Section:
                 values = json.dumps(re.split(r" *[,;|] *", name), ensure_ascii=False)
                 cure = f"; text in quotes names a file, so for values write {values}"
             raise ConfigError(f"{key}: {error}{cure}") from None
-        return listed.values if may_be_csv or not listed.csv_line else listed.lines
+
+    def lines_of(self, key: str) -> frozenset[str]:
+        """The lines of the file that the key names, if it names one."""
+        is_file = isinstance(self.entries.get(key), str)
+        return frozenset(map(str.strip, read_lines(self.path(key))) if is_file else ())
 
     def tables(self, key: str) -> dict[str, "Section"]:
         group = Section(self.get(key, dict, {}), self.folder)

@@ -107,7 +107,7 @@ def test_a_bad_row_is_named_but_not_quoted_and_leaves_no_file(tmp_path, row, cau
     [
         (GOOD * 2, (), "no header"),
         (HEADER, (), "no report"),
-        (HEADER + '"' + GOOD + '"' + GOOD, (), "may hide rows"),
+        (HEADER + '"' + GOOD + '"' + GOOD, (), "line 2: bad cell"),
         ("cohort,irr,prr\n1,00000011\n", (), "expected 3 cells"),
         (HEADER + GOOD, ("--metric", "crashed"), "not rappor"),
         (HEADER + GOOD, ("--at", "2025-01-01"), "in no window"),

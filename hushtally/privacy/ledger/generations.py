@@ -53,7 +53,7 @@ def compare_generations(
         written.append(each)
         numbered[number] = mechanism
         unmatched.pop(number, None)
-        if has_candidates and (changes := _changes(metric, each, row)):
+        if has_candidates and (changes := _changes(connection, metric, each, row)):
             statements.append(
                 update(generations).where(own, generations.c.number == number).values(changes)
                 if row
@@ -62,8 +62,10 @@ def compare_generations(
     retired = []
     for number, row in unmatched.items():
         settings = recorded_settings(connection, metric.name, number)
-        if row.ends is None or settings is None:
-            added = [each for key, each in numbered.items() if key >= len(rows)]
+        added = [each for key, each in numbered.items() if key >= len(rows)]
+        # A new generation with the end of this one is this one, altered.
+        is_altered = any(each.end == row.ends and each.mechanism in added for each in written)
+        if row.ends is None or settings is None or is_altered:
             raise _missing(metric, row, settings, added)
         numbered[number] = recorded.mechanism_from(settings)
         retired.append(Generation(numbered[number], row.ends))
@@ -95,7 +97,9 @@ def _parameters(row: Row[Any]) -> dict[str, object]:
     return {key: value for key, value in fixed if key not in ("candidates", "fields")}
 
 
-def _changes(metric: Metric, generation: Generation, row: Row[Any] | None) -> dict[str, object]:
+def _changes(
+    connection: Connection, metric: Metric, generation: Generation, row: Row[Any] | None
+) -> dict[str, object]:
     """The columns to write, or none if the ledger is up to date."""
     mechanism = generation.mechanism
     # Once a tally has had a cell for each candidate, the list stays, whatever tally comes next.
@@ -103,8 +107,11 @@ def _changes(metric: Metric, generation: Generation, row: Row[Any] | None) -> di
     fixed = recorded.fixed_parameters(
         mechanism, with_list=bool(fixed_list) or mechanism.tally_kind.fixes_list
     )
-    if fixed_list and fixed_list != fixed["candidates"]:
-        cure = "use a new metric name, or a new generation that changes what devices send"
+    if row and fixed_list and fixed_list != fixed["candidates"]:
+        cure = "use a new metric name, or a new generation that changes what devices send. "
+        cure += recorded.way_back(
+            recorded_settings(connection, metric.name, row.number), "candidates"
+        )
         raise changed(metric, "candidates", fixed_list, fixed["candidates"], cure)
     # A table's fingerprint covers only its values, but the names say what its tallies mean.
     names, were = list(mechanism.field_names), row and json.loads(row.parameters).get("fields")
@@ -145,4 +152,6 @@ def _missing(
         )
     now = recorded.fixed_parameters(successor)
     key = next(key for key in (*now, *was) if was.get(key) != now.get(key))
+    if key == "values" and key in was:
+        cure += f".\n\n{recorded.way_back(settings, key)}"
     return changed(metric, key, was.get(key, "unset"), now.get(key, "unset"), cure)

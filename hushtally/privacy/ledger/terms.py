@@ -10,13 +10,14 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Row, insert, select, update
 
 from hushtally.base.times import LATEST, format_span, format_time
+from hushtally.config import recorded
 from hushtally.config.epsilon import to_units
 from hushtally.config.history import FormerSegments, RecordedMetric
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.database.schema import budgets, metrics, releases
 from hushtally.errors import ConfigError
 from hushtally.privacy.ledger.account import Account, recorded_terms
-from hushtally.privacy.ledger.generations import changed, compare_generations
+from hushtally.privacy.ledger.generations import ChangedMetricError, changed, compare_generations
 
 
 @dataclass
@@ -145,6 +146,13 @@ def _check_unchanged(metric: Metric, old: Row[Any]) -> None:
     if segments and not metric.segments:
         cure = 'keep one for all reports: segments = ["other"] and other_segment = "other"'
         raise changed(metric, "segments", segments, "none", cure)
+    # Nobody has removed a segment that is still a line of the file.
+    if unread := sorted(metric.segment_lines.intersection(segments).difference(metric.segments)):
+        raise ChangedMetricError(
+            f"metrics.{metric.name}.segments: the ledger recorded the line {unread[0]!r} as a "
+            "segment, but it is not read as one. To change the segments, list only the new ones. "
+            + recorded.way_back({"segments": segments}, "segments")
+        )
 
 
 def _former_segments(
