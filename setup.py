@@ -1,16 +1,17 @@
-"""Installs the top-level `transforms` and `pipelines` folders inside the one package."""
+"""Installs the folders that `hushtally` links to inside the one package."""
 
 from setuptools import find_packages, setup
 
+LINKED = {
+    # Under a name of its own, so that `hushtally-client` can be installed beside the server.
+    "hushtally.audit.python_client": "clients/python/hushtally_client",
+    "hushtally.pipelines": "pipelines",
+    "hushtally.transforms": "transforms",
+}
+
 setup(
-    packages=sorted(
-        {*find_packages(include=["hushtally*"]), "hushtally.pipelines", "hushtally.transforms"}
-    ),
-    package_dir={
-        "hushtally": "hushtally",
-        "hushtally.pipelines": "pipelines",
-        "hushtally.transforms": "transforms",
-    },
+    packages=sorted({*find_packages(include=["hushtally*"]), *LINKED}),
+    package_dir={"hushtally": "hushtally", **LINKED},
     package_data={
         "hushtally": ["py.typed"],
         "hushtally.manifest": ["*.json"],

@@ -5,30 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hushtally.api import compare, read_changes, read_results
-    from hushtally.client.client import Client, make_batch
-    from hushtally.client.sender import Sender
     from hushtally.config.load import load_config
     from hushtally.errors import HushtallyError
 
 __all__ = [
-    "Client",
     "HushtallyError",
-    "Sender",
     "compare",
     "load_config",
-    "make_batch",
     "read_changes",
     "read_results",
 ]
 
-# Loaded on first use, so that a device never imports the server's libraries.
+# Loaded on first use, so that a command imports only what it needs.
 _HOMES = {
-    "Client": "client.client",
     "HushtallyError": "errors",
-    "Sender": "client.sender",
     "compare": "api",
     "load_config": "config.load",
-    "make_batch": "client.client",
     "read_changes": "api",
     "read_results": "api",
 }

@@ -25,10 +25,6 @@ class EmptyWindowError(InputError):
     """A due window has no valid report, and nothing confirms that the input is complete."""
 
 
-class DeliveryError(HushtallyError):
-    """A batch did not reach the collector. It stays queued."""
-
-
 class OutputError(HushtallyError):
     """A file could not be written or removed."""
 
@@ -39,10 +35,6 @@ class LedgerError(HushtallyError):
 
 class LedgerUnavailableError(LedgerError):
     """The ledger is locked or unreachable. Trying again later may succeed."""
-
-
-class CapReachedError(HushtallyError):
-    """The client may send no more reports to this metric for now."""
 
 
 def require(condition: bool, key: str, cure: str) -> None:

@@ -4,8 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
+from pathlib import Path
 
+import click
 import pytest
 
 from tests.support.deployment import ROOT
@@ -51,13 +52,17 @@ def test_the_installed_demo_runs(tmp_path, source, options):
     python = tmp_path / "env/bin/python"
     pip = (sys.executable, "-m", "pip", "--python", python)
     run(*pip, "install", "--no-deps", requirement, cwd=tmp_path)
-    shutil.rmtree(checkout)
 
     [site] = tmp_path.glob("env/lib/*/site-packages")
     assert [each.name for each in site.iterdir() if each.suffix != ".dist-info"] == ["hushtally"]
     assert (site / "hushtally/py.typed").exists()
+    # The two packages share no file, so removing the client leaves the audit its library.
+    run(*pip, "install", checkout / "clients/python", cwd=tmp_path)
+    run(python, "-c", "from hushtally_client import Telemetry", cwd=tmp_path)
+    run(*pip, "uninstall", "--yes", "hushtally-client", cwd=tmp_path)
+    shutil.rmtree(checkout)
     # A folder added this way has its own .pth files ignored, and so the editable install.
-    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (site / "dependencies.pth").write_text(str(Path(click.__file__).parents[1]))
     where = run(python, "-c", "import hushtally; print(hushtally.__file__)", cwd=tmp_path)
     assert where.strip() == str(site / "hushtally/__init__.py")
 
@@ -65,3 +70,5 @@ def test_the_installed_demo_runs(tmp_path, source, options):
     output = run(tmp_path / "env/bin/hushtally", "demo", "demo", *options, cwd=tmp_path)
     assert "withheld: budget spent" in output
     assert len(list(tmp_path.glob("demo/releases/*/*.csv"))) == 9
+    audit = ("audit", "demo/hushtally.toml", "--metric", "crashed", "--trials", "2000")
+    assert "local epsilon (client)" in run(tmp_path / "env/bin/hushtally", *audit, cwd=tmp_path)

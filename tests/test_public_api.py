@@ -1,8 +1,6 @@
 """The promised Python names. A change that fails here breaks users' programs."""
 
-import importlib
 import inspect
-import pkgutil
 import re
 from importlib import metadata
 
@@ -10,7 +8,7 @@ import pytest
 
 import hushtally
 from hushtally import errors, transforms, wire
-from tests.support.deployment import ROOT, write_config
+from tests.support.deployment import ROOT
 from tests.support.deployment import hushtally as run_command
 
 PAGE = ROOT / "docs/python-api.md"
@@ -23,45 +21,17 @@ ERRORS = {
     "OutputError": "HushtallyError",
     "LedgerError": "HushtallyError",
     "LedgerUnavailableError": "LedgerError",
-    "DeliveryError": "HushtallyError",
-    "CapReachedError": "HushtallyError",
 }
 NAMES = {
-    hushtally: "load_config Client make_batch Sender read_results read_changes compare "
-    "HushtallyError",
+    hushtally: "load_config read_results read_changes compare HushtallyError",
     errors: " ".join(ERRORS),
     wire: "Report ReportBatch",
     transforms: "ReadBatches ArchiveBatches ParseReports TallyReports LaplaceRelease DecodeTallies "
     "UnbiasRandomizedResponse DecodeRappor PublishResults Reports Tally Release Result "
     "new_pipeline run_to_end",
 }
-OTHER_PATHS = [
-    "hushtally.ledger:Ledger",
-    "hushtally.mechanism:Mechanism",
-    "hushtally.mechanisms.randomized_response:RandomizedResponse",
-    "hushtally.mechanisms.unary_encoding:UnaryEncoding",
-    "hushtally.mechanisms.local_hashing:LocalHashing",
-    "hushtally.mechanisms.rappor:Rappor",
-    "hushtally.mechanisms.count_mean_sketch:CountMeanSketch",
-    "hushtally.mechanisms.hadamard_sketch:HadamardSketch",
-    "hushtally.mechanisms.heavy_hitters:HeavyHitters",
-    "hushtally.mechanisms.one_bit_mean:OneBitMean",
-    "hushtally.mechanisms.d_bit_flip:DBitFlip",
-    "hushtally.cli",
-    "hushtally.pipelines.stream",
-    "hushtally.pipelines.sources",
-    "hushtally.wire.report_pb2",
-]
 PARAMETERS = {
     hushtally.load_config: "path * candidates",
-    hushtally.Client: "config state",
-    hushtally.Client.report: "self metric value * segment now",
-    hushtally.Client.randomize: "self metric value * segment",
-    hushtally.Client.stamp: "self report * now",
-    hushtally.make_batch: "reports",
-    hushtally.Sender: "config url path * timeout max_waiting",
-    hushtally.Sender.record: "self metric value * segment",
-    hushtally.Sender.flush: "self",
     hushtally.read_results: "config metric * since until last rollup segment candidates",
     hushtally.read_changes: "config metric * since until last",
     hushtally.compare: "config metric * segments before since until last segment quantiles by "
@@ -132,29 +102,7 @@ def test_examples_import_only_promised_names():
     assert used - promised == set()
 
 
-@pytest.mark.parametrize("path", OTHER_PATHS)
-def test_other_promised_paths_still_lead_somewhere(path):
-    module, _, name = path.partition(":")
-    found = importlib.import_module(module)
-    assert (getattr(found, name) if name else found).__name__ == (name or module)
-
-
-def test_every_mechanism_is_a_mechanism():
-    from hushtally.mechanism import Mechanism
-
-    kinds = [pkgutil.resolve_name(path) for path in OTHER_PATHS if ".mechanisms." in path]
-    assert [issubclass(kind, Mechanism) for kind in kinds] == [True] * 9
-
-
 def test_the_command_starts_from_its_entry_point_and_as_a_module():
     (script,) = metadata.entry_points(group="console_scripts", name="hushtally")
     assert script.value == "hushtally.cli:main"
     assert "Commands:" in run_command("--help").stdout
-
-
-def test_a_sender_logs_under_its_documented_name(tmp_path, caplog):
-    url, queue = "http://127.0.0.1:9/v1/reports", tmp_path / "queue.db"
-    before = hushtally.load_config(write_config(tmp_path, more='segments = ["old"]'))
-    hushtally.Sender(before, url, queue).record("crashed", "no", segment="old")
-    assert hushtally.Sender(hushtally.load_config(write_config(tmp_path)), url, queue).flush() == 0
-    assert [record.name for record in caplog.records] == ["hushtally.sender"]

@@ -1,5 +1,7 @@
 """Tries to tell two values apart from the reports of the real encoders."""
 
+import json
+import os
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -7,8 +9,12 @@ import numpy as np
 from hushtally.audit.bounds import epsilon_lower_bound, epsilon_reach, rate_interval
 from hushtally.audit.evidence import Evidence, evidence_for
 from hushtally.audit.findings import Finding, verdict_of
-from hushtally.client.client import Client
+from hushtally.audit.probes import probe_of
+from hushtally.audit.python_client.manifest import read_manifest
+from hushtally.audit.python_client.randomizers import randomize
+from hushtally.audit.python_client.state import SECRET_BYTES
 from hushtally.config.model import Config, Metric
+from hushtally.manifest.document import manifest_of
 from hushtally.mechanisms.parts.payloads import Payloads, padded_rows
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 
@@ -20,7 +26,7 @@ _FEWEST = 20
 
 
 def audit_local(config: Config, metric: Metric, trials: int, risk: float) -> Iterator[Finding]:
-    """Tests the local epsilon and the truth rate, of the bulk encoder and of real Clients.
+    """Tests the local epsilon and the truth rate, of the bulk encoder and of the Python client.
 
     A correct mechanism fails each of the checks with a probability of at most `risk`.
     """
@@ -36,7 +42,7 @@ def audit_local(config: Config, metric: Metric, trials: int, risk: float) -> Ite
     in_bulk = [encoded(metric, value, clients, width) for value in evidence.values]
     yield from attack(metric, evidence, in_bulk, "encoder", risk)
     sent = [_from_devices(config, metric, value, devices) for value in evidence.values]
-    yield from attack(metric, evidence, sent, "Client", risk)
+    yield from attack(metric, evidence, sent, "client", risk)
 
 
 def encoded(metric: Metric, value: str, clients: int, width: int) -> Iterator[Payloads]:
@@ -48,13 +54,15 @@ def encoded(metric: Metric, value: str, clients: int, width: int) -> Iterator[Pa
 
 
 def _from_devices(config: Config, metric: Metric, value: str, devices: int) -> Iterator[Payloads]:
-    segment = metric.segments[0] if metric.segments else ""
-    reports = [Client(config).report(metric.name, value, segment=segment) for _ in range(devices)]
+    """The Python client library's reports of one value, each from a new device."""
+    shipped = read_manifest(json.dumps(manifest_of(config, strict=False)))[metric.name]
+    given = probe_of(metric.mechanism, value).given
+    reports = [randomize(shipped, given, os.urandom(SECRET_BYTES)) for _ in range(devices)]
     indexes = np.array([index for each in reports for index in each.indexes], np.int64)
     counts = np.array([len(each.indexes) for each in reports])
     yield Payloads(
         np.array([each.cohort for each in reports], np.int64),
-        np.array([each.index for each in reports], np.int64),
+        np.array([each.position for each in reports], np.int64),
         np.array([np.frombuffer(each.bits, np.uint8) for each in reports]),
         padded_rows(indexes, counts, int(counts.max())),
     )

@@ -13,7 +13,7 @@ from hushtally.cli import up
 from hushtally.cli.options import load, say
 from hushtally.cli.services import Services
 from hushtally.config.model import Config
-from hushtally.errors import DeliveryError
+from hushtally.errors import HushtallyError
 from hushtally.privacy.ledger import Ledger
 from hushtally.simulation import Simulation
 
@@ -107,7 +107,7 @@ def _post(url: str, batch: bytes) -> None:
     try:
         opener.open(url, batch, timeout=60).close()
     except OSError as error:
-        raise DeliveryError(f"the demo's collector did not take a batch: {error}") from None
+        raise HushtallyError(f"the demo's collector did not take a batch: {error}") from None
 
 
 def _has_released(config: Config, window: int) -> bool:

@@ -8,10 +8,10 @@ from scipy.stats import binomtest, dlaplace
 
 from hushtally.audit.bounds import epsilon_lower_bound, noise_scale, rate_interval
 from hushtally.audit.local import audit_local
+from hushtally.audit.python_client import coins
 from hushtally.audit.release import audit_release
 from hushtally.config.load import load_config
 from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
-from hushtally.mechanisms.parts import randomness
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.registry import mechanism_names
 from hushtally.privacy import noise
@@ -63,7 +63,7 @@ def test_an_encoder_that_never_clears_a_bit_is_caught(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Rappor, "encode", encode)
     caught = failed(audit_local(*configured(tmp_path, mechanism=RAPPOR), 20_000, RISK))
-    assert caught >= {"local epsilon (encoder)", "truth rate (encoder)", "truth rate (Client)"}
+    assert caught == {"local epsilon (encoder)", "truth rate (encoder)"}
 
 
 def test_it_is_caught_where_epsilon_is_beyond_the_trials_reach(tmp_path, monkeypatch):
@@ -82,9 +82,9 @@ def test_it_is_caught_where_epsilon_is_beyond_the_trials_reach(tmp_path, monkeyp
 
 
 def test_stuck_coins_on_the_device_are_caught(tmp_path, monkeypatch):
-    monkeypatch.setattr(randomness.DeviceCoins, "fresh", lambda self, *shape: np.full(shape, 0.5))
+    monkeypatch.setattr(coins, "uniforms", lambda count: [0.5] * count)
     caught = failed(audit_local(*configured(tmp_path), 100_000, RISK))
-    assert caught == {"local epsilon (Client)", "truth rate (Client)"}
+    assert caught == {"local epsilon (client)", "truth rate (client)"}
 
 
 @pytest.mark.parametrize("changes", [{}, {"mechanism": RAPPOR, "max_reports_per_client": 2}])

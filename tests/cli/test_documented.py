@@ -38,7 +38,8 @@ def test_the_quickstart(quickstart):
 
 
 def test_the_python_examples(quickstart):
-    invoke("init", "hushtally.toml")
+    for command in "".join(blocks("docs/python-api.md", "sh")).splitlines():
+        invoke(*shlex.split(command)[1:])
     for example in blocks("docs/python-api.md", "python"):
         exec(example, {})
     result = json.loads((quickstart / "releases/theme/20260101T000000Z.json").read_text())

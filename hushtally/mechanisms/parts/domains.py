@@ -1,34 +1,22 @@
 """What a metric's values look like, and what becomes of one that is bad.
 
-A domain turns what an app gives into the text that `Mechanism.encode` takes. `|` joins a set's
-items and a table's fields, so that a file can hold them too.
+A domain turns a population's value, or a configured default, into the text that `Mechanism.encode`
+takes. `|` joins a set's items and a table's fields, so that a file can hold them too.
 """
 
 import math
 import random
+import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Number
-
-import numpy as np
 
 JOINER = "|"
 
 
-def text_of(value: object) -> str | None:
-    """The text of one string or number, or None if it has none that UTF-8 can hold."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value[()]
-    # A date, a path or a UUID has a text of its own. None and most objects have only a repr.
-    has_text = type(value).__str__ is not object.__str__ and not isinstance(value, Sized)
-    if not (has_text or isinstance(value, str | Number)):
-        return None
-    try:
-        return str(value).encode().decode()
-    except ValueError:
-        return None
+def _text_of(value: object) -> str | None:
+    return str(value) if isinstance(value, str | int | float) else None
 
 
 class Domain(ABC):
@@ -56,7 +44,7 @@ class Domain(ABC):
 @dataclass(frozen=True)
 class AnyText(Domain):
     def read(self, value: object) -> str | None:
-        return text_of(value)
+        return _text_of(value)
 
     def any_value(self, chance: random.Random) -> str:
         return f"{chance.getrandbits(64):016x}"
@@ -64,16 +52,19 @@ class AnyText(Domain):
 
 @dataclass(frozen=True)
 class Choice(Domain):
-    """One of the listed values."""
+    """One of the listed values. As on a device, text matches one if the two are equal in NFC."""
 
     values: tuple[str, ...]
 
     @cached_property
-    def _known(self) -> frozenset[str]:
-        return frozenset(self.values)
+    def _known(self) -> dict[str, str]:
+        by_nfc = {unicodedata.normalize("NFC", each): each for each in self.values}
+        return by_nfc | {each: each for each in self.values}
 
     def read(self, value: object) -> str | None:
-        return text if (text := text_of(value)) in self._known else None
+        if (text := _text_of(value)) is None:
+            return None
+        return self._known.get(text, self._known.get(unicodedata.normalize("NFC", text)))
 
     def any_value(self, chance: random.Random) -> str:
         return chance.choice(self.values)
@@ -88,7 +79,7 @@ class Range(Domain):
 
     def read(self, value: object) -> str | None:
         try:
-            number = float(text_of(value) or "")
+            number = float(_text_of(value) or "")
         except ValueError:
             return None
         return None if math.isnan(number) else repr(min(max(number, self.lowest), self.highest))
@@ -134,9 +125,9 @@ class ItemSet(Domain):
     def _items(self, value: object) -> list[str | None] | None:
         if isinstance(value, str):
             value = value.split(JOINER) if value else []
-        if not isinstance(value, list | tuple | set | frozenset | np.ndarray):
+        if not isinstance(value, list | tuple):
             return None
-        items = map(self.item.read, np.ravel(value) if isinstance(value, np.ndarray) else value)
+        items = map(self.item.read, value)
         return [each if each and JOINER not in each else None for each in items]
 
     def read(self, value: object) -> str | None:

@@ -1,9 +1,5 @@
-"""Where an encoder gets its coins, so that a device and a simulation run the same code."""
+"""Where an array encoder gets its coins."""
 
-import hashlib
-import hmac
-import math
-import secrets
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -32,22 +28,6 @@ def lasting_choice(coins: Coins, purpose: str, clients: int, choices: int) -> In
     return pick(coins.remembered(purpose, [""] * clients, 1)[:, 0], choices)
 
 
-class DeviceCoins:
-    """One client's coins, from the operating system and from its secret."""
-
-    def __init__(self, secret: bytes, scope: str) -> None:
-        self._key = hmac.digest(secret, scope.encode(), "sha256")
-
-    def fresh(self, *shape: int) -> Floats:
-        return _uniform(secrets.token_bytes(8 * math.prod(shape))).reshape(shape)
-
-    def remembered(self, purpose: str, keys: Sequence[object], width: int) -> Floats:
-        # Saved state depends on this derivation: a change would redraw every device's noise.
-        seeds = (hmac.digest(self._key, f"{purpose}\0{key}".encode(), "sha256") for key in keys)
-        stream = b"".join(hashlib.shake_256(seed).digest(8 * width) for seed in seeds)
-        return _uniform(stream).reshape(len(keys), width)
-
-
 class SimulatedCoins:
     """Many new clients' coins. Reusing a `memory` seed brings the same clients back."""
 
@@ -62,8 +42,3 @@ class SimulatedCoins:
 
     def remembered(self, purpose: str, keys: Sequence[object], width: int) -> Floats:
         return self._memory.random((len(keys), width))
-
-
-def _uniform(random_bytes: bytes) -> Floats:
-    top_bits = np.frombuffer(random_bytes, "<u8") >> np.uint64(11)
-    return np.asarray(top_bits * 2.0**-53, np.float64)

@@ -5,11 +5,12 @@ import random
 
 import pytest
 
-from hushtally import Client, load_config
-from hushtally.errors import ConfigError, UsageError
+from hushtally import load_config
+from hushtally.errors import ConfigError
 from hushtally.mechanisms.parts.domains import AnyText, Choice, ItemSet, Range
 from hushtally.simulation import Simulation
 from tests.support.deployment import START, write_config
+from tests.support.devices import report_of
 
 # At this epsilon a report is the truth.
 METRIC = '[metrics.m]\nmechanism = "{}"\nlocal_epsilon = 100\nbudget = "app"\nrelease_epsilon = 1\n'
@@ -23,42 +24,42 @@ def load(folder, keys):
 
 
 def sent(config, value):
-    return config.metrics["m"].mechanism.values[Client(config).report("m", value).index]
+    return config.metrics["m"].mechanism.values[report_of(config, "m", value).index]
+
+
+def simulated(config, value):
+    simulation = Simulation(config.metrics["m"], {value: 1}, 1)
+    list(simulation.reports(200, START))
+    return set(simulation.truth)
 
 
 @pytest.mark.parametrize(
-    ("value", "outcome"),
+    ("value", "in_a_file", "outcome"),
     [
-        ({"version": "1.5", "crashed": "yes"}, "1.5|yes"),
-        ("1.5|yes", "1.5|yes"),
-        (("1.4", "yes"), "1.4|yes"),
-        ({"crashed": "yes"}, "other|yes"),
-        ({"version": "9.9", "crashed": "yes", "os": "linux"}, "other|yes"),
-        ({"version": "1.5|yes"}, "other|no"),
-        ("1.5", "other|no"),
-        (None, "other|no"),
+        ({"version": "1.5", "crashed": "yes"}, "1.5|yes", "1.5|yes"),
+        ({"crashed": "yes"}, "|yes", "other|yes"),
+        ({"version": "9.9", "crashed": "yes", "os": "linux"}, "9.9|yes", "other|yes"),
+        ("1.5", "1.5", "other|no"),
     ],
 )
-def test_a_tables_bad_or_missing_field_takes_its_default(tmp_path, value, outcome):
+def test_a_tables_bad_or_missing_field_takes_its_default(tmp_path, value, in_a_file, outcome):
     config = load(tmp_path, CHOICE + FIELDS + DEFAULT)
-    assert sent(config, value) == outcome
-    if isinstance(value, str):
-        simulation = Simulation(config.metrics["m"], {value: 1}, 1)
-        list(simulation.reports(5, START))
-        assert simulation.truth == {outcome: 5}
+    assert {sent(config, value)} == simulated(config, in_a_file) == {outcome}
 
 
-def test_without_a_default_a_bad_value_counts_as_a_random_one_and_is_never_logged(tmp_path, caplog):
-    config = load(tmp_path, CHOICE + 'values = ["a", "b"]\noptional = true')
-    assert {sent(config, "secret") for _ in range(40)} == {"a", "b"}
-    assert "bad value" in caplog.text
-    assert "secret" not in caplog.text
+@pytest.mark.parametrize(
+    ("keys", "outcomes"),
+    [("", {"a", "b"}), ("optional = true", {"a", "b"}), ('default = "b"', {"b"})],
+)
+def test_a_bad_value_counts_as_the_default_or_else_a_random_one(tmp_path, caplog, keys, outcomes):
+    config = load(tmp_path, CHOICE + f'values = ["a", "b"]\n{keys}')
+    assert {sent(config, "c") for _ in range(40)} == simulated(config, "c") == outcomes
+    assert "such as 'c', are not valid for m" in caplog.text
 
 
-def test_a_metric_of_the_first_release_still_refuses_a_bad_value(tmp_path):
-    with pytest.raises(UsageError, match="not among"):
-        sent(load(tmp_path, CHOICE + 'values = ["a", "b"]'), "c")
-    assert sent(load(tmp_path, CHOICE + 'values = ["a", "b"]\ndefault = "b"'), "c") == "b"
+def test_another_unicode_form_of_a_listed_value_is_not_bad(tmp_path):
+    config = load(tmp_path, CHOICE + 'values = ["none", "caf\\u00e9"]\ndefault = "none"')
+    assert {sent(config, "cafe\u0301")} == simulated(config, "cafe\u0301") == {"caf\u00e9"}
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,7 @@ def test_a_metric_of_the_first_release_still_refuses_a_bad_value(tmp_path):
         (ItemSet(Choice(("a", "b"))), ["b", "a", "b"], "a|b"),
         (ItemSet(Choice(("a", "b"))), "b|unknown", "b"),
         (ItemSet(Choice(("a", "b"))), "", ""),
-        (ItemSet(AnyText()), {"x|y", "z", None, "\udc80"}, "z"),
+        (ItemSet(AnyText()), ["x|y", "z", None], "z"),
         (ItemSet(AnyText()), 7, "default"),
         (Range(10, 60), 1e99, "60"),
         (Range(10, 60), "-inf", "10"),

@@ -1,1 +1,0 @@
-"""The device's side. It imports no server library."""
