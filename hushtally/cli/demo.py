@@ -27,7 +27,6 @@ mechanism = "randomized_response"
 values = ["no", "yes"]
 local_epsilon = 2
 segments = ["linux", "windows"]
-budget = "browser"
 release_epsilon = 0.2
 
 [metrics.homepage]
@@ -39,7 +38,6 @@ f = 0.25
 p = 0.25
 q = 0.75
 candidates = ["search.example", "news.example", "mail.example", "video.example", "nobody.example"]
-budget = "browser"
 release_epsilon = 0.8
 """
 _DAYS = 5

@@ -76,7 +76,7 @@ def test_every_example_is_collected_streamed_and_run(tmp_path):
         assert any(
             metric.mechanism.tallies_candidates
             for name, metric in config.metrics.items()
-            if name.endswith("-default")
+            if name.endswith("-listed")
         )
 
         text, device = site.path.read_text(), tmp_path / "collector.toml"
