@@ -43,7 +43,8 @@ def example_metrics():
                 table.pop(key, None)
             yield f"{file.stem}-{name}", table
             if "rows" in table:
-                yield f"{file.stem}-{name}-listed", table | {"tally": "least_noise"}
+                huge = {"tally": "least_noise", "rows": 65_536, "columns": 2048}
+                yield f"{file.stem}-{name}-listed", table | huge  # so that only a list fits
 
 
 def deploy_examples(folder, start):

@@ -14,6 +14,7 @@ from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.mechanisms.local_hashing import LocalHashing
+from hushtally.mechanisms.parts.tally_kinds import PLAIN
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.pipelines import batch
 from hushtally.privacy.ledger import Ledger
@@ -41,7 +42,9 @@ def words(count):
 def test_deployed_sizes_are_accepted():
     for mechanism in (
         CountMeanSketch(local_epsilon=4, columns=1024, rows=65536, candidates=words(2600)),
-        HadamardSketch(local_epsilon=4, columns=32768, rows=1024, candidates=words(250_000)),
+        HadamardSketch(
+            local_epsilon=4, columns=32768, rows=1024, candidates=words(250_000), chosen_tally=PLAIN
+        ),
         LocalHashing(local_epsilon=4, candidates=words(50_000)),
         Rappor(bits=128, hashes=2, cohorts=32, candidates=words(10_000), **NOISE),
         Rappor(bits=128, hashes=2, cohorts=128, candidates=words(12_000), **NOISE),
