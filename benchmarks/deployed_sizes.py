@@ -32,8 +32,8 @@ SETTINGS = {
     "one_bit_mean": (360, "one_bit_mean", 1, {"maximum": 360, "gamma": 0.2}),
     **{f"d_bit_flip_{d}": (32, "d_bit_flip", 1, {"buckets": 32, "d": d}) for d in (1, 4, 32)},
     "heavy_hitters": (50_000, "heavy_hitters", 4, {"max_length": 16, "threshold": 0.01}),
-    "emoji": (2600, "count_mean_sketch", 4, _CMS),
-    "autoplay": (2600, "count_mean_sketch", 8, _CMS),
+    "emoji": (2600, "count_mean_sketch", 4, _CMS | _LIST),
+    "autoplay": (2600, "count_mean_sketch", 8, _CMS | _LIST),
     "domains": (250_000, "hadamard_sketch", 4, _HCMS | _LIST),
     "subset_selection": (32, "subset_selection", 2, _LISTED),
     "sampled_flags": (100, "sampled_flags", 2, _LISTED),
@@ -42,7 +42,8 @@ SETTINGS = {
     "local_hashing_list": (1000, "local_hashing", 4, _CANDIDATES | _LIST),
     "rappor_list": (200, "rappor", None, _CANDIDATES | _PAPER | _LIST),
 }
-_DELTA = 1e-6  # for the lists, which only Gaussian noise makes the better tally at these sizes
+# At these sizes, only Gaussian noise makes a list the better tally.
+_GAUSSIAN, _DELTA = ("domains", "local_hashing_list", "rappor_list"), 1e-6
 
 
 def prepare(folder: Path, name: str) -> tuple[Config, Simulation]:
@@ -53,7 +54,7 @@ def prepare(folder: Path, name: str) -> tuple[Config, Simulation]:
     (folder / "values.txt").write_text("\n".join(population))
     keys = {"mechanism": mechanism, "local_epsilon": epsilon} | keys
     lines = "\n".join(f"{key} = {json.dumps(value)}" for key, value in keys.items() if value)
-    config = deploy(folder, {name: lines}, delta=_DELTA if "tally" in keys else None)
+    config = deploy(folder, {name: lines}, delta=_DELTA if name in _GAUSSIAN else None)
     return config, Simulation(config.metrics[name], population, seed=1)
 
 

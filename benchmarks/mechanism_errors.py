@@ -121,7 +121,7 @@ def settings(words: tuple[str, ...]) -> list[Mechanism]:
         "local_hashing": local | listed | {"cohorts": 256},
         "rappor": listed | rappor,
         "count_mean_sketch": local | listed | {"columns": 128, "rows": 256},
-        "hadamard_sketch": local | listed | {"columns": 256, "rows": 64},
+        "hadamard_sketch": local | listed | {"columns": 256, "rows": 64, "chosen_tally": PLAIN},
         "d_bit_flip": local | {"buckets": len(words), "d": 32},
         "heavy_hitters": local | {"max_length": 10, "threshold": 0.01, "cohorts": 64},
     }

@@ -51,7 +51,7 @@ def deploy_examples(folder, start):
     shutil.copytree(EXAMPLES, folder, ignore=shutil.ignore_patterns("*.toml"), dirs_exist_ok=True)
     metrics = "".join(f"{name} = {as_toml(table)}\n" for name, table in example_metrics())
     (folder / "hushtally.toml").write_text(
-        f'start = {format_time(start)}\nwindow = "1d"\n'
+        f'start = {format_time(start)}\nwindow = "1d"\nlateness = "0s"\n'
         f"[budgets.app]\nepsilon = 1_000_000_000\n[metrics]\n{metrics}"
     )
     Ledger.create(config := RecordedConfig.assumed(load_config(folder / "hushtally.toml")))
