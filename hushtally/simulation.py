@@ -1,4 +1,4 @@
-"""Simulates many clients at once, with the same encoder that devices run."""
+"""Simulates many clients at once, with the mechanisms' array encoders."""
 
 import logging
 import random
@@ -72,8 +72,6 @@ def _as_reported(
 ) -> Mapping[str, float]:
     """The population with its bad values mended, as a device would."""
     domain = metric.mechanism.domain
-    if metric.refuses_bad_values:
-        return population
     chance, mended = random.Random(seed), defaultdict[str, float](float)
     bad = [value for value in population if domain.read(value) is None]
     if bad:

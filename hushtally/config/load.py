@@ -20,7 +20,7 @@ from hushtally.errors import ConfigError, HushtallyError, require
 def load_config(path: str | PathLike[str], *, candidates: bool = True) -> Config:
     """Reads and validates a configuration file.
 
-    Paths in the file are resolved against its folder. With `candidates=False`, as on a device,
+    Paths in the file are resolved against its folder. With `candidates=False`, as in the collector,
     the candidate files are not read and need not exist. Raises UsageError if the file cannot be
     read, and ConfigError, naming the key, if it is invalid.
     """

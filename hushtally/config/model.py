@@ -188,12 +188,6 @@ class Metric:
         """What a Gaussian release costs, in the units of `accounting`. None for Laplace noise."""
         return None if self.delta is None else rho_of(self.release_epsilon, self.delta)
 
-    @property
-    def refuses_bad_values(self) -> bool:
-        """Whether a bad value is an error, as in the first release, and is not mended."""
-        has_a_rule = self.default is not None or self.optional or self.mechanism.field_names
-        return self.mechanism.refuses_bad_values and not has_a_rule
-
     def window_at(self, time: int) -> int:
         """The start of the window that contains this time. Raises UsageError if there is none."""
         window = self.windows.containing(time)

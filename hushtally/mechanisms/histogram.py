@@ -29,7 +29,6 @@ class Histogram(LocallyPrivate):
     """
 
     name = "histogram"
-    refuses_bad_values = False
 
     minimum: float | None = None
     maximum: float | None = None

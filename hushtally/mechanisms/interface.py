@@ -42,8 +42,6 @@ class Mechanism(ABC):
     name: ClassVar[str]
     # Fields that clients never see, and so are no part of the fingerprint.
     server_fields: ClassVar[tuple[str, ...]] = ("candidates", "decoder")
-    # The first release's mechanisms refuse a bad value, unless the metric says what to do with it.
-    refuses_bad_values: ClassVar[bool] = True
 
     chosen_tally: TallyKind | None = None  # no key of its own: the metric's `tally` decides it
     field_names: tuple[str, ...] = ()  # if `values` are the combinations of the key `fields`

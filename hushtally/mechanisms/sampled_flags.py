@@ -25,7 +25,6 @@ class SampledFlags(LocallyPrivate):
     """
 
     name = "sampled_flags"
-    refuses_bad_values = False
 
     values: tuple[str, ...]
 

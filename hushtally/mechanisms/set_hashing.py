@@ -32,7 +32,6 @@ class SetHashing(TalliedInBuckets, LocallyPrivate):
     """
 
     name = "set_hashing"
-    refuses_bad_values = False
 
     max_items: int
     cohorts: int = 32

@@ -19,7 +19,6 @@ class SubsetSelection(LocallyPrivate):
     """A report is the positions of a fixed number of values. The tally counts each position."""
 
     name = "subset_selection"
-    refuses_bad_values = False
 
     values: tuple[str, ...]
 

@@ -42,6 +42,7 @@ def test_the_seed_decides_the_file(tmp_path):
     assert read_population(tmp_path / "t") == {"no": 500}
 
 
-def test_an_unlisted_value_is_named_and_leaves_no_file(tmp_path):
-    assert "'maybe'" in simulate(tmp_path, "value,count\nmaybe,1\n", "a.pb", exit_code=2).stderr
-    assert not (tmp_path / "a.pb").exists()
+def test_an_unlisted_value_is_named_and_mended(tmp_path, caplog):
+    simulate(tmp_path, "value,count\nmaybe,1\n", "a.pb", "--truth", tmp_path / "t")
+    assert "'maybe'" in caplog.text
+    assert read_population(tmp_path / "t").keys() == {"no", "yes"}
