@@ -14,14 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.measuring import START, YES_NO, deploy
-from benchmarks.posting import (
-    UNUSUAL_HEAD,
-    USUAL_HEAD,
-    check_stored,
-    collect_command,
-    fixed_cost,
-    measure_server,
-)
+from benchmarks.posting import check_stored, collect_command, fixed_cost, measure_server
 from benchmarks.traffic import METRICS, device_batches, with_new_ids
 from hushtally.wire import Report, ReportBatch
 
@@ -32,7 +25,6 @@ def collector_cpu(
     *,
     options: Sequence[str] = (),
     setting: str = "",
-    head: bytes = USUAL_HEAD,
 ) -> float:
     """The time includes every seal, and the exit. Each body has a report of each metric."""
     with tempfile.TemporaryDirectory() as name:
@@ -40,7 +32,7 @@ def collector_cpu(
         deploy(folder, metrics)
         config = folder / "hushtally.toml"
         config.write_text(f"{setting}\n{config.read_text()}")
-        cost = measure_server(collect_command(folder, *options), bodies, head=head)
+        cost = measure_server(collect_command(folder, *options), bodies)
         check_stored(folder, len(bodies) * len(metrics))
     return sum(cost)
 
@@ -58,7 +50,6 @@ def compare(metrics: dict[str, str], bodies: Sequence[bytes], rounds: int) -> No
             "collect": collector() - fixed,
             "collect, with enforce_cap": collector(setting="enforce_cap = true") - fixed,
             "collect --operator-port": collector(options=["--operator-port=0"]) - fixed,
-            "collect, posts that miss its shortcut": collector(head=UNUSUAL_HEAD) - fixed,
             "a bare aiohttp handler": bare_cpu(bodies),
             "a bare aiohttp handler, on uvloop": bare_cpu(bodies, "--uvloop"),
         }

@@ -16,12 +16,10 @@ from hushtally.ingest.report_files import read_batches
 from hushtally.wire import ReportBatch
 
 CONNECTIONS = 64
-USUAL_HEAD = (
+_HEAD = (
     b"POST /v1/reports HTTP/1.1\r\nHost: localhost\r\nUser-Agent: hushtally\r\n"
     b"Content-Type: application/x-protobuf\r\nContent-Length: %d\r\n\r\n"
 )
-# A post with this head misses the collector's shortcut.
-UNUSUAL_HEAD = USUAL_HEAD.replace(b"Host:", b"Content-Encoding: identity\r\nHost:")
 
 
 class ServerCost(NamedTuple):
@@ -31,9 +29,7 @@ class ServerCost(NamedTuple):
     stopping: float  # a collector seals what is left in its inbox
 
 
-def post_all(
-    port: int, bodies: Iterable[bytes], *, keep_alive: bool, head: bytes, at_once: int
-) -> None:
+def post_all(port: int, bodies: Iterable[bytes], *, keep_alive: bool, at_once: int) -> None:
     """Each connection waits for its answer before it posts again. Every answer must be 200."""
     left = iter(bodies)
     with selectors.DefaultSelector() as waiting:
@@ -48,7 +44,7 @@ def post_all(
                     connection = socket.socket()
                     connection.connect(("127.0.0.1", port))
                     waiting.register(connection, selectors.EVENT_READ)
-                connection.sendall(head % len(body) + body)
+                connection.sendall(_HEAD % len(body) + body)
 
         for _ in range(at_once):
             post_next(None)
@@ -84,7 +80,6 @@ def measure_server(
     bodies: Iterable[bytes],
     *,
     keep_alive: bool = True,
-    head: bytes = USUAL_HEAD,
     at_once: int = CONNECTIONS,
 ) -> ServerCost:
     """Starts Python with these arguments on one core, posts the bodies, and stops it."""
@@ -97,7 +92,7 @@ def measure_server(
                 if not line:
                     raise RuntimeError(f"{command} did not start: {said}")
             started = _cpu_so_far(server.pid)
-            post_all(int(url[1]), bodies, keep_alive=keep_alive, head=head, at_once=at_once)
+            post_all(int(url[1]), bodies, keep_alive=keep_alive, at_once=at_once)
             served = _cpu_so_far(server.pid)
         finally:
             server.terminate()
