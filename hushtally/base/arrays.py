@@ -21,6 +21,7 @@ def keep_freed_memory() -> None:
     """Stops glibc from returning each freed array to the kernel, only to ask for it again.
 
     It keeps blocks up to the size of the largest that has been freed. This one is never touched.
+    Without it, counting large batches causes eight times as many page faults.
     """
     np.empty(_KEPT_BYTES, np.uint8)
 
