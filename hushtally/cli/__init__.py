@@ -112,25 +112,28 @@ def _is_for_the_operator(record: logging.LogRecord) -> bool:
     return record.name.startswith("hushtally") and record.name != "hushtally.transforms.release"
 
 
-for _module in (
-    setting_up,
-    simulate,
-    up,
-    collecting,
-    releasing,
-    rejections,
-    query,
-    budget,
-    compare,
-    manifest,
-    plan,
-    report,
-    serving,
-    export,
-    audit,
-    changes,
-    rappor,
-    demo,
+for _command in (
+    setting_up.init,
+    simulate.simulate,
+    up.up,
+    collecting.collect,
+    releasing.run,
+    releasing.stream,
+    releasing.prune,
+    releasing.resume,
+    rejections.inspect,
+    rejections.replay,
+    query.query,
+    budget.budget,
+    compare.compare,
+    manifest.manifest,
+    plan.plan,
+    report.report,
+    serving.serve,
+    export.export,
+    audit.audit,
+    changes.changes,
+    rappor.rappor,
+    demo.demo,
 ):
-    for _command in _module.COMMANDS:
-        main.add_command(_command)
+    main.add_command(_command)

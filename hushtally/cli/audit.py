@@ -54,6 +54,3 @@ def audit(
     click.echo(msgspec.json.encode(outcome) if form == "json" else as_text(outcome))
     if not outcome.passed:
         click.get_current_context().exit(1)
-
-
-COMMANDS = (audit,)

@@ -57,6 +57,3 @@ def budget(config_path: str, apply: bool, form: str) -> None:
         return f"{value:f}" if isinstance(value, Decimal) else str(value)
 
     click.echo(table(names, ([cell(status, name) for name in names] for status in statuses)))
-
-
-COMMANDS = (budget,)

@@ -80,6 +80,3 @@ def _cells(change: "Change") -> list[str]:
     )
     where = [change.window_start, change.metric, change.segment, change.description]
     return [*where, change.kind, change.after_start, "" if change.kind == "new" else before, after]
-
-
-COMMANDS = (changes,)

@@ -128,6 +128,3 @@ def collect(
         run_server(serve(sink, host, port, rules, lambda url: say(f"listening on {url}"), operator))
     finally:
         sink.close()
-
-
-COMMANDS = (collect,)

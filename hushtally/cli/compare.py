@@ -87,6 +87,3 @@ def _output(comparison: "Comparison", form: str) -> str | bytes:
 
     cells = ([*row[:-4], *map(readable, row[-4:-1]), str(row[-1]).lower()] for row in rows)
     return table(header, cells, left=len(header) - 4) + "\n"
-
-
-COMMANDS = (compare,)

@@ -143,6 +143,3 @@ def demo(arguments: tuple[str, ...], live: bool, windows: int | None) -> None:
         f"\nTo try next:\n  {program} changes {quoted}\n  {program} budget {quoted}\n"
         f"  {program} demo --live\n\nOpen the dashboard in a browser: {dashboard}"
     )
-
-
-COMMANDS = (demo,)

@@ -66,6 +66,3 @@ def _is_input(config: "Config", config_path: str, path: Path) -> bool:
         holds_reports(folder) and not is_inside(config_path, str(folder))
         for folder in (path, path.parent)
     )
-
-
-COMMANDS = (export,)

@@ -69,6 +69,3 @@ def _content(config_path: str, names: tuple[str, ...], as_notice: bool) -> bytes
     for warning in manifest_warnings(config):
         say(f"warning: {warning}")
     return notice_of(document).encode() if as_notice else to_json(document)
-
-
-COMMANDS = (manifest,)

@@ -184,6 +184,3 @@ def plan(
         click.echo(to_json(planned), nl=False)
     else:
         click.echo(plan_text(planned, is_new=config_path is None))
-
-
-COMMANDS = (plan,)

@@ -174,6 +174,3 @@ def _notes(
         cause = "; --from is later than --to" if since > until else ""
         which = f" with the segment {segment!r}" if segment else ""
         yield f"no window of {metric}{which} has been released in this range{cause}"
-
-
-COMMANDS = (query,)

@@ -125,6 +125,3 @@ def import_reports(
     reports = ReportImport(load(config_path).metric(metric), at, segment)
     write_batches(out, reports.batches(reports_path))
     say(f"wrote {reports.count:,} reports of {metric} to {out}")
-
-
-COMMANDS = (rappor,)

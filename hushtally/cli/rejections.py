@@ -112,6 +112,3 @@ def replay(config_path: str, target: str, dry_run: bool) -> None:
         say(f"left {amount:,} report(s): {why}")
     for note in dict.fromkeys(outcome.notes):
         say(printable(note))
-
-
-COMMANDS = (inspect, replay)

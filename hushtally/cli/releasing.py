@@ -248,6 +248,3 @@ def resume(config_path: str, today: int) -> None:
     with Ledger(load(config_path)) as ledger:
         clock_check.resume(ledger, int(time.time()), today)
     say("The clock is confirmed. The next run releases the windows that closed during the pause.")
-
-
-COMMANDS = (run, stream, prune, resume)

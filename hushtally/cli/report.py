@@ -33,6 +33,3 @@ def report(config_path: str, out: str, since: int, until: int) -> None:
     with Ledger(load(config_path)) as ledger:
         storage.write(out, render_page(ledger, since, until).encode())
     say(f"wrote {out}")
-
-
-COMMANDS = (report,)

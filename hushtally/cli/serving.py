@@ -36,6 +36,3 @@ def serve(config_path: str, host: str, port: int, allow_host: tuple[str, ...]) -
         )
     finally:
         watcher.close()
-
-
-COMMANDS = (serve,)

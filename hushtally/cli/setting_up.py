@@ -86,6 +86,3 @@ def _refuse_to_replace_a_lost_ledger(config: "Config") -> None:
                 "gone. A new ledger would spend their budget again. Restore the old ledger, or "
                 "choose another `output` to start over"
             )
-
-
-COMMANDS = (init,)

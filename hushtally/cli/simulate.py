@@ -68,6 +68,3 @@ def simulate(
     if truth:
         storage.write(truth, to_csv(("value", "count"), simulation.truth.most_common()))
     say(f"wrote {clients:,} reports of {metric} to {out}")
-
-
-COMMANDS = (simulate,)

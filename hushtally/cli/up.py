@@ -105,6 +105,3 @@ def start(
     # Only now does the folder say how far it is complete.
     services.start("stream", str(path), folder, "--allow-empty" if allow_empty else "--skip-empty")
     return reports_url, page_url
-
-
-COMMANDS = (up,)
