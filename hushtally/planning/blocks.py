@@ -1,11 +1,9 @@
 """Writes a planned metric and its budget as TOML to paste into a configuration."""
 
-from dataclasses import fields
-
 from hushtally.base.times import LATEST, format_span, format_time
 from hushtally.base.toml_text import toml_key, toml_list, toml_text
 from hushtally.config.model import Budget, Generation, Metric
-from hushtally.config.recorded import earlier_table, settings_of
+from hushtally.config.recorded import as_toml, earlier_table, settings_of
 from hushtally.mechanisms.interface import DERIVED_FIELDS
 from hushtally.mechanisms.parts.domains import JOINER, ItemSet, Table
 from hushtally.privacy.ledger.terms import describe_per
@@ -21,32 +19,29 @@ def budget_block(name: str, budget: Budget) -> str:
 
 def metric_block(metric: Metric, name: str) -> str:
     """The metric's table under this name. It loads once any file that it names is written."""
-    mechanism, domain = metric.mechanism, metric.mechanism.domain
-    settings: dict[str, object] = {"mechanism": toml_text(mechanism.name)}
-    for key in (each.name for each in fields(mechanism)):
-        value = getattr(mechanism, key)
+    own, lines = settings_of(metric.mechanism), [f"[metrics.{toml_key(name)}]"]
+    for key, value in own.items():
         if key in (*DERIVED_FIELDS, "local_epsilon") or value in (None, ()):
             continue
-        if key == "values" and isinstance(domain, Table):
-            for field, choice in domain.fields.items():
-                settings[f"fields.{toml_key(field)}"] = toml_list(choice.values)
-        elif isinstance(value, tuple):
-            settings[key] = (
-                toml_list(value) if len(value) <= _MOST_WRITTEN_OUT else _file(metric, name)
-            )
+        is_long = isinstance(value, tuple) and len(value) > _MOST_WRITTEN_OUT
+        if is_long and not metric.mechanism.field_names:
+            among = ", the default among them" * (metric.default in value)
+            advice = f"write the {len(value):,} values there, one on each line{among}"
+            lines.append(f'{key} = "{name}.txt"  # {advice}')
         else:
-            settings[key] = toml_text(value) if isinstance(value, str) else value
+            lines.append(as_toml(own, key))
+    settings: dict[str, object] = {}
     if metric.default is not None:
         settings["default"] = f"{_default(metric, metric.default)}  # sent if the app set nothing"
     if metric.optional:
         settings["optional"] = "true  # a device may send nothing, and that is not private"
     settings |= {
-        "local_epsilon": getattr(mechanism, "local_epsilon", round(mechanism.epsilon, 6)),
+        "local_epsilon": own["local_epsilon"],
         "window": toml_text(format_span(metric.windows.length)),
         "budget": toml_text(metric.budget),
         "release_epsilon": f"{metric.release_epsilon:f}",
     }
-    if mechanism.tally_kind.fixes_list:
+    if metric.mechanism.tally_kind.fixes_list:
         settings["tally"] = '"least_noise"  # the candidates cannot change after `init`'
     if metric.expected_reports:
         settings["expected_reports"] = metric.expected_reports
@@ -56,8 +51,8 @@ def metric_block(metric: Metric, name: str) -> str:
         settings["other_segment"] = toml_text(metric.other_segment)
     if metric.max_reports_per_client > 1:
         settings["max_reports_per_client"] = metric.max_reports_per_client
-    lines = (f"{key} = {value}\n" for key, value in settings.items())
-    return f"[metrics.{toml_key(name)}]\n{''.join(lines)}"
+    lines += (f"{key} = {value}" for key, value in settings.items())
+    return "\n".join(lines) + "\n"
 
 
 def change_block(metric: Metric, successor: Metric) -> str:
@@ -76,12 +71,6 @@ def change_block(metric: Metric, successor: Metric) -> str:
 
 def _end_line(end: int) -> list[str]:
     return [] if end == LATEST else [f"end = {format_time(end)}"]
-
-
-def _file(metric: Metric, name: str) -> str:
-    listed = getattr(metric.mechanism, "values", ()) or getattr(metric.mechanism, "candidates", ())
-    among = ", the default among them" * (metric.default in listed)
-    return f'"{name}.txt"  # write the {len(listed):,} values there, one on each line{among}'
 
 
 def _default(metric: Metric, default: str) -> str:

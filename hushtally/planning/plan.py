@@ -228,9 +228,7 @@ def _metric_plan(
     metric, *earlier = whole.generations.values()
     mechanism, share = metric.mechanism, goal.share
     forecast = Forecast(metric, len(estimator_for(mechanism).listed))
-    errors = forecast.errors(clients, share)
-    maximum = estimator_for(mechanism).mean_up_to
-    unit = (maximum or 1) / errors.reports
+    error = forecast.std_error(clients, share)
     detection = None
     if forecast.values:
         detection = Detection(
@@ -241,7 +239,7 @@ def _metric_plan(
             clients_needed=forecast.clients_needed(share),
         )
     changes = helpful_changes(
-        metric, lambda each: Forecast(each, forecast.values).errors(clients, share).total
+        metric, lambda each: Forecast(each, forecast.values).std_error(clients, share).total
     )
     segments = segment_plans(forecast, clients, share, goal.segment_shares)
     bound = mechanism.lifetime_epsilon
@@ -255,22 +253,19 @@ def _metric_plan(
         release_epsilon=metric.release_epsilon,
         delta=metric.delta,
         tally=str(mechanism.tally_kind),
-        gains=[Gain(change, error * unit) for change, error in changes],
-        mean_up_to=maximum,
-        std_error=forecast.std_error(clients, share),
+        gains=[Gain(*each) for each in changes],
+        mean_up_to=estimator_for(mechanism).mean_up_to,
+        std_error=error,
         assumption=forecast.assumption(),
         detection=detection,
         best=best,
         privacy=exposures_of([whole], group),
         lifetime_epsilon=bound if math.isfinite(bound) else None,
         lifetime_note=lifetime_note(mechanism),
-        warning=noise_warning(metric, int(errors.reports)),
+        warning=noise_warning(metric, clients * metric.max_reports_per_client),
         segments=segments,
         reach=reaches(forecast, clients, goal, segments),
-        earlier=[
-            _earlier_plan(each, forecast.std_error(clients, share), clients, share)
-            for each in earlier
-        ],
+        earlier=[_earlier_plan(each, error, clients, share) for each in earlier],
     )
 
 
