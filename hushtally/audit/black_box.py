@@ -52,9 +52,7 @@ def audit_client(
                 measured, faults = [], [f"{error}; nothing else was measured for this metric"]
             fine = f"the server accepts all {sum(client.checked for client in clients):,} reports"
             findings += [finding_of_faults(each.name, "valid reports", faults, fine), *measured]
-    passed = all(finding.verdict != "fail" for finding in findings)
-    confidence = 1 - FALSE_ALARM_RATE
-    return Audit(passed=passed, confidence=confidence, findings=findings, cannot_prove=LIMITS)
+    return Audit.of(findings, LIMITS)
 
 
 def _measure(

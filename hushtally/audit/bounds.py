@@ -1,11 +1,14 @@
 """Exact confidence bounds. `risk` is the chance that a function's answer is wrong."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betaincinv
 
+from hushtally.audit.findings import Finding, finding_of_bound
 from hushtally.base.arrays import Floats, Ints
 from hushtally.privacy.noise import ReleaseNoise
 
@@ -67,7 +70,20 @@ def epsilon_lower_bound(first: Ints, second: Ints, risk: float, delta: float = 0
     return max(log_ratio(best, slice(half, None)), 0)
 
 
-def epsilon_reach(trials: int, risk: float, delta: float = 0) -> float:
+def epsilon_finding(
+    subject: str, check: str, stated: float, scores: Sequence[Ints], risk: float, delta: float = 0
+) -> Finding:
+    """Tests a stated epsilon on the scores for two inputs, and says if they are too few to."""
+    first, second = scores
+    bound = epsilon_lower_bound(first, second, risk, delta)
+    finding = finding_of_bound(subject, check, stated, bound, 2 * len(first))
+    if (reach := _epsilon_reach(len(first), risk, delta)) > stated:
+        return finding
+    too_few = f"this number of trials cannot show an epsilon above {reach:.3g}"
+    return replace(finding, detail=too_few)
+
+
+def _epsilon_reach(trials: int, risk: float, delta: float) -> float:
     """The bound that an output with no privacy at all would get."""
     measured = trials - trials // 2
     low, _ = rate_interval(measured, measured, risk)

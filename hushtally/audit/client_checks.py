@@ -10,7 +10,13 @@ import numpy as np
 from hushtally.audit.client_reports import ClientReports, width_of
 from hushtally.audit.events import Events, Rates
 from hushtally.audit.evidence import Evidence
-from hushtally.audit.findings import LEAK, WRONG_ESTIMATES, Finding, finding_of_faults, verdict_of
+from hushtally.audit.findings import (
+    LEAK,
+    WRONG_ESTIMATES,
+    Finding,
+    finding_of_bound,
+    finding_of_faults,
+)
 from hushtally.audit.local import attack, encoded
 from hushtally.audit.probes import Probe, awkward_probes, bad_probes, is_hashed, probe_of
 from hushtally.base.arrays import Floats
@@ -115,15 +121,9 @@ class SingleReports:
                 detail = self._contrast(ratios, [(first, likelier), (second, rarer)])
         stated = self._metric.mechanism.epsilon
         kinds = zip(self._probes, self._rates, strict=True)
-        return Finding(
-            subject=self._metric.name,
-            check=check,
-            verdict=verdict_of(bound <= stated),
-            detail=f"{LEAK}: {detail}" if bound > stated else "",
-            stated=stated,
-            low=bound,
-            samples=sum(rates.reports for probe, rates in kinds if with_bad or not probe.is_bad),
-        )
+        samples = sum(rates.reports for probe, rates in kinds if with_bad or not probe.is_bad)
+        finding = finding_of_bound(self._metric.name, check, stated, bound, samples)
+        return replace(finding, detail=f"{LEAK}: {detail}") if bound > stated else finding
 
     def _sampled_fields(self) -> Finding:
         faults = []

@@ -30,6 +30,16 @@ def verdict_of(holds: bool) -> Verdict:
     return "pass" if holds else "fail"
 
 
+def finding_of_bound(
+    subject: str, check: str, stated: float, low: float, samples: int | None = None
+) -> Finding:
+    """A failure if the lower bound refutes the stated figure."""
+    verdict = verdict_of(low <= stated)
+    return Finding(
+        subject=subject, check=check, verdict=verdict, stated=stated, low=low, samples=samples
+    )
+
+
 def finding_of_faults(subject: str, check: str, faults: list[str], fine: str) -> Finding:
     """A failure that names the first faults or, if there are none, a pass that says `fine`."""
     more = [f"and {len(faults) - _MOST_NAMED:,} more"] * (len(faults) > _MOST_NAMED)

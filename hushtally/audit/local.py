@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from hushtally.audit.bounds import epsilon_lower_bound, epsilon_reach, rate_interval
+from hushtally.audit.bounds import epsilon_finding, rate_interval
 from hushtally.audit.evidence import Evidence, evidence_for
 from hushtally.audit.findings import Finding, verdict_of
 from hushtally.audit.probes import probe_of
@@ -86,19 +86,8 @@ def attack(
             truths += int((own > 0).sum())
             lies += int((own < 0).sum())
         scores.append(np.concatenate(parts))
-    stated, trials = metric.mechanism.epsilon, len(scores[0])
-    bound, reach = epsilon_lower_bound(scores[0], scores[1], risk), epsilon_reach(trials, risk)
-    yield Finding(
-        subject=metric.name,
-        check=f"local epsilon ({source})",
-        verdict=verdict_of(bound <= stated),
-        detail=f"this number of trials cannot show an epsilon above {reach:.3g}"
-        if reach <= stated
-        else "",
-        stated=stated,
-        low=bound,
-        samples=2 * trials,
-    )
+    stated = metric.mechanism.epsilon
+    yield epsilon_finding(metric.name, f"local epsilon ({source})", stated, scores, risk)
     # This catches an encoder that never lies, even if the trials are too few to bound epsilon.
     low, high = rate_interval(truths, truths + lies, risk)
     yield Finding(

@@ -5,9 +5,10 @@ import unicodedata
 from dataclasses import dataclass
 
 from hushtally.config.model import Metric
+from hushtally.manifest.document import as_given
 from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.interface import Mechanism
-from hushtally.mechanisms.parts.domains import JOINER, AnyText, Choice, ItemSet, Range, Table
+from hushtally.mechanisms.parts.domains import JOINER, AnyText, Choice, ItemSet, Range
 from hushtally.mechanisms.set_hashing import SetHashing
 
 # Not in NFC, and with characters of one to four bytes in UTF-8.
@@ -30,14 +31,7 @@ class Probe:
 
 def probe_of(mechanism: Mechanism, text: str) -> Probe:
     """The probe for a valid value, which is written as `encode` takes it."""
-    match mechanism.domain:
-        case Range():
-            return Probe(float(text), text)
-        case Table(fields):
-            return Probe(dict(zip(fields, text.split(JOINER), strict=True)), text)
-        case ItemSet() as domain:
-            return Probe(domain.counted(text), text)
-    return Probe(text, text)
+    return Probe(as_given(text, mechanism.domain), text)
 
 
 def is_hashed(mechanism: Mechanism) -> bool:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 from types import SimpleNamespace
-from typing import NamedTuple
 
 from sqlalchemy import select
 
@@ -28,19 +27,12 @@ from hushtally.results.publishing import output_files
 from hushtally.results.removed import find_metric, lacks_settings
 
 
-class _Tables(NamedTuple):
-    """The ledger's tables as they stood at one moment, without the tallies and results."""
-
-    budgets: Rows
-    charges: Rows
-    releases: Rows
-
-
-def _read_tables(ledger: Ledger) -> _Tables:
+def _read_tables(ledger: Ledger) -> list[Rows]:
+    """The budgets, charges and paid releases at one moment, without the tallies and results."""
     paid = select(*(each for each in releases.c if each.name not in ("cells", "result")))
     queries = (select(budgets), select(charges), paid.where(~releases.c.withheld))
     with ledger.transaction() as connection:
-        return _Tables(*(connection.execute(query).all() for query in queries))
+        return [connection.execute(query).all() for query in queries]
 
 
 def audit_records(config: Config, metric: str | None) -> Iterator[Finding]:
@@ -55,17 +47,17 @@ def audit_records(config: Config, metric: str | None) -> Iterator[Finding]:
         )
         return
     with Ledger(config) as ledger:
-        tables = _read_tables(ledger)
-        rows = [row for row in tables.releases if metric in (None, row.metric)]
+        budget_rows, charge_rows, release_rows = _read_tables(ledger)
+        rows = [row for row in release_rows if metric in (None, row.metric)]
         names = ledger.metric_names() if metric is None else [metric]
         metrics = {name: find_metric(ledger, name) for name in names}
         used = {each.budget for each in (*rows, *filter(None, metrics.values()))}
-        for budget in tables.budgets:
+        for budget in budget_rows:
             if metric is None or budget.name in used:
-                paid = [row for row in tables.releases if row.budget == budget.name]
-                yield check_totals(budget, paid, tables.charges)
+                paid = [row for row in release_rows if row.budget == budget.name]
+                yield check_totals(budget, paid, charge_rows)
                 yield check_limit(budget, paid)
-        yield _check_rows(metrics, rows, {budget.name for budget in tables.budgets})
+        yield _check_rows(metrics, rows, {budget.name for budget in budget_rows})
         for name in (name for name, each in metrics.items() if each is None):
             detail = f"taken as the ledger states it. {lacks_settings(name)}"
             yield Finding(subject=name, check="sensitivity", verdict="note", detail=detail)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hushtally.audit.bounds import epsilon_lower_bound, epsilon_reach, noise_scale
-from hushtally.audit.findings import Finding, verdict_of
+from hushtally.audit.bounds import epsilon_finding, noise_scale
+from hushtally.audit.findings import Finding, finding_of_bound, verdict_of
 from hushtally.audit.worst_client import norms, worst_clients
 from hushtally.audit.zcdp import TOLERANCE, epsilon_at
 from hushtally.base.arrays import Ints, split_cells
@@ -50,22 +50,15 @@ class _Excerpt(RandomizedResponse):
 def audit_release(metric: Metric, trials: int, risk: float) -> Iterator[Finding]:
     """Measures the sensitivity, the epsilon and the noise of one generation's next release."""
     in_l1, in_l2 = worst_clients(metric)
-    moved, squared = norms(in_l1)[0], norms(in_l2)[1]
-    yield Finding(
-        subject=metric.name,
-        check="sensitivity",
-        verdict=verdict_of(moved <= metric.sensitivity),
-        stated=metric.sensitivity,
-        low=moved,
-    )
+    yield finding_of_bound(metric.name, "sensitivity", metric.sensitivity, norms(in_l1)[0])
     client, delta = in_l1, float(metric.delta or 0)
     if delta:
         client = in_l2
-        yield from _gaussian_findings(metric, squared, delta)
-    tested, cells, remarks = metric, client, []
+        yield from _gaussian_findings(metric, norms(in_l2)[1], delta)
+    tested, cells, remark = metric, client, ""
     if client.size > _LARGEST_REPEATED_WHOLE:
         tested, cells = _excerpt(metric, client)
-        remarks.append(
+        remark = (
             f"uses {np.count_nonzero(cells):,} of the {client.size:,} cells, "
             "all among those that the client changes"
         )
@@ -77,19 +70,9 @@ def audit_release(metric: Metric, trials: int, risk: float) -> Iterator[Finding]
         scores = noisy @ cells.ravel()
     else:
         scores = (np.abs(noisy) - np.abs(noisy - cells.ravel())).sum(axis=1)
-    bound = epsilon_lower_bound(scores[:count], scores[count:], risk, delta)
-    stated, reach = float(metric.release_epsilon), epsilon_reach(count, risk, delta)
-    if reach <= stated:
-        remarks.append(f"this number of trials cannot show an epsilon above {reach:.3g}")
-    yield Finding(
-        subject=metric.name,
-        check="release epsilon",
-        verdict=verdict_of(bound <= stated),
-        detail="; ".join(remarks),
-        stated=stated,
-        low=bound,
-        samples=2 * count,
-    )
+    stated, halves = float(metric.release_epsilon), np.split(scores, 2)
+    finding = epsilon_finding(metric.name, "release epsilon", stated, halves, risk, delta)
+    yield replace(finding, detail="; ".join(filter(None, (remark, finding.detail))))
     noisy[count:] -= cells.ravel()
     yield _scale_finding(metric, "noise scale", noisy, risk)
     if tested is not metric and client.size <= trials:

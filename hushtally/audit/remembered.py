@@ -4,14 +4,15 @@ import math
 import secrets
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from hushtally.audit.bounds import epsilon_lower_bound, epsilon_reach, is_often_larger
+from hushtally.audit.bounds import epsilon_finding, is_often_larger
 from hushtally.audit.client_reports import ClientReports
 from hushtally.audit.evidence import Evidence
-from hushtally.audit.findings import LEAK, Finding, finding_of_faults, verdict_of
+from hushtally.audit.findings import LEAK, Finding, finding_of_faults
 from hushtally.audit.probes import awkward_probes, probe_of
 from hushtally.base.arrays import Floats, Ints
 from hushtally.config.model import Metric
@@ -78,7 +79,7 @@ class ReturningReports:
             if evidence:
                 by_report = np.array([[evidence.scores(each) for each in value] for value in sent])
                 scores.append(by_report.reshape(2, len(clients), count, -1).sum(axis=(1, 3)))
-        self._scores = np.concatenate(scores, axis=1) if scores else None
+        self._scores = list(np.concatenate(scores, axis=1)) if scores else []
         values = [probe.meant or "" for probe in probes]
         simulated = [_simulated(mechanism, values, self._devices) for _ in range(2)]
         # The mean comes from devices of its own, so that both samples are independent of it.
@@ -89,22 +90,10 @@ class ReturningReports:
     def privacy(self) -> Iterator[Finding]:
         """The checks that hold whether or not single reports have the right distribution."""
         name, stated = self._metric.name, self._metric.mechanism.lifetime_epsilon
-        if self._scores is not None and math.isfinite(stated):
-            bound = epsilon_lower_bound(self._scores[0], self._scores[1], self._risk)
-            detail, reach = "", epsilon_reach(self._devices, self._risk)
-            if bound > stated:
-                detail = f"{LEAK}: {2 * _REPORTS} reports of one device tell its value from another"
-            elif reach <= stated:
-                detail = f"this number of trials cannot show an epsilon above {reach:.3g}"
-            yield Finding(
-                subject=name,
-                check="lifetime epsilon",
-                verdict=verdict_of(bound <= stated),
-                detail=detail,
-                stated=stated,
-                low=bound,
-                samples=2 * self._devices,
-            )
+        if self._scores and math.isfinite(stated):
+            finding = epsilon_finding(name, "lifetime epsilon", stated, self._scores, self._risk)
+            leak = f"{LEAK}: {2 * _REPORTS} reports of one device tell its value from another"
+            yield replace(finding, detail=leak) if finding.verdict == "fail" else finding
         layout = self._metric.mechanism.layout
         if layout.cohorts > 1 or layout.samples:
             field = "sampled indexes" if layout.samples else "cohort"

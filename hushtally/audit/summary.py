@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass, replace
+from typing import Self
 
 from hushtally.audit import local, release
 from hushtally.audit.findings import Finding
@@ -25,12 +26,17 @@ LIMITS = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Audit:
     passed: bool
     confidence: float  # that all the bounds hold at once
     findings: list[Finding]
-    cannot_prove: tuple[str, ...] = LIMITS
+    cannot_prove: tuple[str, ...]
+
+    @classmethod
+    def of(cls, findings: list[Finding], limits: tuple[str, ...]) -> Self:
+        passed = all(finding.verdict != "fail" for finding in findings)
+        return cls(passed, 1 - FALSE_ALARM_RATE, findings, limits)
 
 
 def run_audit(config: Config, metric: str | None, trials: int) -> Audit:
@@ -54,9 +60,7 @@ def run_audit(config: Config, metric: str | None, trials: int) -> Audit:
             )
             findings += (replace(finding, subject=subject) for finding in measured)
         findings += release.audit_parts(each, trials, risk)
-    findings += records
-    passed = all(finding.verdict != "fail" for finding in findings)
-    return Audit(passed=passed, confidence=1 - FALSE_ALARM_RATE, findings=findings)
+    return Audit.of(findings + records, LIMITS)
 
 
 def as_text(audit: Audit) -> str:

@@ -109,7 +109,7 @@ def _entry(metric: Metric) -> dict[str, Any]:
         "values": list(_values(domain)),
         "fields": [{"name": name, "values": list(each)} for name, each in _fields(domain).items()],
         "range": [domain.lowest, domain.highest] if isinstance(domain, Range) else None,
-        "default": None if metric.default is None else _as_json(metric.default, domain),
+        "default": None if metric.default is None else as_given(metric.default, domain),
         "optional": _may_stay_silent(metric),
         "parameters": _parameters(mechanism),
     }
@@ -133,7 +133,7 @@ def _fields(domain: Domain) -> dict[str, tuple[str, ...]]:
     return {name: choice.values for name, choice in fields.items()}
 
 
-def _as_json(value: str, domain: Domain) -> object:
+def as_given(value: str, domain: Domain) -> object:
     """A value as an app would give it, from the text that `Mechanism.encode` takes."""
     match domain:
         case Range():
