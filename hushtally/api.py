@@ -14,8 +14,8 @@ from hushtally.config.load import load_config
 from hushtally.config.model import Config
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.quantiles import Quantiles
-from hushtally.queries.query import Query, QueryResults, run_query
-from hushtally.queries.timeline import change_notes, worded_changes
+from hushtally.queries.query import Query, run_query
+from hushtally.queries.timeline import change_notes
 from hushtally.results.arrow import typed_table
 from hushtally.text.results import notes_on
 
@@ -42,7 +42,7 @@ def read_results(
     """
     is_several = isinstance(metric, Iterable) and not isinstance(metric, str)
     query = Query(
-        metrics=() if metric is None else list(metric) if is_several else [str(metric)],
+        metrics=None if metric is None else list(metric) if is_several else [str(metric)],
         **_range(since, until, last),
         rollup=None if rollup is None else parse_span(rollup),
         segment=segment,
@@ -52,17 +52,10 @@ def read_results(
         given=given,
     )
     with _ledger_of(config) as ledger:
-        # An empty list names no metric, where None names them all.
-        is_empty = is_several and not query.metrics
-        answer = (
-            QueryResults(0, {}, None if quantiles is None else [])
-            if is_empty
-            else run_query(ledger, query)
-        )
+        answer = run_query(ledger, query)
         notes = [note for result in answer.results for note in notes_on(result)]
         for name, found in answer.by_metric.items():
-            changes = worded_changes(ledger, name, answer.since, query.until)
-            notes.extend(change_notes(name, changes, found))
+            notes.extend(change_notes(ledger, name, answer.since, query.until, found))
     for note in notes:
         warnings.warn(note, stacklevel=2)  # a table has no place for them
     return typed_table(answer.rows, answer.columns)

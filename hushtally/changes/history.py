@@ -64,7 +64,7 @@ def read_history(ledger: Ledger, metric: RecordedMetric, since: int, until: int)
     summaries: dict[int, tuple[float, ...]] = {}
     shares: dict[int, dict[int, tuple[float, ...]]] = defaultdict(dict)
     layouts = ledger.layouts(metric.name, since, until - length + 1)
-    edits = list(changes_in(metric, layouts))
+    edits = list(changes_in(layouts))
     present = set(layouts[-1].segments if layouts else ())
     dropped = dict.fromkeys(name for each in reversed(edits) for name in each.segments_dropped)
     past = [name for name in dropped if name not in present]

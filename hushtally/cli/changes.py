@@ -1,7 +1,7 @@
 """The command that lists what moved by more than the noise."""
 
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -40,15 +40,7 @@ _HEADER = ("window_start", "metric", "segment", "value", "change", "since", "bef
 )
 @format_option("table", "json")
 @click.option("--fail", is_flag=True, help="Exit with code 4 if any change is listed.")
-def changes(
-    config_path: str,
-    metrics: tuple[str, ...],
-    since: int,
-    until: int,
-    last: int | None,
-    form: str,
-    fail: bool,
-) -> None:
+def changes(config_path: str, form: str, fail: bool, **options: Any) -> None:
     """List the shares and means that moved by more than the noise.
 
     The options only select: a window has the same changes whatever you ask for, and however often.
@@ -60,7 +52,7 @@ def changes(
     from hushtally.text.render import table
 
     with Ledger(load(config_path)) as ledger:
-        outcome = find_changes(ledger, metrics, since, until, last=last, now=int(time.time()))
+        outcome = find_changes(ledger, now=int(time.time()), **options)
     if form == "json":
         click.echo(to_json(outcome.found), nl=False)
     elif outcome.found:
@@ -74,9 +66,9 @@ def changes(
 
 
 def _cells(change: "Change") -> list[str]:
-    before, after = (
-        format(level, ".2%" if change.value else ",.1f" if level >= 1000 else ".4g")
-        for level in (change.before, change.after)
-    )
+    from hushtally.text.results import readable
+
+    levels = change.before, change.after
+    before, after = (f"{each:.2%}" if change.value else readable(each) for each in levels)
     where = [change.window_start, change.metric, change.segment, change.description]
     return [*where, change.kind, change.after_start, "" if change.kind == "new" else before, after]

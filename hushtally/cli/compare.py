@@ -16,6 +16,7 @@ from hushtally.cli.options import (
     segment_option,
     to_option,
 )
+from hushtally.cli.query import encoded
 
 if TYPE_CHECKING:
     from hushtally.queries.compare import Comparison
@@ -61,29 +62,18 @@ def compare(config_path: str, form: str, **options: Any) -> None:
         comparison = run_comparison(ledger, Question(**options))
     for note in (comparison.summary, *comparison.notes):
         say(note)
-    click.echo(_output(comparison, form), nl=False)
+    click.echo(_table(comparison) if form == "table" else encoded(comparison, form), nl=False)
 
 
-def _output(comparison: "Comparison", form: str) -> str | bytes:
-    from hushtally.base.json_text import to_json
-    from hushtally.results.csv_rows import to_csv
+def _table(comparison: "Comparison") -> str:
     from hushtally.text.render import table
+    from hushtally.text.results import readable
+
+    def cell(value: object) -> object:
+        if isinstance(value, float):
+            return f"{value:+.2%}" if comparison.kind == "shares" else readable(value, "+")
+        return str(value).lower() if isinstance(value, bool) else value
 
     header = list(comparison.columns)
-    rows = [[getattr(row, name) for name in header] for row in comparison.rows]
-    if form == "json":
-        return to_json([dict(zip(header, row, strict=True)) for row in rows])
-    if form == "csv":
-        return to_csv(header, rows)
-    if form == "parquet":
-        from hushtally.results.arrow import parquet_of, typed_table
-
-        return parquet_of(typed_table(comparison.rows, comparison.columns))
-
-    def readable(number: float) -> str:
-        if comparison.kind == "shares":
-            return f"{number:+.2%}"
-        return format(number, "+,.1f" if abs(number) >= 1000 else "+.4g")
-
-    cells = ([*row[:-4], *map(readable, row[-4:-1]), str(row[-1]).lower()] for row in rows)
+    cells = (list(map(cell, row.values())) for row in comparison.document)
     return table(header, cells, left=len(header) - 4) + "\n"

@@ -1,7 +1,7 @@
 """The command that prints stored results."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -21,7 +21,8 @@ from hushtally.cli.options import (
 
 if TYPE_CHECKING:
     from hushtally.privacy.ledger import Ledger
-    from hushtally.queries.query import QueryResults
+    from hushtally.queries.compare import Comparison
+    from hushtally.queries.query import Query, QueryResults
     from hushtally.results.model import Result
 
 
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
 @segment_option
 @click.option(
     "--rollup",
-    "span",
     type=SPAN,
     help="Add up the windows in each period of this length, such as 1d or 1w.",
 )
@@ -60,59 +60,34 @@ if TYPE_CHECKING:
     "--given", metavar="FIELD", help="With --by, show its shares within each value of this field."
 )
 @format_option("table", "csv", "json", "parquet")
-def query(
-    config_path: str,
-    metrics: tuple[str, ...],
-    since: int,
-    until: int,
-    last: int | None,
-    segment: str | None,
-    span: int | None,
-    candidates: str | None,
-    quantiles: str | None,
-    by: str | None,
-    given: str | None,
-    form: str,
-) -> None:
+def query(config_path: str, metrics: tuple[str, ...], form: str, **options: Any) -> None:
     """Print the estimates of released windows.
 
     This reads the ledger and spends no budget.
     """
     from hushtally.privacy.ledger import Ledger
     from hushtally.queries.query import Query, has_candidates, run_query
-    from hushtally.queries.timeline import change_notes, generation_note, worded_changes
     from hushtally.results.removed import find_metric
     from hushtally.text.results import quantile_tables, result_tables
 
     check_binary_output(form)
-    options = Query(
-        metrics=metrics,
-        since=since,
-        until=until,
-        last=last,
-        rollup=span,
-        segment=segment,
-        candidates=candidates,
-        quantiles=quantiles,
-        by=by,
-        given=given,
-    )
+    asked = Query(metrics=metrics or None, **options)
     with Ledger(load(config_path)) as ledger:
-        answer = run_query(ledger, options)
-        since, with_unlisted = answer.since, set()
+        answer, with_unlisted = run_query(ledger, asked), set()
         for name, found in answer.by_metric.items():
-            for note in _notes(ledger, name, found, since, until, span, segment):
+            for note in _notes(ledger, name, found, answer.since, asked):
                 say(note)
-            for note in change_notes(name, worded_changes(ledger, name, since, until), found):
-                say(note)
-            if found and (shares := generation_note(found[-1])):
-                say(shares)
-            metric = find_metric(ledger, name)
             # The unlisted share is of all segments together.
-            if metric and has_candidates(metric) and not (metric.mechanism.takes_sets or segment):
+            metric = None if asked.segment else find_metric(ledger, name)
+            if metric and has_candidates(metric) and not metric.mechanism.takes_sets:
                 with_unlisted.add(name)
+    if form in ("csv", "parquet") and {"share", "mean"} <= answer.columns.keys():
+        say(
+            "these metrics measure both shares and means, so the table has the columns of both, "
+            "and each row leaves the other kind's columns empty"
+        )
     if form != "table":
-        click.echo(_encoded(answer, form), nl=False)
+        click.echo(encoded(answer, form), nl=False)
         return
     if answer.quantiles is not None:
         tables = quantile_tables(answer.quantiles)
@@ -120,23 +95,19 @@ def query(
         tables = (
             table
             for each in answer.results
-            for table in result_tables(each, given, each.metric in with_unlisted)
+            for table in result_tables(each, asked.given, each.metric in with_unlisted)
         )
     if text := "\n\n".join(tables):
         click.echo(text)
 
 
-def _encoded(answer: "QueryResults", form: str) -> bytes:
+def encoded(answer: "QueryResults | Comparison", form: str) -> bytes:
+    """The answer as JSON, CSV or Parquet."""
     from hushtally.base.json_text import to_json
-    from hushtally.results.csv_rows import mixes_shares_and_means, rows_csv
+    from hushtally.results.csv_rows import rows_csv
 
     if form == "json":
         return to_json(answer.document)
-    if answer.quantiles is None and mixes_shares_and_means(answer.results):
-        say(
-            "these metrics measure both shares and means, so the table has the columns of both, "
-            "and each row leaves the other kind's columns empty"
-        )
     if form == "csv":
         return rows_csv(answer.rows, answer.columns)
     from hushtally.results.arrow import parquet_of, typed_table
@@ -145,17 +116,13 @@ def _encoded(answer: "QueryResults", form: str) -> bytes:
 
 
 def _notes(
-    ledger: "Ledger",
-    metric: str,
-    results: "list[Result]",
-    since: int,
-    until: int,
-    span: int | None,
-    segment: str | None,
+    ledger: "Ledger", metric: str, results: "list[Result]", since: int, asked: "Query"
 ) -> Iterator[str]:
-    """What to say beside a metric's results: which windows are missing, and any warnings."""
+    """What to say beside a metric's results: missing windows, warnings and changes."""
+    from hushtally.queries.timeline import change_notes, generation_note
     from hushtally.text.results import notes_on
 
+    until, span, segment = asked.until, asked.rollup, asked.segment
     withheld = {each.window for each in ledger.withheld(metric, since, until)}
     withheld -= ledger.current_revisions(metric, since, until).keys()
     if span is not None:
@@ -174,3 +141,6 @@ def _notes(
         cause = "; --from is later than --to" if since > until else ""
         which = f" with the segment {segment!r}" if segment else ""
         yield f"no window of {metric}{which} has been released in this range{cause}"
+    yield from change_notes(ledger, metric, since, until, results)
+    if results and (shares := generation_note(results[-1])):
+        yield shares

@@ -15,7 +15,7 @@ from hushtally.database.reader import Entry
 from hushtally.errors import ConfigError, UsageError
 from hushtally.export.columns import TABLES, WindowRow
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.quantiles import quantile_rows
+from hushtally.queries.quantiles import has_quantiles, quantile_rows
 from hushtally.results.model import QuantileRow, Result, result_from_json
 from hushtally.results.publishing import stored_documents
 from hushtally.results.removed import find_metric, window_length
@@ -95,10 +95,8 @@ class MetricReader:
 
     @cached_property
     def _has_quantiles(self) -> bool:
-        from hushtally.estimators.registry import estimator_for
-
         metric = find_metric(self._ledger, self._name)
-        return metric is not None and any(estimator_for(e).is_ordered for e in metric.mechanisms)
+        return metric is not None and has_quantiles(metric)
 
     def _quantiles(self, result: Result, start: int) -> list[QuantileRow]:
         if not self._has_quantiles:

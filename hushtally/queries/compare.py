@@ -26,7 +26,7 @@ from hushtally.queries.quantiles import Quantiles, check_quantiles, parse_quanti
 from hushtally.queries.query import check_segment, known_segments, range_start
 from hushtally.queries.sides import ComparedWindows, Side
 from hushtally.queries.table_sums import Cut, TableSums, field_values
-from hushtally.queries.timeline import change_notes, some_of, worded_changes
+from hushtally.queries.timeline import change_notes, some_of
 from hushtally.results.capacity import check_metric
 from hushtally.results.decode import estimate_alike
 from hushtally.results.removed import readable_metric
@@ -76,6 +76,12 @@ class Comparison:
         numbers = dict.fromkeys(("difference", "low", "high"), float)
         return {**given, "value": str, **numbers, "significant": bool}
 
+    @property
+    def document(self) -> list[dict[str, object]]:
+        """What the JSON format holds."""
+        columns = self.columns
+        return [{name: getattr(row, name) for name in columns} for row in self.rows]
+
 
 def run_comparison(ledger: Ledger, question: Question) -> Comparison:
     """Answers the question from the stored noisy tallies. Raises UsageError."""
@@ -98,7 +104,7 @@ def run_comparison(ledger: Ledger, question: Question) -> Comparison:
     else:
         sides = windows.split(question.before, segments[0])
     found = compare_sides(metric, sides, question, groups)
-    changes = change_notes(metric.name, worded_changes(ledger, metric.name, since, until), [])
+    changes = change_notes(ledger, metric.name, since, until)
     notes = [*windows.left_out(question.before), *changes, *found.notes]
     return replace(found, summary=found.summary + scope, notes=notes)
 

@@ -43,7 +43,7 @@ def quantile_rows(
     since: int,
     until: int,
 ) -> list[QuantileRow]:
-    """The quantiles of the results that `selected_results` gave between these two times.
+    """The quantiles of the results that a query found between these two times.
 
     Raises UsageError if a metric is not the histogram of a number.
     """
@@ -53,7 +53,7 @@ def quantile_rows(
         check_quantiles(ledger, metric, since, until)
         for result in results:
             start, end = parse_time(result.window_start), parse_time(result.window_end)
-            keys = current_keys(ledger, metric, max(start, since), min(end, until))
+            keys = current_keys(ledger, metric.name, max(start, since), min(end, until))
             summed = sum_releases(metric, map(ledger.release, keys))
             header = name, result.window_start, result.window_end, result.revision
             for segment, sums in running_sums(summed):
@@ -68,9 +68,13 @@ def _is_ordered(mechanism: Mechanism) -> bool:
     return estimator_for(mechanism).is_ordered
 
 
+def has_quantiles(metric: Metric) -> bool:
+    return any(map(_is_ordered, metric.mechanisms))
+
+
 def check_quantiles(ledger: Ledger, metric: Metric, since: int, until: int) -> None:
     """Raises UsageError unless every generation in the range is the histogram of a number."""
-    if not any(map(_is_ordered, metric.mechanisms)):
+    if not has_quantiles(metric):
         raise UsageError(
             f"--quantiles does not apply to {metric.name}, because {metric.mechanism.name} does "
             "not measure a number's distribution; leave the option out, or collect the number "

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class Query:
     """The options of `hushtally query`. Times and spans are in seconds."""
 
-    metrics: Sequence[str] = ()  # if empty, every metric that the other options apply to
+    metrics: Sequence[str] | None = None  # None is every metric that the other options apply to
     since: int = 0
     until: int = LATEST
     last: int | None = None
@@ -70,15 +70,14 @@ class QueryResults:
 
 def run_query(ledger: Ledger, query: Query) -> QueryResults:
     """Answers a query for the command, the Python API and the server. Raises UsageError."""
-    names = list(dict.fromkeys(query.metrics)) or _applicable_metrics(ledger, query)
+    named = _applicable_metrics(ledger, query) if query.metrics is None else query.metrics
+    names = list(dict.fromkeys(named))
     since = range_start(ledger, names, query.since, query.until, query.last)
     by_metric = {}
     for name in names:
         if query.segment is not None:
             check_segment(ledger, name, query.segment)
-        results = selected_results(
-            ledger, name, since, query.until, query.rollup, query.candidates, query.by, query.given
-        )
+        results = list(_selected_results(ledger, name, since, query))
         by_metric[name] = results if query.segment is None else _within(query.segment, results)
     if query.quantiles is None:
         return QueryResults(since, by_metric, None)
@@ -94,9 +93,8 @@ def trailing(ledger: Ledger, metrics: Sequence[str], span: int, until: int = LAT
     """The start of the span that ends with these metrics' newest released window up to `until`."""
     ends = [0]
     for name in metrics:
-        length = window_length(ledger, name)
-        if released := ledger.current_revisions(name, 0, until - length + 1):
-            ends.append(max(released) + length)
+        if keys := current_keys(ledger, name, 0, until):
+            ends.append(keys[-1][1] + window_length(ledger, name))
     return max(max(ends) - span, 0)
 
 
@@ -163,47 +161,34 @@ def _applies(query: Query, metric: Metric | None) -> bool:
     if metric is None:
         return not (fields or query.rollup or query.candidates or query.quantiles is not None)
     if query.quantiles is not None:
-        from hushtally.estimators.registry import estimator_for
+        from hushtally.queries.quantiles import has_quantiles
 
-        if not any(estimator_for(each).is_ordered for each in metric.mechanisms):
+        if not has_quantiles(metric):
             return False
     has_fields = any(fields <= set(each.field_names) for each in metric.mechanisms)
     return has_fields and (query.candidates is None or has_candidates(metric))
 
 
-def selected_results(
-    ledger: Ledger,
-    metric: str,
-    since: int,
-    until: int,
-    span: int | None,
-    candidates: FilePath | None,
-    by: str | None = None,
-    given: str | None = None,
-) -> list[Result]:
-    """The results that `query` prints for a metric between two times.
-
-    They are the stored results, unless `span` asks for sums over longer periods or `candidates`
-    names another list. Then the stored noisy tallies are decoded again. `by` and `given` name the
-    fields of a table to keep.
-    """
-    if span is None and candidates is None and by is None and given is None:
-        return list(stored_results(ledger, metric, since, until))
-    settings = recorded = readable_metric(ledger, metric)
-    if candidates is not None:
-        settings = with_candidates(settings, candidates)
-        _check_list_is_open(ledger, recorded, settings, since, until)
-    if span is not None or candidates is not None:
-        check_metric(settings, is_held=True, decodes_here=True)
+def _selected_results(ledger: Ledger, name: str, since: int, query: Query) -> Iterator[Result]:
+    """The stored results, unless an option needs the stored noisy tallies decoded again."""
+    until, span, by, given = query.until, query.rollup, query.by, query.given
+    if span is None and query.candidates is None and by is None and given is None:
+        return stored_results(ledger, name, since, until)
+    metric = recorded = readable_metric(ledger, name)
+    if query.candidates is not None:
+        metric = with_candidates(recorded, query.candidates)
+        _check_list_is_open(ledger, recorded, metric, since, until)
+    if span is not None or query.candidates is not None:
+        check_metric(metric, is_held=True, decodes_here=True)
     if by is not None or given is not None:
         from hushtally.queries.marginals import broken_down
 
-        return list(broken_down(ledger, settings, since, until, span, by, given))
+        return broken_down(ledger, metric, since, until, span, by, given)
     if span is not None:
         from hushtally.queries.rollup import rolled_up
 
-        return list(rolled_up(ledger, settings, span, since, until))
-    return list(decoded_again(ledger, settings, since, until))
+        return rolled_up(ledger, metric, span, since, until)
+    return decoded_again(ledger, metric, since, until)
 
 
 def decoded_again(
@@ -212,7 +197,7 @@ def decoded_again(
     """The windows of `stored_results`, decoded from their noisy tallies with these candidates."""
     from hushtally.results.decode import decode  # a plain query does without SciPy
 
-    for key in current_keys(ledger, metric, since, until):
+    for key in current_keys(ledger, metric.name, since, until):
         yield decode(metric, ledger.release(key))
 
 

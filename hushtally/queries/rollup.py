@@ -91,7 +91,7 @@ def _decode_sum(
         header,
         mechanism=sums[0].mechanism.name,
         guarantee=combined_guarantee(guarantees),
-        rollup=replace(header.rollup, changes=tuple(changes_in(metric, layouts))),
+        rollup=replace(header.rollup, changes=tuple(changes_in(layouts))),
     )
     decoded = decode(header, sums)
     assert isinstance(decoded, RolledUp)

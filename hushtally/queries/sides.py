@@ -30,7 +30,7 @@ class ComparedWindows:
         self, ledger: Ledger, metric: Metric, since: int, until: int, segments: Sequence[str]
     ) -> None:
         self._ledger, self._metric, self._since, self._until = ledger, metric, since, until
-        self._released = current_keys(ledger, metric, since, until)
+        self._released = current_keys(ledger, metric.name, since, until)
         self._named = " and ".join(f"the segment {each!r}" for each in segments)
         layouts = ledger.layouts(metric.name, since, until)
         having = {each.window for each in layouts if set(segments) <= set(each.segments)}

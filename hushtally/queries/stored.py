@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from hushtally.base.times import LATEST
-from hushtally.config.model import Metric
 from hushtally.database.reader import ReleaseKey
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.model import Result, result_from_json
@@ -15,15 +14,11 @@ def stored_results(
     ledger: Ledger, metric: str, since: int = 0, until: int = LATEST
 ) -> Iterator[Result]:
     """The published result of each of the `current_keys`."""
-    keys = _keys(ledger, metric, window_length(ledger, metric), since, until)
+    keys = current_keys(ledger, metric, since, until)
     return map(result_from_json, stored_documents(ledger, keys))
 
 
-def current_keys(ledger: Ledger, metric: Metric, since: int, until: int) -> list[ReleaseKey]:
+def current_keys(ledger: Ledger, metric: str, since: int, until: int) -> list[ReleaseKey]:
     """The highest revision of each released window that lies wholly in the range."""
-    return _keys(ledger, metric.name, metric.windows.length, since, until)
-
-
-def _keys(ledger: Ledger, metric: str, length: int, since: int, until: int) -> list[ReleaseKey]:
-    revisions = ledger.current_revisions(metric, since, until - length + 1)
+    revisions = ledger.current_revisions(metric, since, until - window_length(ledger, metric) + 1)
     return [(metric, window, revision) for window, revision in revisions.items()]

@@ -9,14 +9,14 @@ from hushtally.config.model import Metric
 from hushtally.database.reader import TallyLayout
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.model import LayoutChange, Result
-from hushtally.results.removed import find_metric, window_length
+from hushtally.results.removed import find_metric
 from hushtally.text.printable import printable
 
 T = TypeVar("T")
 _MOST_NAMED = 5
 
 
-def changes_in(metric: Metric, layouts: Sequence[TallyLayout]) -> Iterator[LayoutChange]:
+def changes_in(layouts: Sequence[TallyLayout]) -> Iterator[LayoutChange]:
     """What each released window has, or lacks, that the one before it did not."""
     for old, new in pairwise(layouts):
         before, after = old.kinds, new.kinds
@@ -29,14 +29,6 @@ def changes_in(metric: Metric, layouts: Sequence[TallyLayout]) -> Iterator[Layou
 def _lacking(held: Collection[T], wanted: Collection[T]) -> tuple[T, ...]:
     known = set(held)
     return tuple(each for each in wanted if each not in known)
-
-
-def worded_changes(ledger: Ledger, name: str, since: int, until: int) -> list[tuple[str, str]]:
-    """The start of each changed window in the range, with the change in words."""
-    if (metric := find_metric(ledger, name)) is None:
-        return []
-    layouts = ledger.layouts(name, since, until - window_length(ledger, name) + 1)
-    return [(each.window_start, describe(metric, each)) for each in changes_in(metric, layouts)]
 
 
 def describe(metric: Metric, change: LayoutChange) -> str:
@@ -55,11 +47,12 @@ def describe(metric: Metric, change: LayoutChange) -> str:
 
 
 def change_notes(
-    name: str, changes: Sequence[tuple[str, str]], results: Sequence[Result]
+    ledger: Ledger, name: str, since: int, until: int, results: Sequence[Result] = ()
 ) -> Iterator[str]:
     """What a reader must know to compare these results: the changes, and the partial values."""
-    for start, words in changes:
-        yield f"{name} changed at {start}: {words}"
+    if metric := find_metric(ledger, name):
+        for change in changes_in(ledger.layouts(name, since, until - metric.windows.length + 1)):
+            yield f"{name} changed at {change.window_start}: {describe(metric, change)}"
     partial = (row.value for result in results for row in result.estimates if row.partial)
     if values := list(dict.fromkeys(partial)):
         yield (

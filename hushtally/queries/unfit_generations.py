@@ -22,7 +22,7 @@ def check_generations(
     unfit = {each.fingerprint for each in metric.mechanisms if not fits(each)}
     if not unfit:
         return
-    keys = current_keys(ledger, metric, since, until)
+    keys = current_keys(ledger, metric.name, since, until)
     windows = [e[1] for e in keys if unfit.intersection(ledger.release(e).fingerprints)]
     if windows:
         start, end = format_time(min(windows)), format_time(max(windows) + metric.windows.length)

@@ -30,8 +30,10 @@ def published_csv(result: Result) -> bytes:
 
 def column_types(results: Sequence[Result]) -> dict[str, type]:
     """The columns of these results. If they mix shares and means, those of shares come first."""
-    types = [item for kind in _row_kinds(results) or [Row] for item in columns_of(kind).items()]
-    if any(isinstance(row, ConditionalRow) for result in results for row in result.rows[:1]):
+    present = {type(result.rows[0]) for result in results if result.rows}
+    kinds = [kind for kind in (Row, MeanRow) if any(issubclass(each, kind) for each in present)]
+    types = [item for kind in kinds or [Row] for item in columns_of(kind).items()]
+    if ConditionalRow in present:
         types.insert(types.index(("value", str)), ("given", str))
     return dict(types)
 
@@ -39,16 +41,6 @@ def column_types(results: Sequence[Result]) -> dict[str, type]:
 def columns_of(kind: type) -> dict[str, type]:
     """The type of each field. That of `float | None` is float."""
     return {name: (get_args(each) or [each])[0] for name, each in kind.__annotations__.items()}
-
-
-def mixes_shares_and_means(results: Iterable[Result]) -> bool:
-    """Whether one table of these results needs the columns of both kinds of row."""
-    return len(_row_kinds(results)) > 1
-
-
-def _row_kinds(results: Iterable[Result]) -> list[type]:
-    present = {type(result.rows[0]) for result in results if result.rows}
-    return [kind for kind in (Row, MeanRow) if any(issubclass(each, kind) for each in present)]
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

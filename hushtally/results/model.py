@@ -144,9 +144,7 @@ class Result:
     warnings: tuple[str, ...] = ()
     estimates: tuple[Row, ...] = ()
     means: tuple[MeanRow, ...] = ()  # in place of estimates, for a mechanism that measures a mean
-    generations: tuple[
-        GenerationShare, ...
-    ] = ()  # the current one first; a stored result may have none
+    generations: tuple[GenerationShare, ...] = ()  # the current one first; none in an old result
 
     @property
     def rows(self) -> tuple[Row, ...] | tuple[MeanRow, ...]:

@@ -37,7 +37,9 @@ def window_length(ledger: Ledger, name: str) -> int:
     """Known for every metric, also one whose other settings are not."""
     if name in ledger.config.metrics:
         return ledger.config.metrics[name].windows.length
-    _check_is_removed(ledger, name)
+    if name not in (removed := removed_names(ledger)):
+        known = ", ".join([*ledger.config.metrics, *removed])
+        raise UsageError(f"no metric is named {name!r}; choose one of: {known}")
     return parse_span(json.loads(ledger.metric_record(name)[0].parameters)["window"])
 
 
@@ -85,9 +87,3 @@ def find_metric(ledger: Ledger, name: str) -> RecordedMetric | None:
         former_segments=tuple(starmap(FormerSegments, json.loads(row.former_segments))),
         max_reports_per_client=json.loads(row.parameters)["max_reports_per_client"],
     )
-
-
-def _check_is_removed(ledger: Ledger, name: str) -> None:
-    if name not in (removed := removed_names(ledger)):
-        known = ", ".join([*ledger.config.metrics, *removed])
-        raise UsageError(f"no metric is named {name!r}; choose one of: {known}")

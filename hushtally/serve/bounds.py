@@ -1,8 +1,8 @@
 """Refuses a request that would take too much memory or time, before the work starts."""
 
 from hushtally.privacy.ledger import Ledger
+from hushtally.queries.stored import current_keys
 from hushtally.results.documents import read_documents
-from hushtally.results.removed import window_length
 from hushtally.serve.answers import NARROW_IT, RefusalError
 
 MAX_READ_BYTES = 256 << 20
@@ -11,10 +11,9 @@ MAX_DECODED_WINDOWS = 10_000
 
 def check_reading(ledger: Ledger, metric: str, since: int, until: int, rollup: int | None) -> None:
     """Predicts the size of the results that a request holds in memory from the newest ones."""
-    revisions = _revisions(ledger, metric, since, until)
-    newest = [(metric, *each) for each in list(revisions.items())[-2:]]
-    size = max((len(each or b"") for each in read_documents(ledger, newest)), default=0)
-    count = len({window // rollup for window in revisions} if rollup else revisions)
+    keys = current_keys(ledger, metric, since, until)
+    size = max((len(each or b"") for each in read_documents(ledger, keys[-2:])), default=0)
+    count = len({window // rollup for _, window, _ in keys} if rollup else keys)
     if count * size > MAX_READ_BYTES:
         raise RefusalError(
             422,
@@ -24,13 +23,9 @@ def check_reading(ledger: Ledger, metric: str, since: int, until: int, rollup: i
 
 
 def check_decoding(ledger: Ledger, metric: str, since: int, until: int) -> None:
-    if (count := len(_revisions(ledger, metric, since, until))) > MAX_DECODED_WINDOWS:
+    if (count := len(current_keys(ledger, metric, since, until))) > MAX_DECODED_WINDOWS:
         raise RefusalError(
             422,
             f"the range has {count:,} windows, and a request may decode {MAX_DECODED_WINDOWS:,}; "
             + NARROW_IT,
         )
-
-
-def _revisions(ledger: Ledger, metric: str, since: int, until: int) -> dict[int, int]:
-    return ledger.current_revisions(metric, since, until - window_length(ledger, metric) + 1)

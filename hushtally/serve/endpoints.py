@@ -115,8 +115,7 @@ def compare(ledger: Ledger, **options: Any) -> Answer:
     question = Question(**options)
     since = range_start(ledger, [question.metric], question.since, question.until, question.last)
     check_decoding(ledger, question.metric, since, question.until)
-    found = run_comparison(ledger, question)
-    return json_answer([{name: getattr(row, name) for name in found.columns} for row in found.rows])
+    return json_answer(run_comparison(ledger, question).document)
 
 
 def budget(ledger: Ledger) -> Answer:

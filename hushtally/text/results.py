@@ -57,7 +57,7 @@ def quantile_tables(rows: Iterable[QuantileRow]) -> Iterator[str]:
         own = list(group)
         has_segments = any(row.segment for row in own)
         for segment, part in groupby(own, lambda row: row.segment):
-            cells = ((e.quantile, _number(e.estimate), _numbers(e.low, e.high)) for e in part)
+            cells = ((e.quantile, readable(e.estimate), _numbers(e.low, e.high)) for e in part)
             within = f", {_segment(segment)}" * has_segments
             yield f"{heading}{within}\n{table(('quantile', 'estimate', _INTERVAL), cells)}"
 
@@ -103,7 +103,7 @@ def _share_interval(row: Row, places: int) -> str:
 def _mean_cells(row: MeanRow) -> tuple[str, ...]:
     return (
         row.segment or "(all)",
-        _number(row.mean),
+        readable(row.mean),
         _numbers(row.low, row.high),
         f"{row.reports:,}",
     )
@@ -129,11 +129,11 @@ def _shares(low: float, high: float, places: int = 2) -> str:
 
 
 def _numbers(low: float, high: float) -> str:
-    return f"{_number(low)} to {_number(high)}"
+    return f"{readable(low)} to {readable(high)}"
 
 
-def _number(number: float) -> str:
-    return format(number, ",.1f" if abs(number) >= 1000 else ".4g")
+def readable(number: float, sign: str = "") -> str:
+    return format(number, sign + (",.1f" if abs(number) >= 1000 else ".4g"))
 
 
 def notes_on(result: Result) -> Iterator[str]:
