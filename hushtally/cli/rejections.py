@@ -8,7 +8,6 @@ import click
 
 from hushtally.base.times import format_time
 from hushtally.cli.options import config_argument, format_option, load, say
-from hushtally.config.history import RecordedConfig
 
 _LONGEST_TEXT = 40
 _MOST_NOTES = 20
@@ -31,6 +30,7 @@ def inspect(config_path: str, paths: tuple[str, ...], limit: int, invalid: bool,
 
     FILE is a report file or a .rejected file. The output holds raw reports, so keep it private.
     """
+    from hushtally.config.history import RecordedConfig
     from hushtally.privacy.ledger import Ledger
     from hushtally.rejections.inspection import inspect_file
     from hushtally.text.printable import printable
@@ -96,7 +96,6 @@ def replay(config_path: str, target: str, dry_run: bool) -> None:
             for name in {name for name, _ in outcome.replayed}
             for each in sorted(ledger.history(name), key=lambda each: not each.withheld)
         }
-        keys = sorted(outcome.replayed)
         rows = [
             (name, format_time(at), states.get((name, at), "not yet released"), f"{amount:,}")
             for (name, at), amount in sorted(outcome.replayed.items())
@@ -105,7 +104,8 @@ def replay(config_path: str, target: str, dry_run: bool) -> None:
             click.echo(table(("metric", "window_start", "window", "reports"), rows, left=3))
         verb = "Would replay" if dry_run else "Replayed"
         click.echo(f"{verb} {outcome.replayed.total():,} report(s) to {printable(target)}.")
-        for name, window in [key for key in keys if states.get(key) == "released"][:_MOST_NOTES]:
+        late = [key for key in sorted(outcome.replayed) if states.get(key) == "released"]
+        for name, window in late[:_MOST_NOTES]:
             cure = how_to_revise(ledger, name, window)
             say(f"{name} {format_time(window)} is released, so its reports are late. {cure}")
     for why, amount in outcome.left.most_common():

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import click
 import pytest
 
@@ -15,3 +18,10 @@ def test_a_command_and_each_of_its_options_has_help(command):
     options = [each for each in command.params if isinstance(each, click.Option)]
     assert command.help
     assert [each.name for each in options if not each.help] == []
+
+
+def test_listing_the_commands_loads_no_heavy_library():
+    program = "import sys, hushtally.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "hushtally.cli.rejections" in loaded
+    assert {"numpy", "apache_beam", "sqlalchemy"}.isdisjoint(loaded)
