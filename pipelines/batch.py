@@ -26,7 +26,7 @@ from hushtally.runners.engines import (
 )
 from hushtally.runners.launch import new_pipeline, run_to_end
 from hushtally.runs import counts_file
-from hushtally.runs.handover import Sender, new_path
+from hushtally.runs.handover import new_path, write_handover
 from hushtally.runs.prepare import Request, RunPlan, plan_run
 from hushtally.runs.retention import apply_retention
 from hushtally.runs.summary import (
@@ -77,7 +77,7 @@ def run(
         if not (request.dry_run or pipeline.options.view_as(TestOptions).dry_run):
             _take_over(ledger, plan)
         if request.detach or only_builds(pipeline.options):
-            send = _sender(ledger, plan).send if request.detach else _discard
+            send = _handing_over(ledger, plan) if request.detach else _discard
             build(pipeline, replace(plan, originals={}), send, sampler)
             run_to_end(pipeline, wait=False)
             failures.raise_if_any()
@@ -85,7 +85,7 @@ def run(
         read_counts = ReadCounts()
         if plan.to_read or plan.due.windows:
             read_counts = _execute(pipeline, plan, sampler)
-            log_late(ledger, read_counts)
+            log_late(ledger, read_counts.late)
         outcome = outcome_of(ledger, plan, read_counts)
         if not request.dry_run:
             # The rival's record must stand, or what only this run read would never count as late.
@@ -109,10 +109,12 @@ def _take_over(ledger: Ledger, plan: RunPlan) -> None:
         storage.delete(path)
 
 
-def _sender(ledger: Ledger, plan: RunPlan) -> Sender:
+def _handing_over(ledger: Ledger, plan: RunPlan) -> KeepCounts:
     reading = plan.index.reading(origin.name for origin in plan.to_read)
     due = list(plan.due.windows)
-    return Sender(new_path(ledger), reading, plan.read_at, plan.request.revision, due)
+    return partial(
+        write_handover, new_path(ledger), reading, plan.read_at, plan.request.revision, due
+    )
 
 
 def build(
@@ -212,7 +214,7 @@ def _run_counting(
     is_temporary = plan.request.dry_run and is_local(pipeline.runner)
     with tempfile.TemporaryDirectory() if is_temporary else nullcontext(plan.config.rejected) as at:
         path = counts_file.new_path(at)
-        complete(partial(_save_read_counts, path))
+        complete(lambda counts: storage.write(path, counts.to_bytes()))
         try:
             run_to_end(pipeline)
         finally:
@@ -221,10 +223,6 @@ def _run_counting(
                     into.add(ReadCounts.from_bytes(storage.read(path)))
                 finally:
                     storage.delete(path)
-
-
-def _save_read_counts(path: str, read_counts: ReadCounts) -> None:
-    storage.write(path, read_counts.to_bytes())
 
 
 def _discard(read_counts: ReadCounts) -> None:

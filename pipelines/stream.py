@@ -105,12 +105,9 @@ def _resume(ledger: Ledger, since: int) -> dict[str, int]:
     """Finishes what an earlier job left unpublished, and finds each metric's first due window."""
     firsts = {}
     for name, metric in ledger.config.metrics.items():
-        firsts[name], names = (
-            ledger.first_unsettled(name, since),
-            published_names(ledger.config, name),
-        )
+        firsts[name] = ledger.first_unsettled(name, since)
         ended = metric.windows.within(firsts[name], int(time.time()))
-        check_ledger_is_not_behind(ledger, name, ended, names)
+        check_ledger_is_not_behind(ledger, name, ended, published_names(ledger.config, name))
     _republish(ledger).log()
     return firsts
 

@@ -8,8 +8,7 @@ from typing import TypeVar
 from hushtally.errors import LedgerUnavailableError
 from hushtally.storage.kafka import BrokerUnavailableError
 
-# Seconds. After that the bundle fails, and the runner or the next run tries again.
-BATCH_RETRY_SECONDS = 0
+# After that the bundle fails, and the runner tries again. A batch leaves that to the next run.
 STREAM_RETRY_SECONDS = 240
 
 In = TypeVar("In")

@@ -11,11 +11,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.results.model import Result
 from hushtally.results.publishing import Failures, publish
 from hushtally.transforms.buffering import BufferingDoFn
-from hushtally.transforms.ledger_retry import (
-    BATCH_RETRY_SECONDS,
-    STREAM_RETRY_SECONDS,
-    retry_if_unavailable,
-)
+from hushtally.transforms.ledger_retry import STREAM_RETRY_SECONDS, retry_if_unavailable
 
 
 class PublishResults(beam.PTransform[PCollection[Result], PCollection[Result]]):
@@ -30,7 +26,7 @@ class PublishResults(beam.PTransform[PCollection[Result], PCollection[Result]]):
         self._config, self._keep_going = config, keep_going
 
     def expand(self, results: PCollection[Result]) -> PCollection[Result]:
-        retry_seconds = BATCH_RETRY_SECONDS if results.is_bounded else STREAM_RETRY_SECONDS
+        retry_seconds = 0 if results.is_bounded else STREAM_RETRY_SECONDS
         published: PCollection[Result]
         published = results | beam.ParDo(
             _Publish(self._config, retry_seconds, self._keep_going)

@@ -24,11 +24,7 @@ from hushtally.runs.own_pipeline import check_has_history
 from hushtally.transforms.buffering import BufferingDoFn, count
 from hushtally.transforms.carried_state import StateGuard
 from hushtally.transforms.in_order import InOrder
-from hushtally.transforms.ledger_retry import (
-    BATCH_RETRY_SECONDS,
-    STREAM_RETRY_SECONDS,
-    retry_if_unavailable,
-)
+from hushtally.transforms.ledger_retry import STREAM_RETRY_SECONDS, retry_if_unavailable
 from hushtally.transforms.parse import ParseReports
 from hushtally.transforms.tally import TallyReports
 
@@ -77,9 +73,7 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
         noise = self._config, self._revision, self._sampler
         releases: PCollection[Release]
         if tallies.is_bounded:
-            charger = _Charger(
-                self._config, self._retry_withheld, self._read_at, BATCH_RETRY_SECONDS
-            )
+            charger = _Charger(self._config, self._retry_withheld, self._read_at, retry_seconds=0)
             drafts = (
                 tallies
                 | beam.WindowInto(GlobalWindows())

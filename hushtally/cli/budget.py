@@ -5,12 +5,7 @@ from decimal import Decimal
 
 import click
 
-from hushtally.cli.options import (
-    config_argument,
-    format_option,
-    load,
-    say,
-)
+from hushtally.cli.options import config_argument, format_option, load, say
 
 
 @click.command()

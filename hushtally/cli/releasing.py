@@ -4,6 +4,7 @@ import signal
 import threading
 import time
 from functools import partial
+from typing import Any
 
 import click
 
@@ -66,18 +67,7 @@ _detach = click.option(
     metavar="N",
     help="Release the windows again as revision N. This is charged to the budget in full.",
 )
-def run(
-    config_path: str,
-    arguments: tuple[str, ...],
-    until: int,
-    since: int | None,
-    dry_run: bool,
-    allow_empty: bool,
-    skip_corrupt: bool,
-    skip_missing: bool,
-    detach: bool,
-    revision: int | None,
-) -> None:
+def run(config_path: str, arguments: tuple[str, ...], revision: int | None, **wanted: Any) -> None:
     """Release the closed windows that are not yet released.
 
     Each INPUT is a .pb or .tfrecord file, which may be gzipped, or a folder of such files. With
@@ -91,18 +81,9 @@ def run(
     from hushtally.runs.prepare import Request
 
     inputs, options = split_arguments(arguments)
-    request = Request(
-        inputs=inputs or ([config.archive] if config.archive and revision else []),
-        until=until,
-        since=since,
-        revision=revision or 0,
-        dry_run=dry_run,
-        allow_empty=allow_empty,
-        skip_corrupt=skip_corrupt,
-        skip_missing=skip_missing,
-        detach=detach,
-    )
-    outcome = batch.run(config, request, options)
+    if not inputs and revision and config.archive:
+        inputs = [config.archive]
+    outcome = batch.run(config, Request(inputs=inputs, revision=revision or 0, **wanted), options)
     if outcome.preview:
         click.echo(outcome.preview)
     if outcome.withheld:

@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 import click
 
@@ -10,9 +10,6 @@ from hushtally.base.times import DAY, format_time
 from hushtally.cli.options import config_argument, load, say
 from hushtally.cli.starter import STARTER
 from hushtally.errors import LedgerError
-
-if TYPE_CHECKING:
-    from hushtally.config.model import Config
 
 
 @click.command()
@@ -44,8 +41,8 @@ def init(config_path: str, reports: int | None) -> None:
         say(f"wrote {config_path}. Edit it, then run `hushtally init {shlex.quote(config_path)}`")
         return
     config = load(config_path)
-    _refuse_to_replace_a_lost_ledger(config)
     if not Ledger.exists(config):
+        _refuse_to_replace_a_lost_ledger(config.ledger, config.output, config.metrics)
         check_decodable(config, held=())
     created = Ledger.create(config)
     with Ledger(config) as ledger:
@@ -73,16 +70,13 @@ def init(config_path: str, reports: int | None) -> None:
         say(f"warning: {warning}")
 
 
-def _refuse_to_replace_a_lost_ledger(config: "Config") -> None:
+def _refuse_to_replace_a_lost_ledger(ledger: str, output: str, metrics: Iterable[str]) -> None:
     from hushtally import storage
-    from hushtally.privacy.ledger import Ledger
 
-    if Ledger.exists(config):
-        return
-    for name in config.metrics:
-        if storage.names_in(storage.join(config.output, name)):
+    for name in metrics:
+        if storage.names_in(storage.join(output, name)):
             raise LedgerError(
-                f"{config.output} holds releases of {name}, but the ledger {config.ledger} is "
-                "gone. A new ledger would spend their budget again. Restore the old ledger, or "
-                "choose another `output` to start over"
+                f"{output} holds releases of {name}, but the ledger {ledger} is gone. A new ledger "
+                "would spend their budget again. Restore the old ledger, or choose another "
+                "`output` to start over"
             )

@@ -49,12 +49,7 @@ class RecordedMetric(Metric):
     def assumed(cls, metric: Metric) -> Self:
         """With no past but its `earlier` tables, as a new ledger would record it."""
         oldest = metric.earlier[0].mechanism if metric.earlier else metric.mechanism
-        return cls(
-            **_settings(metric, Metric),
-            first_fingerprint=oldest.fingerprint,
-            former_segments=(),
-            is_assumed=True,
-        )
+        return replace(cls.of(metric, metric.earlier, oldest.fingerprint, ()), is_assumed=True)
 
     @cached_property
     def change_times(self) -> list[int]:

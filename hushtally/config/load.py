@@ -76,11 +76,14 @@ def _config(top: Section, candidates: bool) -> Config:
         archive=top.place("archive", None),
         enforce_cap=top.get("enforce_cap", bool, False),
         ledger_password=top.get("ledger_password", str, "") or None,
-        max_clock_skew=top.span("max_clock_skew", 3600),
+        max_clock_skew=top.span("max_clock_skew", Config.max_clock_skew),
         max_pause=top.span("max_pause", Config.max_pause),
     )
-    if config.complete_through:
-        _check_complete_through(Path(config.complete_through))
+    if (file := config.complete_through) and os.path.isdir(file):  # noqa: PTH112 (never raises)
+        raise ConfigError(
+            "complete_through: is a folder; name the file that holds the time, such as "
+            f"{Path(file, 'COMPLETE')}"
+        )
     derived = {}
     for name, metric in metrics.items():
         window = metric.windows.length
@@ -114,11 +117,3 @@ def _refuse_months(table: Section, key: str, window: int) -> None:
             f'{key}: "{text}" is in minutes, and shorter than a window; write '
             f'"{30 * int(few[1])}d" for months, or "{60 * int(few[1])}s" if minutes are meant'
         )
-
-
-def _check_complete_through(file: Path) -> None:
-    require(
-        not os.path.isdir(file),  # noqa: PTH112 (never raises)
-        "complete_through",
-        f"is a folder; name the file that holds the time, such as {file / 'COMPLETE'}",
-    )

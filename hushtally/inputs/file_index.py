@@ -3,8 +3,6 @@
 It is for the operator only. Without it, a file's date tells whether it came late.
 """
 
-import hashlib
-import json
 import math
 import os
 import time
@@ -21,6 +19,7 @@ from hushtally import storage
 from hushtally.base.paths import is_inside, is_url
 from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig
+from hushtally.config.recorded import digest_of
 from hushtally.errors import InputError
 from hushtally.ingest.read_counts import Content, ReadCounts
 from hushtally.ingest.report_files import is_compressed
@@ -251,6 +250,4 @@ def _validation_digest(config: RecordedConfig) -> str:
         for name, each in sorted(config.metrics.items())
         if each.earlier or each.former_segments or each.other_segment
     ]
-    return hashlib.sha256(
-        json.dumps([[*metrics, *changes], config.max_clock_skew]).encode()
-    ).hexdigest()[:16]
+    return digest_of([[*metrics, *changes], config.max_clock_skew])

@@ -56,19 +56,14 @@ def expand(inputs: Sequence[str], config: Config | None = None) -> list[str]:
 
 def list_inputs(inputs: Sequence[str], config: Config | None = None) -> list[FileInfo]:
     """Each report file under these files, folders and patterns, once."""
-    return list_under(expand(inputs, config), config)
-
-
-def list_under(roots: Sequence[str], config: Config | None = None) -> list[FileInfo]:
-    """Each report file among these files and below these folders, once and in order.
-
-    Anything else is named in a warning, once in a process, unless hushtally itself keeps it there.
-    """
-    return search(roots, config)[0]
+    return search(expand(inputs, config), config)[0]
 
 
 def search(roots: Sequence[str], config: Config | None = None) -> tuple[list[FileInfo], list[str]]:
-    """What `list_under` gives, and the URLs among the roots at which there is nothing."""
+    """Each report file at or below the roots, once and in order, and the URLs that hold nothing.
+
+    Anything else is named in a warning, once in a process, unless hushtally itself keeps it there.
+    """
     found: dict[str, FileInfo] = {}
     left_out: list[str] = []
     absent = []

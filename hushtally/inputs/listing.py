@@ -10,7 +10,7 @@ from hushtally import storage
 from hushtally.base.paths import is_inside
 from hushtally.config.model import Config
 from hushtally.inputs.completeness import closing_time, collectors_among, with_collectors
-from hushtally.inputs.input_files import expand, list_under, search
+from hushtally.inputs.input_files import expand, search
 from hushtally.inputs.sealed import Sealed, collectors_below, plain_name, read_records
 from hushtally.storage import FileInfo
 
@@ -62,7 +62,7 @@ def list_delivered(config: Config, inputs: Sequence[str]) -> Listing:
     collectors = sorted(set(map(storage.canonical, collectors_among(folders))))
     records = {folder: read_records(folder) for folder in collectors}
     unnamed = [each for each in collectors if not any(is_inside(each, root) for root in inputs)]
-    sealed = list_under(unnamed, config)
+    sealed, _ = search(unnamed, config)
     roots = expand(inputs, config)
     found, absent = search(roots, config)
     named = {file.path for file in found}

@@ -19,7 +19,7 @@ from hushtally.config.model import Config
 from hushtally.errors import InputError
 from hushtally.ingest.columns import to_columns
 from hushtally.ingest.records import RECORD_OVERHEAD
-from hushtally.inputs.completeness import COLLECTOR_FOLDER
+from hushtally.inputs.completeness import COLLECTOR_FOLDER, collectors_among
 from hushtally.wire.batches import in_pieces
 
 _RECORDS = f"{COLLECTOR_FOLDER}/sealed"
@@ -99,7 +99,7 @@ def collectors_below(roots: Iterable[str]) -> set[str]:
         if (folder := waiting.pop()) not in visited and storage.is_folder(folder):
             visited.add(folder)
             waiting += map(storage.canonical, storage.folders_in(folder))
-    return {each for each in visited if storage.is_folder(storage.join(each, COLLECTOR_FOLDER))}
+    return set(collectors_among(visited))
 
 
 def sealed_sizes(roots: Iterable[str], files: Iterable[str]) -> dict[str, int]:

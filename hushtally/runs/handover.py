@@ -7,6 +7,7 @@ Workers may not reach `state`, and cannot tell whether their job will end well. 
 import math
 import secrets
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ import msgspec
 from hushtally import storage
 from hushtally.base.times import DAY
 from hushtally.base.windows import WindowKey
+from hushtally.database.reader import Entry
 from hushtally.errors import InputError
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.inputs.file_index import Reading, Saved
@@ -30,25 +32,20 @@ class Handover(msgspec.Struct):
     late: list[tuple[WindowKey, int]]
 
 
-@dataclass(frozen=True)
-class Sender:
-    """What a job needs to write its handover."""
-
-    path: str
-    reading: Reading
-    read_at: float
-    revision: int
-    due: list[WindowKey]
-
-    def send(self, counts: ReadCounts) -> None:
-        if self.reading.files and counts == ReadCounts():
-            return  # the engine has lost the counts
-        # A file that the job did not list came after its releases, whatever the file's date says.
-        after = math.nextafter(self.read_at, math.inf)
-        index = Saved(after, self.reading.entries(counts), home=self.reading.home)
-        left_out = dict(counts.rejected), list(counts.late.items())
-        handover = Handover(self.read_at, self.revision, self.due, index, *left_out)
-        storage.write(self.path, msgspec.json.encode(handover))
+def write_handover(
+    path: str,
+    reading: Reading,
+    read_at: float,
+    revision: int,
+    due: list[WindowKey],
+    counts: ReadCounts,
+) -> None:
+    if reading.files and counts == ReadCounts():
+        return  # the engine has lost the counts
+    # A file that the job did not list came after its releases, whatever the file's date says.
+    index = Saved(math.nextafter(read_at, math.inf), reading.entries(counts), home=reading.home)
+    left_out = dict(counts.rejected), list(counts.late.items())
+    storage.write(path, msgspec.json.encode(Handover(read_at, revision, due, index, *left_out)))
 
 
 @dataclass
@@ -100,16 +97,20 @@ def _read(path: str) -> Handover | None:
 
 def _has_finished(ledger: Ledger, handover: Handover) -> bool:
     """A window that a rival released does not count: what only this job read is late for it."""
-    since = min((window for _, window in handover.due), default=0)
-    withheld: set[WindowKey] = set()
-    released_by: dict[WindowKey, float] = {}
-    for name in {name for name, _ in handover.due}:
-        for entry in ledger.history(name, since):
-            if entry.revision == handover.revision and entry.withheld:
-                withheld.add((name, entry.window))
-            elif entry.revision == handover.revision:
-                released_by[name, entry.window] = entry.read_at
-    return all(
-        released_by[key] == handover.read_at if key in released_by else key in withheld
-        for key in handover.due
+    entries = settled_among(ledger, handover.due, handover.revision)
+    return entries.keys() == set(handover.due) and all(
+        each.withheld or each.read_at == handover.read_at for each in entries.values()
     )
+
+
+def settled_among(
+    ledger: Ledger, due: Collection[WindowKey], revision: int
+) -> dict[WindowKey, Entry]:
+    """Those of a run's windows that it, or a rival, has released or withheld."""
+    wanted, since = set(due), min((window for _, window in due), default=0)
+    return {
+        (name, entry.window): entry
+        for name in dict.fromkeys(name for name, _ in due)
+        for entry in ledger.history(name, since)
+        if (name, entry.window) in wanted and entry.revision == revision
+    }

@@ -27,8 +27,8 @@ class PipelinePlan:
     due: Due
     listing: Listing | None  # None if the pipeline has a source of its own
     newer_files: Sequence[str]  # those that came after the pipeline had listed its input
-    skip_missing: bool = False
-    allow_empty: bool = False
+    skip_missing: bool
+    allow_empty: bool
 
     def check_release(self, ledger: Ledger, revision: int) -> None:
         """Stops where `run` would: at a wrong clock, partial input or an old copy of the ledger."""
@@ -61,8 +61,7 @@ def plan_pipeline(
     since: Mapping[str, int],
     until: int,
     allow_empty: bool,
-    *,
-    skip_missing: bool = False,
+    skip_missing: bool,
 ) -> PipelinePlan:
     """`inputs` are those of ReadBatches, or None if the pipeline has a source of its own."""
     listing = list_delivered(config, inputs or [])

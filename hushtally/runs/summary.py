@@ -15,7 +15,7 @@ from hushtally.planning.forecast import noise_warning
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import Withheld, charge_order
 from hushtally.rejections.warning import large_shares, set_aside_in
-from hushtally.runs.handover import Handover
+from hushtally.runs.handover import Handover, settled_among
 from hushtally.runs.prepare import RunPlan
 from hushtally.text.printable import printable
 from hushtally.text.render import table
@@ -37,20 +37,19 @@ class RunOutcome:
 def outcome_of(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> RunOutcome:
     if plan.request.dry_run:
         return RunOutcome(read_counts, plan.listing, preview=_preview(ledger, plan, read_counts))
-    due, revision = set(plan.due.windows), plan.request.revision
-    since = min((window for _, window in due), default=0)
     released: list[WindowKey] = []
     overtaken: list[WindowKey] = []
     withheld = []
-    for name in dict.fromkeys(name for name, _ in plan.due.windows):
-        for entry in ledger.history(name, since):
-            if (name, entry.window) in due and entry.revision == revision and not entry.withheld:
-                is_ours = entry.read_at == plan.read_at
-                (released if is_ours else overtaken).append((name, entry.window))
+    settled = settled_among(ledger, plan.due.windows, plan.request.revision)
+    for key, entry in settled.items():
+        if not entry.withheld:
+            (released if entry.read_at == plan.read_at else overtaken).append(key)
+    since = min((window for _, window in settled), default=0)
+    for name in dict.fromkeys(name for name, _ in settled):
         withheld += [
             each
             for each in ledger.withheld(name, since)
-            if (name, each.window) in due and each.revision == revision
+            if (name, each.window) in settled and each.revision == plan.request.revision
         ]
     return RunOutcome(read_counts, plan.listing, released, withheld, overtaken=overtaken)
 
@@ -95,12 +94,12 @@ def log_handover(ledger: Ledger, handover: Handover) -> None:
     for reason, amount in handover.rejected.items():
         _log.warning("the job detached at %s rejected %s as %s", started, f"{amount:,}", reason)
     late = {key: amount for key, amount in handover.late if key[0] in ledger.config.metrics}
-    log_late(ledger, ReadCounts(late=Counter(late)))
+    log_late(ledger, Counter(late))
 
 
-def log_late(ledger: Ledger, read_counts: ReadCounts) -> None:
+def log_late(ledger: Ledger, late: Counter[WindowKey]) -> None:
     """Says which release each window's late reports missed, and what counting them would cost."""
-    for (name, window), amount in read_counts.late.most_common(_MOST_LATE_NOTES):
+    for (name, window), amount in late.most_common(_MOST_LATE_NOTES):
         history = ledger.history(name, window)
         last = [each for each in history if each.window == window and not each.withheld][-1]
         _log.warning(
@@ -108,7 +107,7 @@ def log_late(ledger: Ledger, read_counts: ReadCounts) -> None:
             *(f"{amount:,}", name, format_time(window), format_time(int(last.read_at))),
             *(last.revision, how_to_revise(ledger, name, window)),
         )
-    if (more := len(read_counts.late) - _MOST_LATE_NOTES) > 0:
+    if (more := len(late) - _MOST_LATE_NOTES) > 0:
         _log.warning("%s more window(s) have late reports", f"{more:,}")
 
 

@@ -156,9 +156,8 @@ def _temporary_name(path: str) -> str:
 
 def _abandon(files: Iterable[IO[bytes]], temporaries: set[str]) -> None:
     for file in files:
-        if not file.closed:
-            with suppress(OSError):  # closing repeats the write that failed
-                file.close()
+        with suppress(OSError):  # closing repeats the write that failed
+            file.close()
     for temporary in temporaries:
         with suppress(OSError):
             Path(temporary).unlink()

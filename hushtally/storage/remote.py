@@ -3,6 +3,7 @@
 import copy
 import re
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -54,8 +55,7 @@ class _Store:
         temporary = f"{folder}/.{name}.{secrets.token_hex(6)}.tmp"
         try:
             with self._system.create(temporary, content_type) as file:
-                while piece := content.read(_IN_MEMORY_BYTES):
-                    file.write(piece)
+                shutil.copyfileobj(content, file, _IN_MEMORY_BYTES)
             self._system.rename([temporary], [path])
         except Exception:
             with suppress(Exception):
