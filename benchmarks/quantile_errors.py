@@ -11,11 +11,11 @@ from scipy import special
 
 from hushtally.base.arrays import Floats, Ints
 from hushtally.estimators.estimate import TallyNoise
-from hushtally.estimators.parts.subset_counts import SubsetCounts
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.parts.subsets import Subsets
+from hushtally.mechanisms.subset_selection import SubsetSelection
 from hushtally.text.render import table
 
 QUANTILES = (0.5, 0.95)
@@ -33,13 +33,14 @@ def population(clients: int, has_ties: bool) -> Floats:
 
 def subset_cells(level: Subsets, held: Ints, generator: np.random.Generator) -> Floats:
     """A normal draw with the mean and covariance of the level's tally."""
-    counts = SubsetCounts.of(level)
-    errors, reports = counts.covariances(0), held.sum()
+    names = tuple(map(str, range(level.choices)))
+    estimator = estimator_for(SubsetSelection(values=names, local_epsilon=level.epsilon))
+    errors, reports = estimator.covariances(TallyNoise()), held.sum()
     pairs = np.add.outer(held, held)
     covariance = (reports - pairs) * errors.neither_held + pairs * errors.one_held
     np.fill_diagonal(covariance, (reports - held) * errors.absent + held * errors.held)
     drawn = generator.multivariate_normal(held, covariance, method="eigh", check_valid="ignore")
-    cells: Floats = drawn * counts.gap + reports * level.other
+    cells: Floats = drawn * (level.truth - level.other) + reports * level.other
     return cells
 
 

@@ -1,14 +1,11 @@
 """The estimator of Apple's count mean sketch."""
 
-import math
 from collections.abc import Iterator
 
 from hushtally.base.arrays import Floats
 from hushtally.estimators import plausibility
 from hushtally.estimators.estimate import Estimate, TallyNoise
-from hushtally.estimators.plausibility import Sum, is_outside
 from hushtally.estimators.sketch import SketchEstimator
-from hushtally.mechanisms.parts.bit_rates import BitRates
 
 
 class CountMeanSketchEstimator(SketchEstimator):
@@ -27,14 +24,9 @@ class CountMeanSketchEstimator(SketchEstimator):
         return (self.mechanism.columns - 1) / self.mechanism.columns**2
 
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
-        flipped = 1 / (1 + math.exp(self.mechanism.local_epsilon / 2))
-        if not self.mechanism.tallies_candidates:
-            rates = BitRates(flipped, 1 - flipped)
-            yield from plausibility.implausible_bits(cells, rates, 1, "rows", noise.fresh)
-            return
-        ones, reports = plausibility.ones_of(cells[:-1], cells[-1]), Sum(amount=cells[-1])
-        if is_outside(ones, reports, (flipped, 1 - flipped), noise.fresh):
-            yield plausibility.ONE_ANSWER
+        if self.mechanism.tallies_candidates:
+            return self._list_anomalies(cells, noise)
+        return plausibility.implausible_bits(cells, self.mechanism.rates, 1, "rows", noise.fresh)
 
     def to_signs(self, cells: Floats) -> tuple[Floats, float]:
         return cells[:, :-1].copy(), float(cells[:, -1].sum())

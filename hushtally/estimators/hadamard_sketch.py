@@ -1,6 +1,5 @@
 """The estimator of Apple's Hadamard count mean sketch."""
 
-import math
 from collections.abc import Iterator
 
 from hushtally.base.arrays import Floats
@@ -25,11 +24,9 @@ class HadamardSketchEstimator(SketchEstimator):
 
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
         sketch, reports = self.mechanism, Sum(amount=cells[-1])
-        truth = 1 / (1 + math.exp(-sketch.local_epsilon))
+        truth = sketch.rates.when_set
         if sketch.tallies_candidates:
-            support = plausibility.ones_of(cells[:-1], cells[-1])
-            if is_outside(support, reports, (1 / 2, truth), noise.fresh):
-                yield plausibility.ONE_ANSWER
+            yield from self._list_anomalies(cells, noise)
             return
         # A cell is no larger than the number of its reports that have the commoner sign.
         fullest = Sum(amount=float(abs(plausibility.extremes(cells[:-1])).max()))

@@ -10,6 +10,7 @@ import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.base.hashing import keys_of
+from hushtally.estimators import plausibility
 from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator, halvings
@@ -131,7 +132,8 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
         )
 
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
-        return self._hashed.anomalies(cells.reshape(-1, cells.shape[-1]), noise)
+        table, rates = cells.reshape(-1, cells.shape[-1]), self.mechanism.response.rates
+        return plausibility.implausible_groups(table, rates, "cohorts", noise)
 
     def decoding_cost(self) -> DecodingCost:
         """The cost when strings of the full length keep the search going to the last level."""

@@ -15,6 +15,7 @@ from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.plausibility import Sum, is_outside
 from hushtally.estimators.quantiles import RunningSums
+from hushtally.estimators.subset_selection import pair_rates
 from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.parts.edges import edge_text
 from hushtally.mechanisms.parts.subsets import Subsets
@@ -151,10 +152,7 @@ def _typical_variance(level: Subsets) -> float:
 
 def _moments(level: Subsets, weights: Floats) -> tuple[Floats, Floats]:
     """The mean and mean square of the weights that a report names, by row and true answer."""
-    others, size, truth = level.choices - 1, level.size, level.truth
-    # The chances of naming the true answer and a given false one, and two given false ones.
-    with_true = truth * (size - 1) / others
-    two_false = (size - 1) * (size - 2 * truth) / max(others * (others - 1), 1)
+    truth, (with_true, two_false) = level.truth, pair_rates(level)
     rest = weights.sum(axis=1, keepdims=True) - weights
     rest_squares = (weights**2).sum(axis=1, keepdims=True) - weights**2
     square = truth * weights**2 + level.other * rest_squares + 2 * with_true * weights * rest

@@ -44,17 +44,14 @@ class HashingEstimator(Estimator[Hashing]):
             collisions=collisions,
         ).with_the_rest_unlisted(noise.variance * cells.size)
 
-    def _table_anomalies(self, cells: Floats, noise: TallyNoise) -> Iterator[str]:
-        return self._hashed.anomalies(cells, noise)
-
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
-        yield from self._table_anomalies(cells, noise.fresh)
+        response = self.mechanism.response
+        yield from plausibility.implausible_groups(cells, response.rates, "cohorts", noise)
         if estimate.raw.max(initial=0) > max(estimate.total, 0):
             largest = keys_of([estimate.values[int(estimate.raw.argmax())]])
             support = Sum(amount=sums_at(cells, largest), squares=len(cells))
             reports = Sum(amount=estimate.total, squares=cells.size)
-            truth = self.mechanism.response.bucket_response.truth
-            if is_outside(support, reports, (0, truth), noise.fresh):
+            if is_outside(support, reports, (0, response.bucket_response.truth), noise.fresh):
                 yield plausibility.TOO_MUCH_SUPPORT
 
     def decoding_cost(self) -> DecodingCost:
@@ -73,7 +70,3 @@ class HashingEstimator(Estimator[Hashing]):
 
     def cheaper_settings(self) -> Iterator[dict[str, int]]:
         return ({"cohorts": each} for each in halvings(self.mechanism.cohorts, 64))
-
-
-class LocalHashingEstimator(HashingEstimator[LocalHashing]):
-    """For one value in each report."""

@@ -81,6 +81,15 @@ def implausible_answers(
         yield ONE_ANSWER
 
 
+def implausible_groups(
+    table: Floats, rates: tuple[float, float], groups: str, noise: TallyNoise
+) -> Iterator[str]:
+    """The same, where each report chooses its row uniformly and remembers no noise."""
+    yield from implausible_answers(table, rates, noise.fresh)
+    sizes = Sum(amount=table.sum(axis=1), squares=table.shape[1])
+    yield from uneven_groups(sizes, groups, noise.fresh)
+
+
 def implausible_bits(
     cells: Floats, rates: BitRates, hashes: int, groups: str, noise: TallyNoise
 ) -> Iterator[str]:

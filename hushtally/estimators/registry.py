@@ -9,12 +9,11 @@ from hushtally.estimators.hadamard_sketch import HadamardSketchEstimator
 from hushtally.estimators.heavy_hitters import HeavyHittersEstimator
 from hushtally.estimators.histogram import HistogramEstimator
 from hushtally.estimators.interface import Estimator
-from hushtally.estimators.local_hashing import LocalHashingEstimator
+from hushtally.estimators.local_hashing import HashingEstimator
 from hushtally.estimators.one_bit_mean import OneBitMeanEstimator
 from hushtally.estimators.parts.clipped import ClippedEstimator
 from hushtally.estimators.parts.counted import CountedEstimator
 from hushtally.estimators.parts.listed import ListEstimator
-from hushtally.estimators.randomized_response import RandomizedResponseEstimator
 from hushtally.estimators.rappor import RapporEstimator
 from hushtally.estimators.sampled_flags import SampledFlagsEstimator
 from hushtally.estimators.set_hashing import SetHashingEstimator
@@ -42,9 +41,9 @@ ESTIMATORS: dict[type[Mechanism], type[Estimator[Any]]] = {
     HadamardSketch: HadamardSketchEstimator,
     HeavyHitters: HeavyHittersEstimator,
     Histogram: HistogramEstimator,
-    LocalHashing: LocalHashingEstimator,
+    LocalHashing: HashingEstimator,
     OneBitMean: OneBitMeanEstimator,
-    RandomizedResponse: RandomizedResponseEstimator,
+    RandomizedResponse: SubsetSelectionEstimator,
     Rappor: RapporEstimator,
     SampledFlags: SampledFlagsEstimator,
     SetHashing: SetHashingEstimator,

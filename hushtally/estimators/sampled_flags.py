@@ -71,9 +71,7 @@ class SampledFlagsEstimator(Estimator[SampledFlags]):
 
     def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
         rates = self.mechanism.response.other, self.mechanism.response.truth
-        yield from plausibility.implausible_answers(cells, rates, noise.fresh)
-        sizes = plausibility.Sum(amount=cells.sum(axis=1), squares=2)
-        yield from plausibility.uneven_groups(sizes, "items' samples", noise.fresh)
+        return plausibility.implausible_groups(cells, rates, "items' samples", noise)
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         rare = np.zeros(1)

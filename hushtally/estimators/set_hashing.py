@@ -1,13 +1,11 @@
 """The estimator of set hashing."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.base.hashing import keys_of
-from hushtally.estimators import plausibility
 from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.local_hashing import HashingEstimator
@@ -54,11 +52,6 @@ class SetHashingEstimator(HashingEstimator[SetHashing]):
     def decoding_cost(self) -> DecodingCost:
         cost, hashes = super().decoding_cost(), self.mechanism.cohorts * len(self.listed)
         return replace(cost, seconds=cost.seconds + 3e-8 * hashes + 1e-6 * len(self.listed))
-
-    def _table_anomalies(self, cells: Floats, noise: TallyNoise) -> Iterator[str]:
-        yield from plausibility.implausible_answers(cells, self.mechanism.response.rates, noise)
-        sizes = plausibility.Sum(amount=cells.sum(axis=1), squares=cells.shape[1])
-        yield from plausibility.uneven_groups(sizes, "cohorts", noise)
 
     def error_profile(self, repeats: int) -> ErrorProfile:
         most = self.mechanism.max_items

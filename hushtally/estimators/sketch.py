@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hushtally.base.arrays import Floats
+from hushtally.estimators import plausibility
 from hushtally.estimators.collisions import Collisions
 from hushtally.estimators.cost import DecodingCost
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.parts.hashed import read_table, reading_seconds
+from hushtally.estimators.plausibility import Sum, is_outside
 from hushtally.mechanisms.sketch import Sketch
 
 
@@ -61,6 +63,12 @@ class SketchEstimator(Estimator[Sketch]):
             skew=2 * sketch.weights.count_weight,
             total_covariance=total_weight * total_variance,
         ).with_the_rest_unlisted(total_variance * (1 - len(raw) * total_weight) ** 2)
+
+    def _list_anomalies(self, cells: Floats, noise: TallyNoise) -> Iterator[str]:
+        ones, reports = plausibility.ones_of(cells[:-1], cells[-1]), Sum(amount=cells[-1])
+        rates = self.mechanism.rates
+        if is_outside(ones, reports, (rates.when_clear, rates.when_set), noise.fresh):
+            yield plausibility.ONE_ANSWER
 
     def decoding_cost(self) -> DecodingCost:
         sketch, cost = self.mechanism, super().decoding_cost()

@@ -7,8 +7,11 @@ import numpy as np
 
 from hushtally.base.arrays import Ints
 from hushtally.mechanisms.parts.bit_rates import BitRates
+from hushtally.mechanisms.parts.bit_tallies import BitTally
 from hushtally.mechanisms.parts.payloads import Groups, Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins
+from hushtally.mechanisms.parts.tally_kinds import PLAIN
+from hushtally.mechanisms.parts.tally_rules import TallyRule
 from hushtally.mechanisms.sketch import ColumnWeights, Sketch
 
 
@@ -27,12 +30,8 @@ class CountMeanSketch(Sketch):
         return ColumnWeights(1 / math.tanh(self.local_epsilon / 4) / 2, 1 / 2)
 
     @property
-    def cell_shape(self) -> tuple[int, ...]:
-        return (self.rows, self.columns + 1)
-
-    @property
-    def cell_sensitivity(self) -> int:
-        return self.columns + 1
+    def cell_tally(self) -> TallyRule:
+        return BitTally(self.rows, self.columns, PLAIN)
 
     @property
     def cells_read(self) -> int:
@@ -50,6 +49,3 @@ class CountMeanSketch(Sketch):
         sent = coins.fresh(len(row), self.columns) < self.rates.when_clear
         sent[np.arange(len(row)), column] ^= True
         return Payloads.of(len(row), cohort=row, bits=sent)
-
-    def tally_cells(self, payloads: Payloads, cells: Ints) -> None:
-        payloads.add_signs(cells)

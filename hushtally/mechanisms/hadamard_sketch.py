@@ -11,9 +11,31 @@ from hushtally.mechanisms.parts.bit_rates import BitRates
 from hushtally.mechanisms.parts.hadamard import is_plus, transformed
 from hushtally.mechanisms.parts.payloads import Groups, Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
+from hushtally.mechanisms.parts.tally_rules import TallyRule
 from hushtally.mechanisms.sketch import ColumnWeights, Sketch
 
 _SIGNS_PER_STEP = 1 << 15
+
+
+@dataclass(frozen=True)
+class _SignTally(TallyRule):
+    """A sum of signs for each row and position, and then a count of reports."""
+
+    rows: int
+    columns: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.rows * self.columns + 1,)
+
+    @property
+    def sensitivities(self) -> tuple[int, int]:
+        return 2, 2
+
+    def add(self, payloads: Payloads, cells: Ints) -> None:
+        position = payloads.cohort.astype(np.int64) * self.columns + payloads.index
+        np.add.at(cells, position, payloads.bits[:, 0].astype(np.int64) * 2 - 1)
+        cells[-1] += len(payloads)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +57,8 @@ class HadamardSketch(Sketch):
         return ColumnWeights(1 / math.tanh(self.local_epsilon / 2), 0)
 
     @property
-    def cell_shape(self) -> tuple[int, ...]:
-        return (self.rows * self.columns + 1,)
-
-    @property
-    def cell_sensitivity(self) -> int:
-        return 2
+    def cell_tally(self) -> TallyRule:
+        return _SignTally(self.rows, self.columns)
 
     @property
     def cells_read(self) -> int:
@@ -63,10 +81,11 @@ class HadamardSketch(Sketch):
         sent = is_plus(index, column) ^ flipped
         return Payloads.of(len(row), cohort=row, index=index, bits=sent[:, None])
 
-    def tally_candidates(self, payloads: Payloads, cells: Ints) -> None:
+    def tally(self, payloads: Payloads, cells: Ints) -> None:
         listed, rows = len(self.candidates), min(len(payloads), self.rows)
-        if len(payloads) * listed >= rows * (listed + 2 * self.columns):
-            super().tally_candidates(payloads, cells)
+        has_many = len(payloads) * listed >= rows * (listed + 2 * self.columns)
+        if has_many or not self.tallies_candidates:
+            super().tally(payloads, cells)
             return
         # With so few reports, reading each one's signs takes less than transforming their rows.
         step = max(_SIGNS_PER_STEP // len(cells), 1)
@@ -75,8 +94,3 @@ class HadamardSketch(Sketch):
             plus = is_plus(some.index[:, None], self.columns_of(some.cohort, slice(None)))
             cells[:-1] += 2 * (plus == some.bits.astype(np.bool_)).sum(axis=0) - len(some)
         cells[-1] += self._count_step * len(payloads)
-
-    def tally_cells(self, payloads: Payloads, cells: Ints) -> None:
-        position = payloads.cohort.astype(np.int64) * self.columns + payloads.index
-        np.add.at(cells, position, payloads.bits[:, 0].astype(np.int64) * 2 - 1)
-        cells[-1] += len(payloads)

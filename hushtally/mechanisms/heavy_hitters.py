@@ -14,21 +14,18 @@ from hushtally.base.checks import check_range
 from hushtally.base.hashing import keys_of
 from hushtally.errors import require
 from hushtally.mechanisms.interface import LocallyPrivate
-from hushtally.mechanisms.parts.bucket_tallies import (
-    BucketTally,
-    TalliedInBuckets,
-    bucket_tally_errors,
-)
+from hushtally.mechanisms.parts.bucket_tallies import BucketTally, bucket_tally_errors
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
 from hushtally.mechanisms.parts.response import HashedResponse
 from hushtally.mechanisms.parts.tally_kinds import TallyGoal, TallyKind
+from hushtally.mechanisms.parts.tally_rules import TalliedByRule
 
 WHOLE_PAD, CUT_PAD = b"\xff", b"\xfe"
 
 
 @dataclass(frozen=True, kw_only=True)
-class HeavyHitters(TalliedInBuckets, LocallyPrivate):
+class HeavyHitters(TalliedByRule, LocallyPrivate):
     """A report is the randomized hash of one prefix of the client's string."""
 
     name = "heavy_hitters"
@@ -54,7 +51,7 @@ class HeavyHitters(TalliedInBuckets, LocallyPrivate):
         return Layout(cohorts=self.max_length * self.cohorts, positions=self.response.buckets)
 
     @property
-    def _table(self) -> BucketTally:
+    def _rule(self) -> BucketTally:
         """Level i holds the prefixes of i + 2 bytes."""
         return BucketTally((self.max_length, self.cohorts, self.response.buckets), self.tally_kind)
 

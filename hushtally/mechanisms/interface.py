@@ -9,8 +9,6 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from hushtally.base.arrays import Ints
 from hushtally.errors import require
 from hushtally.mechanisms.parts.domains import (
@@ -111,11 +109,6 @@ class Mechanism(ABC):
         if isinstance(self.domain, Range):
             return "a number's distribution"
         return "sets of items" if self.takes_sets else "single values"
-
-    def worst_report(self) -> Payloads:
-        """A valid report that moves the tally by the whole of both sensitivities."""
-        bits, samples = self.layout.bits, self.layout.samples
-        return Payloads.of(1, bits=np.ones((1, bits), np.bool_), indexes=np.arange(samples)[None])
 
     @property
     def lifetime_epsilon(self) -> float:

@@ -12,18 +12,19 @@ from hushtally.base.hashing import Keys, buckets_of, keys_of
 from hushtally.mechanisms.interface import LocallyPrivate
 from hushtally.mechanisms.parts.bit_rates import BitRates
 from hushtally.mechanisms.parts.bucket_tallies import BucketTally, bucket_tally_errors
-from hushtally.mechanisms.parts.list_tallies import HashedList
+from hushtally.mechanisms.parts.list_tallies import HashedList, ListTally
 from hushtally.mechanisms.parts.payloads import Groups, Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
 from hushtally.mechanisms.parts.response import HashedResponse
 from hushtally.mechanisms.parts.tally_kinds import TallyGoal, TallyKind
+from hushtally.mechanisms.parts.tally_rules import TalliedByRule, TallyRule
 
 _CELLS_PER_STEP = 1 << 17
 _MOST_LISTED_HASHES = 1 << 26  # a list's sensitivity takes a hash for each cohort and candidate
 
 
 @dataclass(frozen=True, kw_only=True)
-class LocalHashing(LocallyPrivate):
+class LocalHashing(TalliedByRule, LocallyPrivate):
     """A report is a cohort, which picks the hash, and the value's randomized bucket under it."""
 
     name = "local_hashing"
@@ -45,24 +46,11 @@ class LocalHashing(LocallyPrivate):
         return Layout(cohorts=self.cohorts, positions=self.response.buckets)
 
     @property
-    def _table(self) -> BucketTally:
-        return BucketTally((self.cohorts, self.response.buckets), self.tally_kind)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.candidates) + 1,) if self.tally_kind.fixes_list else self._table.shape
-
-    @property
-    def sensitivity(self) -> int:
-        if self.tally_kind.fixes_list:
-            return self._fullest_cell[0] + self.tally_kind.size
-        return self._table.sensitivity
-
-    @property
-    def squared_sensitivity(self) -> int:
-        if self.tally_kind.fixes_list:
-            return self._fullest_cell[0] + self.tally_kind.size**2
-        return self._table.squared_sensitivity
+    def _rule(self) -> TallyRule:
+        kind = self.tally_kind
+        if kind.fixes_list:
+            return ListTally(self.hashed_list, kind.size, self._answers, lambda: self._fullest_cell)
+        return BucketTally((self.cohorts, self.response.buckets), kind)
 
     @cached_property
     def _candidate_keys(self) -> Keys:
@@ -73,26 +61,23 @@ class LocalHashing(LocallyPrivate):
         return buckets_of(keys, cohorts[:, None], self.response.buckets)[..., None]
 
     @cached_property
-    def _fullest_cell(self) -> tuple[int, int, int]:
-        """The most candidates that one report can support, and that report's cohort and bucket."""
-        buckets, fullest = self.response.buckets, (0, 0, 0)
+    def _fullest_cell(self) -> int:
+        """The most candidates that one report can support."""
+        buckets, fullest = self.response.buckets, 0
         step = max(_CELLS_PER_STEP // max(buckets, len(self.candidates)), 1)
         for top in range(0, self.cohorts, step):
             cohorts = np.arange(top, min(top + step, self.cohorts))
             cells = self._positions(cohorts, slice(None)) + buckets * (cohorts - top)[:, None, None]
-            counts = np.bincount(cells.ravel(), minlength=1)
-            cohort, bucket = divmod(int(counts.argmax()), buckets)
-            fullest = max(fullest, (int(counts.max()), top + cohort, bucket))
+            fullest = max(fullest, int(np.bincount(cells.ravel(), minlength=1).max()))
         return fullest
 
     @property
     def hashed_list(self) -> HashedList:
-        response = self.response.bucket_response
         return HashedList(
             candidates=len(self.candidates),
             cohorts=self.cohorts,
-            columns=response.choices,
-            rates=BitRates(response.other, response.truth),
+            columns=self.response.buckets,
+            rates=BitRates(*self.response.rates),
             is_one_hot=True,
             positions=self._positions,
         )
@@ -102,24 +87,10 @@ class LocalHashing(LocallyPrivate):
         index = self.response.randomize(keys_of(values)[held], cohort, coins)
         return Payloads.of(len(held), cohort=cohort, index=index)
 
-    @property
-    def reports_per_tally(self) -> int:
-        return self.hashed_list.reports_per_tally if self.tally_kind.fixes_list else 1
-
-    def tally(self, payloads: Payloads, cells: Ints) -> None:
-        if self.tally_kind.fixes_list:
-            self.hashed_list.add(payloads, cells, self.tally_kind.size, self._answers)
-        else:
-            self._table.add(payloads, cells)
-
     def _answers(self, payloads: Payloads, groups: Groups) -> Ints:
         buckets = self.response.buckets
         position = groups.cells(payloads.index, buckets)
         return np.bincount(position, minlength=len(groups) * buckets).reshape(-1, buckets)
-
-    def worst_report(self) -> Payloads:
-        _, cohort, bucket = self._fullest_cell if self.tally_kind.fixes_list else (1, 0, 0)
-        return Payloads.of(1, cohort=np.array([cohort]), index=np.array([bucket]))
 
     def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
         errors = bucket_tally_errors(self.response, goal)

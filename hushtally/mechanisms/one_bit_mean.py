@@ -62,10 +62,6 @@ class OneBitMean(LocallyPrivate):
     def sensitivity(self) -> int:
         return 1
 
-    @property
-    def squared_sensitivity(self) -> int:
-        return 1
-
     @cached_property
     def domain(self) -> Domain:
         return Range(0, self.maximum)

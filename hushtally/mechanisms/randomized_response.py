@@ -39,10 +39,6 @@ class RandomizedResponse(LocallyPrivate):
         return 1
 
     @property
-    def squared_sensitivity(self) -> int:
-        return 1
-
-    @property
     def response(self) -> Response:
         return Response(len(self.values), self.local_epsilon)
 

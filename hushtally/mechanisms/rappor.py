@@ -15,17 +15,18 @@ from hushtally.errors import require
 from hushtally.mechanisms.interface import Mechanism, Parameter
 from hushtally.mechanisms.parts.bit_rates import BitRates
 from hushtally.mechanisms.parts.bit_tallies import BitTally, least_noise_bit_tally
-from hushtally.mechanisms.parts.list_tallies import HashedList
+from hushtally.mechanisms.parts.list_tallies import HashedList, ListTally
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, lasting_choice
 from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyGoal, TallyKind
+from hushtally.mechanisms.parts.tally_rules import TalliedByRule, TallyRule
 from hushtally.mechanisms.parts.values import positions_in
 
 DECODERS = ("empirical_bayes", "least_squares")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rappor(Mechanism):
+class Rappor(TalliedByRule, Mechanism):
     """A report is the client's cohort and a randomized Bloom filter of its value.
 
     With `values` this is basic RAPPOR, which has one bit for each value and no hashing.
@@ -118,26 +119,11 @@ class Rappor(Mechanism):
         return Layout(cohorts=self.cohorts, bits=self.width)
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def _rule(self) -> TallyRule:
         if self.tally_kind.fixes_list:
-            return (len(self.candidates) + 1,)
-        return (self.cohorts, self.width + 1)
-
-    @property
-    def sensitivity(self) -> int:
-        if self.tally_kind.fixes_list:  # a candidate's cell gets one sign for each hash
-            return len(self.candidates) * self.hashes + self.tally_kind.size
-        return self._bit_tally.most_cells_moved
-
-    @property
-    def squared_sensitivity(self) -> int:
-        if self.tally_kind.fixes_list:
-            return len(self.candidates) * self.hashes**2 + self.tally_kind.size**2
-        return self._bit_tally.most_cells_moved
-
-    @property
-    def _bit_tally(self) -> BitTally:
-        return BitTally(self.width, self.tally_kind)
+            signs = partial(Payloads.summed_signs, bits=self.width)
+            return ListTally(self.hashed_list, self.tally_kind.size, signs)
+        return BitTally(self.cohorts, self.width, self.tally_kind)
 
     @property
     def hashed_list(self) -> HashedList:
@@ -180,20 +166,6 @@ class Rappor(Mechanism):
         fresh = coins.fresh(clients, self.width)
         sent = np.where(permanent, fresh < self.q, fresh < self.p)
         return Payloads.of(clients, cohort=cohort, bits=sent)
-
-    @property
-    def reports_per_tally(self) -> int:
-        return self.hashed_list.reports_per_tally if self.tally_kind.fixes_list else 1
-
-    def tally(self, payloads: Payloads, cells: Ints) -> None:
-        if self.tally_kind.fixes_list:
-            signs = partial(Payloads.summed_signs, bits=self.width)
-            self.hashed_list.add(payloads, cells, self.tally_kind.size, signs)
-        else:
-            self._bit_tally.add(payloads, cells)
-
-    def worst_report(self) -> Payloads:
-        return self._bit_tally.worst_report()
 
     def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
         if self.values:

@@ -10,21 +10,18 @@ from hushtally.base.arrays import Ints
 from hushtally.base.checks import check_range
 from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.mechanisms.interface import LocallyPrivate
-from hushtally.mechanisms.parts.bucket_tallies import (
-    BucketTally,
-    TalliedInBuckets,
-    bucket_tally_errors,
-)
+from hushtally.mechanisms.parts.bucket_tallies import BucketTally, bucket_tally_errors
 from hushtally.mechanisms.parts.domains import AnyText, Domain, ItemSet
 from hushtally.mechanisms.parts.item_sets import check_items, flattened
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
 from hushtally.mechanisms.parts.set_response import SetResponse
 from hushtally.mechanisms.parts.tally_kinds import TallyGoal, TallyKind
+from hushtally.mechanisms.parts.tally_rules import TalliedByRule
 
 
 @dataclass(frozen=True, kw_only=True)
-class SetHashing(TalliedInBuckets, LocallyPrivate):
+class SetHashing(TalliedByRule, LocallyPrivate):
     """A report is a cohort, which picks the hash, and one bucket, likelier if an item is in it.
 
     A larger set keeps `max_items` items at random. Its probabilities are then means of those of
@@ -56,7 +53,7 @@ class SetHashing(TalliedInBuckets, LocallyPrivate):
         return Layout(cohorts=self.cohorts, positions=self.response.buckets)
 
     @property
-    def _table(self) -> BucketTally:
+    def _rule(self) -> BucketTally:
         return BucketTally((self.cohorts, self.response.buckets), self.tally_kind)
 
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:

@@ -11,10 +11,11 @@ from hushtally.base.checks import check_listed, check_range
 from hushtally.base.hashing import Keys, buckets_of, keys_of
 from hushtally.mechanisms.interface import LocallyPrivate
 from hushtally.mechanisms.parts.bit_rates import BitRates
-from hushtally.mechanisms.parts.list_tallies import HashedList
+from hushtally.mechanisms.parts.list_tallies import HashedList, ListTally
 from hushtally.mechanisms.parts.payloads import Groups, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
 from hushtally.mechanisms.parts.tally_kinds import LIST, PLAIN, TallyGoal, TallyKind
+from hushtally.mechanisms.parts.tally_rules import TalliedByRule, TallyRule
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class ColumnWeights:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sketch(LocallyPrivate):
+class Sketch(TalliedByRule, LocallyPrivate):
     """A report hashes the value to a column of one random row, and gives each column a sign.
 
     The tally is either the sketch's cells or each candidate's sum of signs, with the number of
@@ -55,13 +56,8 @@ class Sketch(LocallyPrivate):
 
     @property
     @abstractmethod
-    def cell_shape(self) -> tuple[int, ...]:
-        """The shape of the tally of cells."""
-
-    @property
-    @abstractmethod
-    def cell_sensitivity(self) -> int:
-        """The most that one report moves the tally of cells, in L1."""
+    def cell_tally(self) -> TallyRule:
+        """The tally of the sketch's cells."""
 
     @property
     @abstractmethod
@@ -80,10 +76,6 @@ class Sketch(LocallyPrivate):
     @abstractmethod
     def randomize(self, row: Ints, column: Ints, coins: Coins) -> Payloads:
         """One report for each client, whose value hashes to this column of this row."""
-
-    @abstractmethod
-    def tally_cells(self, payloads: Payloads, cells: Ints) -> None:
-        """Adds valid reports to the tally of cells, in place."""
 
     @property
     def tally_kind(self) -> TallyKind:
@@ -115,20 +107,10 @@ class Sketch(LocallyPrivate):
         return self.gain * self.weights.sign_weight**2 * self.cells_read
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.candidates) + 1,) if self.tallies_candidates else self.cell_shape
-
-    @property
-    def sensitivity(self) -> int:
+    def _rule(self) -> TallyRule:
         if self.tallies_candidates:
-            return len(self.candidates) + self._count_step
-        return self.cell_sensitivity
-
-    @property
-    def squared_sensitivity(self) -> int:
-        if self.tallies_candidates:
-            return len(self.candidates) + self._count_step**2
-        return self.cell_sensitivity  # no cell moves by more than 1
+            return ListTally(self.hashed_list, self._count_step, self.row_signs)
+        return self.cell_tally
 
     @property
     def _count_step(self) -> int:
@@ -152,13 +134,13 @@ class Sketch(LocallyPrivate):
     def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
         if not self.candidates:  # as in a collector, which tallies nothing
             return TallyKind(LIST)
-        hashed, cells_fit = self.hashed_list, math.prod(self.cell_shape) <= goal.most_cells
+        hashed, cells_fit = self.hashed_list, math.prod(self.cell_tally.shape) <= goal.most_cells
         # A sketch that is too large has only the list, which the ledger admits or refuses.
         errors = hashed.errors(goal if cells_fit else replace(goal, may_fix_list=True))
         if cells_fit:
-            cell = goal.cell_variance(self.cell_sensitivity, self.cell_sensitivity)
+            cell = goal.cell_variance(*self.cell_tally.sensitivities)
             local = goal.reports * hashed.report_variance() / hashed.signal**2
-            total = cell * math.prod(self.cell_shape[:-1])
+            total = cell * math.prod(self.cell_tally.shape[:-1])
             errors = {PLAIN: goal.error(local + cell * self.cell_noise_factor, total)} | errors
         return min(errors, key=errors.__getitem__, default=TallyKind(LIST))
 
@@ -170,17 +152,3 @@ class Sketch(LocallyPrivate):
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
         row = pick(coins.fresh(len(held)), self.rows)
         return self.randomize(row, buckets_of(keys_of(values)[held], row, self.columns), coins)
-
-    @property
-    def reports_per_tally(self) -> int:
-        return self.hashed_list.reports_per_tally if self.tally_kind.fixes_list else 1
-
-    def tally(self, payloads: Payloads, cells: Ints) -> None:
-        if self.tallies_candidates:
-            self.tally_candidates(payloads, cells)
-        else:
-            self.tally_cells(payloads, cells)
-
-    def tally_candidates(self, payloads: Payloads, cells: Ints) -> None:
-        """Adds valid reports to the tally of candidates, in place."""
-        self.hashed_list.add(payloads, cells, self._count_step, self.row_signs)

@@ -14,11 +14,12 @@ from hushtally.mechanisms.parts.bit_tallies import BitTally, least_noise_bit_tal
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins
 from hushtally.mechanisms.parts.tally_kinds import TallyGoal, TallyKind
+from hushtally.mechanisms.parts.tally_rules import TalliedByRule, TallyRule
 from hushtally.mechanisms.parts.values import positions_in
 
 
 @dataclass(frozen=True, kw_only=True)
-class UnaryEncoding(LocallyPrivate):
+class UnaryEncoding(TalliedByRule, LocallyPrivate):
     """A report has a bit for each listed value. The client's own is 1 half of the time."""
 
     name = "unary_encoding"
@@ -34,20 +35,8 @@ class UnaryEncoding(LocallyPrivate):
         return Layout(bits=len(self.values))
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return (1, len(self.values) + 1)
-
-    @property
-    def sensitivity(self) -> int:
-        return self._bit_tally.most_cells_moved
-
-    @property
-    def squared_sensitivity(self) -> int:
-        return self._bit_tally.most_cells_moved
-
-    @property
-    def _bit_tally(self) -> BitTally:
-        return BitTally(len(self.values), self.tally_kind)
+    def _rule(self) -> TallyRule:
+        return BitTally(1, len(self.values), self.tally_kind)
 
     @property
     def rates(self) -> BitRates:
@@ -59,12 +48,6 @@ class UnaryEncoding(LocallyPrivate):
         own = np.arange(len(held)), positions_in(self.values, values)[held]
         sent[own] = uniform[own] < self.rates.when_set
         return Payloads.of(len(held), bits=sent)
-
-    def tally(self, payloads: Payloads, cells: Ints) -> None:
-        self._bit_tally.add(payloads, cells)
-
-    def worst_report(self) -> Payloads:
-        return self._bit_tally.worst_report()
 
     def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
         return least_noise_bit_tally(self.rates, len(self.values), goal)

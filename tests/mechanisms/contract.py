@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.base.times import DAY
 from hushtally.base.windows import Windows
 from hushtally.config.history import RecordedConfig, RecordedMetric
@@ -17,8 +18,10 @@ from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.registry import estimator_for
 from hushtally.estimators.tails import detect
 from hushtally.mechanisms.interface import Mechanism
+from hushtally.mechanisms.local_hashing import LocalHashing
+from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
-from hushtally.mechanisms.parts.tally_kinds import TallyKind
+from hushtally.mechanisms.parts.tally_kinds import CLIPPED, TallyKind
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import Release, draft
 from hushtally.privacy.tally import Tally
@@ -213,3 +216,15 @@ def raw_and_detected(metric, tallies, generator):
     parts = ([part + 0 * each.raw for part in astuple(each.collisions)] for each in estimates)
     stacked["collisions"] = Collisions(*map(np.array, zip(*parts, strict=True)))
     return stacked["raw"], detect(replace(estimates[0], **stacked), noise)
+
+
+def worst_report(mechanism):
+    """A valid report that moves the tally by the whole of both sensitivities."""
+    layout, kind = mechanism.layout, mechanism.tally_kind
+    if isinstance(mechanism, LocalHashing) and kind.fixes_list:
+        cohorts = np.arange(layout.cohorts)[:, None]
+        buckets = buckets_of(keys_of(mechanism.candidates), cohorts, layout.positions)
+        fullest = np.bincount((cohorts * layout.positions + buckets).ravel()).argmax(keepdims=True)
+        return Payloads.of(1, cohort=fullest // layout.positions, index=fullest % layout.positions)
+    bits = np.arange(layout.bits)[None] < (kind.size if kind.name == CLIPPED else layout.bits)
+    return Payloads.of(1, bits=bits, indexes=np.arange(layout.samples)[None])

@@ -29,6 +29,7 @@ from tests.mechanisms.contract import (
     publish,
     raw_and_detected,
     tally_of,
+    worst_report,
 )
 from tests.support.deployment import START
 
@@ -169,7 +170,7 @@ def test_no_accepted_report_moves_the_tally_by_more_than_the_sensitivity(case):
     check()
     assert len(moves) >= 20
     worst = np.zeros(mechanism.shape, np.int64)
-    mechanism.tally(mechanism.worst_report(), worst)
+    mechanism.tally(worst_report(mechanism), worst)
     assert abs(worst).sum() == mechanism.sensitivity
     assert (worst**2).sum() == mechanism.squared_sensitivity
 

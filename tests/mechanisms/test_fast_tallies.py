@@ -21,6 +21,7 @@ from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.mechanisms.parts.tally_kinds import TallyKind
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.sampled_flags import SampledFlags
+from tests.mechanisms.contract import worst_report
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=25, database=None)
 SEEDS = st.integers(0, 2**32)
@@ -87,7 +88,7 @@ def test_a_list_holds_the_sum_of_each_reports_scores(mechanism, count, step, see
 @pytest.mark.parametrize("count", [127, 128, 255, 256, 32_767, 32_768])
 def test_equal_reports_overflow_no_narrow_sum(mechanism, count):
     mechanism = replace(mechanism, candidates=WORDS[:3]).with_tally(TallyKind.parse("list:3"))
-    assert_list_is_plain(mechanism, mechanism.worst_report().take(np.zeros(count, np.int64)))
+    assert_list_is_plain(mechanism, worst_report(mechanism).take(np.zeros(count, np.int64)))
 
 
 @settings(SEEDED, max_examples=80)

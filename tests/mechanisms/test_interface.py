@@ -10,8 +10,8 @@ import pytest
 from hushtally.audit.local import audit_local
 from hushtally.estimators.estimate import TallyNoise
 from hushtally.estimators.interface import Estimator
-from hushtally.estimators.randomized_response import RandomizedResponseEstimator
 from hushtally.estimators.registry import ESTIMATORS, estimator_for
+from hushtally.estimators.subset_selection import SubsetSelectionEstimator
 from hushtally.mechanisms.interface import LocallyPrivate
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.registry import MECHANISMS
@@ -35,8 +35,9 @@ class Bare(LocallyPrivate):
 
 
 class BareEstimator(Estimator):
-    estimate = RandomizedResponseEstimator.estimate
-    variances = RandomizedResponseEstimator.variances
+    _sent = SubsetSelectionEstimator._sent
+    estimate = SubsetSelectionEstimator.estimate
+    variances = SubsetSelectionEstimator.variances
 
 
 def test_every_mechanism_has_an_estimator_of_its_own():
@@ -48,7 +49,7 @@ def test_a_subclass_gets_the_estimator_of_its_base():
         pass
 
     mechanism = Special(values=("no", "yes"), local_epsilon=1)
-    assert type(estimator_for(mechanism)) is RandomizedResponseEstimator
+    assert type(estimator_for(mechanism)) is SubsetSelectionEstimator
     assert estimator_for(mechanism).mechanism is mechanism
 
 

@@ -22,7 +22,7 @@ from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyKind
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.unary_encoding import UnaryEncoding
 from hushtally.planning.forecast import expected_errors
-from tests.mechanisms.contract import metric_of, tally_of
+from tests.mechanisms.contract import metric_of, tally_of, worst_report
 
 WORDS = tuple(f"v{number}" for number in range(256))
 NOISE = {"f": 0.25, "p": 0.1, "q": 0.9}
@@ -146,7 +146,7 @@ def test_a_list_allows_for_collisions_with_an_unlisted_value(mechanism):
 def test_a_flood_of_one_report_is_noticed(mechanism):
     mechanism, generator = chosen(mechanism).mechanism, np.random.default_rng(2)
     estimator, honest = estimator_for(mechanism), tally_of(mechanism, {"v0": 5000}, generator)
-    flood = tally(mechanism, mechanism.worst_report().take(np.zeros(50_000, np.int64)))
+    flood = tally(mechanism, worst_report(mechanism).take(np.zeros(50_000, np.int64)))
     for cells, is_forged in ((honest * 1.0, False), (honest + flood * 1.0, True)):
         found = estimator.estimate_part(cells, TallyNoise(), WORDS)
         assert bool([*estimator.anomalies(cells, TallyNoise(), found)]) == is_forged

@@ -12,7 +12,7 @@ from hushtally.changes.finding import find_changes
 from hushtally.changes.series import read_series
 from hushtally.config.load import load_config
 from hushtally.estimators.levels import levels_of
-from hushtally.estimators.local_hashing import LocalHashingEstimator
+from hushtally.estimators.local_hashing import HashingEstimator
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.compare import Question, run_comparison
 from hushtally.queries.series import Stack, Tallies, read_windows
@@ -47,7 +47,7 @@ def test_a_slow_decoder_is_not_run_again_and_gives_the_same_levels(tmp_path, mon
         sums = sum_releases(metric, [ledger.release(("m", study.START, 0))])
         decoded = {each: Tallies(sums, each) for each in ("", "x", "y")}
         expected = {name: levels_of(e.estimate, e.noise) for name, e in decoded.items()}
-        monkeypatch.setattr(LocalHashingEstimator, "estimate", None)
+        monkeypatch.setattr(HashingEstimator, "estimate", None)
         window, _ = next(read_windows(ledger, metric, 0, LATEST))
     assert window.tallies.keys() == expected.keys()
     for name, tallies in window.tallies.items():

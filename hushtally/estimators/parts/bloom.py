@@ -120,6 +120,7 @@ def _equations(
     total = max(float(counts.sum()), 0)
     sizes = (total * cohort_shares)[:, None]
     ones = bit_counts.sign_weight * cells[:, :-1] + bit_counts.count_weight * counts[:, None]
+    shares_set = (ones / np.maximum(sizes, 1)).clip(0, 1)
 
     column, cohort, _ = where = np.nonzero(set_bits >= 0)
     entries = (cohort_shares[cohort], (set_bits[where] + bits * cohort, column))
@@ -129,10 +130,8 @@ def _equations(
     return Equations(
         design=sparse.csc_array(sparse.hstack([blooms, unlisted])),
         observed=(ones * (cohort_shares > 0)[:, None]).ravel(),
-        block_variance=sizes[:, 0] * bit_counts.variance(density, noise.repeats),
-        local_variance=(
-            sizes * bit_counts.variance((ones / np.maximum(sizes, 1)).clip(0, 1), noise.repeats)
-        ).ravel(),
+        block_variance=sizes[:, 0] * bit_counts.rates.variance(density, noise.repeats),
+        local_variance=(sizes * bit_counts.rates.variance(shares_set, noise.repeats)).ravel(),
         own_weight=bit_counts.sign_weight,
         shared_weight=bit_counts.count_weight,
         cell_variance=noise.variance,

@@ -43,7 +43,7 @@ class ClippedEstimator(Estimator[UnaryEncoding | Rappor]):
         return repeats if self.mechanism.rates.covariance else 1
 
     def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
-        rates, bits, total = self._rates, BitCounts(self._rates), float(cells[0, -1])
+        rates, total = self._rates, float(cells[0, -1])
         raw = (cells[0, :-1] - rates.when_clear * total) / rates.gap
         reports, shares = max(total, 0), (raw / max(total, 1)).clip(0, 1)
         profile = self.error_profile(noise.repeats)
@@ -51,8 +51,8 @@ class ClippedEstimator(Estimator[UnaryEncoding | Rappor]):
             values=self.listed,
             total=total,
             raw=raw,
-            local_variance=reports * bits.variance(shares) * profile.repetition,
-            absent_variance=reports * bits.variance(0.0) * profile.repetition,
+            local_variance=reports * rates.variance(shares) * profile.repetition,
+            absent_variance=reports * rates.variance(0.0) * profile.repetition,
             release_variance=self.variances(reports, noise.variance)[1],
             largest_weight=profile.largest_weight,
             skew=profile.skew,
@@ -76,16 +76,16 @@ class ClippedEstimator(Estimator[UnaryEncoding | Rappor]):
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:
         rates = self._rates
         weights = (1 + rates.when_clear**2) / rates.gap**2
-        return reports * BitCounts(rates).variance(0.0), cell_variance * weights
+        return reports * rates.variance(0.0), cell_variance * weights
 
     def covariances(self, noise: TallyNoise) -> Covariances:
         """A report's bits are kept or left out together, which ties the counts to each other."""
-        rates, bits = self._rates, BitCounts(self._rates)
+        rates = self._rates
         neither, one = clipped_pair_rates(self.mechanism.rates, len(self.listed), self._size)
         repetition = self._repetition(noise.repeats)
         return Covariances(
-            absent=bits.variance(0.0) * repetition,
-            held=bits.variance(1.0) * repetition,
+            absent=rates.variance(0.0) * repetition,
+            held=rates.variance(1.0) * repetition,
             neither_held=(neither - rates.when_clear**2) / rates.gap**2 * repetition,
             one_held=(one - rates.when_clear * rates.when_set) / rates.gap**2 * repetition,
             release_variance=self.variances(0, noise.variance)[1],

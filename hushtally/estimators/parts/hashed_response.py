@@ -1,15 +1,13 @@
 """Counts from a tally of local hashing, which local_hashing and heavy_hitters share."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from hushtally.base.arrays import Floats
 from hushtally.base.hashing import Keys
-from hushtally.estimators import plausibility
 from hushtally.estimators.collisions import Collisions
-from hushtally.estimators.estimate import ErrorProfile, TallyNoise
+from hushtally.estimators.estimate import ErrorProfile
 from hushtally.estimators.parts.hashed import read_table
 from hushtally.mechanisms.parts.response import HashedResponse
 
@@ -54,14 +52,6 @@ class HashedCounts:
             skew=levels * self.skew,
             hash_freedom=self.response.cohorts * (self.response.buckets - 1),
         )
-
-    def anomalies(self, table: Floats, noise: TallyNoise) -> Iterator[str]:
-        """The signs of dishonest reports in a table with a row for each cohort."""
-        response = self.response.bucket_response
-        rates = response.other, response.truth
-        yield from plausibility.implausible_answers(table, rates, noise.fresh)
-        sizes = plausibility.Sum(amount=table.sum(axis=1), squares=table.shape[1])
-        yield from plausibility.uneven_groups(sizes, "cohorts", noise.fresh)
 
     def read(
         self, cells: Floats, keys: Keys, cell_variance: float, first_hash: int = 0

@@ -172,7 +172,7 @@ class ListEstimator(Estimator[LocalHashing | Rappor | Sketch]):
     def _score_variances(self, reports: float, large: Floats, repeats: int) -> Floats:
         """The local variance of each corrected score, given the counts that stand out."""
         hashed, known = self._hashed, float(large.sum())
-        clear, held = (hashed.column_variance(share, repeats) for share in (0, 1))
+        clear, held = (hashed.rates.variance(share, repeats) for share in (0.0, 1.0))
         mean, spread = self._reader.overlaps(large)
         from_large = known * hashed.hashes * clear + mean * (held - clear) + repeats * spread
         return max(reports - known, 0) * hashed.report_variance(repeats) + from_large
@@ -180,7 +180,7 @@ class ListEstimator(Estimator[LocalHashing | Rappor | Sketch]):
     @property
     def _holder_variance(self) -> float:
         hashed = self._hashed
-        own = hashed.hashes * hashed.column_variance(1)
+        own = hashed.hashes * hashed.rates.variance(1.0)
         return (own - hashed.report_variance()) / hashed.signal**2
 
     @property

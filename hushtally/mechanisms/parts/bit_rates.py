@@ -2,6 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeVar
+
+from hushtally.base.arrays import Floats
+
+Number = TypeVar("Number", float, Floats)
 
 
 @dataclass(frozen=True)
@@ -26,3 +31,9 @@ class BitRates:
     def log_odds_ratio(self) -> float:
         p, q = self.when_clear, self.when_set
         return abs(math.log(q * (1 - p) / (p * (1 - q))))
+
+    def variance(self, share_set: Number, repeats: int = 1) -> Number:
+        """What each report adds to the variance of the estimated number of true ones."""
+        p, q = self.when_clear, self.when_set
+        sent = share_set * q * (1 - q) + (1 - share_set) * p * (1 - p)
+        return (sent + (repeats - 1) * self.covariance) / self.gap**2

@@ -13,24 +13,27 @@ from hushtally.base.arrays import Floats, Ints
 from hushtally.mechanisms.parts.bit_rates import BitRates
 from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.parts.tally_kinds import CLIPPED, PLAIN, TallyGoal, TallyKind
+from hushtally.mechanisms.parts.tally_rules import TallyRule
 
 _LEAST_KEPT = 0.01  # of the reports; a tally that keeps fewer is not considered
 
 
 @dataclass(frozen=True)
-class BitTally:
+class BitTally(TallyRule):
     """Rows of a cell for each bit and a count of reports."""
 
+    rows: int
     bits: int
     kind: TallyKind
 
     @property
-    def most_cells_moved(self) -> int:
-        """Each moves by 1, so this is both the L1 sensitivity and the square of that in L2."""
-        return (min(self.kind.size, self.bits) if self.kind.name == CLIPPED else self.bits) + 1
+    def shape(self) -> tuple[int, ...]:
+        return (self.rows, self.bits + 1)
 
-    def worst_report(self) -> Payloads:
-        return Payloads.of(1, bits=np.arange(self.bits)[None] < self.most_cells_moved - 1)
+    @property
+    def sensitivities(self) -> tuple[int, int]:
+        moved = (min(self.kind.size, self.bits) if self.kind.name == CLIPPED else self.bits) + 1
+        return moved, moved  # each of these cells moves by 1
 
     def add(self, payloads: Payloads, cells: Ints) -> None:
         if self.kind.name != CLIPPED:

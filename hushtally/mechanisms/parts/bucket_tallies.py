@@ -5,7 +5,6 @@ In the counted tally it adds the kind's size to its cell, and 1 to a last cell t
 """
 
 import math
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +13,11 @@ from hushtally.base.arrays import Ints
 from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.parts.response import HashedResponse
 from hushtally.mechanisms.parts.tally_kinds import COUNTED, PLAIN, SIZES, TallyGoal, TallyKind
+from hushtally.mechanisms.parts.tally_rules import TallyRule
 
 
 @dataclass(frozen=True)
-class BucketTally:
+class BucketTally(TallyRule):
     """A table whose last axis is the bucket, and whose other axes together are the cohort."""
 
     table: tuple[int, ...]
@@ -32,12 +32,8 @@ class BucketTally:
         return (math.prod(self.table) + 1,) if self._has_count else self.table
 
     @property
-    def sensitivity(self) -> int:
-        return self.kind.size + 1 if self._has_count else 1
-
-    @property
-    def squared_sensitivity(self) -> int:
-        return self.kind.size**2 + 1 if self._has_count else 1
+    def sensitivities(self) -> tuple[int, int]:
+        return (self.kind.size + 1, self.kind.size**2 + 1) if self._has_count else (1, 1)
 
     def add(self, payloads: Payloads, cells: Ints) -> None:
         position = payloads.cohort.astype(np.int64) * self.table[-1] + payloads.index
@@ -64,26 +60,3 @@ def bucket_tally_errors(
         cell = goal.cell_variance(size + 1, size**2 + 1)
         errors[TallyKind(COUNTED, size)] = goal.error(local + read * cell / size**2, cell)
     return errors
-
-
-class TalliedInBuckets(ABC):
-    """For a mechanism whose whole tally is one BucketTally."""
-
-    @property
-    @abstractmethod
-    def _table(self) -> BucketTally: ...
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._table.shape
-
-    @property
-    def sensitivity(self) -> int:
-        return self._table.sensitivity
-
-    @property
-    def squared_sensitivity(self) -> int:
-        return self._table.squared_sensitivity
-
-    def tally(self, payloads: Payloads, cells: Ints) -> None:
-        self._table.add(payloads, cells)

@@ -14,6 +14,7 @@ from hushtally.base.arrays import Ints
 from hushtally.mechanisms.parts.bit_rates import BitRates
 from hushtally.mechanisms.parts.payloads import Groups, Payloads
 from hushtally.mechanisms.parts.tally_kinds import LIST, SIZES, TallyGoal, TallyKind
+from hushtally.mechanisms.parts.tally_rules import TallyRule
 
 _CELLS_PER_STEP = 1 << 19
 _HASHES_PER_STEP = 1 << 15  # so that the hashing stays in the cache
@@ -58,16 +59,10 @@ class HashedList:
         offset = (0 if self.is_one_hot else 1 / 2) - self.rates.when_clear
         return self.hashes * (offset / self.rates.gap - self.density)
 
-    def column_variance(self, share_set: float, repeats: int = 1) -> float:
-        """What a report's own noise adds to the variance of one column's corrected score."""
-        p, q = self.rates.when_clear, self.rates.when_set
-        sent = share_set * q * (1 - q) + (1 - share_set) * p * (1 - p)
-        return (sent + (repeats - 1) * self.rates.covariance) / self.rates.gap**2
-
     def report_variance(self, repeats: int = 1) -> float:
         """What a report of another value adds to the variance of a corrected score."""
         chance = repeats * self.density * (1 - self.density)
-        return self.hashes * (self.column_variance(self.density, repeats) + chance)
+        return self.hashes * (self.rates.variance(self.density, repeats) + chance)
 
     @property
     def freedom(self) -> int:
@@ -116,41 +111,59 @@ class HashedList:
         mean, exponent = self.candidates / self.columns, math.log(self.cohorts * self.columns)
         return min(mean + math.sqrt(2 * mean * exponent) + exponent / 6, self.candidates)
 
+
+@dataclass(frozen=True)
+class ListTally(TallyRule):
+    """A cell for each candidate, and a last one to which each report adds `size`."""
+
+    hashed: HashedList
+    size: int
+    scores: Callable[[Payloads, Groups], Ints]  # the summed scores by group and column
+    # The most candidates whose cells one report can move, if not all. It is costly to work out.
+    most_supported: Callable[[], int] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.hashed.candidates + 1,)
+
+    @property
+    def sensitivities(self) -> tuple[int, int]:
+        moved = self.most_supported() if self.most_supported else self.hashed.candidates
+        hashes = self.hashed.hashes  # a candidate's cell gets one score for each
+        return moved * hashes + self.size, moved * hashes**2 + self.size**2
+
     @property
     def reports_per_tally(self) -> int:
         """So many reports that hashing the list for every cohort costs each about one hash."""
-        return self.cohorts * self.candidates * self.hashes
+        return self.hashed.cohorts * self.hashed.candidates * self.hashed.hashes
 
-    def add(
-        self, payloads: Payloads, cells: Ints, size: int, scores: Callable[[Payloads, Groups], Ints]
-    ) -> None:
-        """Adds reports to the tally: sums them by cohort first, and then hashes the list once.
-
-        `scores(payloads, groups)` gives the summed scores by group and column.
-        """
-        widest = max(self.columns, min(self.candidates * self.hashes, _HASHES_PER_STEP))
+    def add(self, payloads: Payloads, cells: Ints) -> None:
+        """Sums the reports by cohort first, and then hashes the list once."""
+        hashed = self.hashed
+        widest = max(hashed.columns, min(hashed.candidates * hashed.hashes, _HASHES_PER_STEP))
         step = max(_CELLS_PER_STEP // widest, 1)
         for groups in payloads.by_cohort().split(step):
-            table = scores(payloads, groups)
+            table = self.scores(payloads, groups)
             with np.errstate():  # which puts the size back
                 np.setbufsize(_BUFFER_SIZE)
                 self._project(table, groups, cells[:-1])
-        cells[-1] += size * len(payloads)
+        cells[-1] += self.size * len(payloads)
 
     def _project(self, table: Ints, groups: Groups, cells: Ints) -> None:
         """Adds to each candidate's cell the scores of its columns in each row of the table."""
-        across = max(min(self.candidates, _HASHES_PER_STEP // self.hashes), 1)
-        down = _HASHES_PER_STEP // (across * self.hashes)
+        hashed = self.hashed
+        across = max(min(hashed.candidates, _HASHES_PER_STEP // hashed.hashes), 1)
+        down = _HASHES_PER_STEP // (across * hashed.hashes)
         # No report scores more than 1 in a column, so this type holds any sum of scores.
         kind = np.min_scalar_type(-len(groups.order) - 1)
         table = np.ascontiguousarray(table, kind)
         starts = table.shape[1] * np.arange(min(down, len(groups)))[:, None, None]
-        for left in range(0, self.candidates, across):
+        for left in range(0, hashed.candidates, across):
             some = slice(left, left + across)
-            found = np.empty((len(groups), len(cells[some]), self.hashes), kind)
+            found = np.empty((len(groups), len(cells[some]), hashed.hashes), kind)
             for top in range(0, len(groups), down):
                 rows = slice(top, top + down)
-                columns = self.positions(groups.cohorts[rows], some)
+                columns = hashed.positions(groups.cohorts[rows], some)
                 if down > 1:
                     columns += starts[: len(columns)]
                 table[rows].take(columns, out=found[rows], mode="clip")  # quicker than a check

@@ -18,6 +18,7 @@ class Response:
 
     choices: int
     epsilon: float
+    size = 1  # of the answer, which makes this a case of Subsets
 
     @property
     def other(self) -> float:
@@ -52,6 +53,11 @@ class HashedResponse:
     @property
     def bucket_response(self) -> Response:
         return Response(self.buckets, self.epsilon)
+
+    @property
+    def rates(self) -> tuple[float, float]:
+        """The least probability that any bucket can have, and that of a hit bucket."""
+        return self.bucket_response.other, self.bucket_response.truth
 
     def randomize(self, keys: Keys, cohort: Ints, coins: Coins) -> Ints:
         """Each client's randomized bucket, under its cohort's hash."""

@@ -31,7 +31,6 @@ class SetResponse(HashedResponse):
 
     @property
     def rates(self) -> tuple[float, float]:
-        """The least probability that any bucket can have, and that of a hit bucket."""
         odds = math.exp(self.epsilon)
         least = 1 / (self.max_items * odds + self.buckets - self.max_items)
         return least, odds * least
