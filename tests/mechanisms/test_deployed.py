@@ -141,7 +141,8 @@ def test_a_mean_with_segments_is_published_and_queried(tmp_path):
             assert (
                 float(row["low"]) < float(row["mean"]) < float(row["high"]) < float(row["low"]) + 15
             )
-    assert "raw_mean" in invoke(*query).stdout
+    assert "raw_mean" in week[0]
+    assert "95% interval" in invoke(*query).stdout
 
 
 @pytest.mark.parametrize(
