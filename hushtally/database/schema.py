@@ -30,7 +30,7 @@ about = Table(
     "ledger",
     metadata,
     Column("format_version", Integer, nullable=False),
-    Column("id", Text, nullable=False),
+    Column("id", Text, primary_key=True),
     Column("created", BigInteger, nullable=False),
     # The latest time that is known to have come, against which a run checks its clock.
     Column("last_active", BigInteger, nullable=False),
@@ -109,6 +109,8 @@ releases = Table(
     Column("fingerprint", BigInteger, nullable=False),  # 0 in rows from before format 4
     Column("parts", Text, nullable=False),  # JSON, if it has several generations
     Column("segments", Text, nullable=False),  # JSON
+    # For how long in the window devices could not deliver.
+    Column("outage_seconds", BigInteger, nullable=False, default=0),
     Column("cells", LargeBinary),  # the noisy tally: .npy under zlib
     Column("result", LargeBinary),  # the published JSON under zlib
 )

@@ -69,6 +69,11 @@ _tables = {
     for table, columns in TABLES.items()
 }
 _windows = _tables["windows"]
+_REPLICATED_WITHOUT_KEY = sql.text(
+    "SELECT 1 FROM pg_publication_tables, pg_class WHERE oid = to_regclass(:table) "
+    "AND tablename = relname AND to_regnamespace(quote_ident(schemaname)) = relnamespace "
+    "AND relreplident <> 'f' AND pg_get_replica_identity_index(oid) IS NULL"
+)
 
 
 class SqlTables:
@@ -81,6 +86,7 @@ class SqlTables:
         with self._connection.begin():
             self._check_tables_are_ours()
             _metadata.create_all(self._connection)
+            self._identify_replicated_rows()
             if not self._connection.execute(sql.select(_origin)).first():
                 origin = {"ledger_id": self._ledger_id, "format_version": FORMAT_VERSION}
                 self._connection.execute(sql.insert(_origin), origin)
@@ -101,6 +107,12 @@ class SqlTables:
                         for row in rows[first : first + _ROWS_PER_INSERT]
                     ]
                     self._connection.execute(sql.insert(table), cells)
+
+    def _identify_replicated_rows(self) -> None:
+        """PostgreSQL changes a replicated row only if it can name it. `value` fits no key."""
+        for table in _metadata.tables if self._connection.dialect.name == "postgresql" else ():
+            if self._connection.scalar(_REPLICATED_WITHOUT_KEY, {"table": table}):
+                self._connection.exec_driver_sql(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
 
     def _check_tables_are_ours(self) -> None:
         database = sql.inspect(self._connection)

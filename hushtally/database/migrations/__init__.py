@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 from sqlalchemy import Connection, select, update
 
 from hushtally.database.connection import Database
-from hushtally.database.migrations import to_format_2, to_format_3, to_format_4
+from hushtally.database.migrations import to_format_2, to_format_3, to_format_4, to_format_5
 from hushtally.database.schema import about
 from hushtally.errors import LedgerError
 
@@ -20,6 +20,7 @@ STEPS: list[Callable[[Connection], None]] = [
     to_format_2.upgrade,
     to_format_3.upgrade,
     to_format_4.upgrade,
+    to_format_5.upgrade,
 ]
 _log = logging.getLogger(__name__)
 
