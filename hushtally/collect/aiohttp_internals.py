@@ -8,9 +8,11 @@ import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 from aiohttp import StreamReader, web
+
+from hushtally.collect.connections import Connections
 
 
 class Connection(web.RequestHandler):
@@ -25,10 +27,13 @@ class Connection(web.RequestHandler):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
+        self._counted = cast(asyncio.Transport, transport)  # aiohttp forgets it before it is closed
+        self._server.line.add(self._counted)
         self._await_headers()
 
     def connection_lost(self, exc: BaseException | None) -> None:
         self._end_deadline()
+        self._server.line.remove(self._counted)
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -52,6 +57,7 @@ class Connection(web.RequestHandler):
     def set_request(self, body: StreamReader | None) -> None:
         """Call it with the body once the headers have arrived, and with None once answered."""
         self._body, self._has_sent_data = body, False
+        self._server.line.renew(self._counted)
         self._end_deadline()
         self._end_if_hung_up()
 
@@ -91,6 +97,7 @@ class Server(web.Server):
 
     A sender has `timeout` seconds for its headers, and `idle_timeout` seconds to begin another
     request. `logger` gets aiohttp's own messages. `answered` counts the answers by status.
+    Servers of one process share a `line`.
     """
 
     def __init__(
@@ -99,9 +106,10 @@ class Server(web.Server):
         timeout: float,
         idle_timeout: float,
         logger: logging.Logger,
+        line: Connections,
     ) -> None:
         super().__init__(self._handle)
-        self._answer, self.timeout = answer, timeout
+        self._answer, self.timeout, self.line = answer, timeout, line
         self._settings = {"keepalive_timeout": idle_timeout, "logger": logger, "access_log": None}
         self.answered: Counter[int] = Counter()
 

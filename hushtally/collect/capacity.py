@@ -5,8 +5,14 @@ but only a few are parsed at a time.
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+
+from aiohttp import StreamReader
+
+from hushtally.collect.overload import Overload
 
 SMALL_BYTES = 2 << 10
 MAX_SMALL_BATCHES = 2048
@@ -18,33 +24,54 @@ class BusyError(Exception):
     """The collector has no room for this request at the moment."""
 
 
+@dataclass
+class _Held:
+    since: float  # on the monotonic clock
+    size: int = 0
+
+
 class Capacity:
     """Counts what the requests of one event loop hold, and raises BusyError past a limit."""
 
-    def __init__(self) -> None:
+    def __init__(self, overload: Overload) -> None:
+        self._overload = overload
         self._held = self._parsed = self._small_batches = 0
+        self._bodies: dict[StreamReader, _Held] = {}  # the oldest first
         self._first_in_line, self._freed = asyncio.Lock(), asyncio.Event()
 
     @contextmanager
-    def holding(self) -> Iterator[Callable[[int], None]]:
+    def holding(self, body: StreamReader) -> Iterator[Callable[[int], None]]:
         """Gives a function to call with a body's size as it grows. A small body takes no room.
 
-        Only bytes that have arrived count, so a mere `Content-Length` reserves nothing.
+        Only bytes that have arrived count, so a mere `Content-Length` reserves nothing. Where room
+        is short, the oldest unfinished uploads give way: reading them raises TimeoutError.
         """
-        held = 0
 
         def grow_to(size: int) -> None:
-            nonlocal held
             if size > SMALL_BYTES:
-                if self._held + size - held > MAX_HELD_BYTES:
-                    raise BusyError
-                self._held += size - held
-                held = size
+                held = self._bodies.setdefault(body, _Held(time.monotonic()))
+                self._held += size - held.size
+                held.size = size
+                if self._held > MAX_HELD_BYTES:
+                    self._make_room_for(body)
 
         try:
             yield grow_to
         finally:
-            self._held -= held
+            self._free(body)
+
+    def _make_room_for(self, body: StreamReader) -> None:
+        for other in [each for each in self._bodies if each is not body and not each.is_eof()]:
+            self._overload.note_dropped(time.monotonic() - self._bodies[other].since)
+            other.set_exception(TimeoutError())
+            self._free(other)
+            if self._held <= MAX_HELD_BYTES:
+                return
+        raise BusyError
+
+    def _free(self, body: StreamReader) -> None:
+        if held := self._bodies.pop(body, None):
+            self._held -= held.size
 
     @contextmanager
     def small_batch(self) -> Iterator[None]:

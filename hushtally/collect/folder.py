@@ -10,7 +10,9 @@ from pathlib import Path
 
 from hushtally.base.paths import is_url
 from hushtally.collect.completion import CompleteFile
+from hushtally.collect.heartbeat import Heartbeat
 from hushtally.collect.inbox import Arrival, Inbox, hold_lock
+from hushtally.collect.overload import Overload
 from hushtally.config.history import RecordedConfig
 from hushtally.errors import HushtallyError, OutputError
 from hushtally.ingest.duplicates import digest_of
@@ -50,7 +52,9 @@ class FolderSink:
         self._waiting_bytes = self._waiting_batches = 0
         self.problem: str | None = None
         self.busy_since: float | None = None
+        self.overload = Overload()
         self._inbox.seal(self._config)
+        self._heartbeat = Heartbeat(str(folder), complete_path)
         self.complete_file = CompleteFile(complete_path, self._config)
         # These three are readings of the monotonic clock.
         self._last_tick = self._sealed_at = self._next_id_cleanup = time.monotonic()
@@ -108,6 +112,7 @@ class FolderSink:
             are_new = self._inbox.add(arrivals)
         except HushtallyError as error:
             self.complete_file.wait_for_retries()
+            self._heartbeat.note_failure()
             return [False] * len(arrivals), str(error)
         self._waiting_batches += len(arrivals)
         self._waiting_bytes += sum(len(each.payload) for each in arrivals)
@@ -128,6 +133,7 @@ class FolderSink:
         self._last_tick = now
         self._inbox.check_in_place()
         self.complete_file.check_clocks()
+        self._heartbeat.beat(self._config, is_overloaded=self.overload.is_lasting)
         if self._is_time_to_seal(now):
             self._reload()
             self._inbox.seal(self._config)

@@ -7,6 +7,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
+from hushtally.collect.overload import Overload
 from hushtally.collect.sink import TooLargeError
 from hushtally.errors import OutputError
 from hushtally.storage.kafka import Topic
@@ -26,6 +27,7 @@ class KafkaSink:
         largest = int(topic.checked_settings()["max.message.bytes"])
         self._topic = topic.name
         self.problem: str | None = None
+        self.overload = Overload()
         self._quiet_until: dict[str, float] = {}
         self._undelivered: dict[object, float] = {}  # since when; the oldest comes first
         durable = {"acks": "all", "enable.idempotence": True}

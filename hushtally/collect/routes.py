@@ -48,11 +48,12 @@ class Routes:
 
     def __init__(self, sink: Sink, rules: Rules, errors: ErrorLog) -> None:
         self._sink, self._rules, self._errors = sink, rules, errors
-        self._capacity = Capacity()
+        self._capacity = Capacity(sink.overload)
         self.counter: ReportCounter | None = None  # gets each new batch
 
     def _failure(self, error: Exception) -> tuple[int, str]:
         if isinstance(error, BusyError):
+            self._sink.overload.note_refusal()
             return 503, "the collector is busy; send the same bytes again later"
         if isinstance(error, TooLargeError):
             return 413, str(error)
@@ -94,7 +95,7 @@ class Routes:
             return 200, json.dumps({"ended": ended})
         if request.headers.get("Content-Encoding", "identity").lower() != "identity":
             return 415, "compression is not supported; send the batch uncompressed"
-        with self._capacity.holding() as grow_to:
+        with self._capacity.holding(request.content) as grow_to:
             return await self._receive(request, grow_to)
 
     async def _receive(

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from aiohttp import web
 
 from hushtally.base.listening import listen
+from hushtally.base.open_files import room_for_connections
 from hushtally.base.stopping import stop_event
 from hushtally.collect.aiohttp_internals import Server
+from hushtally.collect.connections import Connections
 from hushtally.collect.error_log import ErrorLog
 from hushtally.collect.routes import Routes, Rules
 from hushtally.collect.sink import Sink
@@ -38,7 +40,9 @@ async def serve(
     stopping = stop_event()
     errors = ErrorLog()
     routes = Routes(sink, rules, errors)
-    server = Server(routes.answer, rules.timeout, rules.idle_timeout, errors.for_aiohttp)
+    line = Connections(room_for_connections(), sink.overload)
+    settings = rules.timeout, rules.idle_timeout, errors.for_aiohttp, line
+    server = Server(routes.answer, *settings)
     asyncio.get_running_loop().set_exception_handler(errors.add_from_loop)
     work = [sink.run_in_background, rules.config.follow]
     async with AsyncExitStack() as listeners:
@@ -57,7 +61,7 @@ async def serve(
                 reports=reports,
                 requests=server.answered,
             )
-            private = Server(page.answer, rules.timeout, rules.idle_timeout, errors.for_aiohttp)
+            private = Server(page.answer, *settings)
             operator_url = await _listen(private, operator.host, operator.port, listeners)
         url = await _listen(server, host, port, listeners)
         background = [asyncio.create_task(each()) for each in work]

@@ -5,6 +5,7 @@ from collections.abc import Awaitable
 from typing import Protocol
 
 from hushtally.collect.completion import CompleteFile
+from hushtally.collect.overload import Overload
 from hushtally.errors import HushtallyError
 from hushtally.wire import ReportBatch
 
@@ -34,6 +35,9 @@ class Sink(Protocol):
     def complete_file(self) -> CompleteFile | None: ...
 
     @property
+    def overload(self) -> Overload: ...
+
+    @property
     def problem(self) -> str | None: ...
 
     @property
@@ -50,4 +54,4 @@ def problem_of(sink: Sink) -> str | None:
     since = sink.busy_since
     if since is not None and (waited := time.monotonic() - since) > _STALL_SECONDS:
         return f"storing batches has been stalled for {waited:.0f} s"
-    return None
+    return sink.overload.problem

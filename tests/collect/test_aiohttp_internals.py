@@ -8,8 +8,11 @@ from aiohttp import web
 
 from hushtally.collect import aiohttp_internals
 from hushtally.collect.aiohttp_internals import Server
+from hushtally.collect.connections import Connections
 from hushtally.collect.error_log import SENDER_ERRORS, ErrorLog
+from hushtally.collect.overload import Overload
 
+LINE = Connections(10, Overload())
 POST = b"POST / HTTP/1.1\r\nHost: x\r\n"
 WHOLE = POST + b"Content-Length: 2\r\n\r\nhi"
 
@@ -32,7 +35,7 @@ def exchange(sent, *, hang_up=False, idle=1, later=b""):
     log.add = errors.append
 
     async def talk():
-        runner = web.ServerRunner(Server(echo, 0.3, idle, log.for_aiohttp))
+        runner = web.ServerRunner(Server(echo, 0.3, idle, log.for_aiohttp, LINE))
         await runner.setup()
         try:
             await web.TCPSite(runner, "127.0.0.1", 0).start()
@@ -66,12 +69,13 @@ def test_our_connection_overrides_these_methods_and_shadows_no_other():
 
 def test_our_attributes_shadow_none_of_aiohttps():
     async def attributes():
-        ours = Server(echo, 1, 1, logging.root)
+        ours = Server(echo, 1, 1, logging.root, LINE)
         theirs = web.Server(echo)
-        assert not {"_handle", "_answer", "timeout", "_settings", "answered"} & set(dir(theirs))
+        named = {"_handle", "_answer", "timeout", "_settings", "answered", "line"}
+        assert not named & set(dir(theirs))
         added = {"_deadline", "_server", "_body", "_sender_hung_up", "_has_sent_data"}
         assert set(dir(ours())) >= added
-        assert not added & set(dir(theirs()))
+        assert not {*added, "_counted"} & set(dir(theirs()))
 
     asyncio.run(attributes())
 
