@@ -206,9 +206,10 @@ class Inbox:
         self, config: RecordedConfig, number: int, name: str, aside: list[RejectedFile]
     ) -> Iterator[bytes]:
         waiting = "FROM waiting WHERE file = ?"
-        (latest,) = self._db.execute(f"SELECT max(received) {waiting}", [number]).fetchone()
+        span = self._db.execute(f"SELECT min(received), max(received) {waiting}", [number])
+        arrivals = span.fetchone()
         with closing(self._db.execute(f"SELECT batch {waiting}", [number])) as rows:
-            yield from merge(config, (payload for (payload,) in rows), name, latest, aside)
+            yield from merge(config, (payload for (payload,) in rows), name, arrivals, aside)
 
     def forget_removed_files(self) -> None:
         """Drops the ids of the batches whose files retention has removed."""

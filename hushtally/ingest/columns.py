@@ -22,7 +22,7 @@ from hushtally.ingest.wire_bytes import (
 )
 from hushtally.privacy.tally import Reports
 from hushtally.wire import Report, ReportBatch
-from hushtally.wire.batches import is_batch, is_too_large
+from hushtally.wire.batches import is_batch
 
 REPORT_TYPE = pa.struct(
     {
@@ -47,16 +47,6 @@ class Columns:
     batch: Ints  # for each report, the position of its batch
     received: Ints  # for each batch
     unparsable: list[int]  # positions of batches
-    places: Places
-
-    def serialize(self, rows: Ints, received: int = 0) -> list[bytes]:
-        """These reports, in as few batches as are within the limits on size."""
-        batch = self.places.copy(np.sort(rows, kind="stable"))
-        batch += ReportBatch(received=received).SerializeToString()
-        if len(rows) == 1 or not is_too_large(batch):
-            return [batch]
-        del batch
-        return [each for half in np.array_split(rows, 2) for each in self.serialize(half, received)]
 
 
 def to_columns(payloads: Sequence[bytes]) -> Columns:
@@ -113,7 +103,7 @@ def _to_columns(places: Places, fields: Sequence[Any], is_usual: Bools) -> Colum
     arrays = [_to_array(places.source, field, *parts) for field, parts in pairs]
     reports = pa.StructArray.from_arrays(arrays, fields=list(REPORT_TYPE))
     batch = np.repeat(np.arange(len(places.counts)), places.counts)
-    return Columns(reports, batch, places.received, unparsable, places)
+    return Columns(reports, batch, places.received, unparsable)
 
 
 def _step_over_fields(places: Places) -> tuple[list[Any], Bools]:

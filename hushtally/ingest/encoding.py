@@ -17,9 +17,16 @@ from hushtally.ingest.wire_bytes import (
 )
 from hushtally.wire import Report, ReportBatch
 
+_NUMBERS_PER_STEP = 1 << 20
+
 
 def encode_reports(reports: pa.StructArray) -> bytes:
     """The `reports` field of a batch."""
+    return bytes(content_of(encode_each(reports)))
+
+
+def encode_each(reports: pa.StructArray) -> pa.BinaryArray:
+    """Each report as it lies in a batch, with its tag and its length."""
     parts = [
         part
         for described, column in zip(Report.DESCRIPTOR.fields, reports.flatten(), strict=True)
@@ -27,7 +34,7 @@ def encode_reports(reports: pa.StructArray) -> bytes:
     ]
     sizes = sum((np.diff(offsets_of(part)) for part in parts), np.zeros(len(reports), np.int64))
     headers = _varints(sizes, ReportBatch.REPORTS_FIELD_NUMBER << 3 | SIZED, keep_zero=True)
-    return bytes(content_of(pc.binary_join_element_wise(headers, *parts, b"")))
+    return pc.binary_join_element_wise(headers, *parts, b"")
 
 
 def _encode_field(described: Any, column: pa.Array) -> list[pa.BinaryArray]:
@@ -42,12 +49,22 @@ def _encode_field(described: Any, column: pa.Array) -> list[pa.BinaryArray]:
         rows[:, 1:] = numbers.astype("<u4").view(np.uint8).reshape(-1, 4)
         return [_first_bytes(rows, 5 * (numbers != 0))]
     if pa.types.is_list(column.type):
-        each = _varints(column.flatten().to_numpy(), keep_zero=True)
-        firsts = column.offsets.to_numpy()
-        column = binary_array(offsets_of(each)[firsts - firsts[0]], content_of(each))
+        column = _packed(column)
     values = column.view(pa.binary())
     sizes = np.diff(offsets_of(values))
     return [_varints(sizes, tag | SIZED), values] if sizes.any() else []
+
+
+def _packed(lists: pa.ListArray) -> pa.BinaryArray:
+    """Works in steps, since one invalid report can hold millions of numbers."""
+    numbers, firsts = lists.flatten().to_numpy(), lists.offsets.to_numpy()
+    firsts, offsets = firsts - firsts[0], np.zeros(len(firsts), np.int32)
+    contents = [np.zeros(0, np.uint8)]
+    for first in range(0, len(numbers), _NUMBERS_PER_STEP):
+        each = _varints(numbers[first : first + _NUMBERS_PER_STEP], keep_zero=True)
+        offsets += offsets_of(each)[(firsts - first).clip(0, len(each))]
+        contents.append(content_of(each))
+    return binary_array(offsets, np.concatenate(contents))
 
 
 def _varints(numbers: Any, *tag: int, keep_zero: bool = False) -> pa.BinaryArray:

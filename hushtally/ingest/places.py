@@ -16,7 +16,6 @@ from hushtally.ingest.wire_bytes import (
     VARINT,
     Cursor,
     WireBytes,
-    content_of,
     sizes_of,
 )
 from hushtally.wire import ReportBatch
@@ -37,15 +36,6 @@ class Places:
     ends: Ints
     counts: Ints  # of reports, for each batch
     received: Ints  # for each batch
-
-    def copy(self, rows: Ints) -> bytes:
-        """A batch of these reports, as they lie here. The rows must be in ascending order."""
-        if not len(rows):
-            return b""
-        starts, ends = self.starts[rows], self.ends[rows]
-        gaps = starts[1:] != ends[:-1]
-        starts, ends = starts[np.append(True, gaps)], ends[np.append(gaps, True)]
-        return bytes(content_of(self.source.slices(starts, ends - starts)))
 
 
 def find_places(source: WireBytes) -> tuple[Places, Bools]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 LATE = "late"
 UNPARSABLE = "unparsable_batch"
+EXAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,16 @@ class Rejection:
     count: int
     sources: tuple[str, ...]  # some of the files
     batches: Sequence[bytes]
+    mark: int = 0  # tells apart equal reports from different batches, and shows nothing of them
 
     @property
     def message(self) -> str:
         subject = f"{self.metric}: " if self.metric else ""
         return f"{subject}expected {self.expected}, got {', '.join(self.got)}"
+
+
+def unparsable_rejection(payloads: Sequence[bytes], sources: Sequence[str]) -> Rejection:
+    kept, expected = sorted(payloads), "a ReportBatch within the limits on size"
+    got = tuple(f"{len(each)} bytes from {each[:8].hex()}" for each in kept[:EXAMPLES])
+    named = tuple(sorted(sources))[:EXAMPLES]
+    return Rejection(UNPARSABLE, "", expected, got, len(kept), named, kept)

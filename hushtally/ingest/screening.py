@@ -1,12 +1,12 @@
 """The reading kernel: batches in; valid reports, counts and rejected reports out.
 
-`screen` needs no Beam and writes nothing. The transforms and the collector both call it. It
+`screen` needs no Beam and writes nothing. The transforms call it, and the collector `judge`. It
 leaves every decision to `privacy/validation.py`, and only accounts for what was decided.
 """
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,18 +15,16 @@ from hushtally.base.arrays import Ints, group_rows, keep_freed_memory
 from hushtally.base.times import LATEST
 from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig, RecordedMetric
-from hushtally.config.model import Config, Metric
+from hushtally.config.model import Config
+from hushtally.ingest.batch_ids import id_hashes
 from hushtally.ingest.columns import Columns, to_arrow, to_batch, to_columns
+from hushtally.ingest.piles import RejectedPiles, with_fields
 from hushtally.ingest.read_counts import ReadCounts
-from hushtally.ingest.rejected import LATE, UNPARSABLE, Rejection
-from hushtally.ingest.rejection_wording import IN_TIME, describe, late_window, reason_for
+from hushtally.ingest.rejected import LATE, UNPARSABLE, Rejection, unparsable_rejection
+from hushtally.ingest.rejection_wording import IN_TIME, late_window, reason_for
 from hushtally.privacy.tally import Reports
 from hushtally.privacy.validation import Deadlines, Deliveries, Verdict, validate
 from hushtally.wire.batches import Batches, Origins
-
-_EXAMPLES = 5
-_SEARCHED_FOR_EXAMPLES = 100  # reports
-_WORTH_A_RECORD = 100  # reports; smaller batches are merged, to save their framing
 
 
 @dataclass(frozen=True)
@@ -56,24 +54,8 @@ def screen(
     )
     verdict = validate(config, columns.reports, deliveries, deadlines or Deadlines())
     accounting = _Accounting(config, batches.payloads, origins, columns)
-    rejections = accounting.rejections(verdict)
+    rejections = accounting.rejections(verdict, deliveries.arrival)
     return Screened(verdict.accepted, rejections, accounting.read_counts(verdict, rejections))
-
-
-def screen_for_storage(
-    config: RecordedConfig, batches: Batches
-) -> tuple[list[pa.StructArray], list[Rejection]]:
-    """Like `screen` without deadlines or duplicates, for reports that are stored and not tallied.
-
-    It returns each metric's valid reports in the order of their windows, dated at the window's
-    start and with their fingerprint. Its cost does not grow with the number of windows.
-    """
-    columns, origins = to_columns(batches.payloads), batches.distinct_origins()
-    arrival = arrival_times(columns.received, origins.column("appended", np.int64))
-    verdict = judge(config, columns, arrival)
-    valid = [stored_form(config, columns.reports, *each) for each in verdict.windows]
-    accounting = _Accounting(config, batches.payloads, origins, columns, arrival)
-    return valid, accounting.rejections(verdict)
 
 
 def judge(config: RecordedConfig, columns: Columns, arrival: Ints) -> Verdict:
@@ -85,16 +67,13 @@ def judge(config: RecordedConfig, columns: Columns, arrival: Ints) -> Verdict:
 
 
 def stored_form(
-    config: Config, reports: pa.StructArray, metric: RecordedMetric, rows: Ints, windows: Ints
+    reports: pa.StructArray, metric: RecordedMetric, rows: Ints, windows: Ints
 ) -> pa.StructArray:
-    """These valid rows of one generation, in the order of their windows and dated at the start."""
-    order = np.argsort(windows, kind="stable")
-    reports = reports.take(rows[order])
-    fields = {each.name: reports.field(each.name) for each in reports.type}
-    fields["time"] = windows[order]
+    """These valid rows of one generation, with its fingerprint and dated at the window's start."""
+    changed = {"time": windows}
     if not metric.is_assumed:  # only the ledger knows which generation 0 means
-        fields["fingerprint"] = np.full(len(rows), metric.mechanism.fingerprint, np.uint32)
-    return pa.StructArray.from_arrays(list(fields.values()), fields=list(reports.type))
+        changed["fingerprint"] = np.full(len(rows), metric.mechanism.fingerprint, np.uint32)
+    return with_fields(reports.take(rows), **changed)
 
 
 def arrival_times(received: Ints, appended: Ints | int = 0) -> Ints:
@@ -119,9 +98,7 @@ class _Accounting:
         payloads: Sequence[bytes],
         origins: Origins,
         columns: Columns,
-        arrival: Ints | None = None,
     ) -> None:
-        self.arrival = arrival  # given if the rejected reports must keep it, for `replay`
         self.config, self.payloads, self.columns = config, payloads, columns
         self.duplicate = origins.column("duplicate", bool)
         self.unreported = ~self.duplicate & ~origins.column("seen_before", bool)
@@ -130,13 +107,18 @@ class _Accounting:
         self.file = np.array(files, int)[origins.positions]
         self.file_names = list(numbers)
 
-    def rejections(self, verdict: Verdict) -> list[Rejection]:
-        unparsable = [each for each in self.columns.unparsable if self.unreported[each]]
-        rejections = [self._reject_batches(unparsable)] if unparsable else []
+    def rejections(self, verdict: Verdict, arrival: Ints) -> list[Rejection]:
+        rejections, invalid = [], RejectedPiles(self.config)
+        if unparsable := [each for each in self.columns.unparsable if self.unreported[each]]:
+            payloads = [self.payloads[each] for each in unparsable]
+            rejections.append(unparsable_rejection(payloads, self._names(np.array(unparsable))))
         for metric, check, failed in verdict.failed:
             if len(rows := failed[self.unreported[self.columns.batch[failed]]]):
-                rejections.append(self._reject_reports(metric, check, rows))
-        return rejections
+                sources = self._names(self.columns.batch[rows])
+                invalid.add((metric, check, rows), self.columns, arrival, sources)
+        rejections += invalid.rejections()
+        mark = int(id_hashes(self.payloads)[0].sum()) if rejections else 0
+        return [replace(each, mark=mark) for each in rejections]
 
     def read_counts(self, verdict: Verdict, rejections: Sequence[Rejection]) -> ReadCounts:
         counts = ReadCounts(
@@ -180,46 +162,6 @@ class _Accounting:
                     distinct = held[:1] if held.min() == held.max() else np.unique(held)
                     found[name].update((metric.name, window) for window in distinct.tolist())
         return found
-
-    def _reject_reports(self, metric: Metric | None, check: str, rows: Ints) -> Rejection:
-        examples = self.columns.reports.take(rows[:_SEARCHED_FOR_EXAMPLES])
-        expected, got = describe(check, self.config, metric, examples)
-        return Rejection(
-            reason_for(check),
-            metric.name if metric else "",
-            expected,
-            tuple(dict.fromkeys(got))[:_EXAMPLES],
-            len(rows),
-            self._names(self.columns.batch[rows])[:_EXAMPLES],
-            self._serialized(rows),
-        )
-
-    def _reject_batches(self, batches: list[int]) -> Rejection:
-        payloads = [self.payloads[each] for each in batches]
-        return Rejection(
-            UNPARSABLE,
-            "",
-            "a ReportBatch within the limits on size",
-            tuple(f"{len(each)} bytes from {each[:8].hex()}" for each in payloads[:_EXAMPLES]),
-            len(payloads),
-            self._names(np.array(batches))[:_EXAMPLES],
-            payloads,
-        )
-
-    def _serialized(self, rows: Ints) -> list[bytes]:
-        """Encodes these reports. A large batch that failed whole is kept as it came, for speed."""
-        batch, count = self.columns.batch, len(self.payloads)
-        failed = np.bincount(batch[rows], minlength=count)
-        whole = (failed >= _WORTH_A_RECORD) & (failed == np.bincount(batch, minlength=count))
-        rest = rows[~whole[batch[rows]]]
-        kept = [self.payloads[each] for each in np.flatnonzero(whole).tolist()]
-        if not len(rest):
-            return kept
-        if self.arrival is None:
-            return kept + self.columns.serialize(rest)
-        for when, at in group_rows(self.arrival[batch[rest]]):
-            kept += self.columns.serialize(rest[at], when)
-        return kept
 
     def _names(self, batches: Ints) -> tuple[str, ...]:
         files = np.flatnonzero(np.bincount(self.file[batches]))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hushtally import storage
 from hushtally.base.json_text import to_json
+from hushtally.ingest.piles import combined
 from hushtally.ingest.records import to_record
 from hushtally.ingest.rejected import Rejection
 
@@ -22,9 +23,9 @@ class RejectedFile(NamedTuple):
     reasons: bytes
     records: bytes
 
-    def write(self, folder: str) -> None:
+    def write(self, folder: str, mark: bytes = b"") -> None:
         """The name is a digest of the content, so a retry writes the same files again."""
-        path = storage.join(folder, name_for(self.reasons, [self.records]))
+        path = storage.join(folder, name_for(self.reasons, [self.records, mark]))
         # No run reads this ending, so kept reports cannot be counted by accident.
         storage.write(path + ".rejected", self.records)
         storage.write(path + ".json", self.reasons)
@@ -57,4 +58,5 @@ def to_rejected_file(rejections: Sequence[Rejection], seal: str = "") -> Rejecte
 def keep_rejected(folder: str, rejections: Sequence[Rejection]) -> None:
     """Writes the reports to NAME.rejected and the reasons to NAME.json."""
     if rejections:
-        to_rejected_file(rejections).write(folder)
+        mark = sum(each.mark for each in rejections)
+        to_rejected_file(list(combined(rejections))).write(folder, b"%d" % mark if mark else b"")

@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,8 @@ from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.config.model import Config
 from hushtally.errors import InputError, UsageError
-from hushtally.ingest.columns import to_batch, to_columns
+from hushtally.ingest.columns import to_columns
+from hushtally.ingest.piles import Pile
 from hushtally.ingest.records import to_record
 from hushtally.ingest.rejection_wording import reason_for
 from hushtally.ingest.report_files import read_batches
@@ -42,9 +44,9 @@ from hushtally.rejections.set_aside import (
     taken_by,
     write_replays,
 )
+from hushtally.wire import ReportBatch
 from hushtally.wire.batches import in_pieces
 
-_REPORTS_PER_BATCH = 10_000
 _HIDDEN_ENDING = f".{'0' * 12}.tmp"  # like any unfinished write, so that runs do not warn of it
 
 
@@ -142,7 +144,7 @@ def _replay_file(
     if groups and not kept.is_from_finished_seal:
         _check_not_sealed_too(config, kept, folder, columns.reports, groups)
     if groups and not dry_run:
-        valid = [stored_form(config, columns.reports, *each) for each in groups]
+        valid = [stored_form(columns.reports, *each) for each in groups]
         _deliver(kept.stem, folder, valid, chosen, int(arrival[columns.batch[chosen]].max()))
     outcome.left += left
     for metric, _, windows in groups:
@@ -171,7 +173,7 @@ def _check_not_sealed_too(
     for piece in in_pieces(read_batches(str(paths[0]))):
         counted |= _kinds(config, to_columns(piece.payloads).reports)
     for group in groups:
-        if not counted.isdisjoint(_kinds(config, stored_form(config, reports, *group))):
+        if not counted.isdisjoint(_kinds(config, stored_form(reports, *group))):
             raise InputError(f"{name} holds reports of the same kind, and may hold these too")
 
 
@@ -195,15 +197,13 @@ def _deliver(
     name, positions = storage.base_name(stem), np.packbits(chosen).tobytes()
     for leftover in folder.glob(f".*replayed-{name}-*.tmp"):
         leftover.unlink()  # killed before step 2, since all recorded files have been renamed
-    pieces = (
-        reports.slice(first, _REPORTS_PER_BATCH)
-        for reports in valid
-        for first in range(0, len(reports), _REPORTS_PER_BATCH)
+    pile = Pile()
+    for reports in valid:
+        pile.add(reports)
+    trailers = (
+        ReportBatch(id=_batch_id(name, number, positions), received=received) for number in count()
     )
-    records = (
-        to_record(to_batch(piece, _batch_id(name, number, positions), received))
-        for number, piece in enumerate(pieces)
-    )
+    records = (to_record(each + next(trailers).SerializeToString()) for each in pile.batches())
     entry = Replayed(str(folder), f"replayed-{name}-{secrets.token_hex(6)}.tfrecord", positions)
     storage.write(str(_hidden(folder, entry)), records, make_folder=False)
     replays = [*read_replays(stem), entry]

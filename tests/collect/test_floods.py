@@ -125,10 +125,7 @@ def test_merging_works_in_pieces_and_not_window_by_window(tmp_path, monkeypatch)
     reports = [Report(metric="crashed", time=day(each) + 7, index=each % 2) for each in days]
     payload = ReportBatch(reports=[*reports[::-1], Report()], received=day(5000))
     payloads = iter([payload.SerializeToString()] * 3)
-    merged = merging.merge(config, payloads, "name", day(5000), [])
-    first = ReportBatch.FromString(next(merged))
-    assert payloads.__length_hint__() == 1
-    assert list(first.reports) == [
-        Report(metric="crashed", time=day(each), index=each % 2) for each in days
+    (merged,) = merging.merge(config, payloads, "name", (day(5000), day(5000)), [])
+    assert sorted((each.time, each.index) for each in ReportBatch.FromString(merged).reports) == [
+        (day(each), each % 2) for each in days for _ in range(3)
     ]
-    assert [len(ReportBatch.FromString(each).reports) for each in merged] == [5000, 5000]

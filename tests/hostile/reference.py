@@ -88,6 +88,10 @@ def expected(payloads):
         for report in batch.reports:
             if reason := fault(report, APPENDED):
                 rejected[reason] += 1
+                metric = CONFIG.metrics.get(report.metric)
+                if metric and report.time <= APPENDED + CONFIG.max_clock_skew:
+                    window = report.time // 86_400 * 86_400
+                    report.time = window if window in metric.windows else report.time
                 kept[reason, report.SerializeToString()] += 1
                 continue
             segment = (CONFIG.metrics[report.metric].segments or ("",)).index(report.segment)
@@ -151,7 +155,7 @@ def assert_columns_agree(payloads):
         assert [read[row] for row in rows] == list(batch.reports)
     assert found.batch.tolist() == sorted(found.batch)
     rows = np.flatnonzero(np.arange(len(read)) % 3)
-    (copy,) = found.serialize(rows, 7)
+    copy = to_batch(found.reports.take(rows), received=7)
     assert parsed(copy) == ReportBatch(reports=[read[row] for row in rows], received=7)
     written = ReportBatch(reports=read[1:], id=b"id", received=7).SerializeToString()
     assert to_batch(found.reports[1:], b"id", 7) == written

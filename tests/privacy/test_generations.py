@@ -13,10 +13,11 @@ import pytest
 
 from hushtally import load_config
 from hushtally.collect.live_config import LiveConfig
+from hushtally.collect.merging import merge
 from hushtally.config.accounting import UNITS_PER_RHO
 from hushtally.config.history import RecordedConfig
 from hushtally.errors import ConfigError, LedgerError
-from hushtally.ingest.screening import screen, screen_for_storage
+from hushtally.ingest.screening import screen
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
@@ -27,7 +28,7 @@ from hushtally.transforms import (
     TallyReports,
     new_pipeline,
 )
-from hushtally.wire import Report
+from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import Batches, Origin
 from tests.support.batch_site import Site
 from tests.support.deployment import ROOT, day, write_config
@@ -237,9 +238,9 @@ def test_nobody_guesses_what_fingerprint_0_means_while_the_ledger_is_out_of_reac
     config, ledger = configure(site, more), Path(site.config.ledger)
     away = ledger.rename(tmp_path / "away")
     collector, parse = LiveConfig(site.config_path, validates=True), ParseReports(config)
-    (batches := Batches()).add(reports(0, {"index": 1} if more else {"bits": b"\1"}), Origin())
-    ((kept,), _) = screen_for_storage(collector.current, batches)
-    assert kept.field("fingerprint").to_pylist() == [0]
+    payload = reports(0, {"index": 1} if more else {"bits": b"\1"})
+    (kept,) = merge(collector.current, [payload], "name", (day(0), day(0)), [])
+    assert [each.fingerprint for each in ReportBatch.FromString(kept).reports] == [0]
     away.rename(ledger)
     assert collector.reload().metrics["crashed"].first_fingerprint == OLD
     tallies = (

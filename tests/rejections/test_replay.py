@@ -243,7 +243,7 @@ def test_a_renamed_copy_is_left(fleet):
 
 
 def test_inspect(fleet):
-    fleet.collect(batch("v2", "\x1b[2J", *["v3"] * 30))
+    fleet.collect(batch("v2", "\x1b[2J", *["v3.00"] * 30))
     fleet.mend("v2")
     fleet.replay()
     fleet.deliver("own.tfrecord", b"\xff", batch("v1", time=1 << 62).SerializeToString())
