@@ -16,6 +16,7 @@ from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import LATE
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
+from hushtally.queries.early_releases import check_no_early_release
 from hushtally.results.capacity import check_decodable
 from hushtally.results.publishing import Failures
 from hushtally.runners.engines import (
@@ -94,8 +95,9 @@ def run(
                 plan.index.save(read_counts, plan.kept_from)
             failures.finish(ledger, outcome.released)
             log_outcome(plan, outcome)
-            apply_retention(ledger, plan.index, plan.listing, plan.now)
+            apply_retention(ledger, plan.index, plan.listing)
         failures.raise_if_any()
+        check_no_early_release(ledger)  # last, since late reports must still be noted
         return outcome
 
 

@@ -11,24 +11,25 @@ from dataclasses import replace
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from hushtally import storage
-from hushtally.base.clock import SteadyClock
 from hushtally.base.paths import is_url
 from hushtally.config.model import Config
 from hushtally.errors import EmptyWindowError, HushtallyError, InputError, UsageError
 from hushtally.inputs.completeness import closing_time, with_collectors
 from hushtally.pipelines import batch
 from hushtally.privacy.ledger import Ledger
+from hushtally.queries.early_releases import check_no_early_release
 from hushtally.results.capacity import check_decodable
 from hushtally.results.publishing import UnpublishedError
 from hushtally.runners.engines import check_reachable, runner_of
 from hushtally.runs.prepare import Request
+from hushtally.runs.watched_clock import WatchedClock
 
 _POLL_SECONDS = 0.25
+_HELD_SECONDS = 1
 _RETRY_SECONDS = 5
 _SKIPPED = (
     "A window that ended before `init` has no reports here, so such windows are left unreleased "
-    "and uncharged. If their reports are elsewhere, release them with `run`. If there are none, "
-    "start once with --allow-empty"
+    "and uncharged. If their reports are elsewhere, release them with `run`"
 )
 _log = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def follow(
         ledger.enroll()
     _log.info("following %s", ", ".join(request.inputs))
     released, last_failure, watched = None, "", request.inputs
-    clock = SteadyClock(min(metric.windows.length for metric in config.metrics.values()))
+    clock = WatchedClock(config, storage.join(config.state, "clock-jump"))
     unpublished = False
     while not stopping.is_set():
         pause: float = _POLL_SECONDS
@@ -67,7 +68,11 @@ def follow(
         now = clock.earliest()
         try:
             closed_by = min(now, closing_time(with_collectors(config, watched)))
-            if last_failure or released != _closed(config, closed_by):
+            if clock.is_held:
+                released, pause = None, _HELD_SECONDS
+                with Ledger(config) as ledger:
+                    check_no_early_release(ledger)  # the jump may have put a wrong clock right
+            elif last_failure or released != _closed(config, closed_by):
                 # Old settings would reject a new segment's reports, and undo a raised budget.
                 config = load_config()
                 listing = batch.run(config, replace(request, now=now), options).listing

@@ -13,7 +13,8 @@ groups:
           action: >-
             Check that `run` or `stream` is running, and read its log. If it waits for
             complete_through, check the collector: after an outage, it holds releases back for
-            `lateness` so that devices can send again.
+            `lateness` so that devices can send again. After a jump of the clock, releases wait for
+            `hushtally resume`.
 
       - alert: HushtallyBudgetRunningOut
         expr: hushtally_budget_runs_out_timestamp_seconds - time() < 14 * 86400
@@ -70,6 +71,17 @@ groups:
           action: >-
             Read the collector's log. Check that its disk has room, that it can write the
             complete_through file, and that the machine's clock is right.
+
+      - alert: HushtallyClockJumped
+        expr: hushtally_collect_clock_held == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The clock of {{ $labels.instance }} has jumped, so releases are held."
+          action: >-
+            Check the machine's clock, and correct it if it is wrong. If it is right, run
+            `hushtally resume CONFIG --today DATE`. Reports are still collected.
 
       - alert: HushtallyCollectorFailing
         expr: |

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from hushtally.base.times import LATEST
+from hushtally.base.times import LATEST, format_time
 from hushtally.cli.options import PASS_TO_BEAM, TIME, config_argument, load, say, settings_option
 from hushtally.errors import UsageError
 
@@ -219,13 +219,14 @@ def prune(config_path: str, inputs: tuple[str, ...]) -> None:
 @config_argument
 @click.option("--today", required=True, type=TIME, help="Today's date, such as 2026-01-31.")
 def resume(config_path: str, today: int) -> None:
-    """Confirm that a long pause was real, and not a wrong clock.
+    """Confirm that the clock is right, after a jump or a long pause.
 
-    After a pause longer than `max_pause`, nothing is released or deleted until you run this.
+    After a jump of the clock under `collect` or `stream`, or a pause longer than `max_pause`,
+    nothing is released or deleted until you run this. Check the time of day first.
     """
     from hushtally.privacy.ledger import Ledger
     from hushtally.runs import clock_check
 
     with Ledger(load(config_path)) as ledger:
-        clock_check.resume(ledger, int(time.time()), today)
-    say("The clock is confirmed. The next run releases the windows that closed during the pause.")
+        clock_check.resume(ledger, now := int(time.time()), today)
+    say(f"The clock is confirmed at {format_time(now)}. Windows that have closed can be released.")

@@ -14,6 +14,8 @@ ledger = "ledger.db"            # This file records the budget spent. Never dele
                                 # Keep it on a local disk: SQLite is unsafe on NFS or SMB.
 output = "releases"             # Results go in this folder, which is safe to publish.
 rejected = "rejected"           # Reports that were not counted go here. Keep them private.
+retention = "30d"               # `up`, `run` and `stream` delete report files of this age from
+                                # their input, unless a window still waits for them.
 enforce_cap = true              # `collect` refuses a batch with more reports than one device may
                                 # send. Write false if a relay merges the batches of many devices.
 

@@ -1,16 +1,17 @@
 """The collector's COMPLETE file, which never gets ahead of the time that it has lived through."""
 
 import logging
+import os
 import time
 from contextlib import suppress
 
 from hushtally import storage
-from hushtally.base.clock import SteadyClock
 from hushtally.base.times import format_time
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError
 from hushtally.inputs.completeness import complete_time
 from hushtally.privacy.ledger import Ledger
+from hushtally.runs.watched_clock import WatchedClock
 
 _log = logging.getLogger(__name__)
 
@@ -25,13 +26,11 @@ class CompleteFile:
         self._last_check = time.monotonic()
         self._written = complete_time(path) if storage.exists(path) else None
         last_active = _last_active(config)
-        self.clock = SteadyClock(
-            min(metric.windows.length for metric in config.metrics.values()),
-            last_active if self._written is None else self._written,
-            self._may_believe,
-        )
+        last_known = last_active and max(last_active, self.through)
+        folder, name = os.path.split(path)
+        record = storage.join(folder, f".{name}.clock-jump")
+        self.clock = WatchedClock(config, record, last_known, make_folder=False)
         self._not_before = last_active or 0
-        self._jump = self.clock.check()
         if self._written is None:
             self._write(self.clock.earliest())
         else:
@@ -39,7 +38,7 @@ class CompleteFile:
 
     @property
     def is_waiting(self) -> bool:
-        return self._jump > 0 or time.monotonic() < self._waits_until
+        return self.clock.is_held or time.monotonic() < self._waits_until
 
     @property
     def through(self) -> int:
@@ -79,14 +78,7 @@ class CompleteFile:
         lateness = min(metric.windows.lateness for metric in self.config.metrics.values())
         longest_stall = min(max(lateness / 10, 3), 30)
         previous, self._last_check = self._last_check, time.monotonic()
-        before, self._jump = self._jump, self.clock.check()
-        if self._jump and abs(self._jump - before) > longest_stall:
-            _log.warning(
-                "the clock has jumped by %+d s. %s will follow it only if the change lasts",
-                *(self._jump, self._path),
-            )
-        jumped = self._jump > 0 and self._jump - max(before, 0) > longest_stall
-        if jumped or self._last_check - previous > longest_stall:
+        if max(self.clock.check(), self._last_check - previous) > longest_stall:
             self.wait_for_retries()
         if self._written is not None and self._written > (now := self.clock.earliest()):
             self._write(now)  # either time may be the wrong one, and the earlier does no harm
@@ -100,20 +92,6 @@ class CompleteFile:
     def _write(self, through: int) -> None:
         storage.write(self._path, f"{format_time(through)}\n".encode(), make_folder=False)
         self._written = through
-
-    def _may_believe(self, jump: float) -> bool:
-        """`run` takes this file as evidence of the time, so a large jump needs other evidence."""
-        if jump <= self.config.longest_pause:
-            return True
-        last_active = _last_active(self.config)
-        if last_active is None or time.time() - last_active <= self.config.longest_pause:
-            return True
-        _log.error(
-            "%s does not advance, because nothing has run since %s and the clock may be wrong. If "
-            "there really was such a pause, run `hushtally resume CONFIG --today YYYY-MM-DD`",
-            *(self._path, format_time(last_active)),
-        )
-        return False
 
 
 def _last_active(config: Config) -> int | None:

@@ -87,6 +87,11 @@ class OperatorPage:
                 "How much longer complete_through stands still, so that devices can send again.",
                 complete.retry_wait_seconds,
             )
+            yield GaugeMetricFamily(
+                _PREFIX + "clock_held",
+                "1 while a jump of the clock holds releases, else 0.",
+                complete.clock.is_held,
+            )
 
 
 def _counter(name: str, meaning: str, labels: list[str], counts: Mapping[Any, int]) -> Metric:

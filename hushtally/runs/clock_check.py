@@ -1,7 +1,8 @@
 """Stops a run whose clock is far ahead, before it charges for the future or deletes reports.
 
-The clock is compared only with times that move without traffic: the ledger's last activity, the
-database server's clock and the COMPLETE file. Reports can be forged, or absent.
+A COMPLETE file limits what a run releases and deletes, so such a run needs no clock. Otherwise the
+clock is compared with the ledger's last activity, or with the database server's clock. Reports are
+no evidence of the time, since they can be forged, or absent.
 """
 
 import logging
@@ -19,22 +20,20 @@ _log = logging.getLogger(__name__)
 
 def check_clock(
     ledger: Ledger, now: int, collectors: Sequence[str], since: int, until: int, *, deletes: bool
-) -> bool:
-    """Says whether the clock is believed. If it is not, only work that needs no clock may go on."""
-    config = ledger.config
-    complete = _complete_time(config, collectors, now)
-    witnessed = max(ledger.last_active, complete)
-    if (server := ledger.server_time()) is not None:
-        if now > server + CLOCK_TOLERANCE_SECONDS:
-            raise InputError(
-                f"this machine's clock says {format_time(now)}, but the ledger's database says "
-                f"{format_time(server)}. Nothing was charged or deleted. Correct the wrong clock"
-            )
-        return True
-    if now - witnessed <= config.longest_pause:
-        return True
-    # A COMPLETE file keeps the clock from closing any window.
-    closes_windows = not complete and any(
+) -> int:
+    """Returns a time that is known to have come. Raises if the work needs a doubtful clock."""
+    config, witnessed = ledger.config, ledger.last_active
+    complete, server = _complete_time(config, collectors, now), ledger.server_time()
+    if server is not None and now > server + CLOCK_TOLERANCE_SECONDS:
+        raise InputError(
+            f"this machine's clock says {format_time(now)}, but the ledger's database says "
+            f"{format_time(server)}. Nothing was charged or deleted. Correct the wrong clock"
+        )
+    if complete:
+        return min(now, complete)
+    if server is not None or now - witnessed <= config.longest_pause:
+        return now
+    closes_windows = any(
         each.windows.closed_by(now, since, until) != each.windows.closed_by(witnessed, since, until)
         for each in config.metrics.values()
     )
@@ -47,7 +46,7 @@ def check_clock(
     if closes_windows or deletes:
         raise InputError(f"{doubt}. Nothing was charged or deleted")
     _log.warning("warning: %s", doubt)
-    return False
+    return witnessed
 
 
 def resume(ledger: Ledger, now: int, today: int) -> None:

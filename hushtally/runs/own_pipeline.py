@@ -37,8 +37,8 @@ class PipelinePlan:
             now, starts = int(time.time()), [window for _, window in wanted]
             end = max(window + config.metrics[name].windows.length for name, window in wanted)
             collectors = self.listing.collectors if self.listing else ()
-            if check_clock(ledger, now, collectors, min(starts), end, deletes=False):
-                ledger.mark_active(now)
+            witnessed = check_clock(ledger, now, collectors, min(starts), end, deletes=False)
+            ledger.mark_active(witnessed)
         for name in config.metrics:
             current = ledger.current_revisions(name)
             wanted -= {(name, window) for window in current if current[window] >= revision}

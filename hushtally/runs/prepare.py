@@ -95,8 +95,9 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
     now = min(int(read_at), request.now or LATEST)
     listing = replace(listing, closed_by=min(listing.closed_by, now))
     span, deletes = (request.since or 0, request.until), config.retention is not None
-    if check_clock(ledger, now, listing.collectors, *span, deletes=deletes) and not request.dry_run:
-        ledger.mark_active(now)
+    witnessed = check_clock(ledger, now, listing.collectors, *span, deletes=deletes)
+    if not request.dry_run:
+        ledger.mark_active(witnessed)
     history = {name: ledger.history(name) for name in config.metrics}
     kept_from = {name: ledger.pruned_before(name) for name in config.metrics}
     witnessed_from = ledger.created if listing.has_complete_file or request.live else None

@@ -1,4 +1,4 @@
-"""Deletes old reports once their windows have been released or withheld."""
+"""Deletes old reports once their windows are settled."""
 
 import logging
 from dataclasses import replace
@@ -6,7 +6,6 @@ from pathlib import Path
 
 from hushtally import storage
 from hushtally.base.paths import is_inside, is_url
-from hushtally.base.times import format_time
 from hushtally.errors import InputError
 from hushtally.ingest.report_files import SUFFIXES
 from hushtally.inputs.file_index import FileIndex
@@ -20,27 +19,23 @@ from hushtally.storage import FileInfo
 _log = logging.getLogger(__name__)
 
 
-def apply_retention(ledger: Ledger, index: FileIndex, listing: Listing, now: int) -> None:
+def apply_retention(ledger: Ledger, index: FileIndex, listing: Listing) -> None:
     """Deletes the input files and rejected reports that are older than `retention`.
 
-    An input file is kept until all of its windows have been released or withheld. The target of a
-    link is never deleted if it lies outside the input.
+    Age is measured at the earlier of the clock and the COMPLETE file. An input file is kept until
+    all of its windows have been released, withheld or skipped. The target of a link is never
+    deleted if it lies outside the input.
     """
     config, files, roots = ledger.config, listing.files, listing.roots
     if config.retention is None:
         return
-    old = now - config.retention
+    old = listing.closed_by - config.retention
     # A metric that the configuration has dropped has no valid reports, so its files go by age.
     cutoffs = dict.fromkeys(ledger.metric_names(), old + 1 + config.max_clock_skew)
     for name, metric in config.metrics.items():
-        expiry, unsettled = metric.windows.containing(old), ledger.first_unsettled(name)
-        cutoffs[name] = min(expiry, unsettled)
-        if unsettled < min(expiry, ledger.next_window(name)):
-            _log.warning(
-                "retention cannot delete reports from %s %s on, because that window was skipped; "
-                "release it with `run`",
-                *(name, format_time(unsettled)),
-            )
+        # Reports from before `init` are new to this ledger, and a --from may be only a first try.
+        unskipped = ledger.next_window(name) if ledger.created <= old else 0
+        cutoffs[name] = min(metric.windows.containing(old), ledger.first_unsettled(name, unskipped))
     # Record this before deleting, so that after a crash no partly deleted window looks complete.
     # The cutoffs depend on the clock and not on the files, so they reveal nothing about reports.
     ledger.mark_pruned(cutoffs)

@@ -40,7 +40,7 @@ GAUGES = {
     "window_end_timestamp_seconds": ("metric", "When the latest released window ended."),
     "release_overdue_seconds": (
         "metric",
-        "How long ago the oldest window that is neither released nor withheld closed, or 0.",
+        "How long ago the oldest window that is not released, withheld or skipped closed, or 0.",
     ),
     "latest_window_withheld": ("metric", "1 if the latest window was withheld for lack of budget."),
     "change": ("metric segment value kind", "1 for each change in the latest released window."),
@@ -75,8 +75,8 @@ def released_gauges(ledger: Ledger) -> Answer:
     """All gauges but `overdue_gauges`, which change by the second."""
     gauges, due = _Gauges(), {}
     for name, metric in ledger.config.metrics.items():
-        unsettled = ledger.first_unsettled(name)
-        due[name] = None if unsettled == LATEST else metric.windows.closes(unsettled)
+        awaited = _first_awaited(ledger, metric)
+        due[name] = None if awaited == LATEST else metric.windows.closes(awaited)
         latest = max(ledger.current_revisions(name), default=None)
         is_withheld = bool(ledger.withheld(name, 0 if latest is None else latest + 1))
         gauges.add("latest_window_withheld", is_withheld, name)
@@ -95,6 +95,14 @@ def overdue_gauges(due: Mapping[str, int | None], now: float) -> bytes:
     for name, closes in due.items():
         gauges.add("release_overdue_seconds", max(int(now) - closes, 0) if closes else 0, name)
     return generate_latest(gauges)
+
+
+def _first_awaited(ledger: Ledger, metric: Metric) -> int:
+    """Skips the windows before the latest release or, until there is one, those before `init`."""
+    since = ledger.next_window(metric.name)
+    if since == metric.windows.start:
+        since = metric.windows.containing(ledger.created)
+    return ledger.first_unsettled(metric.name, since)
 
 
 def _add_window(gauges: _Gauges, ledger: Ledger, metric: Metric, window: int) -> None:

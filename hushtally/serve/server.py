@@ -68,7 +68,8 @@ class _Routes:
             return previous
 
     async def health(self, request: web.Request) -> web.StreamResponse:
-        await self._watcher.state()
+        if problem := (await self._watcher.state()).early_releases:
+            raise RefusalError(503, problem)
         return await _send(request, json_answer(Health("ok")))
 
     async def openapi(self, request: web.Request) -> web.StreamResponse:

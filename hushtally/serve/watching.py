@@ -16,6 +16,7 @@ from hushtally.database.connection import LOCK_TIMEOUT_SECONDS
 from hushtally.database.versions import Versions, read_versions
 from hushtally.errors import LedgerUnavailableError
 from hushtally.privacy.ledger import Ledger
+from hushtally.queries.early_releases import early_releases, plausible_from
 
 _LOCK_WAIT_SECONDS = 1
 _FILE_CLOCK_SECONDS = 2
@@ -28,6 +29,7 @@ class State:
     config: Config
     edition: int  # counts the edits of the configuration
     versions: Versions
+    early_releases: str | None  # what to do about releases in the future
 
     def version(self, metric: str | None = None) -> Hashable:
         """Differs from an earlier one once this metric's results, or any metric's, may differ."""
@@ -84,7 +86,9 @@ class Watcher:
         file = self._settled_ledger_file(config.ledger)
         if file is None or file != self._ledger_file:
             self._versions, self._ledger_file = read_versions(self._ledger), file
-        return State(config, self._edition, self._versions)
+            self._plausible_from = plausible_from(self._ledger)
+        early = early_releases(self._ledger) if time.time() < self._plausible_from else None
+        return State(config, self._edition, self._versions, early)
 
     def _settled_ledger_file(self, ledger: str) -> Hashable:
         """Spares the query while a SQLite file is untouched. None if that cannot be known."""

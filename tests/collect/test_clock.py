@@ -8,6 +8,7 @@ from hushtally.base.times import DAY, format_time
 from hushtally.collect.completion import CompleteFile
 from hushtally.inputs.completeness import complete_time
 from hushtally.privacy.ledger import Ledger
+from hushtally.runs.clock_check import resume
 from tests.support.deployment import day, deploy
 
 HOUR = 3600
@@ -25,6 +26,10 @@ class World:
     def start(self):
         self.file = CompleteFile(str(self.path), self.config)
 
+    def resume(self):
+        with Ledger(self.config) as ledger:
+            resume(ledger, int(time.time()), int(time.time()))
+
     def live(self, seconds):
         """Returns how far COMPLETE then lies behind the true time."""
         for _ in range(int(seconds) // 2):
@@ -40,44 +45,70 @@ def world(tmp_path, monkeypatch):
     return World(tmp_path, monkeypatch)
 
 
-@pytest.mark.parametrize("error", [HOUR, 365 * DAY])
-@pytest.mark.parametrize("when", ["running", "first start", "restart"])
-def test_a_clock_that_is_ahead_for_a_while_never_reaches_the_file(world, when, error):
-    if when != "first start":
-        world.start()
-        assert world.live(10) == 0
-    world.error = error
-    if when != "running":
-        world.start()
-    assert world.live(120) >= 0
-    world.error = 0
-    assert world.live(10) >= 0
-    assert world.live(7 * HOUR) < 600
-
-
-def test_a_suspend_is_a_stall(world):
+@pytest.mark.parametrize("error", [7 * HOUR, 365 * DAY, -7 * HOUR])
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("ending", ["put right", "resume"])
+def test_a_jump_holds_the_file_until_it_is_undone_or_confirmed(
+    world, caplog, error, restarts, ending
+):
     world.start()
-    world.now, world.asleep = world.now + 2 * DAY, 2 * DAY
-    assert world.live(6 * HOUR) == 2 * DAY + 6 * HOUR
+    world.error = error
+    world.live(2)
+    assert "hushtally resume" in caplog.text
+    world.now += 2 * HOUR
+    if restarts:
+        world.start()
+    assert world.live(10) > 2 * HOUR
+    assert world.file.clock.is_held
+    if ending == "resume":
+        world.resume()
+    else:
+        world.error = 0
+    assert world.live(6 * HOUR + 1200) + world.error < 600
+    world.start()
+    assert not world.file.clock.is_held
+
+
+def test_waiting_does_not_end_a_hold(world, monkeypatch):
+    monkeypatch.setattr("hushtally.runs.watched_clock._ASK_SECONDS", HOUR)
+    world.start()
+    world.error = DAY
+    assert world.live(2 * DAY) == 2 * DAY
+
+
+def test_a_clock_that_is_put_right_between_two_starts_needs_no_resume(world):
+    world.start()
+    world.error = DAY
+    world.live(10)
+    world.error = 0
+    world.start()
+    assert not world.file.clock.is_held
+
+
+def test_a_short_suspend_is_a_stall(world):
+    world.start()
+    world.now, world.asleep = world.now + HOUR, HOUR
+    assert world.live(6 * HOUR) == 7 * HOUR
     assert world.live(600) == 0
 
 
-def test_a_jump_that_lasts_is_followed_and_taken_back_with_the_clock(world):
-    world.start()
-    world.error = 2 * HOUR
-    assert world.live(7 * HOUR) == -2 * HOUR
+@pytest.mark.parametrize("is_first_start", [False, True])
+def test_a_gap_at_the_start_is_an_outage_up_to_max_pause(world, is_first_start):
+    if not is_first_start:
+        world.start()
+    world.now += 34 * DAY
+    world.error = 2 * DAY
+    for _ in range(2):
+        world.start()
+        assert world.live(10) > 34 * DAY
+        assert world.file.clock.is_held
     world.error = 0
-    assert world.live(2) == 0
-
-
-def test_a_jump_past_max_pause_waits_for_the_operator(world, caplog):
+    assert world.live(6 * HOUR + 1200) < 600
+    world.now += 36 * DAY
     world.start()
-    world.error = 365 * DAY
-    assert world.live(8 * HOUR) == 8 * HOUR
-    assert "hushtally resume" in caplog.text
-    with Ledger(world.config) as ledger:
-        ledger.mark_active(int(time.time()))
-    assert world.live(2 * HOUR) == -365 * DAY
+    assert world.file.clock.is_held
+    world.resume()
+    assert world.live(6 * HOUR + 1200) < 600
 
 
 def test_a_time_in_the_future_is_corrected_at_the_start(world):
@@ -89,7 +120,7 @@ def test_a_time_in_the_future_is_corrected_at_the_start(world):
 def test_a_clock_that_falls_behind_makes_no_report_look_early(world):
     world.start()
     world.error = -365 * DAY
-    assert world.live(2 * HOUR) >= 365 * DAY
+    assert world.live(60) >= 365 * DAY
     assert world.file.arrival_time() == world.now
     world.start()
-    assert world.file.arrival_time() == day(1)
+    assert world.file.arrival_time() >= day(1)

@@ -48,6 +48,8 @@ CASES = [
     (None, 59, {LAG: "0+60x60", WAIT: "3600-60x60"}),  # a restart
     (None, 70, {LAG: "0+60x70", WAIT: "3600-60x60 0x20"}),  # and then its first seal is due
     ("CollectorStalled", 80, {LAG: "0+60x80", WAIT: "3600-60x60 0x20"}),
+    ("ClockJumped", 10, {"hushtally_collect_clock_held": "0 1x10"}),
+    (None, 10, {"hushtally_collect_clock_held": "0x6 1 1 1 0"}),
     ("CollectorFailing", 15, {HEALTHY: "0x15"}),
     ("CollectorFailing", 15, {HEALTHY: "1x15", OK: "0+90x15", BUSY: "0+10x15"}),
     (None, 15, {HEALTHY: "1x12 0 0 0", OK: "0+99x15", BUSY: "0+1x15", BAD: "0+50x15"}),

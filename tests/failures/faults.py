@@ -23,8 +23,6 @@ def wrong_time():
     error, until = struct.unpack("dd", shared)
     return true_time() + (error if time.monotonic() < until else 0)
 time.time = wrong_time
-from hushtally.base import clock
-clock._SHORTEST_TRIAL_SECONDS = 3
 from hushtally.cli import main
 main(sys.argv[2:])
 """

@@ -1,6 +1,7 @@
-"""A run whose clock is a year ahead spends nothing and deletes nothing."""
+"""A run whose clock is ahead spends nothing and deletes nothing, or says what to revise."""
 
 import os
+import re
 import time
 
 import pytest
@@ -32,30 +33,64 @@ def run(site, to="now"):
     return site.command("run", site.incoming, "--to", to, "--allow-empty")
 
 
-@pytest.mark.parametrize("has_collector", [False, True])
 @pytest.mark.parametrize("top", ["", 'retention = "30d"'])
-def test_a_year_ahead_stops_until_the_operator_confirms(
-    tmp_path, set_clock, caplog, top, has_collector
-):
+def test_a_year_ahead_stops_until_the_operator_confirms(tmp_path, set_clock, top):
     site = site_on_day_one(tmp_path, set_clock, top)
-    if has_collector:
-        (site.incoming / ".collector").mkdir()
-        (site.incoming / "COMPLETE").write_text(format_time(day(1) + NOON))
     set_clock(day(366))
     site.deliver("forged.pb", answers(day(365), 1, received=day(366)))
     os.utime(site.incoming / "forged.pb", (day(366), day(366)))
     for _ in range(2):
         stopped = run(site)
-        is_harmless = has_collector and not top
-        assert (stopped.exit_code, site.spent()) == (0 if is_harmless else 1, 0.1)
-        assert "hushtally resume CONFIG --today" in stopped.stderr + caplog.text
+        assert (stopped.exit_code, site.spent()) == (1, 0.1)
+        assert "hushtally resume CONFIG --today" in stopped.stderr
     assert site.command("prune", site.incoming).exit_code != 0
     assert (site.incoming / "0.pb").exists()
 
     assert site.command("resume", "--today", "2026-01-02").exit_code == 2
     assert site.command("resume", "--today", "2027-01-02").exit_code == 0
     assert run(site, to="2026-01-04").exit_code == 0
-    assert site.spent() == (0.1 if has_collector else 0.3)
+    assert site.spent() == 0.3
+
+
+@pytest.mark.parametrize("days_ahead", [31, 365])
+def test_a_run_goes_by_the_complete_file_and_leaves_no_future_time(
+    tmp_path, set_clock, caplog, days_ahead
+):
+    site, true_time = site_on_day_one(tmp_path, set_clock), day(2) + NOON
+    (site.incoming / ".collector").mkdir()
+    (site.incoming / "COMPLETE").write_text(format_time(true_time))
+    site.deliver("1.pb", answers(day(1), 1, 9))
+    set_clock(true_time + days_ahead * DAY)
+    assert run(site).exit_code == 0
+    rejected = list((tmp_path / "rejected").iterdir())
+    for path in rejected:
+        os.utime(path, (true_time, true_time))
+    assert site.command("prune", site.incoming).exit_code == 0
+    assert {path.exists() for path in (*rejected, site.incoming / "0.pb")} == {True}
+    with Ledger(site.config) as ledger:
+        assert ledger.last_active == true_time
+        assert ledger.pruned_before("crashed") <= day(0)
+
+    set_clock(true_time + 60)
+    site.deliver("late.pb", answers(day(1), 0, received=true_time + 30))
+    os.utime(site.incoming / "late.pb", (true_time + 30, true_time + 30))
+    assert site.run(2).read_counts.late.total() == 1
+
+
+def test_releases_in_the_future_are_an_error_that_names_their_revision(tmp_path, set_clock):
+    site = site_on_day_one(tmp_path, set_clock)
+    set_clock(day(4) + NOON)
+    assert run(site).exit_code == 0
+    set_clock(day(1) + NOON)
+    site.deliver("1.pb", answers(day(1), 1, 1))
+    stopped = run(site)
+    assert stopped.exit_code == 1
+    [options] = re.findall(r"`hushtally run CONFIG INPUT (.+)`", stopped.stderr)
+    assert options == f"--revision 1 --from {format_time(day(1))} --to {format_time(day(4))}"
+    set_clock(day(4) + NOON)
+    site.run(4, since=day(1), revision=1, allow_empty=True)
+    with Ledger(site.config) as ledger:
+        assert ledger.release(("crashed", day(1), 1)).cells.tolist() == [[0, 2]]
 
 
 def test_a_monthly_schedule_goes_on_unless_max_pause_is_shorter(tmp_path, set_clock):

@@ -1,4 +1,5 @@
 import os
+import time
 from dataclasses import replace
 
 import pytest
@@ -27,9 +28,8 @@ def test_a_file_that_was_replaced_during_the_run_is_kept(tmp_path):
 
     config = replace(site.config, retention=DAY)
     with Ledger(config) as ledger:
-        apply_retention(
-            ledger, FileIndex(config, ledger.id), Listing([str(site.incoming)], listed, 0), day(99)
-        )
+        listing = Listing([str(site.incoming)], listed, day(99))
+        apply_retention(ledger, FileIndex(config, ledger.id), listing)
     assert [path.name for path in site.incoming.iterdir()] == ["0.pb"]
 
 
@@ -37,15 +37,26 @@ def run(config, folder, days, **more):
     return batch.run(config, Request(inputs=[str(folder)], until=day(days), **more))
 
 
-def test_the_target_of_a_link_is_kept_and_a_gap_is_warned_of(tmp_path, caplog):
+def test_the_target_of_a_link_is_kept(tmp_path):
     config = replace(deploy(tmp_path), retention=DAY)
     (tmp_path / "in").mkdir()
     (tmp_path / "theirs.pb").write_bytes(answers(day(0), 1))
     (tmp_path / "in/link.pb").symlink_to(tmp_path / "theirs.pb")
     run(config, tmp_path / "in", 1)
     assert (tmp_path / "theirs.pb").exists()
-    run(config, tmp_path / "in", 3, since=day(2), allow_empty=True)
-    assert "cannot delete reports from crashed 2026-01-02" in caplog.text
+
+
+def test_a_skipped_windows_reports_go_once_they_and_the_ledger_are_old(tmp_path, monkeypatch):
+    def left_on(number):
+        monkeypatch.setattr(time, "time", lambda: day(number) + DAY // 2)
+        site.run(9, since=day(8))
+        return sorted(int(path.stem) for path in site.incoming.iterdir())
+
+    monkeypatch.setattr(time, "time", lambda: day(5))
+    site = Site(tmp_path, days=10, top='retention = "6d"')
+    assert left_on(10) == list(range(10))
+    assert left_on(11) == [5, 6, 7, 8, 9]
+    assert left_on(30) == [9]
 
 
 def test_a_dropped_metric_that_lost_its_files_is_not_released_as_empty(tmp_path):

@@ -1,0 +1,138 @@
+"""The time of day for a process that runs for long, checked against the monotonic clock."""
+
+import logging
+import time
+from contextlib import suppress
+
+import msgspec
+
+from hushtally import storage
+from hushtally.base.times import format_time
+from hushtally.config.model import Config
+from hushtally.database.connection import CLOCK_TOLERANCE_SECONDS
+from hushtally.errors import HushtallyError, InputError
+from hushtally.privacy.ledger import Ledger
+
+_ASK_SECONDS, _REMIND_SECONDS = 2, 600
+_log = logging.getLogger(__name__)
+
+
+class _Jump(msgspec.Struct):
+    """What the clock said before and after it."""
+
+    before: int
+    after: int
+
+    def may_last(self, now: float) -> bool:
+        """A restart loses the monotonic clock, so only a clock that has come back is cleared."""
+        return now >= self.after if self.after > self.before else now < self.before
+
+
+class WatchedClock:
+    """Follows the system's clock, except for a jump beyond both `lateness` and five minutes.
+
+    Such a jump holds releases until the clock is put right or `resume` confirms it. The file at
+    `path` carries the hold over a restart. A suspend looks like a jump forward, since the monotonic
+    clock stands still during one.
+    """
+
+    def __init__(
+        self, config: Config, path: str, last_known: int | None = None, *, make_folder: bool = True
+    ) -> None:
+        """A gap from `last_known` to the present is a jump only if it is beyond `max_pause`."""
+        self._config, self._path, self._make_folder = config, path, make_folder
+        lateness = min(metric.windows.lateness for metric in config.metrics.values())
+        self._usual_tolerance = self._tolerance = max(lateness, CLOCK_TOLERANCE_SECONDS)
+        # Each of these is the time of day, less the monotonic clock.
+        self._system = self._trusted = self._highest = _system_offset()
+        self._next_ask = self._next_reminder = 0.0
+        self._jump = self._saved = _read_jump(path)
+        now = int(time.time())
+        if self._jump and self._jump.may_last(now):
+            self._trusted -= self._jump.after - self._jump.before
+        elif last_known is not None and now - last_known > config.longest_pause:
+            self._jump, self._tolerance = _Jump(last_known, now), config.longest_pause
+            self._trusted -= now - last_known
+        else:
+            self._jump = None
+        self.check()
+
+    @property
+    def is_held(self) -> bool:
+        return self._jump is not None
+
+    def check(self) -> float:
+        """Reads the system's clock. Returns the seconds that it has newly skipped, or 0."""
+        previous, self._system = self._system, _system_offset()
+        skipped = max(self._system - max(previous, self._trusted), 0)
+        if abs(self._system - self._trusted) <= self._tolerance:
+            self._trust("the clock is right again")
+        elif self._jump is None or abs(self._system - previous) > self._usual_tolerance:
+            now = time.monotonic()
+            self._jump = _Jump(int(now + self._trusted), int(now + self._system))
+            self._next_reminder = 0
+        elif self._is_confirmed(self._jump):
+            self._highest = self._system
+            self._trust("the clock is confirmed")
+        self._save()
+        self._remind()
+        return skipped
+
+    def earliest(self, monotonic: float | None = None) -> int:
+        """A time that has surely come, now or at this reading of the monotonic clock."""
+        reading = time.monotonic() if monotonic is None else monotonic
+        earliest = int(reading + min(self._trusted, self._system))
+        # It stays before the jump's end, so that only `resume` puts such a time in the ledger.
+        return min(earliest, self._jump.after - 1) if self._jump else earliest
+
+    def latest(self) -> int:
+        """The latest that it may be."""
+        return int(max(time.monotonic() + max(self._highest, self._trusted), time.time()))
+
+    def _trust(self, reason: str) -> None:
+        if self._jump:
+            _log.info("%s, so releases go on", reason)
+        self._jump, self._tolerance = None, self._usual_tolerance
+        self._trusted, self._highest = self._system, max(self._highest, self._system)
+
+    def _is_confirmed(self, jump: _Jump) -> bool:
+        if time.monotonic() < self._next_ask:
+            return False
+        self._next_ask = time.monotonic() + _ASK_SECONDS
+        with suppress(HushtallyError), Ledger(self._config, for_collector=True) as ledger:
+            return jump.after <= ledger.last_active <= time.time()
+        return False
+
+    def _save(self) -> None:
+        # A gap at startup needs no record, since the next start finds it again.
+        jump = self._jump if self._tolerance == self._usual_tolerance else None
+        if jump != self._saved:
+            with suppress(HushtallyError):  # the next check tries again
+                if jump:
+                    record = msgspec.json.encode(jump)
+                    storage.write(self._path, record, make_folder=self._make_folder)
+                else:
+                    storage.delete(self._path)
+                self._saved = jump
+
+    def _remind(self) -> None:
+        if self._jump and time.monotonic() >= self._next_reminder:
+            self._next_reminder = time.monotonic() + _REMIND_SECONDS
+            _log.error(
+                "error: releases are held, because the clock went from %s to %s. If the clock is "
+                "wrong, correct it. If it is right, run `hushtally resume CONFIG --today "
+                "YYYY-MM-DD` with today's date",
+                *(format_time(self._jump.before), format_time(self._jump.after)),
+            )
+
+
+def _read_jump(path: str) -> _Jump | None:
+    try:
+        return msgspec.json.decode(storage.read(path), type=_Jump) if storage.exists(path) else None
+    except msgspec.DecodeError:
+        raise InputError(f"{path} is damaged; check the clock, and delete the file") from None
+
+
+def _system_offset() -> float:
+    """Read twice, so that a stall between the two clocks is not taken for a jump."""
+    return max(time.time() - time.monotonic() for _ in range(2))
