@@ -138,6 +138,7 @@ def build(
         retry_withheld=request.since is not None,
         sampler=sampler,
         read_at=plan.read_at,
+        collectors=plan.listing.collectors,
     )
     (
         reports

@@ -54,7 +54,7 @@ FIELDS = {
     transforms.Release: "metric window cells revision budget epsilon sensitivity noise_scale "
     "segments budget_left lifetime_spend",
     transforms.Result: "format_version metric mechanism window_start window_end revision "
-    "noisy_total unlisted fit guarantee warnings estimates means",
+    "noisy_total outage_seconds unlisted fit guarantee warnings estimates means",
 }
 
 

@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import apache_beam as beam
@@ -13,6 +13,7 @@ from apache_beam.transforms.window import GlobalWindows
 from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
+from hushtally.inputs.uptime import Outages, read_outages
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
 from hushtally.privacy.release import Draft, Release, charge_order, draft_each
@@ -41,6 +42,9 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
     served first, and one that does not fit is recorded as withheld and not emitted. Each tally
     must be the whole of a closed window, as TallyReports makes them.
 
+    A batch window is marked with the outages of the collectors that TallyReports found in the
+    input, and of those whose folders are in `collectors`.
+
     `sampler` is for tests: any other than the default voids the guarantee.
     """
 
@@ -52,6 +56,7 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
         retry_withheld: bool = False,
         sampler: Sampler | None = None,
         read_at: float | None = None,
+        collectors: Sequence[str] = (),
     ) -> None:
         super().__init__()
         if revision < 0:
@@ -61,19 +66,23 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
             ledger.enroll()
         self._config, self._revision, self._sampler = ledger.config, revision, sampler
         self._retry_withheld, self._read_at = retry_withheld, read_at or time.time()
+        self._collectors, self._created = collectors, ledger.created
 
     def expand(self, tallies: PCollection[Tally]) -> PCollection[Release]:
         check_reachable(self._config, tallies.pipeline.runner)
+        collectors = set(self._collectors)
         for earlier in transforms_before(tallies):
             if isinstance(earlier, ParseReports | TallyReports):
                 check_has_history(earlier.config, self._config)
             if isinstance(earlier, TallyReports) and earlier.plan:
                 with Ledger(self._config) as ledger:
                     earlier.plan.check_release(ledger, self._revision)
+                collectors.update(earlier.plan.collectors)
+        outages = read_outages(collectors if tallies.is_bounded else (), self._created)
         noise = self._config, self._revision, self._sampler
         releases: PCollection[Release]
         if tallies.is_bounded:
-            charger = _Charger(self._config, self._retry_withheld, self._read_at, retry_seconds=0)
+            charger = _Charger(self._config, self._retry_withheld, self._read_at, 0, outages)
             drafts = (
                 tallies
                 | beam.WindowInto(GlobalWindows())
@@ -81,7 +90,9 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
             )
             releases = drafts | beam.GroupByKey() | beam.FlatMap(_charge_all, charger)
         else:
-            charger = _Charger(self._config, self._retry_withheld, None, STREAM_RETRY_SECONDS)
+            charger = _Charger(
+                self._config, self._retry_withheld, None, STREAM_RETRY_SECONDS, outages
+            )
             drafts = tallies | beam.FlatMap(_draw_noise, *noise)
             releases = drafts | beam.ParDo(_ChargeInOrder(charger)).with_output_types(Release)
         return releases
@@ -133,10 +144,13 @@ class _Charger:
     retry_withheld: bool
     read_at: float | None
     retry_seconds: float
+    outages: Outages
 
     def charge(self, drafts: Iterable[Draft]) -> Iterator[Release]:
         order = charge_order(self.config)
-        ordered = sorted(drafts, key=lambda each: order((each.metric, each.window)))
+        ordered = sorted(
+            map(self._marked, drafts), key=lambda each: order((each.metric, each.window))
+        )
         for some in _transactions(ordered):
             for outcome in retry_if_unavailable(self.retry_seconds, self._charge_together, some):
                 if isinstance(outcome, Release):
@@ -145,6 +159,11 @@ class _Charger:
                 else:
                     count("windows_withheld")
                     _log.warning("%s", outcome)
+
+    def _marked(self, draft: Draft) -> Draft:
+        length = self.config.metrics[draft.metric].windows.length
+        seconds = self.outages.seconds_in(draft.window, length)
+        return replace(draft, outage_seconds=seconds) if seconds else draft
 
     def _charge_together(self, drafts: list[Draft]) -> list[Any]:
         with Ledger(self.config) as ledger:

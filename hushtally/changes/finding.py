@@ -104,6 +104,8 @@ def _nothing_compared(ledger: Ledger, metric: Metric, since: int, until: int) ->
         cause = "the range ends before it starts"
     elif ledger.current_revisions(metric.name, since, until - metric.windows.length + 1):
         cause = "it takes two windows with more reports than noise alone explains"
+        if ledger.outages(metric.name, since, until):
+            cause += ", and without an outage"
     return f"{metric.name} was not checked, because {cause}"
 
 

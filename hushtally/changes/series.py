@@ -20,6 +20,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.queries.series import ReleasedWindow, Stack, read_windows, repeats_local_noise
 
 _FAINT = 8  # standard errors of the total; below it, noise may have decided that a window is used
+_MOST_OUTAGE = 0.01  # of a window; a longer one may change whose reports it holds
 _FOUND_FROM = 4  # standard errors, from which the search for heavy hitters can be relied on
 
 
@@ -33,7 +34,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Series:
-    """A row for each window that clearly holds reports, and a column for each series."""
+    """A row for each window that is whole and holds reports, and a column for each series."""
 
     metric: RecordedMetric
     windows: Ints
@@ -51,6 +52,8 @@ class SeriesBuilder:
     def __init__(self, ledger: Ledger, metric: RecordedMetric) -> None:
         self._ledger, self._metric = ledger, metric
         self._windows: list[ReleasedWindow] = []
+        most = _MOST_OUTAGE * metric.windows.length
+        self._thinned = {at for at, lost in ledger.outages(metric.name).items() if lost > most}
         estimators = [estimator_for(each) for each in metric.mechanisms]
         self._unit = max(each.mean_up_to or 0 for each in estimators) or 1
         lists = [set(each.listed) for each in estimators]
@@ -61,8 +64,8 @@ class SeriesBuilder:
         )
 
     def add(self, window: ReleasedWindow) -> None:
-        """Takes one window, unless noise alone explains its number of reports."""
-        if _stands_out(window, CLEARLY_ABOVE_ZERO):
+        """Takes one window, unless an outage thinned it or noise alone explains its reports."""
+        if window.start not in self._thinned and _stands_out(window, CLEARLY_ABOVE_ZERO):
             self._windows.append(window)
 
     def finish(self) -> Series:

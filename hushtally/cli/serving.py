@@ -21,8 +21,7 @@ def serve(config_path: str, host: str, port: int, allow_host: tuple[str, ...]) -
     This opens the ledger read-only and spends no budget. It asks for no password, so anyone who
     can reach the port can read the released results.
     """
-    import asyncio
-
+    from hushtally.collect.event_loop import run_server
     from hushtally.serve import server
     from hushtally.serve.guards import Hosts
     from hushtally.serve.watching import Watcher
@@ -31,8 +30,6 @@ def serve(config_path: str, host: str, port: int, allow_host: tuple[str, ...]) -
     load(config_path)  # prints its warnings, which reloads do not repeat
     watcher = Watcher(config_path)
     try:
-        asyncio.run(
-            server.serve(watcher, host, port, hosts, lambda url: say(f"listening on {url}"))
-        )
+        run_server(server.serve(watcher, host, port, hosts, lambda url: say(f"listening on {url}")))
     finally:
         watcher.close()

@@ -1,4 +1,4 @@
-"""Runs the collector on the fastest event loop that the platform has."""
+"""Runs a server on the fastest event loop that the platform has."""
 
 import asyncio
 import gc

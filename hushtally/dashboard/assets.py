@@ -27,6 +27,7 @@ def templates() -> jinja2.Environment:
     )
     wording = words.level, words.number, words.odds, words.span, words.when, printable
     environment.filters |= {each.__name__: each for each in wording}
+    environment.globals["duration"] = words.duration
     environment.globals |= {"period": words.period, "counted": words.counted, "infinity": math.inf}
     return environment
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,14 @@ PLAIN_VALUES, PLAIN_BUCKETS, PLAIN_SEGMENTS = 20, 1024, 12  # in the tables that
 FIRST_CHARTED = 6  # values, until the reader chooses
 
 
+class Outage(NamedTuple):
+    """Consecutive windows in which devices could not deliver for so many seconds in all."""
+
+    start: int
+    end: int
+    seconds: int
+
+
 @dataclass(kw_only=True)
 class Section:
     """One metric, for the templates. What follows `notes` stays empty if nothing was released."""
@@ -36,6 +44,7 @@ class Section:
     extent: tuple[int, int] | None
     released: int
     gaps: list[Gap]
+    outages: list[Outage]
     edits: list[tuple[int, str]]
     changes: Changes
     guarantee: MetricGuarantee
@@ -77,6 +86,7 @@ def section_of(
         extent=(min(starts), max(starts) + length) if starts else None,
         released=len(released),
         gaps=gaps,
+        outages=_outages(ledger.outages(metric.name, since, until - length + 1), length),
         edits=history.edits,
         changes=changes_in_history(history, count_metrics(ledger)),
         guarantee=metric_guarantee(ledger, history, since, until),
@@ -85,6 +95,15 @@ def section_of(
     if history.latest:
         _add_results(section, ledger, history, history.latest, points)
     return section
+
+
+def _outages(by_window: dict[int, int], length: int) -> list[Outage]:
+    outages: list[Outage] = []
+    for window, seconds in by_window.items():
+        follows = outages and outages[-1].end == window
+        earlier = outages.pop() if follows else Outage(window, window, 0)
+        outages.append(Outage(earlier.start, window + length, earlier.seconds + seconds))
+    return outages
 
 
 def _kind(history: History) -> str:
@@ -189,6 +208,7 @@ def _description(section: Section, history: History, latest: Latest) -> dict[str
         "counts": latest.counts.ravel().tolist(),
         "marks": (latest.is_listed + 2 * latest.detected + 4 * latest.partial).ravel().tolist(),
         "edits": [window for window, _ in section.edits],
+        "outages": [(each.start, each.end) for each in section.outages],
         "gaps": [
             (e.start, e.end, e.reason.replace("_", " "))
             for e in section.gaps

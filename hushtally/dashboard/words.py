@@ -48,6 +48,15 @@ def span(seconds: int) -> str:
     return names.get(seconds) or f"{format_span(seconds)} span"
 
 
+def duration(seconds: int) -> str:
+    units = ("day", DAY), ("hour", 3600), ("minute", 60), ("second", 1)
+    parts = []
+    for name, size in units:
+        count, seconds = divmod(seconds, size)
+        parts += [counted(count, name)] * bool(count)
+    return " ".join(parts)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

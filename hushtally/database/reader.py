@@ -92,6 +92,13 @@ class LedgerReader(ABC):
                 for window, segments, parts, *only in connection.execute(query)
             ]
 
+    def outages(self, metric: str, since: int = 0, before: int = LATEST) -> dict[int, int]:
+        """The `outage_seconds` of each released window that starts in the range and has any."""
+        query = select(*releases.c["window_start", "outage_seconds"]).order_by("window_start")
+        query = query.where(in_range(metric, since, before), releases.c.outage_seconds > 0)
+        with self.transaction() as connection:
+            return {row[0]: row[1] for row in connection.execute(query.where(is_current))}
+
     def pruned_before(self, metric: str) -> int:
         query = select(metrics.c.pruned_before).where(metrics.c.name == metric)
         with self.transaction() as connection:

@@ -5,7 +5,7 @@ import msgspec
 from hushtally.results.csv_rows import columns_of
 from hushtally.results.model import MeanRow, QuantileRow, Row
 
-FORMAT_VERSION = 1  # a change of columns needs a new one, and a way to upgrade old exports
+FORMAT_VERSION = 2  # a change of columns needs a new one, and a way to upgrade old exports
 
 
 class WindowRow(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,6 +49,7 @@ class WindowRow(msgspec.Struct, frozen=True, kw_only=True):
     quantiles_rows: int = 0
     ledger_id: str
     stamp: str
+    outage_seconds: int | None = None  # last, since an upgrade from format 1 appends it
 
 
 RESULT_TABLES = {

@@ -56,8 +56,10 @@ class DataSet:
 
     def prepare(self) -> Stamps:
         marker, origin = self._folder / MARKER, _Label(self._ledger_id, FORMAT_VERSION)
+        outdated: list[tuple[Path, _Label]] = []
+        is_current = False
         if marker.exists():
-            self._label_of(marker)
+            is_current = self._label_of(marker) == origin
         elif others := [each for each in _visible(self._folder) if each.name not in TABLES]:
             raise not_ours(others[0])
         found: dict[tuple[str, int], dict[str, _Label]] = defaultdict(dict)
@@ -66,10 +68,15 @@ class DataSet:
                 label = self._label_of(path)
                 if path.name != label.file_name:  # a copy would be counted twice
                     raise not_ours(path)
+                if label.format_version < FORMAT_VERSION:
+                    label = msgspec.structs.replace(label, format_version=FORMAT_VERSION)
+                    outdated.append((path, label))
                 if label.metric:
                     found[label.metric, label.window][table] = label
-        if not marker.exists():
+        if not is_current:
             storage.write(str(marker), msgspec.json.encode(origin))
+        for path, label in outdated:
+            _upgrade(path, label)
         for table in TABLES:
             if not (self._folder / table / EMPTY).exists():
                 self._write(table, origin, [])
@@ -91,9 +98,7 @@ class DataSet:
                     storage.delete(str(self._folder / table / label.file_name))
 
     def _write(self, table: str, label: _Label, rows: Sequence[object]) -> None:
-        footer = {"hushtally": msgspec.json.encode(label)}
-        content = parquet_of(typed_table(rows, TABLES[table]).replace_schema_metadata(footer))
-        storage.write(str(self._folder / table / label.file_name), content)
+        _save(self._folder / table / label.file_name, label, typed_table(rows, TABLES[table]))
 
     def _label_of(self, path: Path) -> _Label:
         if not path.is_file():
@@ -109,6 +114,21 @@ class DataSet:
                 raise not_ours(path) from None
         check_origin(path, self._ledger_id, label.ledger_id, label.format_version)
         return label
+
+
+def _save(path: Path, label: _Label, content: pyarrow.Table) -> None:
+    footer = {"hushtally": msgspec.json.encode(label)}
+    storage.write(str(path), parquet_of(content.replace_schema_metadata(footer)))
+
+
+def _upgrade(path: Path, label: _Label) -> None:
+    """Format 1 lacks `outage_seconds`. None of its windows has a mark."""
+    with path.open("rb") as file:
+        content = pyarrow.parquet.ParquetFile(file).read()
+    if path.parent.name == "windows":
+        seconds = [0 if each == "released" else None for each in content["status"].to_pylist()]
+        content = content.append_column("outage_seconds", pyarrow.array(seconds, pyarrow.int64()))
+    _save(path, label, content)
 
 
 def _visible(folder: Path) -> list[Path]:

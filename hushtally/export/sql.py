@@ -87,6 +87,7 @@ class SqlTables:
             self._check_tables_are_ours()
             _metadata.create_all(self._connection)
             self._identify_replicated_rows()
+            self._upgrade()
             if not self._connection.execute(sql.select(_origin)).first():
                 origin = {"ledger_id": self._ledger_id, "format_version": FORMAT_VERSION}
                 self._connection.execute(sql.insert(_origin), origin)
@@ -108,6 +109,17 @@ class SqlTables:
                     ]
                     self._connection.execute(sql.insert(table), cells)
 
+    def _upgrade(self) -> None:
+        """Format 1 lacks `outage_seconds`. None of its windows has a mark."""
+        if len(sql.inspect(self._connection).get_columns(_windows.name)) < len(_windows.c):
+            self._connection.exec_driver_sql(
+                f"ALTER TABLE {_windows.name} ADD outage_seconds BIGINT"
+            )
+            released = sql.update(_windows).filter_by(status="released")
+            self._connection.execute(released.values(outage_seconds=0))
+        older = sql.update(_origin).where(_origin.c.format_version < FORMAT_VERSION)
+        self._connection.execute(older.values(format_version=FORMAT_VERSION))
+
     def _identify_replicated_rows(self) -> None:
         """PostgreSQL changes a replicated row only if it can name it. `value` fits no key."""
         for table in _metadata.tables if self._connection.dialect.name == "postgresql" else ():
@@ -123,6 +135,8 @@ class SqlTables:
         origins: set[tuple[Any, ...]] = set()
         for table in present:  # `_origin` is the first, so a later format is named as such
             columns = [each["name"] for each in database.get_columns(table.name)]
+            if table is _windows and "outage_seconds" not in columns:
+                columns.append("outage_seconds")  # as `_upgrade` will
             if columns != table.c.keys() or table.name not in database.get_table_names():
                 raise not_ours(f"the table {table.name} in {self._name}")
             if "ledger_id" in columns:

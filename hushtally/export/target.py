@@ -20,7 +20,7 @@ class Target(Protocol):
     """An open target, which no other export writes until it is closed."""
 
     def prepare(self) -> Stamps:
-        """Creates what is missing, and returns the stamp of each window that the target holds.
+        """Creates or upgrades the tables, and returns the stamp of each window that they hold.
 
         Raises UsageError, and changes nothing, if it holds something that is not this ledger's.
         """
@@ -30,12 +30,12 @@ class Target(Protocol):
 
 
 def check_origin(where: object, ledger_id: str, found_id: object, version: object) -> None:
-    """Raises UsageError unless an earlier export came from this ledger, in this format."""
+    """Raises UsageError unless an earlier export came from this ledger, in a known format."""
     if found_id != ledger_id:
         raise UsageError(
             f"{where} was exported from another ledger; give each ledger a target of its own"
         )
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise UsageError(
             f"{where} was exported by a later version of hushtally; upgrade, or choose a new target"
         )

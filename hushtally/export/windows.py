@@ -114,6 +114,7 @@ def _summary(result: Result) -> dict[str, Any]:
     return {
         "mechanism": result.mechanism,
         "noisy_total": result.noisy_total,
+        "outage_seconds": result.outage_seconds,
         **{f"unlisted_{name}": each for name, each in vars(result.unlisted).items()},
         **(vars(result.fit) if result.fit else {}),
         **(vars(result.guarantee) if result.guarantee else {}),

@@ -56,6 +56,7 @@ class _NoisyTally(_Charge):
     noise_scale: float
     segments: tuple[str, ...]
     cells: Ints
+    outage_seconds: int = 0  # of the window, in which devices could not deliver
 
     @property
     def noise(self) -> ReleaseNoise:

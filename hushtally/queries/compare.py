@@ -31,6 +31,7 @@ from hushtally.results.capacity import check_metric
 from hushtally.results.decode import estimate_alike
 from hushtally.results.removed import readable_metric
 from hushtally.text.printable import printable
+from hushtally.text.results import outage_note
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +107,8 @@ def run_comparison(ledger: Ledger, question: Question) -> Comparison:
     found = compare_sides(metric, sides, question, groups)
     changes = change_notes(ledger, metric.name, since, until)
     notes = [*windows.left_out(question.before), *changes, *found.notes]
+    if outages := ledger.outages(metric.name, since, until - metric.windows.length + 1):
+        notes.append(outage_note(f"{metric.name} in this range", sum(outages.values())))
     return replace(found, summary=found.summary + scope, notes=notes)
 
 

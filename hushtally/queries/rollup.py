@@ -77,11 +77,12 @@ def spans_of(windows: Windows, span: int) -> Windows:
 def _decode_sum(
     header: RolledUp, metric: RecordedMetric, releases: Iterable[Release], decode: Decoder
 ) -> RolledUp:
-    guarantees, layouts = [], []
+    guarantees, layouts, outages = [], [], []
 
     def noting_contents() -> Iterator[Release]:
         for release in releases:
             guarantees.append(guarantee_of(metric, release))
+            outages.append(release.outage_seconds)
             kinds = {each.fingerprint: each.tally for each in release.by_generation()}
             layouts.append(TallyLayout(release.window, list(release.segments), kinds))
             yield release
@@ -90,6 +91,7 @@ def _decode_sum(
     header = replace(
         header,
         mechanism=sums[0].mechanism.name,
+        outage_seconds=sum(outages),
         guarantee=combined_guarantee(guarantees),
         rollup=replace(header.rollup, changes=tuple(changes_in(layouts))),
     )

@@ -48,6 +48,7 @@ def outline_of(metric: RecordedMetric, tally: Tally | Release) -> Outline:
         window_start=format_time(tally.window),
         window_end=format_time(tally.window + metric.windows.length),
         revision=release.revision if release else 0,
+        outage_seconds=release.outage_seconds if release else 0,
         guarantee=guarantee_of(metric, release) if release else None,
     )
     return _outline(header, sums)

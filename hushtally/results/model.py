@@ -138,6 +138,7 @@ class Result:
     window_end: str
     revision: int = 0
     noisy_total: int = 0
+    outage_seconds: int = 0  # in which devices could not deliver, rounded up
     unlisted: Unlisted = Unlisted(0, 0, 0)
     fit: Fit | None = None
     guarantee: Guarantee | None = None

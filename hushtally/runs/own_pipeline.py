@@ -29,6 +29,7 @@ class PipelinePlan:
     newer_files: Sequence[str]  # those that came after the pipeline had listed its input
     skip_missing: bool
     allow_empty: bool
+    collectors: Sequence[str]  # also that of `complete_through`, if the source is its own
 
     def check_release(self, ledger: Ledger, revision: int) -> None:
         """Stops where `run` would: at a wrong clock, partial input or an old copy of the ledger."""
@@ -74,6 +75,7 @@ def plan_pipeline(
         [file.path for file in listing.files if file.path not in files_read],
         skip_missing,
         allow_empty,
+        listing.collectors,
     )
 
 

@@ -36,6 +36,7 @@ GAUGES = {
     "mean_high": ("metric segment", "The high end of the mean's 95% interval."),
     "quantile": ("metric segment quantile", "An estimated quantile in the latest released window."),
     "noisy_reports": ("metric segment", "The latest released window's reports, with noise."),
+    "outage_seconds": ("metric", "How long devices could not deliver in the latest window."),
     "estimates_left_out": ("metric", "Estimates of the latest released window without a series."),
     "window_end_timestamp_seconds": ("metric", "When the latest released window ended."),
     "release_overdue_seconds": (
@@ -110,6 +111,7 @@ def _add_window(gauges: _Gauges, ledger: Ledger, metric: Metric, window: int) ->
     [result] = stored_results(ledger, name, window, end)
     reports = _largest_segments(result)
     gauges.add("window_end_timestamp_seconds", end, name)
+    gauges.add("outage_seconds", result.outage_seconds, name)
     for segment, count in reports.items():
         gauges.add("noisy_reports", count, name, segment)
     totals = (row for row in result.estimates if not row.segment)

@@ -11,6 +11,7 @@ from functools import partial
 from aiohttp import web
 
 from hushtally.base.listening import listen
+from hushtally.base.open_files import room_for_connections
 from hushtally.base.stopping import stop_event
 from hushtally.serve import gauges
 from hushtally.serve.answers import Answer, RefusalError, answer_of, json_answer
@@ -22,6 +23,7 @@ from hushtally.serve.watching import State, Watcher
 from hushtally.serve.workers import DECODING, GAUGES, PAGE, Job, Workers, prepare_workers
 
 _SCRAPE_WAIT_SECONDS = 5  # half of Prometheus's default timeout
+_TRIM_SECONDS = 0.1
 _PIECE_BYTES = 1 << 20
 _PAGE_JOB = Job(page, {}, PAGE)
 _GAUGES_JOB = Job(gauges.released_gauges, {}, GAUGES)
@@ -109,6 +111,16 @@ def _takes_gzip(header: str) -> bool:
     return any(name == "gzip" and (not q or q.strip("0.")) for name, _, q in offers)
 
 
+async def _trim_connections(server: web.Server) -> None:
+    """Drops the oldest connections, so that idle ones leave room for readers and for the ledger."""
+    most = room_for_connections()
+    while True:
+        for each in server.connections[:-most]:
+            if each.transport:
+                each.transport.abort()
+        await asyncio.sleep(_TRIM_SECONDS)
+
+
 async def serve(
     watcher: Watcher, host: str, port: int, hosts: Hosts, ready: Callable[[str], None]
 ) -> None:
@@ -129,6 +141,8 @@ async def serve(
     silent.disabled = True
     runner = web.AppRunner(app, access_log=None, logger=silent, shutdown_timeout=2)
     await runner.setup()
+    assert runner.server
+    trimming = asyncio.create_task(_trim_connections(runner.server))
     try:
         url = await listen(runner, host, port)
         if all(ipaddress.ip_address(each[0]).is_loopback for each in runner.addresses):
@@ -137,5 +151,6 @@ async def serve(
         ready(f"{url}/")
         await stopping.wait()
     finally:
+        trimming.cancel()
         workers.close()
         await runner.cleanup()

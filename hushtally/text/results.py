@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from hushtally.base.times import format_span
 from hushtally.results.model import (
     ConditionalRow,
     MeanRow,
@@ -136,8 +137,15 @@ def readable(number: float, sign: str = "") -> str:
     return format(number, sign + (",.1f" if abs(number) >= 1000 else ".4g"))
 
 
+def outage_note(subject: str, seconds: int) -> str:
+    return (
+        f"{subject} may lack reports, because devices could not deliver for up to "
+        f"{format_span(seconds)}"
+    )
+
+
 def notes_on(result: Result) -> Iterator[str]:
-    """Yields the messages to show beside a result: its missing windows and its warnings."""
+    """Yields the messages to show beside a result: its missing windows, outages and warnings."""
     if isinstance(result, RolledUp):
         for gap in result.rollup.missing:
             yield (
@@ -145,5 +153,7 @@ def notes_on(result: Result) -> Iterator[str]:
                 f"{result.rollup.windows_in_span:,} windows, from {gap.start} to {gap.end}: "
                 f"{_MISSING_REASONS[gap.reason]}"
             )
+    if result.outage_seconds:
+        yield outage_note(f"{result.metric} {result.window_start}", result.outage_seconds)
     for warning in result.warnings:
         yield f"warning: {result.metric} {result.window_start}: {printable(warning)}"

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -11,12 +12,13 @@ from urllib.parse import urlsplit
 import pytest
 from hushtally_client import Telemetry
 
+from hushtally.base.open_files import room_for_connections
 from hushtally.config.load import load_config
 from hushtally.privacy.ledger import Ledger
-from tests.support.deployment import write_config
+from tests.support.deployment import answers, write_config
 from tests.support.direct_http import fetch
 from tests.support.invoking import invoke
-from tests.support.running import Command, Site, batches_in
+from tests.support.running import Command, Site, batches_in, with_few_files
 from tests.support.servers import listening
 from tests.support.waiting import wait_for
 
@@ -113,3 +115,20 @@ def test_the_live_demo_shows_its_spike(tmp_path):
         wait_for(has_found_it, "the spike", 400)
         assert "startup_ms" in fetch(page_url)
         command.stop()
+
+
+@pytest.mark.slow
+def test_idle_connections_to_the_page_stop_neither_it_nor_the_collector(tmp_path):
+    assert room_for_connections() > 3000
+    with Site(tmp_path) as site:
+        command = Command(tmp_path, "up", site.path, "--port", 0, program=with_few_files(1024))
+        site.callback(command.kill)
+        reports_url, page_url = command.wait_to_say(URLS).groups()
+        site.port = urlsplit(reports_url).port
+        for _ in range(1200):
+            site.enter_context(socket.create_connection(("127.0.0.1", urlsplit(page_url).port)))
+        assert site.post(answers(site.start, 1)) == 200
+        time.sleep(1)  # the page trims its connections ten times a second
+        assert "<html" in fetch(page_url)
+        command.stop()
+    assert "Traceback" not in command.log

@@ -17,7 +17,7 @@ from hushtally.inputs.completeness import COLLECTOR_FOLDER
 from hushtally.wire import Report, ReportBatch
 from tests.collect.test_server import POST, answer_on, connect, sized
 from tests.support.deployment import answers, day, deploy
-from tests.support.running import Command, Site
+from tests.support.running import Command, Site, with_few_files
 from tests.support.waiting import wait_for
 
 
@@ -58,11 +58,11 @@ def test_a_full_or_stalled_collector_says_so_and_recovers(tmp_path):
         assert len(site.reports()) == 70_002
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hard", [1024, 4096])
 def test_devices_get_through_idle_trickling_and_stalled_connections(tmp_path, hard):
     assert room_for_connections() > 3000
-    limited = f"import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (1024, {hard}))"
-    program = "-c", f"{limited}; from hushtally.cli import main; main()"
+    program = with_few_files(hard)
     with Site(tmp_path) as site:
         options = "--to", site.incoming, "--port", 0, "--timeout", 600
         collector = Command(tmp_path, "collect", site.path, *options, program=program)

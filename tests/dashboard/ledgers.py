@@ -1,6 +1,7 @@
 """Small ledgers with known contents."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +27,7 @@ release_epsilon = {release_epsilon}
 """
 
 
-def release(config, name, cells_by_day, sampler=no_noise, revision=0):
+def release(config, name, cells_by_day, sampler=no_noise, revision=0, outages=None):
     """In the order given, so that a day in the middle can be the one that is withheld."""
     metric = with_history(config).metrics[name]
     tallies = [
@@ -34,7 +35,10 @@ def release(config, name, cells_by_day, sampler=no_noise, revision=0):
         for number, cells in cells_by_day.items()
     ]
     with Ledger(config) as ledger:
-        outcomes = ledger.charge([draft(metric, each, revision, sampler) for each in tallies], 0)
+        seconds = {day(number): each for number, each in (outages or {}).items()}
+        drafts = (draft(metric, each, revision, sampler) for each in tallies)
+        marked = [replace(each, outage_seconds=seconds.get(each.window, 0)) for each in drafts]
+        outcomes = ledger.charge(marked, 0)
         paid = [each for each in outcomes if hasattr(each, "cells")]
         documents = {(name, e.window, revision): to_json(decode(metric, e)) for e in paid}
         if documents:

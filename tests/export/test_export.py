@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pandas
+import pyarrow.parquet
 import pytest
 
 from hushtally import read_results
@@ -256,3 +257,32 @@ def test_a_second_export_waits_and_then_writes_the_newest_revision(tmp_path, tar
     said = sorted(each.communicate()[1].split(": ")[-1] for each in rivals)
     assert said == ["0 written, 1 up to date\n", "1 written, 0 up to date\n"]
     assert cells(target.rows("estimates"), "revision") == [(1,)] * 2
+
+
+def as_format_1(target):
+    if not isinstance(target, Folder):
+        target.run("ALTER TABLE hushtally_windows DROP COLUMN outage_seconds")
+        target.run("UPDATE hushtally_export SET format_version = 1")
+        return
+    versions = b'"format_version":2', b'"format_version":1'
+    marker = target.path / "hushtally-export.json"
+    marker.write_bytes(marker.read_bytes().replace(*versions))
+    for path in target.path.glob("*/*.parquet"):
+        table = pyarrow.parquet.read_table(path)
+        footer = {"hushtally": table.schema.metadata[b"hushtally"].replace(*versions)}
+        table = table.select([each for each in table.column_names if each != "outage_seconds"])
+        pyarrow.parquet.write_table(table.replace_schema_metadata(footer), path)
+
+
+def test_an_export_of_format_1_is_upgraded_in_place(tmp_path, target):
+    with new_ledger(tmp_path) as ledger:
+        charge(ledger, 0, fill=500)
+        charge(ledger, 1, epsilon=20)
+    export(tmp_path, target.to)
+    fresh = target.everything()
+    assert cells(fresh["windows"], "outage_seconds") == [(0,), (None,)]
+    as_format_1(target)
+    assert "outage_seconds" not in target.rows("windows")[0]
+    for _ in range(2):
+        assert "0 written, 2 up to date" in export(tmp_path, target.to)
+        assert target.everything() == fresh

@@ -36,6 +36,12 @@ max_reports_per_client = 1000
 """
 
 
+def with_few_files(hard):
+    """A `program` that starts under a soft limit of 1,024 open files."""
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (1024, {hard}))"
+    return "-c", f"{limit}; from hushtally.cli import main; main()"
+
+
 class Command:
     def __init__(self, folder, *arguments, program=("-m", "hushtally")):
         self._log = folder / f"{secrets.token_hex(4)}.log"

@@ -101,16 +101,17 @@ function frameOf(data, windows) {
     type: "line",
     line: { color: themeColour("quiet"), width: 1, dash: "dot" },
   }));
-  const withheld = data.gaps
-    .filter(([from, to, reason]) => reason === "withheld" && from < end && to > first)
-    .map(([from, to]) => ({
+  const withheld = data.gaps.filter(([, , reason]) => reason === "withheld");
+  const shaded = [...withheld, ...data.outages.map((span) => [...span, "outage"])]
+    .filter(([from, to]) => from < end && to > first)
+    .map(([from, to, reason]) => ({
       ...upright(Math.max(from, first), Math.min(to, end)),
       type: "rect",
       layer: "below",
       fillcolor: themeColour("warning-ground"),
       line: { width: 0 },
       label: {
-        text: (to - from) / (end - first) >= 0.2 ? "withheld" : "",
+        text: (to - from) / (end - first) >= 0.2 ? reason : "",
         font: { color: themeColour("warning"), size: 11 },
       },
     }));
@@ -123,7 +124,7 @@ function frameOf(data, windows) {
     ...(isFewDays && { dtick: data.step * 1000, tick0: isoTime(first), tickformat: "%-d %b" }),
     automargin: true,
   };
-  return { xaxis, shapes: [...edits, ...withheld] };
+  return { xaxis, shapes: [...edits, ...shaded] };
 }
 
 export function legendEntry(label, position, control) {

@@ -24,7 +24,9 @@ export function trendTable({ data, title, unit, windows, series }) {
       const line = tableRow([isolated(label), amount, ...interval]);
       if (position === 0) {
         const heading = { scope: "row", rowSpan: series.length };
-        line.prepend(element("th", heading, periodText(start, start + data.step)));
+        const mark = data.outages.some(([from, to]) => from <= start && start < to);
+        const period = periodText(start, start + data.step) + (mark ? " (outage)" : "");
+        line.prepend(element("th", heading, period));
       }
       table.append(line);
     });

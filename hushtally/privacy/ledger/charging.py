@@ -183,6 +183,7 @@ def _charge_or_withhold(account: Account, draft: Draft) -> dict[str, object]:
         "fingerprint": draft.fingerprint,
         "parts": json.dumps(draft.parts, default=str),
         "noise_scale": draft.noise_scale,
+        "outage_seconds": draft.outage_seconds,
         "segments": json.dumps(draft.segments),
         "cells": pack_cells(draft.cells) if paid else None,
     }
@@ -215,6 +216,7 @@ def to_release(row: Mapping[Any, Any], first_fingerprint: int) -> Release:
         noise_scale=row["noise_scale"],
         segments=segments,
         cells=cells,
+        outage_seconds=row["outage_seconds"],
         lifetime_spend=from_units(int(row["lifetime_spend"])),
     )
 
