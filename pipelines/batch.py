@@ -71,6 +71,7 @@ def run(
             ledger.enroll()
             if not only_builds(pipeline.options):
                 counts_file.remove_leftovers(config)
+                storage.tighten(config.rejected, config.state, config.archive, *request.inputs)
         plan = plan_run(ledger, request)
         if not request.dry_run:
             failures.republish(ledger, plan.unpublished)
@@ -217,7 +218,7 @@ def _run_counting(
     is_temporary = plan.request.dry_run and is_local(pipeline.runner)
     with tempfile.TemporaryDirectory() if is_temporary else nullcontext(plan.config.rejected) as at:
         path = counts_file.new_path(at)
-        complete(lambda counts: storage.write(path, counts.to_bytes()))
+        complete(lambda counts: storage.write(path, counts.to_bytes(), private=True))
         try:
             run_to_end(pipeline)
         finally:

@@ -22,6 +22,8 @@ from hushtally.wire import ReportBatch
 from hushtally.wire.batches import id_of, is_batch
 
 _SEEK_SETTLES_SECONDS = 60
+# A setting, or a part of sasl.jaas.config, unless it refers to one of Kafka's config providers.
+_JAVA_SECRET = re.compile(r"""(?i)(password|secret|token|keystore\.key)\s*=(?!\s*["']?\$\{)""")
 _log = logging.getLogger(__name__)
 
 
@@ -59,6 +61,17 @@ class KafkaSource:
     topic: Topic
     java_options: Mapping[str, str]
     expansion_service: str
+
+    def __post_init__(self) -> None:
+        """Refuses a secret that the job would carry, before anything connects."""
+        self.topic.for_workers()
+        for key, value in self.java_options.items():
+            if _JAVA_SECRET.search(f"{key}={value}"):
+                raise UsageError(
+                    f"--kafka-java-option {key} holds a secret, and whoever can read the job could "
+                    "read it. Put it in a file on the Java workers, and write ${file:PATH:KEY} in "
+                    "its place; see docs/deployment.md"
+                )
 
     def read(self, pipeline: beam.Pipeline, since: int) -> Reading:
         from apache_beam.io.kafka import ReadFromKafka

@@ -7,6 +7,7 @@ from itertools import islice
 
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
+from hushtally import storage
 from hushtally.base.times import format_time
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
@@ -53,6 +54,7 @@ def stream(
     options = _streaming(options, source)
     pipeline = launch.new_pipeline(options)
     engines.check_reachable(config, pipeline.runner)
+    storage.tighten(config.rejected, config.state, config.archive)
     with Ledger(config) as ledger:
         check_decodable(ledger.config, ledger.metric_names())
         ledger.enroll()

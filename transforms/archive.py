@@ -55,7 +55,8 @@ def archived(arrivals: Any, folder: str) -> Any:
     """Writes the arrivals as one file, and returns them unchanged only once it is written."""
     times, payloads = zip(*sorted(_stamped(*each) for each in arrivals), strict=True)
     first, digest = compact_time(times[0]), hashlib.sha256(b"".join(payloads)).hexdigest()[:16]
-    write_batches(storage.join(folder, first[:8], f"{first}-{digest}.tfrecord"), payloads)
+    storage.make_folder_of(day := storage.join(folder, first[:8]), private=True)
+    write_batches(storage.join(day, f"{first}-{digest}.tfrecord"), payloads)
     return arrivals
 
 

@@ -33,13 +33,6 @@ class CheckPartitions(beam.PTransform[PCollection[Tally], PCollection[Tally]]):
     def expand(self, tallies: PCollection[Tally]) -> PCollection[Tally]:
         if variables := self._topic.variables.values():
             _log.warning("every Python worker needs %s in its environment", ", ".join(variables))
-        if carried := self._topic.secret_variables():
-            _log.warning(
-                "warning: whoever can read the job can read its --kafka-option %s. To keep that "
-                "out of the job, set %s here and on every Python worker",
-                ", ".join(carried),
-                ", ".join(carried.values()),
-            )
         keyed_type = tuple[str, Any]
         # This records the count at once, for a savepoint that is taken before the first tally.
         starter = beam.Create([("", None)], reshuffle=False).with_output_types(keyed_type)

@@ -66,5 +66,7 @@ def simulate(
     simulation = Simulation(settings, counts, seed)
     write_batches(out, simulation.batches(clients, at, segment))
     if truth:
-        storage.write(truth, to_csv(("value", "count"), simulation.truth.most_common()))
+        storage.write(
+            truth, to_csv(("value", "count"), simulation.truth.most_common()), private=True
+        )
     say(f"wrote {clients:,} reports of {metric} to {out}")

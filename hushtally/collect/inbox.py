@@ -12,6 +12,7 @@ from typing import IO, NamedTuple
 
 from filelock import lock_descriptor
 
+from hushtally import storage
 from hushtally.base.times import compact_time
 from hushtally.collect.merging import merge
 from hushtally.collect.seen import SeenBatches, in_bulk
@@ -97,8 +98,12 @@ class Inbox:
         self._folder, self._db_path = folder, folder / COLLECTOR_FOLDER / "inbox.db"
         self._open_file: int | None = None
         with self._errors():
+            for each in (self._db_path.parent, self._db_path):
+                storage.make_folder_of(str(each), private=True)
             self._lock = hold_lock(folder / COLLECTOR_FOLDER / "lock", str(folder))
             identify_inbox(folder, is_new=not self._db_path.exists())
+            self._db_path.touch(0o600)  # SQLite gives its log the same mode
+            storage.tighten(str(folder))
             self._db = sqlite3.connect(self._db_path, check_same_thread=False)
             if self._db.execute("PRAGMA user_version").fetchone()[0] > _FORMAT_VERSION:
                 raise HushtallyError(

@@ -161,7 +161,7 @@ def write_batches(path: str, payloads: Iterable[bytes]) -> None:
     check_name(path)
     check_encoding(path)
     pieces = _one_batch(payloads) if holds_one_batch(path) else map(to_record, payloads)
-    storage.write(path, _gzipped(pieces) if path.lower().endswith(".gz") else pieces)
+    storage.write(path, _gzipped(pieces) if path.lower().endswith(".gz") else pieces, private=True)
 
 
 def _one_batch(payloads: Iterable[bytes]) -> Iterator[bytes]:

@@ -73,8 +73,10 @@ def record_path(collector: str, name: str) -> str:
 
 def write_record(config: Config, collector: str, name: str, payloads: Sequence[bytes]) -> None:
     record = Sealed(name, size_of(payloads), sorted(windows_of(config, payloads)))
-    Path(collector, _RECORDS).mkdir(exist_ok=True)  # never the collector's folder, if it has moved
-    storage.write(record_path(collector, name), msgspec.json.encode(record), make_folder=False)
+    Path(collector, _RECORDS).mkdir(0o700, exist_ok=True)  # never its parent, which may have moved
+    storage.write(
+        record_path(collector, name), msgspec.json.encode(record), make_folder=False, private=True
+    )
 
 
 def read_records(collector: str) -> list[Sealed]:

@@ -27,8 +27,8 @@ class RejectedFile(NamedTuple):
         """The name is a digest of the content, so a retry writes the same files again."""
         path = storage.join(folder, name_for(self.reasons, [self.records, mark]))
         # No run reads this ending, so kept reports cannot be counted by accident.
-        storage.write(path + ".rejected", self.records)
-        storage.write(path + ".json", self.reasons)
+        storage.write(path + ".rejected", self.records, private=True)
+        storage.write(path + ".json", self.reasons, private=True)
 
 
 def name_for(reasons: bytes, records: Iterable[bytes]) -> str:

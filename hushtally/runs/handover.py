@@ -45,7 +45,9 @@ def write_handover(
     # A file that the job did not list came after its releases, whatever the file's date says.
     index = Saved(math.nextafter(read_at, math.inf), reading.entries(counts), home=reading.home)
     left_out = dict(counts.rejected), list(counts.late.items())
-    storage.write(path, msgspec.json.encode(Handover(read_at, revision, due, index, *left_out)))
+    storage.write(
+        path, msgspec.json.encode(Handover(read_at, revision, due, index, *left_out)), private=True
+    )
 
 
 @dataclass

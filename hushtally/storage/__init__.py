@@ -8,11 +8,13 @@ from hushtally.storage.files import (
     explain,
     is_folder,
     join,
+    make_folder_of,
     read,
     reading,
     write,
     write_all,
 )
+from hushtally.storage.private import tighten
 from hushtally.storage.walking import (
     canonical,
     folders_in,
@@ -34,10 +36,12 @@ __all__ = [
     "is_folder",
     "join",
     "links_to",
+    "make_folder_of",
     "names_in",
     "read",
     "reading",
     "starting_with",
+    "tighten",
     "walk",
     "walk_matches",
     "write",

@@ -8,6 +8,7 @@ import stat
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -83,33 +84,40 @@ def read(path: str) -> bytes:
         return file.read()
 
 
-def write(path: str, content: bytes | Iterable[bytes], *, make_folder: bool = True) -> None:
+def write(
+    path: str, content: bytes | Iterable[bytes], *, make_folder: bool = True, private: bool = False
+) -> None:
     """Writes a file atomically and durably, creating its folder if needed.
 
-    A reader never sees part of the content. Raises OutputError on failure.
+    Whatever holds reports or exact counts must be `private`: only its owner can read such a local
+    file, or enter a folder that was created for it. A reader never sees part of the content.
+    Raises OutputError on failure.
     """
     if not is_url(path):
         path = str(Path(path))  # without a final slash
         if make_folder:
-            _make_folder_of(path)
-    _write_together({path: [content] if isinstance(content, bytes) else content})
+            make_folder_of(path, private=private)
+    pieces = [content] if isinstance(content, bytes) else content
+    _write_together({path: pieces}, 0o600 if private else 0o666)
 
 
 def write_all(files: Mapping[str, bytes]) -> None:
     """Like `write` for each path, but cheaper, since the files share their waits for the disk."""
     local = {os.path.dirname(path): path for path in files if not is_url(path)}  # noqa: PTH120
     for path in local.values():
-        _make_folder_of(path)
-    _write_together({path: [content] for path, content in files.items()})
+        make_folder_of(path)
+    _write_together({path: [content] for path, content in files.items()}, 0o666)
 
 
 def _cannot_write(path: str, error: OSError) -> OutputError:
     return OutputError(f"cannot write {path}: {explain(error)}")
 
 
-def _make_folder_of(path: str) -> None:
+def make_folder_of(path: str, *, private: bool = False) -> None:
+    """The folders above a private one are made as usual, since they may come to hold `output`."""
     try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        if not is_url(path):
+            Path(path).parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):
         cause = "part of its path is a file, not a folder; move that file or choose another path"
         raise _cannot_write(path, NotADirectoryError(cause)) from None
@@ -117,11 +125,11 @@ def _make_folder_of(path: str) -> None:
         raise _cannot_write(path, error) from None
 
 
-def _write_together(files: Mapping[str, Iterable[bytes]]) -> None:
+def _write_together(files: Mapping[str, Iterable[bytes]], mode: int) -> None:
     """Each local file is on the disk before it gets its name. Each folder is synced once."""
     temporaries = {path: _temporary_name(path) for path in files if not is_url(path)}
     started: dict[str, IO[bytes]] = {}
-    path = ""
+    path, opener = "", partial(os.open, mode=mode)
     try:
         for path, pieces in files.items():
             if path not in temporaries:
@@ -131,7 +139,7 @@ def _write_together(files: Mapping[str, Iterable[bytes]]) -> None:
             with _starting_a_file:
                 _unfinished.add(temporaries[path])
                 # A stated buffer size saves a system call.
-                file = started[path] = open(temporaries[path], "xb", 1 << 13)  # noqa: PTH123, SIM115
+                file = started[path] = open(temporaries[path], "xb", 1 << 13, opener=opener)  # noqa: SIM115
             file.writelines(pieces)
             file.flush()
         for path in started:

@@ -55,17 +55,19 @@ class Topic:
         private = {key: os.environ[variable] for key, variable in self.variables.items()}
         return {"bootstrap.servers": self.servers, "log_level": 2, **self.options, **private}
 
-    def secret_variables(self) -> dict[str, str]:
-        """For each option that may be secret, the environment variable that can stand for it."""
-        return {
+    def for_workers(self) -> "Topic":
+        """A copy for a job to carry. Raises UsageError unless each secret has its variable here."""
+        named = {
             key: "HUSHTALLY_KAFKA_" + key.upper().replace(".", "_")
             for key in self.options
             if not _PUBLIC_SETTING.fullmatch(key)
         }
-
-    def for_workers(self) -> "Topic":
-        """A copy for a job to carry, without the secrets whose variables are set here."""
-        named = {key: name for key, name in self.secret_variables().items() if name in os.environ}
+        if exposed := {key: name for key, name in named.items() if name not in os.environ}:
+            raise UsageError(
+                f"--kafka-option {', '.join(exposed)} may be secret, and whoever can read the job "
+                f"could read it. Also set {', '.join(exposed.values())} to the same value, here "
+                "and on every Python worker, and it stays out of the job"
+            )
         carried = {key: each for key, each in self.options.items() if key not in named}
         return replace(self, options=carried, variables={**self.variables, **named})
 

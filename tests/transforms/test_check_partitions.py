@@ -11,6 +11,7 @@ from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.testing.util import assert_that, equal_to
 
 from hushtally.errors import InputError, UsageError
+from hushtally.pipelines.sources import KafkaSource
 from hushtally.privacy.tally import Tally
 from hushtally.storage.kafka import BrokerUnavailableError, Topic
 from hushtally.transforms import check_partitions, new_pipeline, run_to_end
@@ -78,8 +79,19 @@ def test_a_secret_that_has_a_variable_stays_out_of_the_job(monkeypatch, caplog, 
         _ = carried.client_settings
 
 
-def test_a_launch_without_variables_works_and_warns(caplog):
-    topic = Topic("broker.invalid:9092", "reports", PUBLIC | {"sasl.password": "hunter2"})
-    assert carried_by_job(topic).client_settings == topic.client_settings
-    assert "--kafka-option sasl.password. To keep that out of the job, set" in caplog.text
-    assert "hunter2" not in caplog.text
+def test_a_secret_without_its_variable_is_refused_before_anything_connects():
+    topic = Topic("127.0.0.1:1", "reports", PUBLIC | {"sasl.password": "hunter2"})
+    for launch in (carried_by_job, lambda topic: KafkaSource(topic, {}, "")):
+        with pytest.raises(UsageError, match="set HUSHTALLY_KAFKA_SASL_PASSWORD") as refusal:
+            launch(topic)
+        assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("ssl.key.password", "%s"), ("sasl.jaas.config", 'Module required password = "%s";')],
+)
+def test_a_secret_for_java_must_be_a_reference(key, value):
+    KafkaSource(TOPIC, {key: value % "${file:/etc/kafka.properties:password}"}, "")
+    with pytest.raises(UsageError, match=f"{key} holds a secret"):
+        KafkaSource(TOPIC, {key: value % "hunter2"}, "")
