@@ -117,6 +117,15 @@ services:
     entrypoint: [python, -m, apache_beam.runners.worker.worker_pool_main, --service_port=50000]
     volumes: [data:/data]
 
+  # The streaming job deletes nothing, so this applies `retention` every hour.
+  prune:
+    <<: *python
+    restart: unless-stopped
+    init: true
+    entrypoint: [sh, -c, "while :; do hushtally prune /config/hushtally.toml; sleep 3600; done"]
+    volumes: [data:/data, ".:/config:ro"]
+    depends_on: {postgres: {condition: service_healthy}}
+
   launcher:
     <<: *python
     profiles: [tools]

@@ -243,6 +243,38 @@ spec:
       volumes:
         - {name: data, persistentVolumeClaim: {claimName: data}}
 ---
+# The streaming job deletes nothing, so this applies `retention`.
+apiVersion: batch/v1
+kind: CronJob
+metadata: {name: prune}
+spec:
+  schedule: "17 * * * *"
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      template:
+        spec:
+          restartPolicy: Never
+          automountServiceAccountToken: false
+          securityContext: {runAsNonRoot: true, runAsUser: 9999, runAsGroup: 9999}
+          initContainers:
+            - name: check-data
+              image: hushtally-worker
+              command: [sh, -c, "test -w /data || { echo 'User 9999 cannot write /data. See the job own-data.'; exit 1; }"]
+              resources: {requests: {cpu: 10m, memory: 32Mi}}
+              volumeMounts: [{name: data, mountPath: /data}]
+          containers:
+            - name: prune
+              image: hushtally-worker
+              command: [hushtally, prune, /config/hushtally.toml]
+              envFrom: [{secretRef: {name: ledger}}]
+              resources: {requests: {cpu: 250m, memory: 1Gi}}
+              volumeMounts: [{name: data, mountPath: /data}, {name: config, mountPath: /config}]
+          volumes:
+            - {name: data, persistentVolumeClaim: {claimName: data}}
+            - {name: config, configMap: {name: hushtally}}
+---
 apiVersion: v1
 kind: Service
 metadata: {name: collect}

@@ -23,7 +23,7 @@ def pods_in(folder):
             yield each["kind"], template
 
 
-@pytest.mark.parametrize(("folder", "count"), [("flink", 14), ("one-machine", 3)])
+@pytest.mark.parametrize(("folder", "count"), [("flink", 16), ("one-machine", 3)])
 def test_every_container_requests_resources_and_every_server_is_probed(folder, count):
     seen = 0
     for kind, pod in pods_in(folder):
@@ -56,7 +56,7 @@ def test_no_pod_relies_on_fsgroup_for_the_shared_volume():
     shared = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
     users = [pod["spec"] for _, pod in pods_in("flink") if shared in pod["spec"].get("volumes", [])]
     owner, *writers = users
-    assert len(writers) == 2
+    assert len(writers) == 3
     for pod in writers:
         ids = "{runAsUser}:{runAsGroup}".format(**pod["securityContext"])
         assert owner["containers"][0]["command"] == ["chown", ids, "/data"]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from hushtally.base.times import DAY
+from hushtally.cli.starter import STARTER
 from hushtally.config.load import load_config
 from hushtally.errors import InputError
 from hushtally.inputs.file_index import FileIndex
@@ -15,7 +16,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.runs.prepare import Request
 from hushtally.runs.retention import apply_retention
 from tests.support.batch_site import Site
-from tests.support.deployment import answers, day, deploy, write_config
+from tests.support.deployment import ROOT, answers, day, deploy, write_config
 from tests.support.drafts import metric_table
 
 
@@ -57,6 +58,12 @@ def test_a_skipped_windows_reports_go_once_they_and_the_ledger_are_old(tmp_path,
     assert left_on(10) == list(range(10))
     assert left_on(11) == [5, 6, 7, 8, 9]
     assert left_on(30) == [9]
+
+
+def test_the_starter_and_every_deployment_keep_reports_for_30_days(tmp_path):
+    (starter := tmp_path / "starter.toml").write_text(STARTER.format(start="2026-01-01"))
+    paths = [starter, *ROOT.glob("deploy/*/hushtally.toml")]
+    assert [load_config(path).retention for path in paths] == [30 * DAY] * 4
 
 
 def test_a_dropped_metric_that_lost_its_files_is_not_released_as_empty(tmp_path):

@@ -10,6 +10,7 @@ from hushtally.queries.stored import stored_results
 from hushtally.results.documents import keep_documents
 from hushtally.serve import gauges
 from tests.serve.serving import AWKWARD, release, samples_in
+from tests.support.batch_site import Site
 from tests.support.deployment import ROOT, day, deploy
 
 
@@ -55,6 +56,17 @@ def test_a_line_break_in_a_value_starts_no_series(tmp_path):
         keep_documents(ledger, {("crashed", day(0), 0): edited})
         found = samples_in(gauges.released_gauges(ledger).body)
     assert {key[3] for key in found if key[0] == "share"} == {"no", value}
+
+
+def test_a_skipped_window_is_not_overdue(tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: day(3))
+    site = Site(tmp_path, days=9)
+    monkeypatch.setattr(time, "time", lambda: day(9))
+    with Ledger(site.config) as ledger:
+        closes = site.config.metrics["crashed"].windows.closes
+        assert gauges.released_gauges(ledger).due == {"crashed": closes(day(3))}
+        site.run(6, since=day(5))
+        assert gauges.released_gauges(ledger).due == {"crashed": closes(day(6))}
 
 
 def test_nothing_is_overdue_before_it_closes_or_after_the_end():
