@@ -58,9 +58,9 @@ def follow(
     with Ledger(config) as ledger:
         check_decodable(ledger.config, ledger.metric_names())
         ledger.enroll()
-    _log.info("following %s", ", ".join(request.inputs))
     released, last_failure, watched = None, "", request.inputs
     clock = WatchedClock(config, storage.join(config.state, "clock-jump"))
+    _log.info("following %s", ", ".join(request.inputs))
     unpublished = False
     while not stopping.is_set():
         pause: float = _POLL_SECONDS

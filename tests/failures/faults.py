@@ -4,25 +4,27 @@ import mmap
 import os
 import resource
 import signal
+import socket
 import struct
 import subprocess
 import sys
 import threading
 import time
+from collections import deque
+from contextlib import suppress
 
 from tests.support.servers import free_port
+from tests.support.waiting import wait_for
 
-LONGEST_JUMP_SECONDS = 2
-# The clock's error, and the monotonic time at which it ends, come from a file that the test writes.
-# The trial of a jump is scaled down, as the windows are.
-_PRELUDE = """
-import mmap, struct, sys, time
+HELD = "releases are held"
+OUTAGE_SECONDS, OVERLOAD_SECONDS, OPEN_FILES = 10, 4, 256
+# The clock's error comes from a file that the test writes.
+_PRELUDE = f"""
+import mmap, resource, struct, sys, time
 file = open(sys.argv[1], "r+b")
-shared, true_time = mmap.mmap(file.fileno(), 16), time.time
-def wrong_time():
-    error, until = struct.unpack("dd", shared)
-    return true_time() + (error if time.monotonic() < until else 0)
-time.time = wrong_time
+shared, true_time = mmap.mmap(file.fileno(), 8), time.time
+time.time = lambda: true_time() + struct.unpack("d", shared)[0]
+resource.setrlimit(resource.RLIMIT_NOFILE, ({OPEN_FILES}, {OPEN_FILES}))
 from hushtally.cli import main
 main(sys.argv[2:])
 """
@@ -33,9 +35,9 @@ class Program:
 
     def __init__(self, folder, *arguments):
         self._clock_path, self._arguments = folder / f"{arguments[0]}.clock", arguments
-        self._clock_path.write_bytes(bytes(16))
+        self._clock_path.write_bytes(bytes(8))
         with self._clock_path.open("r+b") as file:
-            self._clock = mmap.mmap(file.fileno(), 16)
+            self._clock = mmap.mmap(file.fileno(), 8)
         self.child, self.log = None, []
 
     def start_if_dead(self):
@@ -62,7 +64,7 @@ class Program:
         return lambda: self.child.send_signal(signal.SIGCONT)
 
     def shift_clock(self, error):
-        self._clock[:] = struct.pack("dd", error, time.monotonic() + LONGEST_JUMP_SECONDS)
+        self._clock[:] = struct.pack("d", error)
 
     def fill_disk(self):
         self._limit_files(0)
@@ -92,6 +94,10 @@ class Deployment:
         if (self.incoming / "COMPLETE").exists():
             self.stream.start_if_dead()
 
+    @property
+    def is_running(self):
+        return self.collector.has_said("listening") and self.stream.has_said("following")
+
     def _any_program(self):
         return self.random.choice([self.collector, self.stream])
 
@@ -104,17 +110,53 @@ class Deployment:
     def full_disk(self):
         return self._any_program().fill_disk()
 
+    def outage(self):
+        end = self.random.choice([self.collector.kill, self.collector.stall])()
+        time.sleep(OUTAGE_SECONDS)
+        return end
+
+    def idle_connections(self):
+        idle = [each for _ in range(OPEN_FILES + 50) for each in self._connect(b"")]
+        return (lambda: [each.close() for each in idle]) if idle else False
+
+    def overload(self):
+        """Stalled uploads come so fast that they push out new connections."""
+        upload = b"POST /v1/reports HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\nx"
+        uploads, end = deque(self._connect(upload)), time.monotonic() + OVERLOAD_SECONDS
+        if not uploads:
+            return False
+        while time.monotonic() < end:
+            time.sleep(0.001)
+            uploads.extend(self._connect(upload))
+            if len(uploads) > OPEN_FILES:
+                uploads.popleft().close()
+        return lambda: [each.close() for each in uploads]
+
+    def _connect(self, request):
+        connection = socket.socket()
+        connection.settimeout(0.02)
+        with suppress(OSError):
+            connection.connect(("127.0.0.1", self.port))
+            connection.sendall(request)
+            return [connection]
+        connection.close()
+        return []
+
     def clock_ahead(self):
-        self._jump(+1)
+        return self._jump(+1)
 
     def clock_behind(self):
-        self._jump(-1)
+        return self._jump(-1)
 
     def _jump(self, sign):
-        error = sign * self.random.choice([10, 3600, 365 * 86400]) * self.random.uniform(1, 2)
+        """Both programs must be running: a jump that none has seen is a gap at the next start."""
+        error = sign * self.random.choice([3600, 86400, 365 * 86400]) * self.random.uniform(1, 2)
         both = [self.collector, self.stream]
-        for program in self.random.choice([both, both, both[:1], both[1:]]):
+        seen = {each: len(each.log) for each in self.random.choice([both, both[:1], both[1:]])}
+        for program in seen:
             program.shift_clock(error)
+        wait_for(lambda: all(HELD in "".join(each.log[seen[each] :]) for each in seen), "the hold")
+        return lambda: [program.shift_clock(0) for program in seen]
 
     def moved_folder(self):
         # A collector that is still starting would make a new folder.

@@ -11,6 +11,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack, closing, suppress
+from itertools import cycle
 
 from hushtally.base.times import format_time, parse_time
 from hushtally.config.load import load_config
@@ -21,8 +22,13 @@ from tests.support.waiting import wait_for
 
 FAULTS, SEED = int(os.environ.get("FAULTS", 30)), int(os.environ.get("FAULT_SEED", 1))
 KINDS = (
-    "kill stall full_disk clock_ahead clock_behind moved_folder moved_file deleted_file cut_file"
+    "kill stall full_disk moved_folder moved_file deleted_file cut_file " * 3
+    + "idle_connections overload " * 2
+    + "outage"
 )
+# A burst starts with each of these in turn, so that even a short run has them all.
+OPENINGS = ("clock_ahead overload", "clock_behind idle_connections", "outage")
+STALL_SECONDS = 5  # a collector takes a shorter pause for no outage
 FAULTS_PER_BURST, WINDOW, LATENESS, VALUES = 10, 2, 1, 32
 # The release noise is so small that tallies stay exact.
 CONFIG = f"""
@@ -46,16 +52,20 @@ class Devices(threading.Thread):
         super().__init__(daemon=True)
         self.port, self.windows, self.done = port, windows, threading.Event()
         self.acknowledged = defaultdict(dict)  # by window and value, when the 200 came
+        self.refused = []  # the spans in which every attempt failed
 
     def run(self):
         while not self.done.wait(WINDOW / VALUES * 1.1):
             window = self.windows.containing(int(time.time()))
             value = len(self.acknowledged[window])
-            batch = answers(window, value)
+            batch, since = answers(window, value), time.time()
+            until = since
             while not self._is_taken(batch):
+                until = time.time()
                 if self.done.wait(0.05):
                     return
             self.acknowledged[window][value] = time.time()
+            self.refused.append((since, until))
 
     def _is_taken(self, batch):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=2)
@@ -92,10 +102,12 @@ def test_a_window_is_released_whole_or_held_back_with_a_message(tmp_path):
             stack.callback(ending)
         devices.start()
         catch_up()
+        openings = cycle(OPENINGS)
         while done.total() < FAULTS:
+            opening = next(openings).split()
             repairs, goal = [], min(done.total() + FAULTS_PER_BURST, FAULTS)
             while done.total() < goal:
-                kind = generator.choice(KINDS.split())
+                kind = opening.pop(0) if opening else generator.choice(KINDS.split())
                 if (repair := getattr(site, kind)()) is not False:
                     done[kind] += 1
                     repairs.append((kind, repair))
@@ -117,19 +129,31 @@ def test_a_window_is_released_whole_or_held_back_with_a_message(tmp_path):
         resume()
         wait_for(lambda: any(lost.name in line for line in site.stream.log), "the message")
 
-    counted = late = 0
+    counted, late, marked = 0, 0, set()
     with Ledger(config) as ledger:
         released = list(ledger.current_revisions("crashed"))
         assert released == list(range(windows.start, released[-1] + 1, WINDOW))
         for window in released:
-            (tally,) = ledger.release(("crashed", window, 0)).cells
+            release = ledger.release(("crashed", window, 0))
+            (tally,) = release.cells
+            if release.outage_seconds:
+                marked.add(window)
             acknowledged = devices.acknowledged[window]
             in_time = {value for value, at in acknowledged.items() if at < windows.closes(window)}
             assert set(tally.tolist()) <= {0, 1}
             assert in_time <= set(tally.nonzero()[0].tolist()) <= set(acknowledged)
             counted, late = counted + tally.sum(), late + len(acknowledged) - tally.sum()
+    blocked = [
+        set(windows.within(int(since) + 1, int(until))).intersection(released)
+        for since, until in devices.refused
+    ]
+    assert max(map(len, blocked)) * WINDOW > STALL_SECONDS
+    assert max(len(each - marked) for each in blocked) * WINDOW <= STALL_SECONDS
+    assert len(marked) < len(released)
     logs = site.collector.log + site.stream.log
     assert counted > len(released)
     assert not [line for line in logs if "Traceback" in line or ".lock" in line]
     stops = sum(bool(re.match("error", line)) for line in site.stream.log)
     print(f"{dict(done)}: {len(released)} windows, {counted} counted, {late} late, {stops} stops")
+    blocked = set().union(*blocked)
+    print(f"{len(blocked)} blocked, {len(blocked - marked)} of them unmarked, {len(marked)} marked")

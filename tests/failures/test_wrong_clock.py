@@ -1,7 +1,6 @@
 """A real collector, stream and server under a clock that stays wrong for an hour."""
 
 import random
-import re
 import time
 
 import pytest
@@ -9,13 +8,13 @@ import pytest
 from hushtally.base.times import format_time
 from hushtally.config.load import load_config
 from hushtally.privacy.ledger import Ledger
-from tests.failures.faults import Deployment
+from tests.failures.faults import HELD, Deployment
 from tests.failures.test_random_faults import CONFIG
 from tests.serve.serving import serving
-from tests.support.deployment import invoke
+from tests.support.invoking import invoke
 from tests.support.waiting import wait_for
 
-HELD, EARLY = "releases are held", "--revision 1"
+EARLY = "--revision 1"
 
 
 @pytest.mark.slow
@@ -53,7 +52,7 @@ def test_a_jump_holds_over_a_restart_and_a_wrong_resume_is_loud(tmp_path):
         wait_for(lambda: site.stream.has_said(EARLY), "the error")
         with serving(path) as served:
             health = served.ask("/health")
-        assert (health.status, bool(re.search(EARLY, health.body.decode()))) == (503, True)
+        assert (health.status, EARLY in health.body.decode()) == (503, True)
     finally:
         for each in programs:
             each.kill()
