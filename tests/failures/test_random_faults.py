@@ -13,6 +13,8 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack, closing, suppress
 from itertools import cycle
 
+import pytest
+
 from hushtally.base.times import format_time, parse_time
 from hushtally.config.load import load_config
 from hushtally.privacy.ledger import Ledger
@@ -75,6 +77,7 @@ class Devices(threading.Thread):
         return False
 
 
+@pytest.mark.slow
 def test_a_window_is_released_whole_or_held_back_with_a_message(tmp_path):
     path, generator = tmp_path / "hushtally.toml", random.Random(SEED)
     path.write_text(f"start = {format_time(time.time())}{CONFIG}")
