@@ -59,13 +59,11 @@ def manifest(
 
 def _content(config_path: str, names: tuple[str, ...], as_notice: bool) -> bytes:
     from hushtally.base.json_text import to_json
-    from hushtally.manifest.document import manifest_of, manifest_warnings
+    from hushtally.manifest.document import manifest_of
     from hushtally.manifest.notice import notice_of
 
     config = load(config_path, candidates=False)
     if names:
         config = replace(config, metrics={name: config.metric(name) for name in names})
     document = manifest_of(config)
-    for warning in manifest_warnings(config):
-        say(f"warning: {warning}")
     return notice_of(document).encode() if as_notice else to_json(document)

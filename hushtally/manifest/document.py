@@ -11,6 +11,7 @@ from importlib.resources import files
 from typing import Any
 
 from hushtally.base.times import LATEST
+from hushtally.base.toml_text import toml_key, toml_value
 from hushtally.config.model import Config, Metric
 from hushtally.errors import ConfigError
 from hushtally.mechanisms.d_bit_flip import DBitFlip
@@ -49,16 +50,6 @@ def manifest_schema() -> bytes:
     )
 
 
-def manifest_warnings(config: Config) -> list[str]:
-    """What is allowed in a manifest, but loses reports."""
-    return [
-        f"metrics.{name}: a device whose segment is not set or not listed sends nothing; to count "
-        'such devices, add "other" to `segments` and set other_segment = "other"'
-        for name, metric in sorted(config.metrics.items())
-        if metric.segments and metric.other_segment is None
-    ]
-
-
 def _faults(metrics: list[Metric]) -> Iterator[str]:
     if undecided := [each.name for each in metrics if _may_stay_silent(each) and not each.optional]:
         yield (
@@ -68,6 +59,8 @@ def _faults(metrics: list[Metric]) -> Iterator[str]:
             "devices have a value"
         )
     for metric in metrics:
+        if metric.segments and metric.other_segment is None:
+            yield _lines_for_other_segment(metric)
         lists = {"values": _values(metric.mechanism.domain), "segments": metric.segments}
         lists |= {f"fields.{name}": each for name, each in _fields(metric.mechanism.domain).items()}
         for key, texts in lists.items():
@@ -76,6 +69,20 @@ def _faults(metrics: list[Metric]) -> Iterator[str]:
                     f"metrics.{metric.name}.{key}: {first!a} and {second!a} are the same text in "
                     "Unicode's form NFC, so a client cannot tell them apart; remove one"
                 )
+
+
+def _lines_for_other_segment(metric: Metric) -> str:
+    listed = toml_value(tuple(dict.fromkeys((*metric.segments, "other"))))
+    in_file = '# and add the line "other" to the file of segments, if it lacks one'
+    return (
+        f"metrics.{metric.name}: a device whose segment is not set or not listed would send "
+        f"nothing. Write this under [metrics.{toml_key(metric.name)}]:\n\n"
+        + (
+            f'other_segment = "other"  {in_file}\n'
+            if metric.segment_lines
+            else f'segments = {listed}\nother_segment = "other"\n'
+        )
+    )
 
 
 def _equal_in_nfc(texts: Iterable[str]) -> Iterator[tuple[str, str]]:

@@ -219,11 +219,12 @@ def test_texts_that_are_equal_in_nfc_are_refused(tmp_path):
         assert f"metrics.{key}: '\\xe9' and 'e\\u0301' are the same text" in said
 
 
-def test_segments_without_a_catch_all_draw_a_warning(tmp_path):
+def test_segments_without_a_catch_all_are_refused_with_the_lines_to_add(tmp_path):
     path = write_config(tmp_path, more='optional = true\nsegments = ["日本"]')
-    result = invoke("manifest", path)
-    assert "warning: metrics.crashed: " in result.stderr
-    assert 'other_segment = "other"' in result.stderr
+    lines = invoke("manifest", path, exit_code=2).stderr.partition("[metrics.crashed]:")[2]
+    result = invoke("manifest", write_config(tmp_path, more=f"optional = true\n{lines}"))
+    entry = json.loads(result.stdout_bytes)["metrics"]["crashed"]
+    assert (entry["segments"], entry["other_segment"]) == (["日本", "other"], "other")
     invoke("manifest", path, "--out", tmp_path / "app/manifest.json")
     assert (tmp_path / "app/manifest.json").read_bytes() == result.stdout_bytes
     assert "日本".encode() in result.stdout_bytes
