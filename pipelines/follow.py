@@ -18,10 +18,10 @@ from hushtally.inputs.completeness import closing_time, with_collectors
 from hushtally.pipelines import batch
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.early_releases import check_no_early_release
-from hushtally.results.capacity import check_decodable
 from hushtally.results.publishing import UnpublishedError
 from hushtally.runners.engines import check_reachable, runner_of
 from hushtally.runs.prepare import Request
+from hushtally.runs.usable_config import without_refused_metrics
 from hushtally.runs.watched_clock import WatchedClock
 
 _POLL_SECONDS = 0.25
@@ -53,10 +53,9 @@ def follow(
             raise InputError(
                 f"{folder} is not a folder; create it, or use `run` to read single files"
             )
-    config = load_config()
+    config = without_refused_metrics(load_config())
     check_reachable(config, runner_of(options))
     with Ledger(config) as ledger:
-        check_decodable(ledger.config, ledger.metric_names())
         ledger.enroll()
     released, last_failure, watched = None, "", request.inputs
     clock = WatchedClock(config, storage.join(config.state, "clock-jump"))
@@ -74,7 +73,7 @@ def follow(
                     check_no_early_release(ledger)  # the jump may have put a wrong clock right
             elif last_failure or released != _closed(config, closed_by):
                 # Old settings would reject a new segment's reports, and undo a raised budget.
-                config = load_config()
+                config = without_refused_metrics(load_config())
                 listing = batch.run(config, replace(request, now=now), options).listing
                 released, last_failure = _closed(config, listing.closed_by), ""
                 watched = [*request.inputs, *listing.collectors]  # some may lie below an input

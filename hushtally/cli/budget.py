@@ -13,7 +13,8 @@ from hushtally.cli.options import config_argument, format_option, load, say
 @click.option(
     "--apply",
     is_flag=True,
-    help="Accept changes to the configuration that allow more spending, such as a larger budget.",
+    help="Accept changes to the configuration that allow more spending, such as a larger budget, "
+    "and corrections of a metric that has no release.",
 )
 @format_option("table", "json")
 def budget(config_path: str, apply: bool, form: str) -> None:
@@ -28,7 +29,7 @@ def budget(config_path: str, apply: bool, form: str) -> None:
     from hushtally.queries.budget_status import BudgetStatus, budget_statuses
     from hushtally.text.render import table
 
-    with Ledger(load(config_path)) as ledger:
+    with Ledger(load(config_path), corrects=apply) as ledger:
         changes = ledger.loosenings
         if apply:
             from hushtally.results.capacity import check_decodable

@@ -1,18 +1,20 @@
-"""Runs several long-lived commands as child processes, which all end when one of them does."""
+"""Runs several long-lived commands as child processes, which end together."""
 
 import re
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import Self
 
 from hushtally.cli.options import say
 from hushtally.errors import HushtallyError
 
 _POLL_SECONDS = 0.1
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 2, 60
 _CHILD = "from hushtally.cli.child import run_as_child; run_as_child()"
 
 
@@ -20,20 +22,32 @@ class ServiceError(HushtallyError):
     """A child ended by itself, or failed while it stopped."""
 
     def __init__(self, verb: str, status: int) -> None:
-        how = f"was killed by signal {-status}" if status < 0 else f"ended with exit code {status}"
-        super().__init__(f"`{verb}` {how}, so everything was stopped; see its messages above")
+        super().__init__(
+            f"{_ending(verb, status)}, so everything was stopped; see its messages above"
+        )
         self.exit_code = max(status, 1)
+
+
+def _ending(verb: str, status: int) -> str:
+    how = f"was killed by signal {-status}" if status < 0 else f"ended with exit code {status}"
+    return f"`{verb}` {how}"
 
 
 class Service:
     """One hushtally command. Its messages are passed on under its name."""
 
     def __init__(self, verb: str, *arguments: str) -> None:
-        self.verb = verb
+        self.verb, self._arguments = verb, arguments
         self.url: str | None = None
+        self._pause = _FIRST_PAUSE_SECONDS
+        self._launch()
+
+    def _launch(self) -> None:
+        self._launched_at = time.monotonic()
+        self._restart_at: float | None = None
         # With a session of its own it misses Ctrl-C, which would also hit Beam's workers.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _CHILD, verb, *arguments],
+            [sys.executable, "-P", "-c", _CHILD, self.verb, *self._arguments],
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
             errors="backslashreplace",
@@ -50,6 +64,22 @@ class Service:
                 say(f"{self.verb}: {line.rstrip()}")
             except OSError:  # the terminal is gone, and a full pipe would block the child
                 continue
+
+    def restart_when_due(self) -> None:
+        """For a child that has ended. The pauses grow while it keeps failing."""
+        if self._restart_at is None:
+            if time.monotonic() - self._launched_at > 5 * _LONGEST_PAUSE_SECONDS:
+                self._pause = _FIRST_PAUSE_SECONDS
+            with suppress(OSError):
+                say(
+                    f"error: {_ending(self.verb, self.wait())}; see its messages above. Reports "
+                    f"are still collected, and it starts again in {self._pause} seconds"
+                )
+            self._restart_at = time.monotonic() + self._pause
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+        elif time.monotonic() >= self._restart_at:
+            with suppress(OSError):  # out of memory or files, so the next call tries again
+                self._launch()
 
     def wait(self) -> int:
         status = self.process.wait()
@@ -92,12 +122,17 @@ class Services:
             pass
         return None if self.stopping.is_set() else service.url
 
-    def keep_running(self, seconds: float) -> bool:
-        """Waits, and returns False once a stop is asked for. Raises if a child has ended."""
+    def keep_running(self, seconds: float, restarting: Collection[str] = ()) -> bool:
+        """Waits, and returns False once a stop is asked for.
+
+        Raises if a child has ended, unless its verb is in `restarting`.
+        """
         self.stopping.wait(seconds)
         for service in self._running:
             if service.process.poll() is not None and not self.stopping.is_set():
-                raise ServiceError(service.verb, service.wait())
+                if service.verb not in restarting:
+                    raise ServiceError(service.verb, service.wait())
+                service.restart_when_due()
         return not self.stopping.is_set()
 
     def _on_signal(self, number: int, _: object) -> None:

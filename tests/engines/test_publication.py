@@ -1,16 +1,14 @@
 """PostgreSQL with a publication of all tables, under which a row without a key cannot change."""
 
-import shutil
-
 import psycopg
 import pytest
 
 from hushtally import load_config
 from hushtally.database.schema import metadata
 from hushtally.privacy.ledger import Ledger
-from tests.support.deployment import ROOT
 from tests.support.drafts import charge
 from tests.support.exports import PostgreSQL, export, new_ledger
+from tests.support.released_formats import upgraded_copy
 
 pytestmark = pytest.mark.engines
 PUBLISH = "CREATE PUBLICATION everything FOR ALL TABLES"
@@ -19,11 +17,10 @@ KEYED = "SELECT conrelid::regclass::text FROM pg_constraint WHERE contype = 'p'"
 
 @pytest.mark.parametrize("project", [None, "v1/every_mechanism/postgresql", "v2/postgresql"])
 def test_a_new_or_upgraded_ledger_can_be_written(tmp_path, ledger_lines, postgres, project):
-    path = tmp_path / "hushtally.toml"
-    dump = ROOT / "tests/formats" / (project or "v2/postgresql") / "ledger.sql"
-    source = next(p / path.name for p in dump.parents if (p / path.name).exists())
-    shutil.copytree(source.parent, tmp_path, dirs_exist_ok=True)
-    path.write_text(ledger_lines + source.read_text())
+    release, _, inside = (project or "v2/postgresql").partition("/")
+    dump = upgraded_copy(release, tmp_path) / inside / "ledger.sql"
+    path = next(p / "hushtally.toml" for p in dump.parents if (p / "hushtally.toml").exists())
+    path.write_text(ledger_lines + path.read_text())
     config = load_config(path)
     with psycopg.connect(config.ledger, password=postgres.password) as connection:
         connection.execute(PUBLISH)

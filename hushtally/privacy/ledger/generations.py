@@ -1,19 +1,19 @@
-"""Holds a metric's generations to those that the ledger recorded. None is ever altered or lost."""
+"""Holds a metric's generations to those that the ledger recorded. No released one is lost."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Row, func, insert, select, update
+from sqlalchemy import Connection, Executable, Row, delete, func, insert, select, update
 
-from hushtally.base.times import LATEST
+from hushtally.base.times import LATEST, format_span
 from hushtally.config import recorded
 from hushtally.config.derived import with_fixed_lists
 from hushtally.config.history import FormerSegments, RecordedMetric
 from hushtally.config.model import Generation, Metric
-from hushtally.database.schema import generations, releases
-from hushtally.errors import ConfigError
+from hushtally.database.schema import generations, metrics, releases
+from hushtally.errors import ConfigError, LedgerError
 from hushtally.mechanisms.interface import Mechanism
 
 _WITHOUT_SETTINGS = select(*(each for each in generations.c if each.name != "settings"))
@@ -34,12 +34,18 @@ def compare_generations(
     connection: Connection,
     metric: Metric,
     former_segments: tuple[FormerSegments, ...],
-    statements: list[Executable],
     has_candidates: bool,
-) -> RecordedMetric:
-    """The metric with every generation that the ledger knows. Adds what would record the rest."""
+    *,
+    afresh: bool = False,
+) -> tuple[RecordedMetric, list[Executable]]:
+    """The metric with every generation that the ledger knows, and what would record the rest.
+
+    With `afresh`, which is only for a metric without a release, the recorded ones are dropped.
+    """
     own = generations.c.metric == metric.name
-    rows = connection.execute(_WITHOUT_SETTINGS.where(own).order_by("number")).all()
+    statements: list[Executable] = [delete(generations).where(own)] if afresh else []
+    query = _WITHOUT_SETTINGS.where(own).order_by("number")
+    rows = () if afresh else connection.execute(query).all()
     unmatched = {row.number: row for row in rows}
     numbered: dict[int, Mechanism] = {}
     count, written = len(rows), []
@@ -76,7 +82,28 @@ def compare_generations(
         raise ChangedMetricError(f"metrics.{metric.name}.{error} (the ledger has one)") from None
     listed = (row.number for row in rows if "candidates" in json.loads(row.parameters))
     fixed_lists = {numbered[number].fingerprint for number in listed}
-    return with_fixed_lists(known, fixed_lists) if has_candidates else known
+    return with_fixed_lists(known, fixed_lists) if has_candidates else known, statements
+
+
+def unit_of(metric: Metric) -> dict[str, object]:
+    """The settings that say what one client may add to a tally."""
+    window, cap = format_span(metric.windows.length), metric.max_reports_per_client
+    return {"window": window, "max_reports_per_client": cap}
+
+
+def check_not_corrected(connection: Connection, metric: Metric) -> None:
+    """Refuses a job that began before the metric was corrected."""
+    row = connection.execute(select(metrics).filter_by(name=metric.name)).one()
+    parameters, behind = json.loads(row.parameters), metric.windows.start - row.first_window
+    fits = unit_of(metric).items() <= parameters.items()
+    if "first_fingerprint" in parameters:  # its generations have been replaced
+        rows = connection.execute(_WITHOUT_SETTINGS.filter_by(metric=metric.name))
+        known = [json.loads(each.parameters).items() for each in rows]
+        for each in metric.mechanisms:
+            own = recorded.fixed_parameters(each, with_list=each.tally_kind.fixes_list).items()
+            fits &= any(own <= other for other in known)
+    if not fits or behind < 0 or behind % metric.windows.length:
+        raise LedgerError(f"the ledger has other settings for {metric.name}; restart the job")
 
 
 def _next_window(connection: Connection, metric: Metric) -> int:

@@ -40,7 +40,8 @@ from hushtally.database.schema import (
 from hushtally.errors import ConfigError, LedgerError
 from hushtally.privacy.ledger import charging, lock, terms
 from hushtally.privacy.ledger.account import Account, recorded_terms
-from hushtally.privacy.ledger.generations import recorded_settings
+from hushtally.privacy.ledger.first_window import retained_from
+from hushtally.privacy.ledger.generations import check_not_corrected, recorded_settings
 from hushtally.privacy.release import Draft, Release, Withheld
 
 
@@ -49,12 +50,18 @@ class Ledger(LedgerReader):
 
     Opening it upgrades an older format, and checks the configuration against what it remembers.
     With `read_only` the database refuses every write, and an older format is an error.
+    With `corrects`, any setting of a metric that has no release may change.
     """
 
     def __init__(
-        self, config: Config, *, for_collector: bool = False, read_only: bool = False
+        self,
+        config: Config,
+        *,
+        for_collector: bool = False,
+        read_only: bool = False,
+        corrects: bool = False,
     ) -> None:
-        self.read_only = read_only
+        self.read_only, self._corrects = read_only, corrects
         self._database = Database(config, read_only=read_only)
         self._checked_lists: set[str] = set()
         self._firsts_of_removed: dict[str, int] = {}
@@ -75,7 +82,9 @@ class Ledger(LedgerReader):
             self.id: str = row.id
             self.created: int = row.created
             self.last_active: int = row.last_active
-            self._adopt(terms.compare(connection, config, for_collector=for_collector))
+            self._adopt(
+                terms.compare(connection, config, for_collector=for_collector, corrects=corrects)
+            )
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Connection]:
@@ -87,7 +96,7 @@ class Ledger(LedgerReader):
 
     def _adopt(self, amendment: terms.Amendment) -> None:
         self.config = RecordedConfig.of(amendment.config, amendment.metrics)
-        self.loosenings = amendment.loosenings
+        self.loosenings, self.first_windows = amendment.loosenings, amendment.first_windows
         self._is_behind = bool(amendment.statements)
 
     @staticmethod
@@ -136,18 +145,32 @@ class Ledger(LedgerReader):
         if not self._is_behind:
             return
         with self.transaction(write=True) as connection:
-            amendment = terms.compare(connection, self._as_written)
+            amendment = terms.compare(connection, self._as_written, corrects=self._corrects)
             self._adopt(amendment)
             if not apply:
                 self.refuse_loosenings()
             amendment.record(connection)
-        self._adopt(terms.Amendment(amendment.config, amendment.metrics))
+        self._adopt(terms.Amendment(amendment.config, amendment.metrics, amendment.first_windows))
+
+    def retained_from(self) -> int:
+        """Before this time, retention may have deleted reports of windows that no metric had."""
+        with self.transaction() as connection:
+            return retained_from(self.config, connection.execute(select(metrics)).all())
+
+    def start_earlier(self, firsts: Mapping[str, int]) -> None:
+        """Moves these metrics' first windows back, on an operator's command."""
+        with self.transaction(write=True) as connection:
+            for name, first in firsts.items():
+                later = (metrics.c.name == name) & (metrics.c.first_window > first)
+                connection.execute(update(metrics).where(later).values(first_window=first))
 
     def charge(
         self, drafts: Sequence[Draft], read_at: float, *, retry_withheld: bool = False
     ) -> list[Release | Withheld]:
         """Charges and stores each draft that fits, in order. A known window gives its old row."""
         with self.transaction(write=True) as connection:
+            for name in {draft.metric for draft in drafts}:
+                check_not_corrected(connection, self.config.metrics[name])
             return charging.charge(connection, self.config, drafts, read_at, retry_withheld)
 
     def account(self, budget: str, earliest: int, latest: int) -> Account:

@@ -1,15 +1,16 @@
 """Compares the configuration with the budgets and metrics that the ledger remembers."""
 
 import json
+import logging
 import time
-from collections.abc import Collection
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import starmap
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Row, insert, select, update
+from sqlalchemy import Connection, Executable, Row, func, insert, select, update
 
-from hushtally.base.times import LATEST, format_span, format_time
+from hushtally.base.times import LATEST, format_span, format_time, parse_span
 from hushtally.config import recorded
 from hushtally.config.epsilon import to_units
 from hushtally.config.history import FormerSegments, RecordedMetric
@@ -17,7 +18,20 @@ from hushtally.config.model import Budget, Config, Metric
 from hushtally.database.schema import budgets, metrics, releases
 from hushtally.errors import ConfigError
 from hushtally.privacy.ledger.account import Account, recorded_terms
-from hushtally.privacy.ledger.generations import ChangedMetricError, changed, compare_generations
+from hushtally.privacy.ledger.first_window import backlog, first_window, retained_from
+from hushtally.privacy.ledger.generations import (
+    ChangedMetricError,
+    changed,
+    compare_generations,
+    recorded_settings,
+    unit_of,
+)
+
+_HOW_TO_CORRECT = (
+    "a metric without a release has changed. If no app and no stored report has its old settings, "
+    "`hushtally budget CONFIG --apply` replaces them"
+)
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -27,50 +41,110 @@ class Amendment:
     config: Config
     # Each with its past, and with its windows starting where the ledger has them.
     metrics: dict[str, RecordedMetric] = field(default_factory=dict)
+    first_windows: dict[str, int] = field(default_factory=dict)
     statements: list[Executable] = field(default_factory=list)
     recounts: list[str] = field(default_factory=list)  # budgets that gain or lose their delta
     loosenings: list[str] = field(default_factory=list)  # changes that allow more spending
+    warnings: list[str] = field(default_factory=list)
+    corrects: bool = False
+
+    def correct(self, change: ChangedMetricError) -> None:
+        """For a change to a metric without a release, which would harm apps that have shipped."""
+        if not self.corrects:
+            raise ChangedMetricError(f"{_HOW_TO_CORRECT}. Otherwise:\n\n{change}") from None
+        self.loosenings.append(str(change).partition(" since ")[0].partition(";")[0])
 
     def record(self, connection: Connection) -> None:
         for statement in self.statements:
             connection.execute(statement)
         for name in self.recounts:
             Account.recounted(connection, name, self.config.budgets[name]).save(connection)
+        for warning in self.warnings:
+            _log.warning("warning: %s", warning)
 
 
-def compare(connection: Connection, config: Config, *, for_collector: bool = False) -> Amendment:
+def compare(
+    connection: Connection, config: Config, *, for_collector: bool = False, corrects: bool = False
+) -> Amendment:
     """Raises ConfigError for a change that would alter the meaning of a stored tally.
 
     A collector has no candidates and spends nothing, so only what makes a report valid is compared.
+    With `corrects`, the operator vouches that no app has an unreleased metric's old settings.
     """
-    amendment = Amendment(config)
+    amendment = Amendment(config, corrects=corrects)
     known_budgets = {row.name: row for row in connection.execute(select(budgets))}
     known_metrics = {row.name: row for row in connection.execute(select(metrics))}
     for name, budget in () if for_collector else config.budgets.items():
         _compare_budget(connection, amendment, name, budget, known_budgets.get(name))
-    for name, written in config.metrics.items():
-        if (old := known_metrics.get(name)) is None:
-            _check_folder_is_free(name, list(known_metrics))
-        else:
-            _check_unchanged(written, old)
-        # Segments are dropped when a run records that, and a collector cannot know when that is.
-        dropped_from = LATEST if for_collector else written.windows.first_from(int(time.time()) + 1)
-        former = _former_segments(written, old, dropped_from)
-        metric = compare_generations(
-            connection, written, former, amendment.statements, not for_collector
-        )
-        if old is None:
-            first = _add_metric(amendment, metric, known_metrics.values())
-        else:
-            first = _update_metric(amendment, metric, old)
-        if not for_collector:
-            if first >= metric.windows.end:
-                raise ConfigError(
-                    f"metrics.{name}.end: is before its first window; set `start` too"
-                )
-            metric = replace(metric, windows=replace(metric.windows, start=first))
-        amendment.metrics[name] = metric
+    for written in config.metrics.values():
+        _compare_metric(connection, amendment, written, known_metrics, for_collector)
     return amendment
+
+
+def _compare_metric(
+    connection: Connection,
+    amendment: Amendment,
+    written: Metric,
+    known: Mapping[str, Row[Any]],
+    for_collector: bool,
+) -> None:
+    name, windows, old = written.name, written.windows, known.get(written.name)
+    earliest = select(func.min(releases.c.window_start)).where(releases.c.metric == name)
+    first_stored = connection.scalar(earliest)
+    # A job's copy of the configuration may be out of date, so it never corrects the ledger.
+    is_copy = isinstance(written, RecordedMetric) and not written.is_assumed
+    is_open = first_stored is None and not is_copy
+    parameters = json.loads(old.parameters) if old else {}
+    if old is None:
+        _check_folder_is_free(name, list(known))
+    elif is_open:
+        _compare_unit(amendment, written, old)
+    elif change := _changed_unit(written, parameters, unit_of(written)):
+        raise change
+    if old and is_copy and windows.containing(old.first_window) == old.first_window:
+        first = old.first_window
+    else:
+        first = first_window(
+            written, old, known.values(), old.first_window if old and is_copy else first_stored
+        )
+    if old is None or is_open:
+        parameters |= unit_of(written) | {"start": windows.start}
+    # Segments are dropped when a run records that, and a collector cannot know when that is.
+    dropped_from = LATEST if for_collector else windows.first_from(int(time.time()) + 1)
+    given = written, _former_segments(written, old, dropped_from), not for_collector
+    try:
+        metric, statements = compare_generations(connection, *given)
+    except ChangedMetricError as error:
+        if not (is_open and (oldest := recorded_settings(connection, name, 0))):
+            raise
+        metric, statements = compare_generations(connection, *given, afresh=True)
+        # A report without a fingerprint must never be read under other settings than its own.
+        parameters.setdefault("first_fingerprint", recorded.mechanism_from(oldest).fingerprint)
+        if old and _has_begun(old):
+            amendment.correct(error)
+        else:  # no app sends a metric before its start
+            amendment.warnings.append(
+                f"{name} has not begun, so its new settings replace the old ones. If an app has "
+                f"shipped with the old ones, mend this before the first release: {error}"
+            )
+    if "first_fingerprint" in parameters:
+        metric = replace(metric, first_fingerprint=parameters["first_fingerprint"])
+    amendment.statements += statements
+    columns = _changeable(metric) | {"parameters": json.dumps(parameters), "first_window": first}
+    if old is None or first < old.first_window:
+        kept_from = retained_from(amendment.config, known.values())
+        columns["pruned_before"] = kept_from if old or first < time.time() else 0
+        if known and (count := backlog(connection, metric, first, old)):
+            amendment.loosenings.append(
+                f"metrics.{name}.start is {format_time(first)}, which charges {count:,} past "
+                "windows, even empty ones"
+            )
+    _write_metric(amendment, metric, old, columns)
+    if not for_collector:
+        if first >= windows.end:
+            raise ConfigError(f"metrics.{name}.end: is before its first window; set `start` too")
+        metric = replace(metric, windows=replace(windows, start=first))
+    amendment.metrics[name], amendment.first_windows[name] = metric, first
 
 
 def describe_per(per: int | None) -> str:
@@ -124,20 +198,29 @@ def _check_folder_is_free(name: str, known: list[str]) -> None:
             raise ConfigError(f"metrics.{name}: the ledger spells it {other}; use that spelling")
 
 
-def _fixed(metric: Metric) -> dict[str, object]:
-    """What no generation of a metric may change, apart from its start."""
-    window, cap = format_span(metric.windows.length), metric.max_reports_per_client
-    return {"window": window, "max_reports_per_client": cap}
+def _has_begun(old: Row[Any]) -> bool:
+    return bool(json.loads(old.parameters)["start"] <= time.time())
 
 
-def _check_unchanged(metric: Metric, old: Row[Any]) -> None:
-    remembered, cure = json.loads(old.parameters), "give the new settings a new metric name"
-    for key, value in _fixed(metric).items():
-        if remembered[key] != value:
-            raise changed(metric, key, remembered[key], value, cure)
-    if metric.windows.start not in (remembered["start"], old.first_window):
-        was, now = map(format_time, (remembered["start"], metric.windows.start))
-        raise changed(metric, "start", was, now, cure)
+def _changed_unit(
+    metric: Metric, was: Mapping[str, Any], keys: Iterable[str]
+) -> ChangedMetricError | None:
+    now, cure = unit_of(metric), "give the new settings a new metric name"
+    return next((changed(metric, k, was[k], now[k], cure) for k in keys if was[k] != now[k]), None)
+
+
+def _compare_unit(amendment: Amendment, metric: Metric, old: Row[Any]) -> None:
+    """Reports show neither their window's length nor their cap, and both bound the sensitivity."""
+    was = json.loads(old.parameters)
+    is_unsafe = {
+        "window": _has_begun(old) or parse_span(was["window"]) % metric.windows.length != 0,
+        "max_reports_per_client": metric.max_reports_per_client < was["max_reports_per_client"],
+    }
+    if change := _changed_unit(metric, was, filter(is_unsafe.get, is_unsafe)):
+        amendment.correct(change)
+
+
+def _check_segments(metric: Metric, old: Row[Any]) -> None:
     # Either way, the reports of the apps in the field would be rejected.
     segments = json.loads(old.segments)
     if metric.segments and not segments and metric.other_segment is None:
@@ -160,6 +243,7 @@ def _former_segments(
 ) -> tuple[FormerSegments, ...]:
     if old is None:
         return ()
+    _check_segments(metric, old)
     former = tuple(starmap(FormerSegments, json.loads(old.former_segments)))
     dropped = [each for each in json.loads(old.segments) if each not in metric.segments]
     other = json.loads(old.settings).get("other_segment")
@@ -186,33 +270,16 @@ def _changeable(metric: RecordedMetric) -> dict[str, object]:
     }
 
 
-def _add_metric(amendment: Amendment, metric: RecordedMetric, known: Collection[Row[Any]]) -> int:
-    config, first, now = amendment.config, metric.windows.start, int(time.time())
-    if known and not metric.has_own_start:
-        first = metric.windows.first_from(now)
-    # While the metric was unknown, retention did not wait for its reports.
-    pruned_before = max((row.pruned_before for row in known), default=0)
-    if pruned_before and config.retention is not None:
-        pruned_before = max(pruned_before, now - config.retention + config.max_clock_skew)
-    amendment.statements.append(
-        insert(metrics).values(
-            name=metric.name,
-            parameters=json.dumps(_fixed(metric) | {"start": metric.windows.start}),
-            first_window=first,
-            pruned_before=pruned_before if first < now else 0,
-            **_changeable(metric),
-        )
-    )
-    return first
-
-
-def _update_metric(amendment: Amendment, metric: RecordedMetric, old: Row[Any]) -> int:
+def _write_metric(
+    amendment: Amendment, metric: Metric, old: Row[Any] | None, columns: dict[str, object]
+) -> None:
+    if old is None:
+        amendment.statements.append(insert(metrics).values(name=metric.name, **columns))
+        return
     if metric.budget != old.budget:
         amendment.loosenings.append(
             f"metrics.{metric.name}.budget moves from {old.budget} to {metric.budget}"
         )
-    columns = _changeable(metric)
     if any(getattr(old, name) != value for name, value in columns.items()):
         own = metrics.c.name == metric.name
         amendment.statements.append(update(metrics).where(own).values(columns))
-    return int(old.first_window)

@@ -36,7 +36,7 @@ def test_only_create_makes_a_ledger_and_it_never_resets_one(configure):
     ],
 )
 def test_a_changed_metric_is_refused_by_name(open_ledger, tmp_path, old, new, key):
-    open_ledger(more='segments = ["a", "b"]\nmax_reports_per_client = 1')
+    charge(open_ledger(more='segments = ["a", "b"]\nmax_reports_per_client = 1'), 0)
     path = tmp_path / "hushtally.toml"
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(ConfigError, match=rf"metrics\.crashed\.{key}: changed"):
