@@ -19,7 +19,7 @@ _PRIVATE_NAME = re.compile(
     ) (\.[0-9a-f]{12}\.tmp)*""",
     re.VERBOSE,
 )
-_HARMLESS_NAMES = ("COMPLETE", ".COMPLETE.lock", ".hushtally.lock")
+_HARMLESS_NAMES = ("COMPLETE", ".COMPLETE.lock", ".hushtally.lock", "clock-jump")
 _log = logging.getLogger(__name__)
 
 
