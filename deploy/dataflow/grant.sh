@@ -1,5 +1,6 @@
 #!/bin/sh
 # Creates the service account for the launcher and the workers, and grants the roles that they need.
+# It also turns off soft delete on the private bucket.
 # It is safe to run again.
 set -eu
 : "${PROJECT:?}" "${REGION:?}" "${REPOSITORY:?}" "${SUBSCRIPTION:?}" "${SECRET:?}"
@@ -41,9 +42,12 @@ grant secrets add-iam-policy-binding "$SECRET" --role=roles/secretmanager.secret
 for role in subscriber viewer; do
   grant pubsub subscriptions add-iam-policy-binding "$SUBSCRIPTION" --role="roles/pubsub.$role"
 done
+# These roles let retention remove every generation of a file, and see whether soft delete is on.
 for bucket in "$OUTPUT_BUCKET" "$PRIVATE_BUCKET"; do
   for role in objectAdmin legacyBucketReader; do
     grant storage buckets add-iam-policy-binding "gs://$bucket" --role="roles/storage.$role"
   done
 done
+# By default, Cloud Storage can restore deleted reports for a week.
+gcloud --quiet storage buckets update "gs://$PRIVATE_BUCKET" --clear-soft-delete
 echo "$account has its roles. They can take several minutes to apply."

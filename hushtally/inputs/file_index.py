@@ -7,7 +7,7 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import chain
@@ -20,13 +20,13 @@ from hushtally.base.paths import is_inside, is_url
 from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig
 from hushtally.config.recorded import digest_of
-from hushtally.errors import InputError
 from hushtally.ingest.read_counts import Content, ReadCounts
-from hushtally.ingest.report_files import is_compressed
+from hushtally.ingest.report_files import DamagedFileError, is_compressed
 from hushtally.inputs.contents import content_of
 from hushtally.inputs.relocation import infer_home, relocate
 from hushtally.inputs.scanning import Piece, read_piece
 from hushtally.inputs.sealed import plain_name, windows_of
+from hushtally.inputs.shards import find_gaps
 from hushtally.storage import FileInfo
 from hushtally.wire.batches import Origin
 
@@ -38,6 +38,7 @@ class Indexed(msgspec.Struct, array_like=True):
     unsettled: bool
     validation: str
     content: Content | None = None  # format 1 has none
+    lacks_shards: bool = False  # no run has seen the write that it belongs to whole
 
 
 class Saved(msgspec.Struct):
@@ -53,12 +54,14 @@ class Reading(NamedTuple):
     files: Mapping[str, FileInfo]
     validation: str
     home: str
+    lacking_shards: Container[str]
 
     def entries(self, read_counts: ReadCounts) -> dict[str, Indexed]:
         return {
             path: Indexed(
                 *(self.files[path].size, self.files[path].modified, sorted(windows)),
                 *(path in read_counts.unsettled_files, self.validation, read_counts.contents[path]),
+                lacks_shards=path in self.lacking_shards,
             )
             for path, windows in read_counts.windows_in_file.items()
         }
@@ -84,8 +87,8 @@ class FileIndex:
         self._listed = {file.path: file for file in listed}
         self._content_of = cache(content_of)
         try:
-            saved = msgspec.json.decode(storage.read(self._path), type=Saved)
-        except (InputError, msgspec.DecodeError):
+            saved = msgspec.json.decode(storage.read_if_there(self._path), type=Saved)
+        except msgspec.DecodeError:
             saved = Saved()
         if self._home and not saved.home:
             sizes = {path: entry.size for path, entry in saved.files.items()}
@@ -96,6 +99,12 @@ class FileIndex:
         self._lost: list[tuple[str, Indexed]] = []
         for each in (saved, *additions):
             self._match(each)
+        vouched = {path for path, entry in self._found.items() if not entry.lacks_shards}
+        self._gaps = list(find_gaps(self._listed, vouched))
+        self._lacking_shards = {path for gap in self._gaps for path in gap.present}
+        for path, entry in self._found.items():
+            if entry.lacks_shards and path not in self._lacking_shards:
+                self._found[path] = msgspec.structs.replace(entry, lacks_shards=False)
 
     def _match(self, saved: Saved) -> None:
         """Each record is matched on its own, since two may know one file by different paths."""
@@ -124,7 +133,7 @@ class FileIndex:
         return True
 
     def _begins_with(self, file: FileInfo, old_path: str, entry: Indexed) -> bool:
-        with suppress(InputError):
+        with suppress(DamagedFileError):
             if entry.content:
                 return self._content_of(file.path, entry.content.length) == entry.content
             # Without a digest, the name, the size and the windows have to do.
@@ -179,6 +188,21 @@ class FileIndex:
         """Returns the files whose reports for these windows are not all in the listed files."""
         return {path for path, entry in self._lost if not windows.isdisjoint(entry.windows)}
 
+    def missing_shards(self, windows: set[WindowKey]) -> list[str]:
+        """Returns the first missing shard of each write that may have reports for these windows.
+
+        No run has read such a shard, so it may hold any window that began before the write.
+        """
+        earliest = min(start for _, start in windows) - self._config.max_clock_skew
+        holding = self.holding(windows)
+        return [
+            gap.missing
+            for gap in self._gaps
+            if any(
+                each in holding or self._listed[each].modified >= earliest for each in gap.present
+            )
+        ]
+
     def origin(self, file: FileInfo, wanted: set[WindowKey]) -> Origin:
         """Says when a file became available, and whether its bad reports were already kept."""
         # What the last run did not see came after it, whatever the file's own date says.
@@ -200,14 +224,15 @@ class FileIndex:
 
     def _was_shortened(self, file: FileInfo) -> bool:
         entry = self._latest.get(file.path)
-        with suppress(InputError):
+        with suppress(DamagedFileError):
             if entry and entry.content:
                 now = self._content_of(file.path, entry.content.length)
                 return now.head == entry.content.head and not now.tail
         return False
 
     def reading(self, paths: Iterable[str]) -> Reading:
-        return Reading({path: self._listed[path] for path in paths}, self._validation, self._home)
+        files = {path: self._listed[path] for path in paths}
+        return Reading(files, self._validation, self._home, self._lacking_shards)
 
     def save(self, read_counts: ReadCounts, kept_from: Mapping[str, int]) -> None:
         """Records what this run read. A lost file is remembered until retention has passed it."""

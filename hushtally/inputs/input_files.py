@@ -98,8 +98,11 @@ def _matches(pattern: str, config: Config | None) -> list[str]:
         raise InputError(f"{pattern} does not exist, so nothing was charged; check the path")
     # To glob, `**.pb` is only `*.pb`.
     spelled_out = re.sub(r"(?<![^/\\])\*\*(?=[^/\\*])", "**/*", pattern)
-    parts = PurePath(pattern).parts
+    parts = PurePath(spelled_out).parts
     fixed = next(at for at, part in enumerate(parts) if _WILDCARD.search(part))
+    for at in range(fixed, len(parts)):
+        for folder in glob.glob(str(PurePath(*parts[:at])), recursive=True):  # noqa: PTH207
+            storage.names_in(folder)  # raises for an unreadable folder, which glob passes over
     kept, left_out = [], []
     for match in sorted(glob.glob(spelled_out, recursive=True)):  # noqa: PTH207
         steps = PurePath(match).parts

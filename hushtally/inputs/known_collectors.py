@@ -11,7 +11,6 @@ from hushtally import storage
 from hushtally.base.paths import is_url
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
-from hushtally.errors import InputError
 from hushtally.inputs.completeness import COLLECTOR_FOLDER
 
 _UPGRADED = "upgraded-"  # starts the id of an inbox that is older than its id
@@ -47,8 +46,8 @@ class KnownCollectors:
         self._home = None if is_url(config.state) else os.path.realpath(config.state)
         self._skew = config.max_clock_skew
         try:
-            self._saved = msgspec.json.decode(storage.read(self._path), type=list[_Known])
-        except (InputError, msgspec.DecodeError):
+            self._saved = msgspec.json.decode(storage.read_if_there(self._path), type=list[_Known])
+        except msgspec.DecodeError:
             self._saved = []
         self._present = [
             _Known(found, os.path.relpath(each, self._home) if self._home else each)

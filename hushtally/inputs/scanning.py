@@ -20,6 +20,7 @@ from hushtally.ingest.records import RECORD_OVERHEAD, record_starts
 from hushtally.ingest.wire_bytes import sizes_of
 from hushtally.inputs.contents import content_of
 from hushtally.inputs.sealed import is_sealed
+from hushtally.inputs.shards import is_shard
 from hushtally.storage import FileInfo
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import Batches, Origin, is_batch
@@ -103,7 +104,12 @@ def scan(part: Piece) -> Scan:
 
 def is_being_written(file: FileInfo) -> bool:
     """Says whether a file is damaged and changed so recently that it may be unfinished."""
-    if file.modified < time.time() - _WRITING_SECONDS or is_sealed(file.path):
+    # A window needs every sealed file and every shard, so a run does not go on without one.
+    if (
+        file.modified < time.time() - _WRITING_SECONDS
+        or is_sealed(file.path)
+        or is_shard(file.path)
+    ):
         return False
     return is_damaged(Origin(file.path))
 

@@ -215,6 +215,8 @@ def check_input_is_whole(
     for folder, record in listing.missing():
         if record.may_hold(wanted):
             missing[storage.join(folder, record.name)] = "was sealed by a collector, and is missing"
+    for path in index.missing_shards(wanted):
+        missing.setdefault(path, "is missing from the shards that were written with it")
     for folder in collectors.missing(wanted):
         missing[folder] = "held a collector that is missing from the input, or was replaced"
     guards.check_none_is_missing(missing, skip_missing)

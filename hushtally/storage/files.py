@@ -29,6 +29,8 @@ _CURES = {
     errno.ENAMETOOLONG: "choose a shorter name",
     errno.ELOOP: "remove or correct the symbolic link",
 }
+# After any other error, such as a refusal, something may be at the path.
+NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL)
 _unfinished: set[str] = set()
 _starting_a_file = threading.RLock()
 
@@ -58,9 +60,19 @@ def explain(error: OSError) -> str:
 def exists(path: str) -> bool:
     """Whether anything is at this path. A broken symbolic link counts, and a prefix in use."""
     try:
-        return remote_files().exists(path) if is_url(path) else os.path.lexists(path)
+        return remote_files().exists(path) if is_url(path) else _is_on_disk(path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {explain(error)}") from None
+
+
+def _is_on_disk(path: str) -> bool:
+    try:
+        os.lstat(path)
+    except OSError as error:
+        if error.errno not in NOT_THERE:
+            raise
+        return False
+    return True
 
 
 def is_folder(path: str) -> bool:
@@ -82,6 +94,16 @@ def read(path: str) -> bytes:
     """A file's whole content. Raises InputError if it cannot be read."""
     with reading(path) as file:
         return file.read()
+
+
+def read_if_there(path: str) -> bytes:
+    """As `read`, but a missing file is empty. One that is there and cannot be read is an error."""
+    try:
+        return read(path)
+    except InputError:
+        if not exists(path):
+            return b""
+    return read(path)  # another process may just have written it
 
 
 def write(
@@ -191,7 +213,7 @@ def _remove_unfinished() -> None:
 
 
 def delete(path: str) -> None:
-    """Removes a file. A local file that is already gone is not an error."""
+    """Removes a file, with the versions that a bucket keeps of it. It may already be gone."""
     try:
         if is_url(path):
             remote_files().delete(path)

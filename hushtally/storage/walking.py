@@ -9,16 +9,19 @@ from pathlib import Path
 from hushtally.base.paths import is_url
 from hushtally.errors import InputError
 from hushtally.storage.file_info import FileInfo
-from hushtally.storage.files import base_name, explain, is_folder, join, remote_files
+from hushtally.storage.files import NOT_THERE, base_name, explain, is_folder, join, remote_files
 
 
 def names_in(folder: str) -> set[str]:
-    """The names of the entries in a folder, or an empty set if it cannot be listed locally."""
+    """The names of the entries in a folder, or an empty set if there is no such folder."""
     if is_url(folder):
         return {file.path.rsplit("/", 1)[-1] for file in walk(folder)}
-    with suppress(OSError):
+    try:
         return set(os.listdir(folder))  # noqa: PTH208 (several times faster)
-    return set()
+    except OSError as error:
+        if error.errno in NOT_THERE:
+            return set()
+        raise InputError(f"cannot read {folder}: {explain(error)}") from None
 
 
 def folders_in(folder: str) -> list[str]:

@@ -1,6 +1,8 @@
 """Runs whose every folder is in a bucket, on the Cloud Storage emulator and on an S3 server."""
 
+import io
 import json
+import re
 import time
 
 import pytest
@@ -13,6 +15,7 @@ from hushtally.inputs.input_files import list_inputs
 from tests.support.batch_site import Site
 from tests.support.buckets import S3, CloudStorage
 from tests.support.deployment import answers, day
+from tests.support.following import follow_past_a_refusal
 
 pytestmark = pytest.mark.cloud
 
@@ -229,3 +232,87 @@ def test_detached_runs_read_each_file_once(tmp_path, store, bucket, caplog):
     assert site.run(2).read_counts.windows_in_file == {}
     assert site.spent() == 0.2
     assert not [name for name in store.content_types(bucket) if ".read-" in name]
+
+
+def answer_instead(patch, answer):
+    """`answer` gets each request's method and URL, and may give its status and body."""
+    from urllib3 import HTTPResponse
+    from urllib3.connectionpool import HTTPConnectionPool
+
+    send = HTTPConnectionPool.urlopen
+
+    def answer_or_send(pool, method, url, *arguments, **options):
+        if given := answer(method, url):
+            return HTTPResponse(io.BytesIO(given[1]), status=given[0], preload_content=False)
+        return send(pool, method, url, *arguments, **options)
+
+    patch.setattr(HTTPConnectionPool, "urlopen", answer_or_send)
+
+
+DENIED = 403, b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
+
+
+def test_a_stream_tries_a_refused_download_again(tmp_path, store, bucket, caplog):
+    site = BucketSite(tmp_path, bucket)
+    site.deliver("a.tfrecord", answers(day(0), 1))
+
+    def refuse_download(method, url):
+        is_download = "alt=media" in url or (isinstance(store, S3) and "?" not in url)
+        return method == "GET" and is_download and "a.tfrecord" in url and DENIED
+
+    follow_past_a_refusal(site, caplog, lambda patch: answer_instead(patch, refuse_download))
+
+
+def test_a_file_is_read_from_any_offset(bucket):
+    storage.write(f"{bucket}/a", content := bytes(range(251)) * 20_000)
+    with storage.reading(f"{bucket}/a") as file:
+        for start in (0, 4_000_000, 7, len(content) - 5):
+            assert file.seek(start) == start
+            assert file.read(1_500_000) == content[start : start + 1_500_000]
+
+
+@pytest.mark.parametrize("store", [S3], indirect=True)
+@pytest.mark.parametrize("is_allowed", [True, False])
+def test_retention_removes_every_version_or_says_that_it_cannot(
+    tmp_path, store, bucket, caplog, monkeypatch, is_allowed
+):
+    store.keep_versions(bucket)
+    site = BucketSite(tmp_path, bucket, top='retention = "30d"')
+    site.deliver("a.pb", answers(day(0), 0))
+    store.hide(bucket, "in/a.pb")
+    site.deliver("a.pb", answers(day(0), 1))
+    site.deliver("a.pb.gz", answers(day(1), 1))
+    if not is_allowed:
+        answer_instead(monkeypatch, lambda _, url: "versionId=" in url and DENIED)
+    site.run(1)
+    assert names_listed(site.incoming) == ["in/a.pb.gz"]
+    left = [key for key in store.versions(bucket) if key == "in/a.pb" or ".census" in key]
+    assert (left == [], caplog.text.count("can be restored")) == (is_allowed, not is_allowed)
+
+
+@pytest.mark.parametrize("store", [S3], indirect=True)
+def test_a_bucket_without_versions_needs_no_right_to_them(store, bucket, caplog, monkeypatch):
+    store.put(bucket, "a.pb", b"x")
+    answer_instead(monkeypatch, lambda _, url: "version" in url and DENIED)
+    storage.delete(f"{bucket}/a.pb")
+    assert (store.content_types(bucket), caplog.text) == ({}, "")
+
+
+@pytest.mark.parametrize("store", [CloudStorage], indirect=True)
+@pytest.mark.parametrize("seconds", [0, 604_800])
+def test_every_generation_goes_and_soft_delete_is_named(bucket, caplog, monkeypatch, seconds):
+    """The emulator has neither, so the answers are written after the JSON API's reference."""
+    generations, deleted = [("a.pb", 20), ("a.pb", 3), ("a.pb.gz", 4)], []
+
+    def answer(method, url):
+        body = {"softDeletePolicy": {"retentionDurationSeconds": str(seconds)}}
+        if method == "DELETE":
+            deleted.append(re.search(r"/o/(.*)\?.*generation=(\d+)", url).groups())
+        elif "versions=true" in url.lower():
+            body = {"items": [{"name": name, "generation": str(at)} for name, at in generations]}
+        return 200, json.dumps(body).encode()
+
+    answer_instead(monkeypatch, answer)
+    storage.delete(f"{bucket}/a.pb")
+    assert deleted == [("a.pb", "3"), ("a.pb", "20")]
+    assert ("can be restored for 7 days" in caplog.text) == bool(seconds)

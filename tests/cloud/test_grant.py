@@ -50,6 +50,7 @@ def test_every_role_is_granted_once_iam_knows_the_account(tmp_path, delay):
     script, calls, waits = grant(tmp_path, delay)
     assert (script.returncode, waits) == (0, 2 * delay), script.stderr
     assert ("service-accounts create" in calls) == bool(delay)
+    assert re.findall(r"update (\S+) --clear-soft-delete", calls) == ["gs://private_bucket"]
     binding = rf"binding (\S+) .*--role=roles/(\S+) .*--member=serviceAccount:{ACCOUNT}"
     assert re.findall(binding, calls) == [
         ("project", "dataflow.worker"),

@@ -77,6 +77,20 @@ class S3:
         self._client.create_bucket(Bucket=(name := f"b{secrets.token_hex(6)}"))
         return f"s3://{name}"
 
+    def keep_versions(self, bucket):
+        settings = {"Status": "Enabled"}
+        self._client.put_bucket_versioning(Bucket=bucket[5:], VersioningConfiguration=settings)
+
+    def hide(self, bucket, key):
+        self._client.delete_object(Bucket=bucket[5:], Key=key)
+
+    def versions(self, bucket):
+        """The key of each version and delete marker."""
+        listed = self._client.list_object_versions(Bucket=bucket[5:])
+        return [
+            each["Key"] for kind in ("Versions", "DeleteMarkers") for each in listed.get(kind, ())
+        ]
+
     def put(self, bucket, key, content):
         self._client.put_object(Bucket=bucket[5:], Key=key, Body=content)
 
