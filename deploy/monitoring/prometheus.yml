@@ -1,6 +1,7 @@
 # Scrapes these two commands. Keep this Prometheus private, because it stores exact counts.
 #   hushtally collect CONFIG --to FOLDER --operator-port 9464
 #   hushtally serve CONFIG
+# `hushtally up CONFIG --operator-port 9464` runs both, as do the files in deploy/one-machine.
 global:
   scrape_interval: 30s
   evaluation_interval: 30s

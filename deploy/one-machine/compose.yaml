@@ -11,6 +11,8 @@ services:
       - /etc/hushtally/hushtally.toml
       - --host=0.0.0.0
       - --serve-host=0.0.0.0
+      - --operator-host=0.0.0.0
+      - --operator-port=9464
       # Off loopback, this is what turns on the check against DNS rebinding.
       - --allow-host=localhost
     init: true
@@ -20,6 +22,8 @@ services:
     ports:
       # The page has no login, so only this machine may reach it.
       - 127.0.0.1:8081:8081
+      # The exact counters, for a Prometheus on this machine.
+      - 127.0.0.1:9464:9464
     volumes:
       # The folder and not the file, since an editor replaces the file.
       - .:/etc/hushtally:ro

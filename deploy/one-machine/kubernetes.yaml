@@ -33,8 +33,9 @@ spec:
       containers:
         - name: collect
           image: hushtally-worker  # built from deploy/Dockerfile
+          # The exact counters stay on the pod's loopback, which `kubectl port-forward` reaches.
           command: [hushtally, collect, /etc/hushtally/hushtally.toml,
-                    --to, /var/lib/hushtally/incoming, --host=0.0.0.0]
+                    --to, /var/lib/hushtally/incoming, --host=0.0.0.0, --operator-port=9464]
           resources: {requests: {cpu: 500m, memory: 512Mi}}
           startupProbe: {tcpSocket: {port: 8080}, failureThreshold: 60}  # it first seals its inbox
           readinessProbe: {httpGet: {path: /health, port: 8080}, timeoutSeconds: 5}

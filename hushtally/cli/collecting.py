@@ -5,7 +5,14 @@ from pathlib import Path
 import click
 
 from hushtally.base.limits import IDLE_SECONDS, MAX_BATCH_BYTES
-from hushtally.cli.options import address_options, config_argument, load, say, settings_option
+from hushtally.cli.options import (
+    address_options,
+    config_argument,
+    load,
+    operator_options,
+    say,
+    settings_option,
+)
 from hushtally.errors import UsageError
 
 
@@ -49,16 +56,7 @@ from hushtally.errors import UsageError
     help="Let only web pages on this origin post, such as https://app.example. Repeat the option "
     "for several. By default, pages on any origin may post.",
 )
-@click.option(
-    "--operator-port",
-    type=click.IntRange(0, 65535),
-    help="Serve exact counters for Prometheus on this port, at /metrics. They have no noise, so "
-    "keep the port private. With 0, a free port is chosen.",
-)
-@click.option(
-    "--operator-host",
-    help="The address of the operator port. It is 127.0.0.1 by default, whatever --host says.",
-)
+@operator_options
 @settings_option(
     "--kafka-option",
     "A librdkafka setting for the connection to Kafka. Repeat the option for several.",

@@ -92,7 +92,10 @@ def check_binary_output(form: str) -> None:
 def address_options(default_port: int) -> Callable[[Command], Command]:
     """Adds a server's --host and --port."""
     host = click.option(
-        "--host", default="127.0.0.1", show_default=True, help="The address to listen on."
+        "--host",
+        default="127.0.0.1",
+        show_default=True,
+        help="The address to listen on. 0.0.0.0 is all of IPv4, and :: is all of IPv4 and IPv6.",
     )
     port = click.option(
         "--port",
@@ -102,6 +105,21 @@ def address_options(default_port: int) -> Callable[[Command], Command]:
         help="The port to listen on. With 0, a free port is chosen.",
     )
     return lambda command: host(port(command))
+
+
+def operator_options(command: Command) -> Command:
+    """Adds the collector's --operator-port and --operator-host."""
+    port = click.option(
+        "--operator-port",
+        type=click.IntRange(0, 65535),
+        help="Serve exact counters for Prometheus on this port, at /metrics. They have no noise, "
+        "so keep the port private. With 0, a free port is chosen.",
+    )
+    host = click.option(
+        "--operator-host",
+        help="The address of the operator port. It is 127.0.0.1 by default, whatever --host says.",
+    )
+    return port(host(command))
 
 
 def settings_option(flag: str, help: str) -> Callable[[Command], Command]:

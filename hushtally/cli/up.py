@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hushtally.base.paths import is_url
-from hushtally.cli.options import config_argument, load, say
+from hushtally.cli.options import config_argument, load, operator_options, say
 from hushtally.errors import UsageError
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ _PORT = click.IntRange(0, 65535)
     type=_PORT,
     help="The page's port. By default it follows the collector's. With 0, a free port is chosen.",
 )
+@operator_options
 @click.option(
     "--allow-origin",
     multiple=True,
@@ -54,6 +55,8 @@ def up(
     port: int,
     serve_host: str,
     serve_port: int | None,
+    operator_port: int | None,
+    operator_host: str | None,
     allow_origin: tuple[str, ...],
     allow_host: tuple[str, ...],
     allow_empty: bool,
@@ -69,6 +72,12 @@ def up(
         serve_port = port and (port + 1) % 65536
     collecting = [f"--host={host}", f"--port={port}"]
     collecting += [f"--allow-origin={each}" for each in allow_origin]
+    if operator_port is not None:
+        if operator_port == serve_port != 0:
+            raise UsageError("--operator-port must differ from the page's port")
+        collecting.append(f"--operator-port={operator_port}")
+    if operator_host is not None:
+        collecting.append(f"--operator-host={operator_host}")
     serving = [f"--host={serve_host}", f"--port={serve_port}"]
     serving += [f"--allow-host={each}" for each in allow_host]
     with Services.supervised() as services:

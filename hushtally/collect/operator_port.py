@@ -1,5 +1,6 @@
 """The operator port: the collector's exact counters as Prometheus text, for the operator alone."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -19,7 +20,8 @@ from hushtally.ingest.rejection_wording import REASONS_WITHIN_A_METRIC
 _PREFIX = "hushtally_collect_"
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _STATUSES = (200, 204, 400, 403, 404, 405, 408, 413, 415, 500, 503)
-_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
+# An IP address, or a name without a dot, such as localhost or a container's.
+_NOBODYS_DOMAIN = re.compile(r"[0-9.]+|[^.]+|.*:.*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +35,11 @@ class OperatorPage:
     requests: Counter[int]  # of the devices' port, by status
 
     async def answer(self, request: web.BaseRequest) -> web.Response:
-        # A web page could otherwise read the counts by pointing its own name at loopback.
-        if self.host in _LOOPBACK_NAMES and request.url.host not in _LOOPBACK_NAMES:
-            return web.Response(status=403, text="ask for this port as localhost or 127.0.0.1\n")
+        # A web page could otherwise read the counts by pointing its own name at this port.
+        name = request.url.host or ""
+        if name != self.host.lower() and not _NOBODYS_DOMAIN.fullmatch(name):
+            text = "ask for this port by its IP address, or by a name without a dot\n"
+            return web.Response(status=403, text=text)
         if request.path != "/metrics":
             return web.Response(status=404, text="there is no such path; GET /metrics\n")
         if request.method not in ("GET", "HEAD"):

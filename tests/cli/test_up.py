@@ -19,6 +19,7 @@ from tests.support.deployment import answers, write_config
 from tests.support.direct_http import fetch
 from tests.support.invoking import invoke
 from tests.support.running import Command, Site, batches_in, with_few_files
+from tests.support.scraping import operator_url, report_counts
 from tests.support.servers import listening
 from tests.support.waiting import wait_for
 
@@ -55,17 +56,23 @@ def test_it_needs_a_ledger_and_starts_nothing_without(tmp_path):
     assert [each.name for each in tmp_path.iterdir()] == ["hushtally.toml"]
 
 
+def test_the_operator_port_is_not_the_pages(tmp_path):
+    refused = invoke("up", write_config(tmp_path), "--operator-port", 8081, exit_code=2)
+    assert "must differ from the page's port" in refused.stderr
+
+
 @pytest.mark.slow
 def test_a_new_users_report_is_kept_and_the_page_shows(tmp_path):
     config = tmp_path / "my.toml"
     for _ in range(2):
         invoke("init", config)
     manifest = invoke("manifest", config).stdout
-    with running(tmp_path, "up", config, "--port", 0) as command:
+    with running(tmp_path, "up", config, "--port", 0, "--operator-port", 0) as command:
         reports_url, page_url = command.wait_to_say(URLS).groups()
         telemetry = Telemetry(manifest, reports_url, tmp_path / "device", max_wait=60)
         telemetry.enable()
         assert telemetry.flush() == 3
+        assert sum(report_counts(operator_url(command)).values()) == 3
         # The starter's first window ended before `init`, and is empty.
         command.wait_to_say("left unreleased and uncharged")
         assert "crash_by_version" in fetch(page_url)

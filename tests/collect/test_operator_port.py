@@ -8,9 +8,11 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
+from aiohttp.test_utils import make_mocked_request
 
 from hushtally.collect import counting
 from hushtally.collect.live_config import LiveConfig
+from hushtally.collect.operator_port import OperatorPage
 from hushtally.ingest.rejection_wording import REASONS_WITHIN_A_METRIC
 from tests.support.deployment import ROOT, answers, day, hushtally, write_config
 from tests.support.running import METRIC, Site
@@ -131,3 +133,13 @@ def test_every_documented_reason_has_a_series():
     first_column = " ".join(re.findall(r"^\| ([^|]+)", table, re.MULTILINE))
     others = {"unparsable_batch", "unknown_metric", "late"}
     assert set(re.findall(r"`(\w+)`", first_column)) - others == set(REASONS_WITHIN_A_METRIC)
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [("rebound.example", 403), ("example.", 403), ("10.1.2.3", 404), ("[::1]", 404), ("box", 404)],
+)
+def test_a_web_pages_own_name_is_refused_off_loopback_too(name, status):
+    page = OperatorPage(host="0.0.0.0", config=None, sink=None, reports=None, requests=Counter())
+    request = make_mocked_request("GET", "/", {"Host": f"{name}:9464"})
+    assert asyncio.run(page.answer(request)).status == status

@@ -148,6 +148,11 @@ ONE_MACHINE = DEPLOY / "one-machine"
 INSTALLED = "/opt/hushtally/bin/hushtally"
 
 
+def scraped_addresses():
+    jobs = yaml.safe_load((DEPLOY / "monitoring/prometheus.yml").read_text())["scrape_configs"]
+    return {job["static_configs"][0]["targets"][0] for job in jobs}
+
+
 def scheduled_pod():
     job = yaml.safe_load((ONE_MACHINE / "cronjob.yaml").read_text())["spec"]["jobTemplate"]
     return job["spec"]["template"]["spec"]
@@ -176,7 +181,10 @@ def test_compose_on_one_machine_publishes_only_the_proxy():
     check_with("check-jsonschema", "--builtin-schema", "vendor.compose-spec", path)
     own = yaml.safe_load(path.read_text())["services"]["hushtally"]
     given = parsed(*own["command"])
-    assert own["ports"] == [f"127.0.0.1:{given['port'] + 1}:{given['port'] + 1}"]
+    private = given["port"] + 1, given["operator_port"]
+    assert own["ports"] == [f"127.0.0.1:{port}:{port}" for port in private]
+    assert {f"127.0.0.1:{port}" for port in private} == scraped_addresses()
+    assert given["operator_host"] == "0.0.0.0"  # a published port does not reach loopback
     assert f":hushtally:{given['port']}}}" in (ONE_MACHINE / "Caddyfile").read_text()
     ledger = Path(load_config(ONE_MACHINE / "hushtally.toml").ledger)
     assert f"data:{ledger.parent}" in own["volumes"]
@@ -208,4 +216,7 @@ def test_one_machine_releases_the_folder_that_it_collects_into():
     for _, verb, path, *rest in commands:
         assert path == "/etc/hushtally/hushtally.toml"
         given = parsed(verb, str(ONE_MACHINE / "hushtally.toml"), *rest)
+        if verb == "collect":
+            assert given["operator_host"] is None
+            assert f"127.0.0.1:{given['operator_port']}" in scraped_addresses()
         assert verb == "serve" or (given.get("arguments") or (given["target"],)) == (folder,)

@@ -164,3 +164,20 @@ def test_every_query_of_the_dashboard_returns_data(watched):
             query = each["expr"].replace("$metric", chosen).replace("$__rate_interval", "5m")
             labels = {name for found, _ in watched.prometheus.query(query) for name in found}
             assert labels >= set(re.findall(r"{{(\w+)}}", each["legendFormat"])) > set(), query
+
+
+def test_the_panel_of_changes_has_a_line_for_a_metric_without_any(watched):
+    panels = json.loads((MONITORING / "grafana-dashboard.json").read_text())["panels"]
+    [panel] = [each for each in panels if each["title"].startswith("Changes")]
+
+    def legends(metric):
+        query = watched.prometheus.query
+        targets = panel["targets"]
+        return [
+            each["legendFormat"]
+            for each in targets
+            if query(each["expr"].replace("$metric", metric))
+        ]
+
+    assert legends("startup") == ["{{metric}}: no change found"]
+    assert legends("crashed") == ["{{metric}} {{segment}}: {{value}} {{kind}}"]
