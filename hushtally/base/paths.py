@@ -28,13 +28,21 @@ _SLIPS = {
         "a file or folder of this name"
     ),
 }
-if os.sep == "/":
-    _SLIPS[r"\\|^[A-Za-z]:/"] = "is a Windows path; write a path of this machine, with /"
+_DRIVE = re.compile(r"(\\\\\?\\)?[A-Za-z]:[\\/]")
+HAS_DRIVES = os.sep != "/"
+NOT_THIS_MACHINES = "is a Windows path; write a path of this machine, with /"
+if not HAS_DRIVES:
+    _SLIPS[r"\\|^[A-Za-z]:/"] = NOT_THIS_MACHINES
+
+
+def starts_with_drive(path: str) -> bool:
+    """Whether the path starts as C:/ does. No URL has a scheme of one letter."""
+    return bool(_DRIVE.match(path))
 
 
 def is_url(path: str) -> bool:
     """Whether the path has a scheme, such as gs://, and so is not on the local disk."""
-    return "://" in path
+    return "://" in path and not starts_with_drive(path)
 
 
 def check_as_meant(text: str) -> None:

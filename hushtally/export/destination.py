@@ -10,7 +10,14 @@ from pathlib import Path
 
 import sqlalchemy as sql
 
-from hushtally.base.paths import is_inside, is_url, with_home
+from hushtally.base.paths import (
+    HAS_DRIVES,
+    NOT_THIS_MACHINES,
+    is_inside,
+    is_url,
+    starts_with_drive,
+    with_home,
+)
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
 from hushtally.export.databases import open_postgresql, open_sqlite
@@ -42,10 +49,12 @@ def destination(text: str, config: Config, is_input: Callable[[Path], bool]) -> 
         return _postgresql(text)
     if sqlite := _SQLITE.fullmatch(text):
         text = with_home(sqlite[1])
-    elif not text.strip() or _LIKE_AN_ADDRESS.search(text):
+    elif not text.strip() or (_LIKE_AN_ADDRESS.search(text) and not starts_with_drive(text)):
         raise UsageError(f"--to is not a target that `export` can write; {_CHOICES}")
     elif (suffix := Path(text).suffix.lower()) in _OTHER_SUFFIXES:
         raise UsageError(f"`export` writes no {suffix} file; {_CHOICES}")
+    if starts_with_drive(text) and not HAS_DRIVES:
+        raise UsageError(f"--to {NOT_THIS_MACHINES}")
     path = Path(os.path.realpath(text))
     _check_is_unused(str(path), config)
     if is_input(path):

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from hushtally.base.paths import is_url
 from tests.support.drafts import charge
 from tests.support.exports import Folder, PostgreSQL, SQLite, export, new_ledger
 
@@ -157,3 +158,11 @@ def test_a_servers_time_zone_and_encoding_change_no_result(project, database):
     assert database.rows("windows")[0]["window_start"] == "2026-01-01T00:00:00Z"
     database.run("CREATE DATABASE latin ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
     assert "UTF8" in refused(project, database.to.rsplit("/", 1)[0] + "/latin")
+
+
+@pytest.mark.parametrize("to", [r"C:\results", "c:/a@b/x.db", "C://results", r"\\?\C:\results"])
+def test_a_drive_is_no_url(project, monkeypatch, to):
+    assert not is_url(to)
+    assert "is a Windows path" in refused(project, to)
+    monkeypatch.setattr("hushtally.export.destination.HAS_DRIVES", True)
+    assert "1 written" in export(project, to)
