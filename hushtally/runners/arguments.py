@@ -10,6 +10,8 @@ from hushtally.errors import UsageError
 from hushtally.runners.beam_internals import option_parser
 from hushtally.runners.engines import is_dataflow, is_local
 
+_SECRETS = ("s3_secret_access_key", "s3_session_token", "azure_connection_string")
+
 
 def split_arguments(arguments: Sequence[str]) -> tuple[list[str], PipelineOptions]:
     """Separates input paths from Beam's options, and refuses an unknown option.
@@ -27,6 +29,11 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], PipelineOption
             raise UsageError(f"no such option: {flag}; see --help")
     if known.dry_run and not is_dataflow(known.runner):
         raise UsageError("--dry_run is Dataflow's option; did you mean --dry-run?")
+    if not local and (secrets := [name for name in _SECRETS if getattr(known, name, None)]):
+        raise UsageError(
+            f"--{secrets[0]} would be stored with the job, where others can read it; give the "
+            "credentials in the environment, here and on every worker"
+        )
     return inputs, PipelineOptions(_without_inputs(arguments, inputs, parser))
 
 
