@@ -64,7 +64,7 @@ def up(
     """Collect reports, release each window and serve a live page.
 
     This runs `collect`, `stream` and `serve` together, until you press Ctrl-C or send SIGTERM. If
-    one of them ends, so do the others. Create the ledger with `init` first.
+    `stream` or `serve` ends, it is started again. Create the ledger with `init` first.
     """
     from hushtally.cli.services import Services
 
@@ -83,7 +83,7 @@ def up(
     with Services.supervised() as services:
         if urls := start(services, config_path, folder, collecting, serving, allow_empty):
             say(f"Devices post to {urls[0]}\nThe live page is at {urls[1]}\nPress Ctrl-C to stop.")
-        while services.keep_running(0.5):
+        while services.keep_running(0.5, restarting=("stream", "serve")):
             pass
 
 
@@ -97,6 +97,7 @@ def start(
 ) -> tuple[str, str] | None:
     """Returns the collector's URL and the page's, or None if a stop was asked for first."""
     from hushtally.privacy.ledger import Ledger
+    from hushtally.runs.usable_config import without_refused_metrics
 
     config, path = load(config_path), Path(config_path).absolute()
     if folder is None:
@@ -105,7 +106,7 @@ def start(
     if is_url(folder) or is_url(config.complete_through or ""):
         raise UsageError("`up` needs local folders; run `collect` and `stream` apart for a broker")
     folder = str(Path(folder).absolute())
-    with Ledger(config) as ledger:
+    with Ledger(without_refused_metrics(config)) as ledger:
         ledger.enroll()  # `serve` cannot write, so it needs the ledger to be up to date
     collector = services.start("collect", str(path), f"--to={folder}", *collecting)
     page = services.start("serve", str(path), *serving)

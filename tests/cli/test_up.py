@@ -86,19 +86,34 @@ def test_a_new_users_report_is_kept_and_the_page_shows(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("victim", ["up", "a child"])
+@pytest.mark.parametrize("victim", ["up", "collect"])
 def test_nothing_outlives_a_process_that_is_killed(tmp_path, victim):
     with Site(tmp_path) as site:
         command = site.launch("up", "--port", 0)
         ports = [urlsplit(each).port for each in command.wait_to_say(URLS).groups()]
         children = children_of(command)
-        os.kill(command.child.pid if victim == "up" else children[1], signal.SIGKILL)
+        os.kill(command.child.pid if victim == "up" else children[0], signal.SIGKILL)
         status = command.child.wait(120)
         wait_for(lambda: not any(map(is_alive, children)), "the children to end")
     assert not any(map(listening, ports))
-    if victim == "a child":
+    if victim == "collect":
         assert status == 1
-        assert "`serve` was killed by signal 9" in command.log
+        assert "`collect` was killed by signal 9" in command.log
+
+
+@pytest.mark.slow
+def test_collecting_outlives_the_page_and_the_releases(tmp_path):
+    with Site(tmp_path) as site:
+        command = site.launch("up", "--port", 0)
+        port = urlsplit(command.wait_to_say(URLS)[1]).port
+        collector, *others = children_of(command)
+        for each in others:
+            os.kill(each, signal.SIGKILL)
+        for verb in ("serve", "stream"):
+            command.wait_to_say(f"`{verb}` was killed by signal 9.*still collected")
+        wait_for(lambda: sum(map(is_alive, children_of(command))) == 3, "both to start again")
+        assert is_alive(collector)
+        assert listening(port)
 
 
 @pytest.mark.slow

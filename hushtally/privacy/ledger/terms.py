@@ -117,7 +117,6 @@ def _compare_metric(
     except ChangedMetricError as error:
         if not (is_open and (oldest := recorded_settings(connection, name, 0))):
             raise
-        metric, statements = compare_generations(connection, *given, afresh=True)
         # A report without a fingerprint must never be read under other settings than its own.
         parameters.setdefault("first_fingerprint", recorded.mechanism_from(oldest).fingerprint)
         if old and _has_begun(old):
@@ -127,6 +126,7 @@ def _compare_metric(
                 f"{name} has not begun, so its new settings replace the old ones. If an app has "
                 f"shipped with the old ones, mend this before the first release: {error}"
             )
+        metric, statements = compare_generations(connection, *given, afresh=True)
     if "first_fingerprint" in parameters:
         metric = replace(metric, first_fingerprint=parameters["first_fingerprint"])
     amendment.statements += statements
