@@ -9,6 +9,7 @@ import pytest
 from hushtally.collect import aiohttp_internals, server
 from hushtally.collect.cors import Origins
 from hushtally.collect.live_config import LiveConfig
+from hushtally.collect.overload import Overload
 from hushtally.collect.routes import Rules
 from tests.support.deployment import answers, write_config
 from tests.support.running import Site
@@ -92,6 +93,7 @@ class FaultySink:
     problem = busy_since = None
 
     def __init__(self, error):
+        self.overload = Overload()
         self.error, self.answers = error, []
 
     def ready(self, url):
