@@ -113,7 +113,9 @@ def collect(
         sink = KafkaSink(topic)
     else:
         from hushtally.collect.folder import FolderSink
+        from hushtally.storage import tighten
 
+        tighten(config.current.rejected)
         sink = FolderSink(config.reload, Path(target).absolute())
     rules = Rules(
         config=config,

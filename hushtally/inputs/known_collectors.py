@@ -26,7 +26,9 @@ def identify_inbox(folder: Path, *, is_new: bool) -> None:
     """Gives an inbox an id, which stays with it when it is moved or copied."""
     path = folder / COLLECTOR_FOLDER / "id"
     if is_new or not path.exists():
-        storage.write(str(path), f"{'' if is_new else _UPGRADED}{secrets.token_hex(8)}".encode())
+        storage.write(
+            str(path), f"{'' if is_new else _UPGRADED}{secrets.token_hex(8)}".encode(), private=True
+        )
 
 
 def _id_of(folder: str) -> str | None:
@@ -83,4 +85,4 @@ class KnownCollectors:
             is_gone = gives_up or _id_of(self._place(each)) != each.id
             absent.append(_Known(each.id, each.folder, each.gone_at or (now if is_gone else None)))
         if (known := [*self._present, *absent]) != self._saved:
-            storage.write(self._path, msgspec.json.encode(known))
+            storage.write(self._path, msgspec.json.encode(known), private=True)

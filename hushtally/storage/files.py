@@ -15,6 +15,7 @@ from typing import IO, TYPE_CHECKING
 from hushtally.base.folders import sync_names
 from hushtally.base.paths import is_url
 from hushtally.errors import InputError, OutputError
+from hushtally.storage.private import has_private_name
 
 if TYPE_CHECKING:
     from hushtally.storage.remote import RemoteFiles
@@ -112,11 +113,12 @@ def write(
     """Writes a file atomically and durably, creating its folder if needed.
 
     Whatever holds reports or exact counts must be `private`: only its owner can read such a local
-    file, or enter a folder that was created for it. A reader never sees part of the content.
-    Raises OutputError on failure.
+    file, or enter a folder that was created for it. A file that `tighten` knows by its name always
+    is. A reader never sees part of the content. Raises OutputError on failure.
     """
     if not is_url(path):
         path = str(Path(path))  # without a final slash
+        private = private or has_private_name(path)
         if make_folder:
             make_folder_of(path, private=private)
     pieces = [content] if isinstance(content, bytes) else content

@@ -23,6 +23,11 @@ _HARMLESS_NAMES = ("COMPLETE", ".COMPLETE.lock", ".hushtally.lock", "clock-jump"
 _log = logging.getLogger(__name__)
 
 
+def has_private_name(path: str) -> bool:
+    """Whether hushtally gives this name only to files of reports or exact counts."""
+    return bool(_PRIVATE_NAME.fullmatch(Path(path).name))
+
+
 def tighten(*folders: str | None) -> None:
     """Makes hushtally's files in these folders private, and each folder that holds nothing else.
 

@@ -17,7 +17,7 @@ def names_in(cell):
 
 
 def test_every_rule_has_a_row():
-    assert [int(number) for number, _, _ in ROWS] == list(range(1, 13))
+    assert [int(number) for number, _, _ in ROWS] == list(range(1, 14))
 
 
 @pytest.mark.parametrize(("number", "code", "tests"), ROWS, ids=[row[0] for row in ROWS])
