@@ -24,15 +24,13 @@ def collector_cpu(
     bodies: Sequence[bytes],
     *,
     options: Sequence[str] = (),
-    setting: str = "",
+    forwarded: bool = False,
 ) -> float:
     """The time includes every seal, and the exit. Each body has a report of each metric."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         deploy(folder, metrics)
-        config = folder / "hushtally.toml"
-        config.write_text(f"{setting}\n{config.read_text()}")
-        cost = measure_server(collect_command(folder, *options), bodies)
+        cost = measure_server(collect_command(folder, *options), bodies, forwarded=forwarded)
         check_stored(folder, len(bodies) * len(metrics))
     return sum(cost)
 
@@ -48,7 +46,7 @@ def compare(metrics: dict[str, str], bodies: Sequence[bytes], rounds: int) -> No
         fixed = sum(fixed_cost(metrics, bodies[0]))
         seconds = {
             "collect": collector() - fixed,
-            "collect, with enforce_cap": collector(setting="enforce_cap = true") - fixed,
+            "collect, behind a proxy": collector(forwarded=True) - fixed,
             "collect --operator-port": collector(options=["--operator-port=0"]) - fixed,
             "a bare aiohttp handler": bare_cpu(bodies),
             "a bare aiohttp handler, on uvloop": bare_cpu(bodies, "--uvloop"),

@@ -25,6 +25,7 @@ POSTS = 24
 WINDOWS = 70_000
 CONFIG = f"""start = 2020-01-01
 window = "1m"
+enforce_cap = false
 [budgets.all]
 epsilon = 1
 [metrics.m]

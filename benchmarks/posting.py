@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Sequence
+from ipaddress import ip_address
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +20,7 @@ from hushtally.wire import ReportBatch
 CONNECTIONS = 64
 _HEAD = (
     b"POST /v1/reports HTTP/1.1\r\nHost: localhost\r\nUser-Agent: hushtally\r\n"
-    b"Content-Type: application/x-protobuf\r\nContent-Length: %d\r\n\r\n"
+    b"Content-Type: application/x-protobuf\r\nContent-Length: %d\r\n%b\r\n"
 )
 
 
@@ -29,9 +31,12 @@ class ServerCost(NamedTuple):
     stopping: float  # a collector seals what is left in its inbox
 
 
-def post_all(port: int, bodies: Iterable[bytes], *, keep_alive: bool, at_once: int) -> None:
+def post_all(
+    port: int, bodies: Iterable[bytes], *, keep_alive: bool, at_once: int, forwarded: bool = False
+) -> None:
     """Each connection waits for its answer before it posts again. Every answer must be 200."""
     left = iter(bodies)
+    senders = (f"X-Forwarded-For: {ip_address('198.18.0.0') + n}\r\n".encode() for n in count())
     with selectors.DefaultSelector() as waiting:
 
         def post_next(connection: socket.socket | None) -> None:
@@ -44,7 +49,7 @@ def post_all(port: int, bodies: Iterable[bytes], *, keep_alive: bool, at_once: i
                     connection = socket.socket()
                     connection.connect(("127.0.0.1", port))
                     waiting.register(connection, selectors.EVENT_READ)
-                connection.sendall(_HEAD % len(body) + body)
+                connection.sendall(_HEAD % (len(body), next(senders) if forwarded else b"") + body)
 
         for _ in range(at_once):
             post_next(None)
@@ -81,6 +86,7 @@ def measure_server(
     *,
     keep_alive: bool = True,
     at_once: int = CONNECTIONS,
+    forwarded: bool = False,
 ) -> ServerCost:
     """Starts Python with these arguments on one core, posts the bodies, and stops it."""
     command = ["taskset", "-c", max(os.sched_getaffinity(0)), sys.executable, *arguments]
@@ -92,7 +98,9 @@ def measure_server(
                 if not line:
                     raise RuntimeError(f"{command} did not start: {said}")
             started = _cpu_so_far(server.pid)
-            post_all(int(url[1]), bodies, keep_alive=keep_alive, at_once=at_once)
+            post_all(
+                int(url[1]), bodies, keep_alive=keep_alive, at_once=at_once, forwarded=forwarded
+            )
             served = _cpu_so_far(server.pid)
         finally:
             server.terminate()

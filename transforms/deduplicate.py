@@ -17,6 +17,7 @@ from hushtally.base.text_columns import positions
 from hushtally.config.model import Config
 from hushtally.ingest.columns import to_columns
 from hushtally.ingest.duplicates import identify, is_repeat, mark_repeats
+from hushtally.ingest.excess import without_marks
 from hushtally.ingest.screening import arrival_times
 from hushtally.transforms.arrivals import Arrival
 from hushtally.transforms.gather import Gather
@@ -83,7 +84,8 @@ def _to_batches(marked: Any) -> Batches:
 
 def _last_closes(config: Config, batches: Batches) -> list[int]:
     """Returns, for each batch, when the last window closes in which its reports can count."""
-    columns, metrics = to_columns(batches.payloads), list(config.metrics.values())
+    # Excess is remembered too, or a retry that another collector let through would count.
+    columns, metrics = without_marks(to_columns(batches.payloads)), list(config.metrics.values())
     times = columns.reports.field("time").to_numpy()
     arrival = arrival_times(columns.received, batches.distinct_origins().column("appended", int))
     # A report from further ahead is rejected, so a wrong clock cannot keep an id for long.

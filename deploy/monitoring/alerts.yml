@@ -129,6 +129,7 @@ groups:
             Find the reason in hushtally_collect_reports_rejected_total. The usual cause is an app
             that does not match the configuration. Correct the configuration before the window is
             released, then bring the reports back with `hushtally replay`, or with a revision if you use Kafka.
+            What the limits on one sender set aside needs `replay --excess`, and may be forged.
 
   - name: hushtally-targets
     rules:

@@ -76,8 +76,13 @@ def _cell(name: str, value: Any) -> str:
     metavar="FOLDER",
     help="A folder that your runs read. It may belong to a running collector.",
 )
+@click.option(
+    "--excess",
+    is_flag=True,
+    help="Also take what the collector's limits set aside. It may be forged.",
+)
 @click.option("--dry-run", is_flag=True, help="Show what would be replayed, and move no report.")
-def replay(config_path: str, target: str, dry_run: bool) -> None:
+def replay(config_path: str, target: str, excess: bool, dry_run: bool) -> None:
     """Bring back the reports that `collect` set aside and that have become valid.
 
     Each report is taken once, so it is safe to repeat the command.
@@ -90,7 +95,7 @@ def replay(config_path: str, target: str, dry_run: bool) -> None:
     from hushtally.text.render import table
 
     with Ledger(load(config_path, candidates=False), for_collector=True) as ledger:
-        outcome = replaying.replay(ledger, target, unsealed_names, dry_run=dry_run)
+        outcome = replaying.replay(ledger, target, unsealed_names, excess=excess, dry_run=dry_run)
         states = {
             (name, each.window): "withheld" if each.withheld else "released"
             for name in {name for name, _ in outcome.replayed}

@@ -23,19 +23,19 @@ def excess_in(batch: ReportBatch, config: Config) -> str | None:
     for report in batch.reports:
         if (metric := config.metrics.get(report.metric)) is None:
             if (unknown := unknown + 1) > MAX_UNKNOWN_REPORTS:
-                return _refusal(f"over {MAX_UNKNOWN_REPORTS} reports of unknown metrics")
+                return _cause(f"over {MAX_UNKNOWN_REPORTS} reports of unknown metrics")
             continue
         by_window, window = counts[metric.name], metric.windows.containing(report.time)
         by_window[window] += 1
         if by_window[window] > metric.max_reports_per_client:
-            return _refusal(
+            return _cause(
                 f"more reports of {metric.name} for one window than its cap, "
                 f"max_reports_per_client = {metric.max_reports_per_client}"
             )
         if len(by_window) > MAX_WINDOWS:
-            return _refusal(f"reports of {metric.name} for over {MAX_WINDOWS} windows")
+            return _cause(f"reports of {metric.name} for over {MAX_WINDOWS} windows")
     return None
 
 
-def _refusal(content: str) -> str:
+def _cause(content: str) -> str:
     return f"enforce_cap takes a batch as one device's, and this one holds {content}"

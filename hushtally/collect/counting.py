@@ -1,18 +1,16 @@
 """Counts the stored reports for the operator port. The counts are exact, and must stay private."""
 
 import asyncio
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable
 
 from hushtally.collect.live_config import LiveConfig
 from hushtally.config.history import RecordedConfig
 from hushtally.ingest.columns import to_columns
-from hushtally.ingest.duplicates import identify, is_repeat
 from hushtally.ingest.rejected import UNPARSABLE
 from hushtally.ingest.rejection_wording import reason_for
 from hushtally.ingest.screening import judge
 
-REMEMBERED_BATCHES = 100_000
 _MOST_WAITING_BYTES = 1 << 20
 _PAUSE_SECONDS = 1
 
@@ -22,19 +20,15 @@ Rejections = Counter[tuple[str, str]]  # by metric and reason; "" stands for eve
 class ReportCounter:
     """Validates stored batches many at a time, in a thread, so that requests need not wait.
 
-    Its keys come from the configuration, never from a device. With `finds_repeats`, which is for a
-    sink that cannot tell a retry itself, it leaves out the copies of recent batches.
+    Its keys come from the configuration, never from a device.
     """
 
-    def __init__(
-        self, config: LiveConfig, log_error: Callable[[BaseException], None], *, finds_repeats: bool
-    ) -> None:
+    def __init__(self, config: LiveConfig, log_error: Callable[[BaseException], None]) -> None:
         self.accepted: Counter[str] = Counter()
         self.rejected: Rejections = Counter()
-        self._config, self._log_error, self._finds_repeats = config, log_error, finds_repeats
+        self._config, self._log_error = config, log_error
         self._waiting: list[bytes] = []
         self._waiting_bytes = 0
-        self._recent: OrderedDict[bytes, None] = OrderedDict()
         self._turn = asyncio.Lock()
 
     async def add(self, payload: bytes) -> None:
@@ -68,25 +62,11 @@ class ReportCounter:
     ) -> tuple[Counter[str], Rejections]:
         accepted: Counter[str] = Counter()
         rejected: Rejections = Counter()
-        if self._finds_repeats:
-            payloads = [each for each in payloads if not self._repeats(each)]
-        if payloads:
-            columns = to_columns(payloads)
-            verdict = judge(config, columns, columns.received)
-            for valid_metric, rows, _ in verdict.windows:
-                accepted[valid_metric.name] += len(rows)
-            for metric, check, rows in verdict.failed:
-                rejected[metric.name if metric else "", reason_for(check)] += len(rows)
-            rejected["", UNPARSABLE] += len(columns.unparsable)
+        columns = to_columns(payloads)
+        verdict = judge(config, columns, columns.received)
+        for valid_metric, rows, _ in verdict.windows:
+            accepted[valid_metric.name] += len(rows)
+        for metric, check, rows in verdict.failed:
+            rejected[metric.name if metric else "", reason_for(check)] += len(rows)
+        rejected["", UNPARSABLE] += len(columns.unparsable)
         return accepted, rejected
-
-    def _repeats(self, payload: bytes) -> bool:
-        identity = identify(payload)
-        return is_repeat(identity[0] if identity else None, self._check_and_remember)
-
-    def _check_and_remember(self, digest: bytes) -> bool:
-        was_seen = digest in self._recent
-        self._recent[digest] = None
-        if len(self._recent) > REMEMBERED_BATCHES:
-            self._recent.popitem(last=False)
-        return was_seen

@@ -35,8 +35,6 @@ class FolderSink:
     disk work in turn, so a tick comes after every earlier arrival.
     """
 
-    drops_repeats = True
-
     def __init__(self, load_config: Callable[[], RecordedConfig], folder: Path) -> None:
         self._load_config, self._config = load_config, load_config()
         self._inbox = Inbox(folder)

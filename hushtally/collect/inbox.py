@@ -27,6 +27,7 @@ from hushtally.rejections.keeping import RejectedFile
 
 _FORMAT_VERSION = 1
 _SCHEMA = f"""
+    PRAGMA auto_vacuum = FULL;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA secure_delete = ON;

@@ -5,14 +5,17 @@ import logging
 import time
 from typing import Any
 
+from cachetools import FIFOCache
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from hushtally.collect.overload import Overload
 from hushtally.collect.sink import TooLargeError
 from hushtally.errors import OutputError
+from hushtally.ingest.duplicates import digest_of
 from hushtally.storage.kafka import Topic
 from hushtally.wire import ReportBatch
 
+_REMEMBERED_BATCHES = 100_000
 _REPEAT_SECONDS = 60
 _log = logging.getLogger(__name__)
 
@@ -20,7 +23,6 @@ _log = logging.getLogger(__name__)
 class KafkaSink:
     """Acknowledges a batch once all of the topic's in-sync replicas have it."""
 
-    drops_repeats = False
     complete_file = None
 
     def __init__(self, topic: Topic) -> None:
@@ -28,6 +30,7 @@ class KafkaSink:
         self._topic = topic.name
         self.problem: str | None = None
         self.overload = Overload()
+        self._recent: FIFOCache[bytes, None] = FIFOCache(_REMEMBERED_BATCHES)
         self._quiet_until: dict[str, float] = {}
         self._undelivered: dict[object, float] = {}  # since when; the oldest comes first
         durable = {"acks": "all", "enable.idempotence": True}
@@ -40,6 +43,15 @@ class KafkaSink:
         return next(iter(self._undelivered.values()), None)
 
     async def store(self, batch: ReportBatch) -> bool:
+        """It knows the copies of recent batches, so that a retry uses up no allowance."""
+        if (digest := digest_of(batch)) not in self._recent:
+            await self._produce(batch)
+        is_new = digest not in self._recent  # a copy may have been delivered meanwhile
+        if digest:
+            self._recent[digest] = None
+        return is_new
+
+    async def _produce(self, batch: ReportBatch) -> None:
         batch.received = int(time.time())
         loop = asyncio.get_running_loop()
         outcome: asyncio.Future[KafkaError | None] = loop.create_future()
@@ -64,7 +76,6 @@ class KafkaSink:
             if failure.code() == KafkaError.MSG_SIZE_TOO_LARGE:
                 raise TooLargeError("the body is too large for the Kafka topic")
             raise OutputError(failure.str())
-        return True
 
     def _log_refusal(self, failure: KafkaError) -> None:
         """Logs each kind of failure once a minute at most, since an outage fails every batch."""

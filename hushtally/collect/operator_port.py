@@ -14,12 +14,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from hushtally.collect.counting import ReportCounter
 from hushtally.collect.live_config import LiveConfig
 from hushtally.collect.sink import Sink, problem_of
+from hushtally.ingest.excess import MARKS
 from hushtally.ingest.rejected import UNPARSABLE
 from hushtally.ingest.rejection_wording import REASONS_WITHIN_A_METRIC
 
 _PREFIX = "hushtally_collect_"
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_STATUSES = (200, 204, 400, 403, 404, 405, 408, 413, 415, 500, 503)
+_STATUSES = (200, 204, 400, 403, 404, 405, 408, 413, 415, 429, 500, 503)
 # An IP address, or a name without a dot, such as localhost or a container's.
 _NOBODYS_DOMAIN = re.compile(r"[0-9.]+|[^.]+|.*:.*")
 
@@ -60,10 +61,10 @@ class OperatorPage:
             {(metric,): count for metric, count in accepted.items()},
         )
         possible = [(metric, reason) for metric in metrics for reason in REASONS_WITHIN_A_METRIC]
-        possible += [("", "unknown_metric"), ("", UNPARSABLE)]
+        possible += [("", "unknown_metric"), ("", UNPARSABLE), *(("", each) for each in MARKS)]
         yield _counter(
             "reports_rejected",
-            "Invalid reports in stored batches. An unknown metric has an empty name.",
+            "Invalid or excess reports that were stored. An unknown metric has an empty name.",
             ["metric", "reason"],
             {**dict.fromkeys(possible, 0), **self.reports.rejected},
         )

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from hushtally.base.limits import IDLE_SECONDS
-from hushtally.collect.cap import excess_in
+from hushtally.collect.addresses import Senders
+from hushtally.collect.admission import Admission, OverLimitError
 from hushtally.collect.capacity import SMALL_BYTES, BusyError, Capacity
 from hushtally.collect.cors import Origins
 from hushtally.collect.ended import ended_fingerprints
@@ -18,6 +19,7 @@ from hushtally.collect.error_log import SENDER_ERRORS, ErrorLog
 from hushtally.collect.live_config import LiveConfig
 from hushtally.collect.sink import Sink, TooLargeError, problem_of
 from hushtally.errors import HushtallyError
+from hushtally.ingest.excess import may_have_marks, remove_marks
 from hushtally.wire.batches import parse_batch
 
 if TYPE_CHECKING:
@@ -49,12 +51,15 @@ class Routes:
     def __init__(self, sink: Sink, rules: Rules, errors: ErrorLog) -> None:
         self._sink, self._rules, self._errors = sink, rules, errors
         self._capacity = Capacity(sink.overload)
+        self._senders, self._admission = Senders(), Admission(rules.config.current)
         self.counter: ReportCounter | None = None  # gets each new batch
 
     def _failure(self, error: Exception) -> tuple[int, str]:
         if isinstance(error, BusyError):
             self._sink.overload.note_refusal()
             return 503, "the collector is busy; send the same bytes again later"
+        if isinstance(error, OverLimitError):
+            return 429, "this address has sent too many excess or invalid reports; try again later"
         if isinstance(error, TooLargeError):
             return 413, str(error)
         if isinstance(error, HushtallyError):
@@ -69,7 +74,7 @@ class Routes:
             status, text = self._failure(error)
         origin = request.headers.get("Origin")
         headers = self._rules.origins.headers(origin, preflight=request.method == "OPTIONS")
-        if status == 503:
+        if status in (429, 503):
             headers["Retry-After"] = str(_RETRY_AFTER_SECONDS)
         elif status in (204, 405):
             headers["Allow"] = ", ".join(_METHODS[request.path])
@@ -113,9 +118,9 @@ class Routes:
             return 413, f"the body is too large: the limit is {self._rules.max_body} bytes"
         if len(body) <= SMALL_BYTES:
             with self._capacity.small_batch():
-                return await self._store(body)
+                return await self._store(request, body)
         async with self._capacity.parsing(len(body), timeout):
-            return await self._store(body)
+            return await self._store(request, body)
 
     async def _read(self, request: web.BaseRequest, grow_to: Callable[[int], None]) -> bytes | None:
         """Returns the body, or None as soon as it is known to be over the limit."""
@@ -131,15 +136,24 @@ class Routes:
             grow_to(len(body))
         return bytes(body)
 
-    async def _store(self, body: bytes) -> tuple[int, str]:
+    async def _store(self, request: web.BaseRequest, body: bytes) -> tuple[int, str]:
         batch, config = parse_batch(body), self._rules.config.current
         if batch is None:
             return 400, "the body is unparsable: it is not a ReportBatch, or was cut off"
         if not batch.reports:
             return 400, "the batch holds no reports"
-        # 413 is the one refusal after which a client goes on to its later batches.
-        if config.enforce_cap and (excess := excess_in(batch, config)):
-            return 413, excess
-        if await self._sink.store(batch) and self.counter:
+        if may_have_marks(body):
+            remove_marks(batch)  # only the collector may set them
+        forwarded_for = request.headers.getall("X-Forwarded-For", ())
+        address = self._senders.address_of(request.remote, forwarded_for)
+        charges = self._admission.admit(config, batch, address, int(time.time()))
+        try:
+            is_new = await self._sink.store(batch)
+        except HushtallyError:
+            charges.give_back()
+            raise
+        if not is_new:
+            charges.give_back()
+        elif self.counter:
             await self.counter.add(batch.SerializeToString())
         return 200, "stored"

@@ -51,7 +51,7 @@ async def serve(
             from hushtally.collect.counting import ReportCounter
             from hushtally.collect.operator_port import OperatorPage
 
-            reports = ReportCounter(rules.config, errors.add, finds_repeats=not sink.drops_repeats)
+            reports = ReportCounter(rules.config, errors.add)
             routes.counter = reports
             work.append(reports.run_in_background)
             page = OperatorPage(

@@ -22,14 +22,11 @@ class Sink(Protocol):
     def store(self, batch: ReportBatch) -> Awaitable[bool]:
         """Sets `received`, and ends once the batch is durable, or else with HushtallyError.
 
-        It gives False for a copy of a stored batch, if it `drops_repeats`.
+        It gives False for a copy of a batch that it remembers storing.
         """
 
     async def run_in_background(self) -> None:
         """Does the sink's background work until it is cancelled."""
-
-    @property
-    def drops_repeats(self) -> bool: ...
 
     @property
     def complete_file(self) -> CompleteFile | None: ...

@@ -1,5 +1,6 @@
 """Reads the TOML file into a Config."""
 
+import math
 import os
 import re
 import tomllib
@@ -74,7 +75,9 @@ def _config(top: Section, candidates: bool) -> Config:
         complete_through=top.place("complete_through", None),
         retention=top.span("retention", None),
         archive=top.place("archive", None),
-        enforce_cap=top.get("enforce_cap", bool, False),
+        enforce_cap=top.get("enforce_cap", bool, True),
+        max_reports_per_address=top.read("max_reports_per_address", _address_limit, None),
+        written_limits=frozenset(top.entries.keys() & {"enforce_cap", "max_reports_per_address"}),
         ledger_password=top.get("ledger_password", str, "") or None,
         max_clock_skew=top.span("max_clock_skew", Config.max_clock_skew),
         max_pause=top.span("max_pause", Config.max_pause),
@@ -96,6 +99,14 @@ def _config(top: Section, candidates: bool) -> Config:
                 metric = replace(metric, release_epsilon=epsilon)
             derived[name] = with_tally_setting(metric, metric.tally)
     return replace(config, metrics=derived)
+
+
+def _address_limit(written: object) -> float:
+    if written == "unlimited":
+        return math.inf
+    if type(written) is not int or written < 1:
+        raise ConfigError(f'is {written!r}; write a whole number from 1 up, or "unlimited"')
+    return written
 
 
 def _budget(table: Section) -> Budget:

@@ -226,7 +226,9 @@ class Config:
     archive: str | None = None
     ledger_password: str | None = None  # where to find it; never the password itself
     max_clock_skew: int = 3600
-    enforce_cap: bool = False
+    enforce_cap: bool = True
+    max_reports_per_address: float | None = None  # infinite for "unlimited"; None is the default
+    written_limits: frozenset[str] = frozenset()  # which of those two keys the file has
     max_pause: int = 35 * DAY
 
     def __post_init__(self) -> None:
@@ -292,6 +294,18 @@ class Config:
     def longest_pause(self) -> int:
         """A clock that is further ahead of the last run is not believed."""
         return max(self.max_pause, *(2 * each.windows.length for each in self.metrics.values()))
+
+    @property
+    def addresses_are_unlimited(self) -> bool:
+        return self.max_reports_per_address == math.inf
+
+    def address_limit(self, metric: Metric) -> float:
+        """The most reports that count from one address in one of the metric's windows.
+
+        By default they move an estimate by about a standard error, and one device always fits.
+        """
+        by_size = math.ceil(math.sqrt(metric.expected_reports or 0) / 2)
+        return self.max_reports_per_address or max(20, by_size, metric.max_reports_per_client)
 
     def metric(self, name: str) -> Metric:
         """The metric with this name. Raises UsageError if there is none."""

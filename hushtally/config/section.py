@@ -24,7 +24,7 @@ Default = TypeVar("Default")
 _REQUIRED: Any = MISSING
 TOP_KEYS = (
     *("start", "window", "lateness", "local_epsilon", "expected_reports"),
-    *(field.name for field in fields(Config)),
+    *(field.name for field in fields(Config) if field.name != "written_limits"),
 )
 _KINDS: dict[object, str] = {
     bool: "true or false, without quotes",

@@ -1,8 +1,8 @@
 """The rule that makes a batch count once, however often it is delivered.
 
-Two batches are the same when they have the same id and the same reports. `received` and unknown
-fields make no difference. A batch without an id is the same as no other, and always counts. An id
-alone is not enough, so a device cannot suppress another's reports by reusing its id.
+Two batches are the same when they have the same id and the same reports. `received`, unknown
+fields and a collector's marks of excess make no difference. A batch without an id is the same as no
+other. An id alone is not enough, so a device cannot suppress another's reports by reusing its id.
 
 The earliest copy counts. Among stored batches that is the one with the smallest `received`
 (`mark_repeats`). Among batches that arrive live it is the first to arrive (`is_repeat`).
@@ -13,6 +13,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from hushtally.ingest.excess import may_have_marks, remove_marks
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import parse_batch
 
@@ -28,9 +29,11 @@ def digest_of(batch: ReportBatch) -> bytes | None:
     if not batch.id:
         return None
     received, batch.received = batch.received, 0
-    digest = hashlib.sha256(batch.SerializeToString()).digest()[:20]
+    payload = batch.SerializeToString()
     batch.received = received
-    return digest
+    if may_have_marks(payload):
+        payload = remove_marks(ReportBatch.FromString(payload)).SerializeToString()
+    return hashlib.sha256(payload).digest()[:20]
 
 
 def identify(payload: bytes) -> tuple[bytes, int] | None:

@@ -8,10 +8,11 @@ import pyarrow.compute as pc
 
 from hushtally.base.times import format_span, format_time
 from hushtally.config.model import Config, Metric
+from hushtally.ingest.excess import MARKS, NO_ID, OVER_ADDRESS, OVER_CAP
 from hushtally.mechanisms.parts.payloads import Layout
 
 IN_TIME = "a report before its window's release"
-# Why a report of a known metric can be invalid, whenever it arrives.
+# Why a report of a known metric can be invalid or excess, whenever it arrives.
 REASONS_WITHIN_A_METRIC = (
     "wrong_fingerprint",
     "generation_ended",
@@ -26,7 +27,13 @@ REASONS_WITHIN_A_METRIC = (
     "stray_padding",
     "repeated_indexes",
     "unsorted_indexes",
+    *MARKS,
 )
+_EXCESS = {
+    NO_ID: ("a batch with an id", "one without"),
+    OVER_CAP: ("a batch that one device may send (enforce_cap)", "one with more reports"),
+    OVER_ADDRESS: ("at most max_reports_per_address from one address", "more"),
+}
 _MOST_LISTED = 20
 
 
@@ -44,6 +51,8 @@ def describe(
         column: list[Any] = reports.field(name).to_pylist()
         return column
 
+    if check in _EXCESS:
+        return _EXCESS[check][0], _EXCESS[check][1:]
     if metric is None:
         names = ", ".join(list(config.metrics)[:_MOST_LISTED])
         return f"a metric among {names}", map(_quoted, values("metric"))

@@ -15,9 +15,10 @@ from hushtally.base.arrays import Ints, group_rows, keep_freed_memory
 from hushtally.base.times import LATEST
 from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig, RecordedMetric
-from hushtally.config.model import Config
+from hushtally.config.model import Config, Metric
 from hushtally.ingest.batch_ids import id_hashes
 from hushtally.ingest.columns import Columns, to_arrow, to_batch, to_columns
+from hushtally.ingest.excess import by_mark, lifted_reasons, without_marks
 from hushtally.ingest.piles import RejectedPiles, with_fields
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import LATE, UNPARSABLE, Rejection, unparsable_rejection
@@ -46,13 +47,15 @@ def screen(
     """
     keep_freed_memory()
     columns, origins = to_columns(batches.payloads), batches.distinct_origins()
+    # A topic and its archive hold the excess too, which counts once its limit is turned off.
+    columns = without_marks(columns, lifted_reasons(config))
     deliveries = Deliveries(
         columns.batch,
         arrival_times(columns.received, origins.column("appended", np.int64)),
         origins.column("available", float),
         origins.column("duplicate", bool),
     )
-    verdict = validate(config, columns.reports, deliveries, deadlines or Deadlines())
+    verdict = _validate(config, columns, deliveries, deadlines or Deadlines())
     accounting = _Accounting(config, batches.payloads, origins, columns)
     rejections = accounting.rejections(verdict, deliveries.arrival)
     return Screened(verdict.accepted, rejections, accounting.read_counts(verdict, rejections))
@@ -63,7 +66,18 @@ def judge(config: RecordedConfig, columns: Columns, arrival: Ints) -> Verdict:
     count = len(arrival)
     # Duplicates are checked like any report, but are not split into one group for each window.
     deliveries = Deliveries(columns.batch, arrival, np.zeros(count), np.ones(count, np.bool_))
-    return validate(config, columns.reports, deliveries, Deadlines())
+    return _validate(config, columns, deliveries, Deadlines())
+
+
+def _validate(
+    config: RecordedConfig, columns: Columns, deliveries: Deliveries, deadlines: Deadlines
+) -> Verdict:
+    """Validation takes excess for reports of an unknown metric, so this names its real reason."""
+    verdict = validate(config, columns.reports, deliveries, deadlines)
+    failed: list[tuple[Metric | None, str, Ints]] = []
+    for metric, check, rows in verdict.failed:
+        failed += [(metric, check, rows)] if metric else by_mark(config, columns.reports, rows)
+    return verdict._replace(failed=failed)
 
 
 def stored_form(

@@ -20,6 +20,7 @@ from hushtally.base.paths import is_inside, is_url
 from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig
 from hushtally.config.recorded import digest_of
+from hushtally.ingest.excess import lifted_reasons
 from hushtally.ingest.read_counts import Content, ReadCounts
 from hushtally.ingest.report_files import DamagedFileError, is_compressed
 from hushtally.inputs.contents import content_of
@@ -275,4 +276,4 @@ def _validation_digest(config: RecordedConfig) -> str:
         for name, each in sorted(config.metrics.items())
         if each.earlier or each.former_segments or each.other_segment
     ]
-    return digest_of([[*metrics, *changes], config.max_clock_skew])
+    return digest_of([[*metrics, *changes, *lifted_reasons(config)], config.max_clock_skew])

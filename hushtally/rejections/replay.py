@@ -29,6 +29,7 @@ from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.config.model import Config
 from hushtally.errors import InputError, UsageError
 from hushtally.ingest.columns import to_columns
+from hushtally.ingest.excess import MARKS, without_marks
 from hushtally.ingest.piles import Pile
 from hushtally.ingest.records import to_record
 from hushtally.ingest.rejection_wording import reason_for
@@ -64,11 +65,13 @@ def replay(
     target: str,
     unsealed_names: Callable[[Path], set[str]],
     *,
+    excess: bool = False,
     dry_run: bool = False,
 ) -> ReplayOutcome:
     """Replays into the folder `target`. A rival replay waits for its turn.
 
-    `unsealed_names` gives the files that the collector of a folder has yet to finish.
+    `unsealed_names` gives the files that the collector of a folder has yet to finish. Only with
+    `excess` does it take what that collector's limits held back.
     """
     config, outcome = ledger.config, ReplayOutcome()
     _check_folders(config, target)
@@ -94,7 +97,7 @@ def replay(
                     raise InputError("its seal may have been repeated, as it has several files")
                 if not kept.is_from_finished_seal and kept.sealed_file in unsealed:
                     raise InputError("its seal is unfinished; start the collector first")
-                _replay_file(config, kept, folder, kept_from, outcome, dry_run)
+                _replay_file(config, kept, folder, kept_from, outcome, excess, dry_run)
     return outcome
 
 
@@ -127,13 +130,17 @@ def _replay_file(
     folder: Path,
     kept_from: dict[str, int],
     outcome: ReplayOutcome,
+    excess: bool,
     dry_run: bool,
 ) -> None:
     (columns, arrival), replays = kept.read(), read_replays(kept.stem)
+    if excess:
+        columns = without_marks(columns)
     verdict, taken = judge(config, columns, arrival), taken_by(replays, len(columns.reports))
     left = Counter({"replayed before": int(taken.sum())})
     for _, check, rows in verdict.failed:
-        left[f"still invalid ({reason_for(check)})"] += int((~taken[rows]).sum())
+        state = "excess, which only --excess takes" if check in MARKS else "still invalid"
+        left[f"{state} ({reason_for(check)})"] += int((~taken[rows]).sum())
     chosen, groups = np.zeros_like(taken), []
     for metric, rows, windows in verdict.windows:
         new, retained = ~taken[rows], windows >= kept_from[metric.name]

@@ -14,11 +14,12 @@ import numpy as np
 
 from hushtally import storage
 from hushtally.base.arrays import Bools, Ints
+from hushtally.base.paths import is_url
 from hushtally.errors import InputError
 from hushtally.ingest.columns import Columns, to_columns
 from hushtally.ingest.records import to_record
 from hushtally.ingest.report_files import read_batches
-from hushtally.rejections.keeping import name_for
+from hushtally.rejections.keeping import is_rejected_file, name_for
 
 # A run names its sources by their whole path, and a collector by the name alone.
 _SEALED_NAME = re.compile(r"(\d{8}T\d{6}Z)-[0-9a-f]{8}\.tfrecord")
@@ -91,6 +92,13 @@ def stems_in(folder: str) -> list[str]:
     """The path, without its ending, of each `.rejected` file."""
     names = sorted(each for each in storage.names_in(folder) if each.endswith(".rejected"))
     return [storage.join(folder, name.removesuffix(".rejected")) for name in names]
+
+
+def stems_since(folder: str, time: int) -> list[str]:
+    """The path, without its ending, of each pair of files that was finished since this time."""
+    files = storage.walk(folder) if is_url(folder) or storage.is_folder(folder) else ()
+    recent = (each.path for each in files if each.modified >= time and is_rejected_file(each.path))
+    return [path.removesuffix(".json") for path in recent if path.endswith(".json")]
 
 
 def read_replays(stem: str) -> list[Replayed]:

@@ -6,16 +6,15 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from hushtally import storage
-from hushtally.base.paths import is_url
 from hushtally.base.times import LATEST
 from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig
 from hushtally.errors import InputError
+from hushtally.ingest.excess import MARKS
 from hushtally.ingest.rejected import UNPARSABLE
 from hushtally.ingest.rejection_wording import reason_for
 from hushtally.ingest.screening import judge
-from hushtally.rejections.set_aside import KeptFile, read_replays, taken_by
+from hushtally.rejections.set_aside import KeptFile, read_replays, stems_since, taken_by
 
 Invalid = Counter[tuple[str, str]]  # by metric and reason; an unknown metric has no name
 
@@ -32,16 +31,22 @@ _CURES = {
     "time_ahead_of_arrival": "Check the devices' clocks, the server's clock and `max_clock_skew`",
 }
 _OTHER_CURE = "Check that the app's client has the metric's parameters, and sends its fingerprint"
+_EXCESS_SET_ASIDE = "If they are from honest devices, `hushtally replay --excess` counts them."
+_EXCESS_IN_INPUT = 'See "Forged reports" in docs/one-machine.md.'
 _log = logging.getLogger(__name__)
 
 
 def large_shares(
     accepted: Counter[str], in_input: Invalid, set_aside: Invalid, fewest: int = 10
 ) -> Iterator[str]:
-    """Yields a warning, with the likely cure, for each metric that has lost a large share."""
+    """Yields a warning, with the likely cure, for any excess and for each large share lost."""
     reasons: dict[str, Counter[str]] = {}
     for (name, reason), amount in (in_input + set_aside).items():
-        if reason != UNPARSABLE:
+        if reason in MARKS:
+            cure = _EXCESS_SET_ASIDE if set_aside[name, reason] else _EXCESS_IN_INPUT
+            subject = name or "unknown metrics"
+            yield f"warning: {amount:,} report(s) of {subject} were set aside as {reason}. {cure}"
+        elif reason != UNPARSABLE:
             reasons.setdefault(name, Counter())[reason] = amount
     for name, counts in sorted(reasons.items()):
         lost, [(reason, _)] = counts.total(), counts.most_common(1)
@@ -70,17 +75,13 @@ def large_shares(
 def set_aside_in(config: RecordedConfig, windows: Collection[WindowKey]) -> Invalid:
     """Counts what collectors set aside for these windows and no replay has taken."""
     counts: Invalid = Counter()
-    if not (is_url(config.rejected) or storage.is_folder(config.rejected)):
-        return counts
     earliest = min(window for _, window in windows) - config.max_clock_skew
-    for file in storage.walk(config.rejected):
-        if file.path.endswith(".json") and file.modified >= earliest:
-            try:
-                kept = KeptFile.at(file.path.removesuffix(".json"))
-                if kept.sealed_file:
-                    counts += _count(config, kept, windows)
-            except InputError as error:
-                _log.warning("cannot tell what the collector has set aside: %s", error)
+    for stem in stems_since(config.rejected, earliest):
+        try:
+            if (kept := KeptFile.at(stem)).sealed_file:
+                counts += _count(config, kept, windows)
+        except InputError as error:
+            _log.warning("cannot tell what the collector has set aside: %s", error)
     return counts
 
 

@@ -16,6 +16,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.results.publishing import published_names
 from hushtally.runs import guards
 from hushtally.runs.clock_check import check_clock
+from hushtally.runs.excess_check import between_replays, check_little_is_set_aside
 from hushtally.runs.handover import find_handovers
 from hushtally.runs.prepare import check_input_is_whole, empty_after
 
@@ -53,6 +54,7 @@ class PipelinePlan:
             check_input_is_whole(
                 index, known, self.listing, wanted, self.skip_missing, self.allow_empty
             )
+            check_little_is_set_aside(config, self.listing, wanted, self.skip_missing)
 
 
 def plan_pipeline(
@@ -65,7 +67,8 @@ def plan_pipeline(
     skip_missing: bool,
 ) -> PipelinePlan:
     """`inputs` are those of ReadBatches, or None if the pipeline has a source of its own."""
-    listing = list_delivered(config, inputs or [])
+    with between_replays(config):
+        listing = list_delivered(config, inputs or [])
     has_witness = listing.has_complete_file and inputs != []
     believed_after = empty_after(_created(config) if has_witness else None, allow_empty)
     return PipelinePlan(

@@ -30,6 +30,7 @@ from hushtally.results.publishing import (
 )
 from hushtally.runs import guards
 from hushtally.runs.clock_check import check_clock
+from hushtally.runs.excess_check import between_replays, check_little_is_set_aside
 from hushtally.runs.handover import Handovers, find_handovers
 from hushtally.wire.batches import Origin
 
@@ -90,8 +91,9 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
     guards.check_inputs_are_private(config, request.inputs)
     # Before the listing, or a file that a newer job has read would seem to be lost.
     handovers = find_handovers(ledger)
-    listing = list_delivered(config, request.inputs)
-    read_at = time.time()
+    with between_replays(config):
+        listing = list_delivered(config, request.inputs)
+        read_at = time.time()
     now = min(int(read_at), request.now or LATEST)
     listing = replace(listing, closed_by=min(listing.closed_by, now))
     span, deletes = (request.since or 0, request.until), config.retention is not None
@@ -132,6 +134,7 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
     if not request.dry_run:
         known.save(now, gives_up=request.skip_missing)
     check_input_is_whole(index, known, listing, wanted, request.skip_missing, request.allow_empty)
+    check_little_is_set_aside(config, listing, wanted, request.skip_missing)
     to_read, unread, needed = [], {}, index.holding(wanted)
     for file in listing.files:
         held = index.windows_in(file)

@@ -14,6 +14,7 @@ from hushtally.inputs.listing import Listing
 from hushtally.inputs.sealed import plain_name, record_path
 from hushtally.privacy.ledger import Ledger
 from hushtally.rejections.keeping import is_rejected_file
+from hushtally.rejections.waiting import holds_excess_from
 from hushtally.storage import FileInfo
 
 _log = logging.getLogger(__name__)
@@ -68,7 +69,10 @@ def apply_retention(ledger: Ledger, index: FileIndex, listing: Listing) -> None:
     if is_url(config.rejected) or storage.exists(config.rejected):
         # An invalid report has no window to go by, so it ages from when it was set aside.
         kept = storage.walk(config.rejected)
-        expired += [file for file in kept if is_rejected_file(file.path) and file.modified < old]
+        aged = [file for file in kept if is_rejected_file(file.path) and file.modified < old]
+        stems = {file.path.rpartition(".")[0] for file in aged}
+        waiting = {stem for stem in stems if holds_excess_from(config, stem, cutoffs)}
+        expired += [file for file in aged if file.path.rpartition(".")[0] not in waiting]
     for file in expired:
         storage.delete(file.path)
     # A record goes after its file, so that a crash leaves no file unprotected.

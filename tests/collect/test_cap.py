@@ -8,17 +8,18 @@ from hushtally.wire import Report, ReportBatch
 from tests.support.deployment import answers
 from tests.support.devices import device
 from tests.support.running import METRIC, Site
+from tests.support.scraping import operator_url, scrape
 from tests.support.waiting import wait_for
 
 DAY = 86400
 
 
-def test_the_starter_sets_it_and_the_default_is_off(tmp_path):
+def test_it_is_on_by_default_and_the_starter_decides_nothing(tmp_path):
     starter, path = STARTER.format(start="2026-01-01"), tmp_path / "starter.toml"
     path.write_text(starter)
-    assert load_config(path).enforce_cap is True
-    assert Site(tmp_path).config.enforce_cap is False
-    path.write_text(starter.replace("enforce_cap = true", 'enforce_cap = "no"'))
+    config = load_config(path)
+    assert (config.enforce_cap, config.written_limits) == (True, set())
+    path.write_text(f'enforce_cap = "no"\n{starter}')
     with pytest.raises(ConfigError, match=r"enforce_cap.*true or false"):
         load_config(path)
 
@@ -46,14 +47,16 @@ def test_reports_are_counted_by_metric_and_window(tmp_path):
 @pytest.mark.slow
 def test_it_follows_the_file_and_a_client_library_is_never_blocked(tmp_path):
     with Site(tmp_path, top="enforce_cap = false") as site:
-        collector, crowd = site.collect(), answers(site.start, *[1] * 1001)
-        assert site.post(crowd) == 200
+        collector = site.collect("--operator-port", 0)
+        url = operator_url(collector)
+        assert site.post(answers(site.start, *[1] * 1001)) == 200
         added = METRIC.format(name="added")
         enforcing = site.path.read_text().replace("= false", "= true")
         site.path.write_text(enforcing + added.replace("client = 1000", "client = 2"))
-        wait_for(lambda: site.post(crowd) == 413)
-        status, text = site.ask("POST", "/", answers(site.start, 1, 1, 1, metric="added"))
-        assert (status, "max_reports_per_client = 2" in text) == (413, True)
+        wait_for(lambda: ("reports_accepted_total", "added") in scrape(url))
+        assert site.post(answers(site.start, 1, 1, 1, metric="added")) == 200
+        assert "max_reports_per_client = 2" in collector.log
+        assert scrape(url)["reports_rejected_total", "added", "over_client_cap"] == 3
 
         honest = device(load_config(site.path), site.url, tmp_path / "device")
         for _ in range(5):

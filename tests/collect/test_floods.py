@@ -29,7 +29,7 @@ def answer_to(site, method, path, body=None):
 
 @pytest.mark.slow
 def test_a_full_or_stalled_collector_says_so_and_recovers(tmp_path):
-    with Site(tmp_path) as site:
+    with Site(tmp_path, top="enforce_cap = false") as site:
         collector = site.collect("--max-body", 4 << 20, "--timeout", 60)
         relayed = answers(site.start, *[1] * 70_000)
         assert answer_to(site, "GET", "/v1/reports").headers["Allow"] == "POST, OPTIONS"

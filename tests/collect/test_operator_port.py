@@ -56,7 +56,8 @@ def test_the_counts_are_those_of_the_files_and_only_the_operator_gets_them(tmp_p
         assert send_raw(site, b"not HTTP\r\n\r\n") == send_raw(site, b"POST / HT") == b"400"
         counts = report_counts(url)
         assert counts == {
-            ("crashed",): 5,
+            ("crashed",): 3,
+            ("crashed", "no_batch_id"): 2,
             ("crashed", "index_out_of_range"): 1,
             ("crashed", "time_ahead_of_arrival"): 1,
             ("", "unknown_metric"): 3,
@@ -113,19 +114,12 @@ def test_a_slip_in_the_options_is_named(tmp_path, options, cure):
     assert not (tmp_path / "in").exists()
 
 
-def test_recent_repeats_are_found_and_memory_is_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(counting, "REMEMBERED_BATCHES", 2)
+def test_a_backlog_is_counted_at_once(tmp_path, monkeypatch):
     monkeypatch.setattr(counting, "_MOST_WAITING_BYTES", 1)
     config, errors = LiveConfig(write_config(tmp_path), validates=False), []
-    a, b, c = (answers(day(0), *[1] * size, received=day(0)) for size in (1, 10, 100))
-
-    async def count():
-        counter = counting.ReportCounter(config, errors.append, finds_repeats=True)
-        for batch in (a, a, b, a, c, b, a):
-            await counter.add(batch)  # a backlog, so it is counted at once
-        return counter.accepted
-
-    assert (asyncio.run(count()), errors) == ({"crashed": 112}, [])
+    counter = counting.ReportCounter(config, errors.append)
+    asyncio.run(counter.add(answers(day(0), 1, 1, received=day(0))))
+    assert (counter.accepted, errors) == ({"crashed": 2}, [])
 
 
 def test_every_documented_reason_has_a_series():

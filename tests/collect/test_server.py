@@ -195,8 +195,9 @@ def test_batches_are_validated_deduplicated_merged_and_dated(tmp_path):
 
         collector.stop()
         (merged,) = site.batches()
-        assert sorted(report.index for report in merged.reports) == [0, 0, 0, 1, 1, 1]
+        assert sorted(report.index for report in merged.reports) == [0, 1, 1, 1]
         assert merged.id
         assert site.start <= merged.received <= time.time()
         (reasons,) = (tmp_path / "rejected").glob("*.json")
         assert "got 7" in reasons.read_text()
+        assert "no_batch_id" in reasons.read_text()

@@ -4,8 +4,11 @@ from contextlib import closing
 
 import pytest
 
+from hushtally.config.history import RecordedConfig
 from hushtally.ingest.duplicates import identify
+from hushtally.ingest.screening import screen
 from hushtally.wire import ReportBatch
+from hushtally.wire.batches import in_pieces
 from tests.support.deployment import answers
 from tests.support.running import METRIC, Site
 from tests.support.scraping import operator_url, report_counts, scrape
@@ -85,17 +88,19 @@ def test_nothing_is_acknowledged_during_an_outage_and_the_collector_recovers(kaf
         }
 
 
-def test_enforce_cap_follows_the_file_and_keeps_a_batch_out_of_the_topic(kafka, tmp_path):
-    topic = kafka.new_topic()
-    with Site(tmp_path, top="enforce_cap = true") as site:
+def test_excess_is_marked_in_the_topic_and_a_retry_uses_no_allowance(kafka, tmp_path):
+    topic, sender = kafka.new_topic(), {"X-Forwarded-For": "198.51.100.7"}
+    with Site(tmp_path, top="max_reports_per_address = 2") as site:
         collector = site.collect(to=f"kafka://{kafka.address}/{topic}")
-        crowd = answers(site.start, *[1] * 1001)
-        status, text = site.ask("POST", "/", crowd)
-        assert (status, "max_reports_per_client = 1000" in text) == (413, True)
-        site.path.write_text(site.path.read_text().replace("= true", "= false"))
-        wait_for(lambda: site.post(crowd) == 200)
+        first, second, third = (answers(site.start, 1) for _ in range(3))
+        crowd, without_id = answers(site.start, *[1] * 1001), answers(site.start, 1, batch_id=b"")
+        for batch in (first, first, first, second, third, third, crowd, without_id):
+            assert site.post(batch, sender) == 200
         collector.stop()
-        assert len(messages_in(kafka, topic)) == 1
+    payloads = [each.value() for each in messages_in(kafka, topic)]
+    counts = screen(RecordedConfig.assumed(site.config), next(in_pieces(payloads))).read_counts
+    assert counts.accepted.total() == 2
+    assert counts.rejected == {"over_address_limit": 1, "over_client_cap": 1001, "no_batch_id": 1}
 
 
 def test_health_tells_of_a_deleted_topic(kafka, tmp_path):

@@ -81,9 +81,12 @@ def test_it_passes_only_the_devices_routes_and_logs_no_address(tmp_path):
     assert [each.name for each in files if DEVICE.encode() in each.read_bytes()] == []
 
 
-def test_it_forwards_nothing_that_identifies_a_device(tmp_path):
-    marked = dict.fromkeys(("Cookie", "User-Agent", "Referer", "X-Real-Ip", "Forwarded"), DEVICE)
+def test_it_forwards_the_true_address_and_nothing_else_that_identifies_a_device(tmp_path):
+    names = ("Cookie", "User-Agent", "Referer", "X-Real-Ip", "Forwarded", "X-Forwarded-For")
+    marked = dict.fromkeys(names, "telltale")
     with serving() as server, proxy_to(tmp_path, server.server_port) as proxy:
         assert proxy.ask("POST", "/v1/reports", b"x", marked) == 200
     (headers,) = server.headers
-    assert DEVICE not in headers
+    assert "telltale" not in headers
+    assert f"X-Forwarded-For: {DEVICE}" in headers.splitlines()
+    assert headers.count(DEVICE) == 1
