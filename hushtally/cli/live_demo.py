@@ -25,6 +25,7 @@ start = {start}
 window = "{window}s"                  # A real deployment would use a day or a week.
 lateness = "3s"
 retention = "10m"
+enforce_cap = false             # The demo posts a whole fleet in one batch.
 
 [budgets.demo]
 epsilon = 1080                  # This pays for three metrics in every window.

@@ -85,7 +85,7 @@ def release_history(config):
 def watched(tmp_path_factory):
     with Site(tmp_path_factory.mktemp("site")) as site:
         site.path = tmp_path_factory.mktemp("history") / "hushtally.toml"
-        site.path.write_text(CONFIG)
+        site.path.write_text(f"enforce_cap = false\n{CONFIG}")
         release_history(load_config(site.path))
         server = site.launch("serve", "--port", 0)
         collector = site.collect("--operator-port", 0)
