@@ -1,5 +1,6 @@
 """The `init` command, which writes a starter configuration or creates the ledger."""
 
+import math
 import shlex
 import time
 from collections.abc import Iterable
@@ -58,9 +59,11 @@ def init(config_path: str, reports: int | None) -> None:
     for name, metric in live.items():
         expected = reports or metric.expected_reports or ASSUMED_REPORTS
         current, *earlier = metric.generations.values()
-        warnings.append(noise_warning(current, expected))
+        warnings.append(noise_warning(metric, expected))
+        release = expected_errors(metric, expected).release  # of all generations together
         for label, own in ((name, current), *((f"{name} (earlier)", each) for each in earlier)):
-            mechanism, error = own.mechanism, expected_errors(own, expected).total
+            mechanism = own.mechanism
+            error = math.hypot(expected_errors(own, expected).local, release)
             identity = (label, format_time(own.windows.start), mechanism.fingerprint)
             epsilons = (f"{mechanism.epsilon:.4g}", f"{own.release_epsilon:f}")
             rows.append((*identity, *epsilons, f"{expected:,}", f"{error / expected:.2%}"))

@@ -64,12 +64,25 @@ def expected_errors(metric: Metric, reports: float, tallies: int | None = None) 
     """The errors to expect in a rare value's count, in a sum of so many noisy tallies.
 
     Each segment of each window has one. The default is one window's total over all segments.
+    All reports are taken to be of the current generation.
     """
     noise = TallyNoise.of(ReleaseNoise.for_metric(metric))
     local, release = estimator_for(metric.mechanism).variances(
         reports, noise.variance * (tallies or metric.shape[0])
     )
-    return CountErrors(reports, math.sqrt(local), math.sqrt(release))
+    earlier = earlier_noise(metric, tallies) if metric.earlier else 0
+    return CountErrors(reports, math.sqrt(local), math.hypot(release**0.5, earlier))
+
+
+def earlier_noise(metric: Metric, tallies: int | None = None) -> float:
+    """The release noise that the earlier generations add to a count, even if nobody sends them."""
+    current, *earlier = metric.generations.values()
+    unit = estimator_for(current.mechanism).mean_up_to or 1
+    noises = (
+        expected_errors(own, 0, tallies).release * (estimator_for(own.mechanism).mean_up_to or 1)
+        for own in earlier
+    )
+    return math.hypot(*noises) / unit
 
 
 def noise_warning(metric: Metric, reports: int) -> str | None:
@@ -132,7 +145,8 @@ def _round_up(number: float) -> Decimal:
 class Forecast:
     """Predicts the errors and detections of a sum of windows, over so many listed values.
 
-    It assumes that the same clients report in every window, each as often as it may.
+    It assumes that the same clients report in every window, each as often as it may, and
+    that all of them send the current generation.
     """
 
     metric: Metric

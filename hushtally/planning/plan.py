@@ -71,8 +71,9 @@ class EarlierPlan:
     mechanism: str
     local_epsilon: float
     added_noise: float  # of its part of the tally, which is there even if no client sends it
-    total_with_noise: float  # if all clients send the current generation
+    total_with_noise: float  # if all clients send the current generation, as in `std_error`
     total_if_all_send_it: float
+    total_at_most: float  # however the clients divide between it and the current generation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -223,11 +224,10 @@ def _check(clients: int, group: int) -> None:
 def _metric_plan(
     whole: Metric, clients: int, goal: Goal, group: int, best: Recommendation | None
 ) -> MetricPlan:
-    """The errors are those of the current generation alone, apart from `earlier`."""
     whole = RecordedMetric.assumed(whole).at(whole.windows.containing(int(time.time())))
     metric, *earlier = whole.generations.values()
     mechanism, share = metric.mechanism, goal.share
-    forecast = Forecast(metric, len(estimator_for(mechanism).listed))
+    forecast = Forecast(whole, len(estimator_for(mechanism).listed))
     error = forecast.std_error(clients, share)
     detection = None
     if forecast.values:
@@ -239,7 +239,7 @@ def _metric_plan(
             clients_needed=forecast.clients_needed(share),
         )
     changes = helpful_changes(
-        metric, lambda each: Forecast(each, forecast.values).std_error(clients, share).total
+        whole, lambda each: Forecast(each, forecast.values).std_error(clients, share).total
     )
     segments = segment_plans(forecast, clients, share, goal.segment_shares)
     bound = mechanism.lifetime_epsilon
@@ -262,20 +262,26 @@ def _metric_plan(
         privacy=exposures_of([whole], group),
         lifetime_epsilon=bound if math.isfinite(bound) else None,
         lifetime_note=lifetime_note(mechanism),
-        warning=noise_warning(metric, clients * metric.max_reports_per_client),
+        warning=noise_warning(whole, clients * metric.max_reports_per_client),
         segments=segments,
         reach=reaches(forecast, clients, goal, segments),
-        earlier=[_earlier_plan(each, error, clients, share) for each in earlier],
+        earlier=[_earlier_plan(each, metric, error, clients, share) for each in earlier],
     )
 
 
-def _earlier_plan(own: Metric, current: StandardError, clients: int, share: float) -> EarlierPlan:
+def _earlier_plan(
+    own: Metric, current: Metric, whole: StandardError, clients: int, share: float
+) -> EarlierPlan:
     error = Forecast(own, len(estimator_for(own.mechanism).listed)).std_error(clients, share)
+    # A result adds up the local errors of hashed generations in full, as they may collide alike.
+    both_hashed = min(each.mechanism.layout.cohorts for each in (own, current)) > 1
+    worst = math.hypot(error.local, whole.local) if both_hashed else max(error.local, whole.local)
     return EarlierPlan(
         fingerprint=own.mechanism.fingerprint,
         mechanism=own.mechanism.name,
         local_epsilon=own.mechanism.epsilon,
         added_noise=error.release,
-        total_with_noise=math.hypot(current.total, error.release),
-        total_if_all_send_it=math.hypot(error.total, current.release),
+        total_with_noise=whole.total,
+        total_if_all_send_it=math.hypot(error.local, whole.release),
+        total_at_most=math.hypot(worst, whole.release),
     )

@@ -66,9 +66,10 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
         yield _wrap(
             f"The earlier generation {each.fingerprint} ({each.mechanism}, local epsilon "
             f"{each.local_epsilon:.4g}) adds release noise of {_error(plan, each.added_noise)} "
-            "until it ends, however few clients send it. The other figures leave it out. With it, "
-            f"the total error is {_error(plan, each.total_with_noise)} once all clients have "
-            f"upgraded, and {_error(plan, each.total_if_all_send_it)} while none has."
+            "until it ends, however few clients send it. The other figures include that noise, "
+            "and assume that all clients have upgraded. While all of them still send this "
+            f"generation, the total error is {_error(plan, each.total_if_all_send_it)}. During the "
+            f"upgrade it is at most {_error(plan, each.total_at_most)}."
         )
     if plan.assumption:
         yield _wrap(plan.assumption)
@@ -78,7 +79,9 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
         tried = "`tally`" if plan.delta else "`tally`, or a `delta`,"
         yield f"Another {tried} would not clearly lower the error."
     if best := plan.best:
-        if is_new or best.std_errors[best.mechanism] < CLEARLY_BETTER * plan.std_error.total:
+        # The alternatives are ranked without the earlier generations' noise.
+        alone = plan.std_error.total**2 - sum(each.added_noise**2 for each in plan.earlier)
+        if is_new or best.std_errors[best.mechanism] ** 2 < CLEARLY_BETTER**2 * alone:
             rows = ([name, _percent(error)] for name, error in best.std_errors.items())
             yield table(("mechanism", "standard error"), rows)
             use = "" if is_new else f", in place of {plan.metric}"

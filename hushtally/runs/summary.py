@@ -168,10 +168,11 @@ def _preview(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> str:
             "the run would stop at an empty window; check the input, or pass --allow-empty"
         )
     for name, metric in config.metrics.items():
-        counts = [
-            read_counts.accepted[key] for key in due if key[0] == name and read_counts.accepted[key]
-        ]
-        if counts and (warning := noise_warning(metric, statistics.median_low(counts))):
+        keys = [key for key in due if key[0] == name and read_counts.accepted[key]]
+        if not keys:
+            continue
+        typical = statistics.median_low(read_counts.accepted[key] for key in keys)
+        if warning := noise_warning(metric.at(max(keys)[1]), typical):
             _log.warning("%s", warning)
     totals = (
         f"Would charge {config.budgets[name].accounting.spent(cost):f} to budget {name}."
