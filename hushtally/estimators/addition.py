@@ -21,6 +21,7 @@ _COLUMNS = (
     "largest_weight",
     "total_covariance",
     "covariance_margin",
+    "selection_margin",
 )
 
 
@@ -142,5 +143,6 @@ def add_estimates(parts: Sequence[Estimate], *, share_hashes: bool) -> Estimate:
         total_variance=summed("total_variance"),
         total_covariance=summed("total_covariance"),
         covariance_margin=summed("covariance_margin"),
+        selection_margin=summed("selection_margin"),
         unlisted_covariance=summed("unlisted_covariance"),
     )

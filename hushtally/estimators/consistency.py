@@ -6,6 +6,8 @@ import numpy as np
 
 from hushtally.base.arrays import Floats
 
+KEPT_OF_A_PEAK = 0.97  # of its unbiased estimate
+
 
 def norm_sub(estimates: Floats, total: float) -> Floats:
     """The nearest non-negative counts with this total: shift them all alike, then clip."""
@@ -35,25 +37,49 @@ def least_counts(raw: Floats, std_error: Floats) -> Floats:
     return least.clip(0)
 
 
+def least_peaks(raw: Floats, std_error: Floats, best: Floats | None) -> Floats:
+    """The same for detected values, which keep nearly all of their estimates.
+
+    A joint fit's `best` knows more of a count than its raw estimate does, if it learned its prior
+    from other counts of that size. The more of those there are, the less it is raised.
+    """
+    least = KEPT_OF_A_PEAK * raw
+    if best is None:
+        return least
+    below, above = np.searchsorted(np.sort(best), [best - 2 * std_error, best + 2 * std_error])
+    raised: Floats = best + (least - best) * 2 / np.maximum(above - below, 2)
+    return np.minimum(raised, least)
+
+
 def fit_to_total(best: Floats, least: Floats, total: float, complete: bool) -> Floats:
     """The counts nearest to `best` that add up to the total, or to no more unless `complete`.
 
-    None is below `least`, unless those alone exceed the total.
+    None is below `least`, unless those alone exceed the total. All then lose the same share.
     """
     spare = total - float(least.sum())
     if spare < 0:
-        return norm_sub(least, total)
+        return within(least, total)
     return least + (norm_sub if complete else at_most)(best - least, spare)
 
 
-def split_by_segment(counts: Floats, guesses: Floats, sizes: Floats) -> Floats:
+def within(counts: Floats, totals: Floats | float) -> Floats:
+    """Scales down each row of counts whose sum exceeds its total."""
+    sums = counts.sum(axis=-1, keepdims=True)
+    scaled: Floats = counts * _ratio(np.reshape(totals, sums.shape), sums).clip(0, 1)
+    return scaled
+
+
+def split_by_segment(counts: Floats, guesses: Floats, sizes: Floats, least: Floats) -> Floats:
     """Shares each count among segments, near their own guesses and within their sizes.
 
-    The pooled counts are the more precise, so only the segments' counts are adjusted.
+    The pooled counts are the more precise, so only the segments' counts are adjusted. None
+    is below `least`, as far as the counts and the sizes allow.
     """
-    total = sizes.sum()
+    least = within(within(least, sizes).T, counts).T
+    counts, sizes = (counts - least.sum(axis=0)).clip(0), (sizes - least.sum(axis=1)).clip(0)
+    guesses, total = (guesses - least).clip(0), sizes.sum()
     if total <= 0:
-        return np.zeros_like(guesses)
+        return least
     # One more column takes up the reports of unlisted values.
     columns = np.append(counts, max(total - counts.sum(), 0))
     table = np.column_stack([guesses, (sizes - guesses.sum(axis=1)).clip(0)])
@@ -65,17 +91,19 @@ def split_by_segment(counts: Floats, guesses: Floats, sizes: Floats) -> Floats:
     table *= _ratio(sizes, table.sum(axis=1)).clip(max=1)[:, None]
     spare = (sizes - table.sum(axis=1)).clip(0)
     table += np.outer(spare, (columns - table.sum(axis=0)).clip(0)) / max(spare.sum(), 1e-300)
-    return np.asarray(table[:, :-1], np.float64)
+    return np.asarray(least + table[:, :-1], np.float64)
 
 
-def split_overlapping(counts: Floats, guesses: Floats, sizes: Floats) -> Floats:
+def split_overlapping(counts: Floats, guesses: Floats, sizes: Floats, least: Floats) -> Floats:
     """The same for the items of sets, where only each count by itself is within its segment's size.
 
     The guesses must be within the sizes. Too many holders are scaled down, and so are too many
     reports without the item.
     """
-    guessed, room = guesses.sum(axis=0), sizes[:, None] - guesses
-    fewer = guesses * _ratio(counts, guessed)
+    least = within(np.minimum(least, guesses).T, counts).T
+    counts, spare = (counts - least.sum(axis=0)).clip(0), guesses - least
+    guessed, room = spare.sum(axis=0), sizes[:, None] - guesses
+    fewer = least + spare * _ratio(counts, guessed)
     more = guesses + room * _ratio(counts - guessed, room.sum(axis=0)).clip(0, 1)
     return np.where(counts <= guessed, fewer, more)
 

@@ -82,6 +82,7 @@ def differences(a: Ratios, b: Ratios, covariance: Floats | float = 0) -> Floats:
 
     difference, is_unknown = b.ratio - a.ratio, a.is_unknown | b.is_unknown
     (least_a, most_a), (least_b, most_b) = _ends(a), _ends(b)
+    difference = difference.clip(-a.most, b.most)  # or the interval could shrink to a point
     low = np.where(is_unknown, least_b - most_a, difference - together(b.below, a.above))
     high = np.where(is_unknown, most_b - least_a, difference + together(b.above, a.below))
     rows: Floats = np.stack([difference.clip(low, high), low, high]).clip(-a.most, b.most)
@@ -89,5 +90,6 @@ def differences(a: Ratios, b: Ratios, covariance: Floats | float = 0) -> Floats:
 
 
 def _ends(side: Ratios) -> tuple[Floats, Floats]:
-    low, high = (e.clip(0, side.most) for e in (side.ratio - side.below, side.ratio + side.above))
+    ratio = side.ratio.clip(0, side.most)
+    low, high = (e.clip(0, side.most) for e in (ratio - side.below, ratio + side.above))
     return np.where(side.is_unknown, 0, low), np.where(side.is_unknown, side.most, high)

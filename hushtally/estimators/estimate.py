@@ -76,6 +76,7 @@ class Estimate:
     complete: bool = False  # every report holds one of the values
     overlapping: bool = False  # a report holds a set, so `complete` means that no item is unlisted
     best: Floats | None = None  # better than `raw` as a point estimate, though biased
+    selection_margin: Floats | float = 0  # lowers the interval of a value kept for being large
     unlisted: tuple[float, float] | None = None  # the count of other values, and its variance
     fit: Fit | None = None
     warnings: tuple[str, ...] = ()

@@ -37,15 +37,22 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
         return min(max(math.ceil(1.5 / self.mechanism.threshold), 32), 1000)
 
     def estimate(self, cells: Floats, noise: TallyNoise) -> Estimate:
-        from hushtally.estimators.tails import p_values  # SciPy is slow to import
+        from scipy.special import ndtri  # SciPy is slow to import
+
+        from hushtally.estimators.tails import p_values, selection_margin
 
         found = self._count(cells, noise, self._search(cells, noise))
-        error = np.sqrt(found.local_variance + np.asarray(found.release_variance))
         absent = np.sqrt(found.absent_variance + np.asarray(found.release_variance))
-        significant = p_values(found, noise) < _FALSE_STRING_RATE / len(found.raw)
-        reaches = found.raw + 1.96 * error >= self.mechanism.threshold * found.total
-        kept = sorted(np.flatnonzero(significant & reaches).tolist(), key=lambda i: -found.raw[i])
+        chances, allowed = p_values(found, noise), _FALSE_STRING_RATE / len(found.raw)
+        least = self.mechanism.threshold * found.total - 1.96 * found.std_error
+        passing = np.flatnonzero((chances < allowed) & (found.raw >= least))
+        kept = sorted(passing.tolist(), key=lambda i: -found.raw[i])
         published = found.only(kept).with_the_rest_unlisted(noise.variance * cells.size)
+        # About the least count that would have been significant.
+        significant = published.raw * ndtri(allowed) / ndtri(chances[kept])
+        bar = np.maximum(significant, least[kept])
+        margin = selection_margin(published.raw, published.std_error, bar)
+        published = replace(published, selection_margin=margin)
         if (smallest_visible := 5 * float(absent.max())) > self.mechanism.threshold * found.total:
             warning = f"strings with under about {smallest_visible:,.0f} reports may be missed"
             return replace(published, warnings=(warning,))

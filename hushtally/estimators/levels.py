@@ -40,7 +40,10 @@ class Levels:
     def interval(self) -> tuple[Floats, Floats]:
         """The ends of each level's 95% interval among these very reports, from 0 to 1."""
         errors = self.variance, self.total, self.total_variance, self.covariance
-        return fieller(self.count, *errors, self.reach)
+        low, high = fieller(self.count, *errors, self.reach)
+        if np.any(margin := self.estimates[0].selection_margin):
+            low, _ = fieller(self.count - margin, *errors, self.reach)
+        return low, high
 
 
 def levels_of(estimate: Estimate, noise: TallyNoise) -> Levels:

@@ -30,9 +30,11 @@ def fieller(
     """Fieller's interval: the shares s from 0 to 1 for which noise explains count - s * total.
 
     It never divides by the total, so it holds even if the total is mostly noise. Those shares can
-    then form two ranges, and the interval spans both. If there are none, it is the nearer end.
-    A total below 1 leaves every share possible.
+    then form two ranges, and the interval spans both. A total below 1 leaves every share
+    possible. A count below 0 or above the total is first moved to that limit, or its interval
+    could shrink to a point.
     """
+    count = np.clip(count, 0, np.maximum(total, 0))
     largest = np.sqrt(variance * total_variance)
     covariance, z2 = np.clip(covariance, -largest, largest), quantile**2
     # The shares are those where a s^2 - 2 b s + c is at most 0.
@@ -48,9 +50,7 @@ def fieller(
         ends = np.stack(
             [far / a, c / far, np.where(c <= 0, 0, np.nan), np.where(fits_one, 1, np.nan)]
         )
-        nearer = (count / total).clip(0, 1)
-    inside = (ends >= 0) & (ends <= 1)
-    low, high = ends.min(axis=0, where=inside, initial=1), ends.max(axis=0, where=inside, initial=0)
-    found = inside.any(axis=0)
-    low, high = np.where(found, low, nearer), np.where(found, high, nearer)
+        share = count / total
+    ends = np.where((ends >= 0) & (ends <= 1), ends, share)
+    low, high = ends.min(axis=0), ends.max(axis=0)
     return np.where(total < 1, 0, low), np.where(total < 1, 1, high)

@@ -27,6 +27,18 @@ def half_width(estimate: Estimate, noise: TallyNoise, std_error: Floats) -> Floa
     return width
 
 
+def selection_margin(raw: Floats, std_error: Floats, bar: Floats) -> Floats:
+    """How much lower an interval must start, for an estimate that is shown only above `bar`.
+
+    Its lower end is the count at which 2.5% of the estimates above the bar would be this large.
+    """
+    clearance = (raw - bar) / np.maximum(std_error, 1e-9)
+    reach = np.linspace(NORMAL_95, 12, 500)[:, None]
+    chance = special.ndtr(-reach) / special.ndtr(clearance - reach)
+    enough = np.where(chance <= 0.0251, reach, reach[-1]).min(axis=0)
+    return np.asarray((enough - NORMAL_95) * std_error, np.float64)
+
+
 def detect(estimate: Estimate, noise: TallyNoise) -> Bools:
     """Which values are above zero, by Benjamini and Hochberg's procedure on the last axis."""
     chances = p_values(estimate, noise)

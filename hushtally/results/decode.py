@@ -226,15 +226,22 @@ class _SumDecoder:
 
     def estimate_segments(self, values: Sequence[str]) -> None:
         estimator = self._estimator
+        margins = np.zeros_like(self.whole.raw) + self.whole.selection_margin
         if values is not self.whole.values:
+            margin_of = dict(zip(self.whole.values, margins, strict=True))
+            margins = np.array([margin_of.get(value, 0.0) for value in values])
             found = estimator.estimate_part(self._cells(), self.noise, values)
             found = found.with_the_rest_unlisted(estimator.total_variance(self.noise.variance))
-            self.whole = replace(self._completed(found, self.noise), warnings=self.whole.warnings)
+            found = replace(found, warnings=self.whole.warnings, selection_margin=margins)
+            self.whole = self._completed(found, self.noise)
         for segment, noise in self._summed.noises.items():
             if list(self._summed.noises) == [""]:
                 self.parts[segment] = self.whole
             else:
                 part = estimator.estimate_part(self._cells(segment), noise, self.whole.values)
+                if margins.any():  # a segment shares the whole's luck as it shares its variance
+                    share = (part.std_error / self.whole.std_error.clip(1e-9)).clip(max=1) ** 2
+                    part = replace(part, selection_margin=margins * share)
                 self.parts[segment] = self._completed(part, noise)
 
     def anomalies(self) -> list[str]:

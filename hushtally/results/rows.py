@@ -10,8 +10,10 @@ import numpy as np
 from hushtally.base.arrays import Floats
 from hushtally.estimators import tails
 from hushtally.estimators.consistency import (
+    KEPT_OF_A_PEAK,
     fit_to_total,
     least_counts,
+    least_peaks,
     norm_sub,
     split_by_segment,
     split_overlapping,
@@ -67,13 +69,20 @@ def outline(
         means = tuple(_mean_row(header, whole.mean_up_to, *each) for each in sources)
         return Outline(header, {"noisy_total": round(whole.total), "means": means})
     total = max(min(whole.total, round(whole.total)), 0)
-    counts = _consistent_counts(whole, total)
+    counts = _consistent_counts(whole, noise, total)
     of_segments = []
     if segments:
         sizes = norm_sub(np.array([part.total for part in parts]), total)
-        guesses = np.stack([_consistent_counts(*pair) for pair in zip(parts, sizes, strict=True)])
+        guesses = np.stack(list(map(_consistent_counts, parts, noises, sizes)))
         split = split_overlapping if whole.overlapping else split_by_segment
-        table = _round_down(split(counts, guesses, sizes))
+        table = split(counts, guesses, sizes, np.zeros_like(guesses))
+        if any(map(_may_understate, parts, table)):
+            # One segment's peak can be lost in the noise of all segments together.
+            peaks = np.stack(list(map(_peaks, parts, noises)))
+            most = np.where(tails.detect(whole, noise), whole.raw / KEPT_OF_A_PEAK, np.inf)
+            counts = _consistent_counts(whole, noise, total, np.minimum(peaks.sum(axis=0), most))
+            table = split(counts, guesses, sizes, peaks)
+        table = _round_down(table)
         counts = table.sum(axis=0).round(PLACES)
         for segment in zip(segments, parts, noises, table, sizes, strict=True):
             if segment[0]:
@@ -87,14 +96,38 @@ def outline(
     return Outline(header, fields, [Counts(header, "", whole, noise, counts, total), *of_segments])
 
 
-def _consistent_counts(estimate: Estimate, total: float) -> Floats:
+def _consistent_counts(
+    estimate: Estimate, noise: TallyNoise, total: float, at_least: Floats | float = 0
+) -> Floats:
     best = _posterior_means(estimate, total) if estimate.best is None else estimate.best
     least = least_counts(estimate.raw, estimate.std_error)
     if estimate.best is not None:  # a joint fit knows more of a count than its raw estimate does
         least = np.zeros_like(least)
-    if estimate.overlapping:
-        return _round_down(np.maximum(best, least).clip(0, total))
-    return _round_down(fit_to_total(best, least, total, estimate.complete))
+    least = np.maximum(least, at_least)
+
+    def fitted(least: Floats) -> Floats:
+        if estimate.overlapping:
+            return np.maximum(best, least).clip(0, total)
+        return fit_to_total(best, least, total, estimate.complete)
+
+    counts = fitted(least)
+    if _may_understate(estimate, counts):
+        counts = fitted(np.maximum(least, _peaks(estimate, noise)))
+    return _round_down(counts)
+
+
+def _may_understate(estimate: Estimate, counts: Floats) -> bool:
+    """Whether a count is too low if its value is detected. It is far cheaper than detection."""
+    absent = np.sqrt(estimate.absent_variance + estimate.release_variance)
+    return bool(((estimate.raw > absent) & (counts < KEPT_OF_A_PEAK * estimate.raw)).any())
+
+
+def _peaks(estimate: Estimate, noise: TallyNoise) -> Floats:
+    """The least count of each detected value, and 0 for the others."""
+    found, least = tails.detect(estimate, noise), np.zeros_like(estimate.raw)
+    best = None if estimate.best is None else estimate.best[found]
+    least[found] = least_peaks(estimate.raw[found], estimate.std_error[found], best)
+    return least
 
 
 def _posterior_means(estimate: Estimate, total: float) -> Floats:
@@ -125,9 +158,8 @@ def _mean_row(
     if estimate.total < max(4 * math.sqrt(noise.variance), 1):
         # A total that noise alone could make is nothing to divide by.
         raw, std_error, half_width = maximum / 2, maximum / 2, maximum
-    mean, low, high = (
-        min(max(each, 0.0), maximum) for each in (raw, raw - half_width, raw + half_width)
-    )
+    mean = min(max(raw, 0.0), maximum)
+    low, high = max(mean - half_width, 0.0), min(mean + half_width, maximum)
     numbers = (round(each, PLACES) for each in (mean, raw, std_error, low, high))
     return MeanRow(*row_key(header, segment), max(round(estimate.total), 0), *numbers)
 

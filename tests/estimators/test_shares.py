@@ -24,11 +24,10 @@ def test_the_interval_spans_exactly_the_shares_that_noise_explains():
     low, high = fieller(count, error**2, total, total_error**2, covariance)
     share = np.linspace(0, 1, 2001)[:, None]
     variance = error**2 - 2 * share * covariance + share**2 * total_error**2
-    fits = np.where((count - share * total) ** 2 <= NORMAL_95**2 * variance, share, np.nan)
-    some = np.isfinite(fits).any(axis=0)
-    assert low[some] == pytest.approx(np.nanmin(fits[:, some], axis=0), abs=1e-3)
-    assert high[some] == pytest.approx(np.nanmax(fits[:, some], axis=0), abs=1e-3)
-    assert (high - low)[~some].max() < 1e-3
+    possible = count.clip(0, total)
+    fits = np.where((possible - share * total) ** 2 <= NORMAL_95**2 * variance, share, np.nan)
+    assert low == pytest.approx(np.nanmin(fits, axis=0), abs=1e-3)
+    assert high == pytest.approx(np.nanmax(fits, axis=0), abs=1e-3)
 
 
 @pytest.mark.parametrize(

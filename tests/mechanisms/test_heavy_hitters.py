@@ -1,5 +1,7 @@
 """Finding unlisted strings, at the release epsilon of 1 and the local epsilon of 4."""
 
+from decimal import Decimal
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,7 @@ from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.privacy.tally import Tallier, add_up
 from hushtally.simulation import Simulation
-from tests.mechanisms.contract import config_of, metric_of, publish
+from tests.mechanisms.contract import config_of, metric_of, publish, tally_of
 from tests.support.deployment import SHARED, START, needs_shared
 
 HITTERS = HeavyHitters(local_epsilon=4, max_length=16, threshold=0.01)
@@ -82,3 +84,29 @@ def test_look_alikes_of_one_dominant_string_are_not_invented(clients):
     for seed in range(6):
         result, _ = find({"a": 1}, clients, short, seed, release_epsilon="100")
         assert {row.value for row in result.estimates} <= {"a"}
+
+
+def coverage_at_the_threshold(clients, delta, trials):
+    """Of the counts and of the shares of published strings, which all lie at the threshold."""
+    mechanism = HeavyHitters(local_epsilon=4, max_length=2, threshold=0.05, cohorts=32)
+    metric, generator = metric_of(mechanism, "4", delta=delta), np.random.default_rng(1)
+    population = dict.fromkeys("abcdefghijklmnopqrst", clients // 20)
+    tallies = (tally_of(mechanism, population, generator)[None] for _ in range(trials))
+    holds = [
+        (row.low <= clients // 20 <= row.high, row.share_low <= 0.05 <= row.share_high)
+        for cells in tallies
+        for row in publish(metric, cells, generator).estimates
+        if row.value in population
+    ]
+    assert len(holds) > 100
+    return np.mean(holds, axis=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("clients", "trials", "delta"),
+    [(1100, 120, None), (2000, 60, Decimal("1e-6")), (20_000, 30, None)],
+    ids=["barely seen, laplace", "barely seen, gaussian", "clearly seen"],
+)
+def test_intervals_hold_for_strings_at_the_threshold(clients, trials, delta):
+    assert coverage_at_the_threshold(clients, delta, trials).min() >= 0.93
