@@ -90,12 +90,15 @@ def replay(config_path: str, target: str, excess: bool, dry_run: bool) -> None:
     from hushtally.collect.inbox import unsealed_names
     from hushtally.privacy.ledger import Ledger
     from hushtally.rejections import replay as replaying
+    from hushtally.rejections.early_reports import opening_early_windows
     from hushtally.runs.summary import how_to_revise
     from hushtally.text.printable import printable
     from hushtally.text.render import table
 
     with Ledger(load(config_path, candidates=False), for_collector=True) as ledger:
-        outcome = replaying.replay(ledger, target, unsealed_names, excess=excess, dry_run=dry_run)
+        mode = {"excess": excess, "dry_run": dry_run}
+        with opening_early_windows(ledger, target, lambda: load(config_path), **mode):
+            outcome = replaying.replay(ledger, target, unsealed_names, **mode)
         states = {
             (name, each.window): "withheld" if each.withheld else "released"
             for name in {name for name, _ in outcome.replayed}

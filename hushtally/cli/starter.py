@@ -56,6 +56,7 @@ window = "7d"
 mechanism = "subset_selection"
 values = ["unknown", "bash", "zsh", "fish", "powershell"]
 default = "unknown"
-# segments = ["linux", "macos", "windows"]   # A device's segment is sent without noise.
+# segments = ["linux", "macos", "windows", "other"]   # A device's segment is sent without noise.
+# other_segment = "other"
 window = "7d"
 """

@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import astuple, replace
 from functools import cache
 from itertools import chain
 from typing import NamedTuple
@@ -268,7 +269,12 @@ def _without_gz(path: str) -> str:
 def _validation_digest(config: RecordedConfig) -> str:
     """Returns a digest of all the settings that decide which reports are valid."""
     metrics: list[object] = [
-        (name, each.mechanism.fingerprint, each.segments, each.windows.start, each.windows.end)
+        (
+            name,
+            each.mechanism.fingerprint,
+            each.segments,
+            astuple(replace(each.windows, lateness=0)),
+        )
         for name, each in sorted(config.metrics.items())
     ]
     changes = [

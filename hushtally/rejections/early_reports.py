@@ -15,6 +15,7 @@ from hushtally.base.windows import Windows
 from hushtally.config.model import Config
 from hushtally.errors import InputError
 from hushtally.ingest.columns import Columns, to_columns
+from hushtally.ingest.excess import without_marks
 from hushtally.ingest.report_files import read_batches
 from hushtally.ingest.screening import arrival_times, judge
 from hushtally.inputs.input_files import search
@@ -29,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def opening_early_windows(
-    ledger: Ledger, folder: str, whole_config: Callable[[], Config], *, dry_run: bool
+    ledger: Ledger, folder: str, whole_config: Callable[[], Config], *, excess: bool, dry_run: bool
 ) -> Iterator[None]:
     """Goes round a replay, in which `ledger.config` finds valid only what runs will count.
 
@@ -40,7 +41,7 @@ def opening_early_windows(
         with Ledger(whole_config()) as whole:
             whole.enroll()
             ledger.first_windows = whole.first_windows
-    firsts, metrics = _first_windows_needed(ledger, folder), dict(ledger.config.metrics)
+    firsts, metrics = _first_windows_needed(ledger, folder, excess), dict(ledger.config.metrics)
     for name, first in firsts.items():
         metrics[name] = replace(metrics[name], windows=replace(metrics[name].windows, start=first))
     ledger.config = replace(ledger.config, metrics=metrics)
@@ -55,7 +56,7 @@ def opening_early_windows(
         _log.warning("%s %s from %s on, since apps sent it first", name, verb, format_time(first))
 
 
-def _first_windows_needed(ledger: Ledger, folder: str) -> dict[str, int]:
+def _first_windows_needed(ledger: Ledger, folder: str, excess: bool) -> dict[str, int]:
     """By metric that was added after its `start`, the window from which its reports can count."""
     config, kept_from = ledger.config, ledger.retained_from()
     later = {
@@ -65,7 +66,7 @@ def _first_windows_needed(ledger: Ledger, folder: str) -> dict[str, int]:
     }
     counts: dict[str, Counter[int]] = {name: Counter() for name in later}
     is_worth_reading = any(first > kept_from for first in later.values())
-    for columns, arrival in _stored(ledger, folder) if is_worth_reading else ():
+    for columns, arrival in _stored(ledger, folder, excess) if is_worth_reading else ():
         for metric, _, windows in judge(config, columns, arrival).windows:
             if metric.name in later:
                 found, amounts = np.unique(windows[windows >= kept_from], return_counts=True)
@@ -95,13 +96,16 @@ def _reach_back(windows: Windows, first: int, counts: Mapping[int, int]) -> int:
     return first
 
 
-def _stored(ledger: Ledger, folder: str) -> Iterator[tuple[Columns, Ints]]:
+def _stored(ledger: Ledger, folder: str, excess: bool) -> Iterator[tuple[Columns, Ints]]:
     """A file that cannot be read is left to the replay or the run, which name it."""
     config = ledger.config
     for stem in stems_in(config.rejected) if storage.is_folder(config.rejected) else ():
         with suppress(InputError):
             if (kept := KeptFile.at(stem)).sealed_file:
-                yield kept.read()
+                columns, arrival = kept.read()
+                if excess:
+                    columns = without_marks(columns)
+                yield columns, arrival
     for file in search([folder], config)[0] if storage.is_folder(folder) else ():
         with suppress(InputError):
             for piece in in_pieces(read_batches(file.path)):

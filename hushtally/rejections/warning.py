@@ -26,7 +26,8 @@ _CURES = {
     "the new generation",
     "generation_ended": "Apps still use a generation that has ended, so check its `end`",
     "unknown_metric": "Add the metric to the configuration",
-    "time_before_start": "Check the devices' clocks and the metric's `start`",
+    "time_before_start": "Unless apps sent the metric before the server had it, check the "
+    "devices' clocks and the metric's `start`",
     "time_after_end": "Check the devices' clocks and the metric's `end`",
     "time_ahead_of_arrival": "Check the devices' clocks, the server's clock and `max_clock_skew`",
 }
@@ -64,6 +65,8 @@ def large_shares(
         then = (
             "run `hushtally replay` to bring back what the collector set aside"
             if set_aside[name, reason]
+            else "run `hushtally replay`, so that their windows are released"
+            if reason in ("unknown_metric", "time_before_start")
             else "revise any window that was released without them"
         )
         yield (
