@@ -131,7 +131,9 @@ class FolderSink:
         self._last_tick = now
         self._inbox.check_in_place()
         self.complete_file.check_clocks()
-        self._heartbeat.beat(self._config, is_overloaded=self.overload.is_lasting)
+        # Uptime under a wrong clock would hide a real outage at that time.
+        is_unsure = self.overload.is_lasting or self.complete_file.clock.is_held
+        self._heartbeat.beat(self._config, is_failing=is_unsure)
         if self._is_time_to_seal(now):
             self._reload()
             self._inbox.seal(self._config)

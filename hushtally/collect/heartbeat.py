@@ -52,10 +52,10 @@ class Heartbeat:
         """Batches could not be stored."""
         self._failing_until = time.monotonic() + _FAILURE_SECONDS
 
-    def beat(self, config: Config, *, is_overloaded: bool) -> None:
+    def beat(self, config: Config, *, is_failing: bool) -> None:
         """Call it twice a second, from the thread that stores. A long pause counts as an outage."""
         now, monotonic = int(time.time()), time.monotonic()
-        is_failing = is_overloaded or monotonic < self._failing_until
+        is_failing |= monotonic < self._failing_until
         if is_failing or abs(now - self._until) > _STALL_SECONDS:
             if self._since < self._until:
                 self._past = merged([*self._past, (self._since, self._until)])

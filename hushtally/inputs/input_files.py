@@ -21,7 +21,7 @@ KEEP_FILE = ".keep"  # makes a folder in a bucket exist while it holds no report
 # What hushtally and Hadoop keep beside reports.
 _EXPECTED = re.compile(
     rf"{COMPLETE_FILE}|\..+\.lock|{re.escape(COLLECTOR_FOLDER)}|\..+\.[0-9a-f]{{12}}\.tmp|_SUCCESS"
-    r"|\..+\.crc|\.keep"
+    r"|\..+\.crc|\..+\.clock-jump|\.keep"
 )
 _WILDCARD = re.compile(r"[*?[]")
 _NAMES_SHOWN = 20

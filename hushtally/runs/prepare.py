@@ -11,8 +11,9 @@ import numpy as np
 from hushtally import storage
 from hushtally.base.arrays import Floats, Ints
 from hushtally.base.times import LATEST, format_time
-from hushtally.base.windows import WindowKey
+from hushtally.base.windows import WindowKey, Windows
 from hushtally.config.history import RecordedConfig
+from hushtally.database.connection import CLOCK_TOLERANCE_SECONDS
 from hushtally.database.reader import Entry, ReleaseKey
 from hushtally.errors import UsageError
 from hushtally.inputs.file_index import FileIndex
@@ -126,7 +127,7 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
         unpublished += unpublished_releases(
             name, [entry for entry in history[name] if entry.window in in_range], names
         )
-        released[name] = _read_times(history[name], own)
+        released[name] = _read_times(metric.windows, history[name], own)
 
     index = FileIndex(config, ledger.id, listing.files, handovers.additions)
     wanted = set(due.windows)
@@ -184,9 +185,14 @@ def _lost_retries(name: str, due: Due, history: Sequence[Entry], kept_from: int)
     return lost
 
 
-def _read_times(history: Sequence[Entry], due: Sequence[WindowKey]) -> tuple[Ints, Floats]:
+def _read_times(
+    windows: Windows, history: Sequence[Entry], due: Sequence[WindowKey]
+) -> tuple[Ints, Floats]:
     """The released windows that stay as they are, and when the input of each was read."""
     read_at = {entry.window: entry.read_at for entry in history if not entry.withheld}
+    # A run whose clock was ahead would otherwise hide late reports until its time has come.
+    future = time.time() + CLOCK_TOLERANCE_SECONDS
+    read_at |= {window: windows.closes(window) for window, at in read_at.items() if at > future}
     for _, window in due:
         read_at.pop(window, None)
     return np.array(list(read_at), np.int64), np.array(list(read_at.values()))

@@ -37,10 +37,10 @@ def collector(folder, *spans):
     return str(folder)
 
 
-def live(beats, config, clock, seconds, *, is_overloaded=False):
+def live(beats, config, clock, seconds, *, is_failing=False):
     for _ in range(seconds):
         clock.now += 1
-        beats.beat(config, is_overloaded=is_overloaded)
+        beats.beat(config, is_failing=is_failing)
 
 
 def test_each_kind_of_outage_leaves_a_gap(tmp_path, clock):
@@ -52,7 +52,7 @@ def test_each_kind_of_outage_leaves_a_gap(tmp_path, clock):
     live(beats, config, clock, 10)
     clock.now += 89  # stalled
     live(beats, config, clock, 11)
-    live(beats, config, clock, 30, is_overloaded=True)
+    live(beats, config, clock, 30, is_failing=True)
     live(beats, config, clock, 10)
     beats.note_failure()
     live(beats, config, clock, 14)

@@ -155,7 +155,7 @@ def test_a_window_is_released_whole_or_held_back_with_a_message(tmp_path):
     assert len(marked) < len(released)
     logs = site.collector.log + site.stream.log
     assert counted > len(released)
-    assert not [line for line in logs if "Traceback" in line or ".lock" in line]
+    assert not [line for line in logs if "Traceback" in line or "left out" in line]
     stops = sum(bool(re.match("error", line)) for line in site.stream.log)
     print(f"{dict(done)}: {len(released)} windows, {counted} counted, {late} late, {stops} stops")
     blocked = set().union(*blocked)

@@ -70,8 +70,11 @@ def test_a_run_goes_by_the_complete_file_and_leaves_no_future_time(
     with Ledger(site.config) as ledger:
         assert ledger.last_active == true_time
         assert ledger.pruned_before("crashed") <= day(0)
+        assert ledger.retained_from() <= day(0)
 
     set_clock(true_time + 60)
+    site.deliver("2.pb", answers(day(2), 1))
+    assert not site.run(2).read_counts.late
     site.deliver("late.pb", answers(day(1), 0, received=true_time + 30))
     os.utime(site.incoming / "late.pb", (true_time + 30, true_time + 30))
     assert site.run(2).read_counts.late.total() == 1

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, func, select
 
 from hushtally.base.times import DAY, LATEST, format_time
 from hushtally.config.model import Config, Metric
-from hushtally.database.schema import metrics, releases
+from hushtally.database.schema import about, metrics, releases
 from hushtally.privacy.ledger.generations import changed
 
 MOST_IDLE_WINDOWS = 10  # that a slip may pay for
@@ -49,9 +49,10 @@ def backlog(connection: Connection, metric: Metric, first: int, old: Row[Any] | 
     return count if count > max(MOST_IDLE_WINDOWS, DAY // metric.windows.length) else 0
 
 
-def retained_from(config: Config, known: Collection[Row[Any]]) -> int:
+def retained_from(connection: Connection, config: Config, known: Collection[Row[Any]]) -> int:
     """Retention did not wait for the reports of windows that no metric had."""
     pruned_before: int = max((row.pruned_before for row in known), default=0)
     if pruned_before and config.retention is not None:
-        return max(pruned_before, int(time.time()) - config.retention + config.max_clock_skew)
+        last_active: int = connection.execute(select(about.c.last_active)).scalar_one()
+        return max(pruned_before, last_active - config.retention + config.max_clock_skew)
     return pruned_before

@@ -155,7 +155,7 @@ class Ledger(LedgerReader):
     def retained_from(self) -> int:
         """Before this time, retention may have deleted reports of windows that no metric had."""
         with self.transaction() as connection:
-            return retained_from(self.config, connection.execute(select(metrics)).all())
+            return retained_from(connection, self.config, connection.execute(select(metrics)).all())
 
     def start_earlier(self, firsts: Mapping[str, int]) -> None:
         """Moves these metrics' first windows back, on an operator's command."""

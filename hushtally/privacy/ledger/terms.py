@@ -132,7 +132,7 @@ def _compare_metric(
     amendment.statements += statements
     columns = _changeable(metric) | {"parameters": json.dumps(parameters), "first_window": first}
     if old is None or first < old.first_window:
-        kept_from = retained_from(amendment.config, known.values())
+        kept_from = retained_from(connection, amendment.config, known.values())
         columns["pruned_before"] = kept_from if old or first < time.time() else 0
         if known and (count := backlog(connection, metric, first, old)):
             amendment.loosenings.append(
