@@ -109,7 +109,6 @@ def test_honest_devices_lose_nothing_and_one_address_moves_the_crash_rate_little
             rows = [r for r in rows if r["value"] == "yes" and r.get("given", "1.5") == "1.5"]
             clean, attacked = ({key: float(r[key]) for key in r if "share" in key} for r in rows)
             error = (attacked["share_high"] - attacked["share_low"]) / 2 / 1.96
-            print(f"moved {given}: {clean['share']:.4f} to {attacked['share']:.4f}, se {error:.4f}")
             assert 0 < attacked["share"] - clean["share"] <= 2 * error
 
 
@@ -206,12 +205,5 @@ def test_one_address_cannot_fill_the_disk(tmp_path):
         assert site.send([site.batch()], FORGER) == {200: 1}
         collector.stop()
     files = [each for name in ("in", "rejected") for each in (tmp_path / name).rglob("*")]
-    print(
-        "kept",
-        {
-            n: sum(f.stat().st_size for f in (tmp_path / n).rglob("*") if f.is_file())
-            for n in ("in", "rejected")
-        },
-    )
     assert sum(each.stat().st_size for each in files if each.suffix == ".rejected") <= 5_000_000
-    assert sum(each.stat().st_size for each in files) <= 5_200_000
+    assert sum(each.stat().st_size for each in files) <= 5_100_000
