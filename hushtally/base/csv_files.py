@@ -4,6 +4,7 @@ import csv
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 
+from hushtally.base.limits import MAX_LISTED_VALUES
 from hushtally.base.number_cells import is_numeric
 from hushtally.base.text_files import FilePath, read_lines
 from hushtally.errors import UsageError
@@ -35,7 +36,12 @@ class Table:
                     self.separator = separator if separator in text else WHOLE_LINES
 
     def all_lines(self) -> list[str]:
-        self.top += self._lines
+        """Of a plain list. One that is too long is refused before it is read to its end."""
+        listed = sum(bool(text.strip()) for text in self.top[self.header_line :])
+        for text in self._lines:
+            if (listed := listed + bool(text.strip())) > MAX_LISTED_VALUES:
+                raise UsageError(f"{self.path} lists over {MAX_LISTED_VALUES:,} values; shorten it")
+            self.top.append(text)
         return self.top
 
     def rows(self, *, exact: bool = False) -> Rows:

@@ -12,6 +12,7 @@ from hushtally.mechanisms.count_mean_sketch import CountMeanSketch
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.hadamard_sketch import HadamardSketch
 from hushtally.mechanisms.one_bit_mean import OneBitMean
+from hushtally.mechanisms.parts.tally_kinds import LIST, PLAIN, TallyKind
 from hushtally.planning.forecast import noise_warning
 from hushtally.privacy.ledger import Ledger
 from hushtally.wire import Report, ReportBatch
@@ -158,7 +159,7 @@ def test_a_mean_with_segments_is_published_and_queried(tmp_path):
 def test_the_warning_fires_at_apples_sizes(kind, epsilon, columns, rows, listed, cap):
     candidates = tuple(map(str, range(listed)))
     mechanism = kind(local_epsilon=epsilon, columns=columns, rows=rows, candidates=candidates)
-    assert mechanism.tallies_candidates == (kind is CountMeanSketch)
+    mechanism = mechanism.with_tally(TallyKind(LIST) if kind is CountMeanSketch else PLAIN)
     assert "swamps the signal" in noise_warning(
         metric_of(mechanism, max_reports_per_client=cap), 1_000_000
     )

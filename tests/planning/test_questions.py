@@ -56,7 +56,7 @@ def test_each_question_gets_a_configuration_that_loads_with_its_error(tmp_path, 
     assert promised["mechanism"] == promised["best"]["mechanism"] == best
     (path := tmp_path / "pasted.toml").write_text(promised["best"]["block"])
     metric = load_config(path).metric("planned")
-    assert metric.tally == "least_noise"
+    assert metric.tally == ("least_noise" if question == "string" else "open")
     assert metric.optional or metric.default is not None
     assert planned(path)["metrics"][0]["std_error"] == promised["std_error"]
 
