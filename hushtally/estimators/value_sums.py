@@ -48,4 +48,5 @@ def sum_values(
         largest_weight=np.max(estimate.largest_weight) * np.minimum(size, np.sqrt(2) * growth),
         total_covariance=summed(estimate.total_covariance),
         covariance_margin=summed(estimate.covariance_margin),
+        selection_margin=summed(estimate.selection_margin),
     )
