@@ -131,8 +131,9 @@ def test_a_slip_in_the_configuration_rejects_no_good_report(tmp_path, slip):
 
 def test_it_does_not_start_with_a_metric_that_the_ledger_refuses(tmp_path):
     deploy(tmp_path)
-    changed = write_config(tmp_path, more="max_reports_per_client = 2")
-    with pytest.raises(ConfigError, match="max_reports_per_client"):
+    changed = write_config(tmp_path)
+    changed.write_text(changed.read_text().replace("local_epsilon = 2", "local_epsilon = 3"))
+    with pytest.raises(ConfigError, match="local_epsilon"):
         LiveConfig(changed, validates=True)
 
 
