@@ -93,7 +93,8 @@ def test_only_the_largest_values_and_segments_get_series(tmp_path):
     assert shown == {(segment, value) for segment in ("", *segments[2:]) for value in values[6:]}
     assert found["estimates_left_out", "wide"] == 23 * 70 - 21 * 64
     assert "budget_runs_out_timestamp_seconds" not in {key[0] for key in found}
-    assert answer.due == {"crashed": day(1) + 6 * 3600, "wide": None}
+    first_awaited = config.metrics["crashed"].windows.containing(ledger.created)
+    assert answer.due == {"crashed": first_awaited + 30 * 3600, "wide": None}
 
 
 def test_every_gauge_is_in_the_manual():
