@@ -12,18 +12,22 @@ from pathlib import Path
 from hushtally.base.paths import is_url, with_home
 from hushtally.base.text_files import read_text
 from hushtally.config.derived import even_epsilon, with_tally_setting
+from hushtally.config.device_total import check_device_total
 from hushtally.config.metric_section import Inherited, read_metric
 from hushtally.config.model import Budget, Config
 from hushtally.config.section import TOP_KEYS, Section, prefixed
 from hushtally.errors import ConfigError, HushtallyError, require
 
 
-def load_config(path: str | PathLike[str], *, candidates: bool = True) -> Config:
+def load_config(
+    path: str | PathLike[str], *, candidates: bool = True, bounded: bool = True
+) -> Config:
     """Reads and validates a configuration file.
 
     Paths in the file are resolved against its folder. With `candidates=False`, as in the collector,
-    the candidate files are not read and need not exist. Raises UsageError if the file cannot be
-    read, and ConfigError, naming the key, if it is invalid.
+    the candidate files are not read and need not exist. With `bounded=False`, for planning, the
+    metrics may be over `device_epsilon`. Raises UsageError if the file cannot be read, and
+    ConfigError, naming the key, if it is invalid.
     """
     file = Path(with_home(str(path))).absolute()
     try:
@@ -31,9 +35,12 @@ def load_config(path: str | PathLike[str], *, candidates: bool = True) -> Config
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}{_toml_cure(file, error)}") from None
     try:
-        return _config(Section(document, file.parent), candidates)
+        config = _config(Section(document, file.parent), candidates)
+        if bounded:
+            check_device_total(config)
     except HushtallyError as error:
         raise ConfigError(f"{path}: {error}") from None
+    return config
 
 
 def _toml_cure(file: Path, error: tomllib.TOMLDecodeError) -> str:
@@ -81,6 +88,7 @@ def _config(top: Section, candidates: bool) -> Config:
         ledger_password=top.get("ledger_password", str, "") or None,
         max_clock_skew=top.span("max_clock_skew", Config.max_clock_skew),
         max_pause=top.span("max_pause", Config.max_pause),
+        device_epsilon=top.get("device_epsilon", float, None),
     )
     if (file := config.complete_through) and os.path.isdir(file):  # noqa: PTH112 (never raises)
         raise ConfigError(

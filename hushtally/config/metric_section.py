@@ -22,8 +22,9 @@ _METRIC_KEYS = (
     *("start", "window", "lateness", "end"),
     *("mechanism", "budget", "release_epsilon", "segments"),
     *("max_reports_per_client", "expected_reports", "tally", "default", "optional"),
-    *("other_segment", "earlier"),
+    *("other_segment", "earlier", "fixed", "description"),
 )
+MAX_ONE_IN = 100_000
 _LONGEST_DEFAULT_LATENESS = 6 * 3600
 
 
@@ -94,6 +95,8 @@ def read_metric(
         other_segment=table.get("other_segment", str, None),
         default=_default(table, mechanism),
         optional=table.get("optional", bool, False),
+        fixed=table.get("fixed", tuple[str, ...], None),
+        description=table.get("description", str, ""),
         has_own_start="start" in table.entries,
         budget=budget,
         budget_terms=budgets[budget],
@@ -155,6 +158,7 @@ def _mechanism(table: Section, candidates: bool, top: Inherited | None) -> Mecha
             settings[field.name] = table.listed(field.name)
         else:
             settings[field.name] = table.get(field.name, field_type, field.default)
+    check_range(settings["one_in"], "one_in", 1, MAX_ONE_IN)
     mechanism = kind(**settings)
     require(
         not (mechanism.field_names and isinstance(mechanism.domain, ItemSet)),

@@ -93,6 +93,8 @@ class Metric:
     optional: bool = False
     delta: Decimal | None = None  # its budget's
     tally: str = "open"  # the setting by which the mechanism's kind of tally was chosen
+    fixed: tuple[str, ...] | None = None  # a table's fields that keep their value for a period
+    description: str = ""
 
     def __post_init__(self) -> None:
         require(
@@ -108,6 +110,7 @@ class Metric:
             "optional",
             "lets a device send nothing, and `default` says what it sends instead; remove one",
         )
+        self._check_fixed()
         check_range(self.max_reports_per_client, "max_reports_per_client", 1, 10_000)
         if self.expected_reports is not None:
             check_range(self.expected_reports, "expected_reports", 1, 10**12)
@@ -142,6 +145,21 @@ class Metric:
             "mechanism",
             f"needs a tally of {math.prod(self.shape):,} cells, and the limit is "
             f"{MAX_TALLY_CELLS:,}; choose smaller sizes or fewer segments",
+        )
+
+    def _check_fixed(self) -> None:
+        if not self.fixed:
+            return
+        fields = self.mechanism.field_names
+        require(bool(fields), "fixed", "names fields of a table, and this is none; remove it")
+        check_listed(self.fixed, "fixed", at_least=0)
+        for name in self.fixed:
+            require(name in fields, "fixed", f"lists {name!r}; the fields are {', '.join(fields)}")
+        require(
+            not self.mechanism.lasting,
+            "fixed",
+            "keeps a field as it was when the period began, and a lasting metric has no period; "
+            "remove `fixed` if every field is a setting, and otherwise remove `lasting`",
         )
 
     @property
@@ -230,9 +248,15 @@ class Config:
     max_reports_per_address: float | None = None  # infinite for "unlimited"; None is the default
     written_limits: frozenset[str] = frozenset()  # which of those two keys the file has
     max_pause: int = 35 * DAY
+    device_epsilon: float | None = None  # the bound on the device total
 
     def __post_init__(self) -> None:
         require(bool(self.metrics), "metrics", "is empty; add a [metrics.NAME] table")
+        require(
+            self.device_epsilon is None or 0 < self.device_epsilon < math.inf,
+            "device_epsilon",
+            f"is {self.device_epsilon}; write a finite number above 0, or leave it out",
+        )
         folders: set[str] = set()
         for name, metric in self.metrics.items():
             require(

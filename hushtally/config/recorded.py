@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import Any
 
 from hushtally.base.toml_text import toml_key, toml_value
-from hushtally.mechanisms.interface import Mechanism
+from hushtally.mechanisms.interface import REPORTING_DEFAULTS, Mechanism
 from hushtally.mechanisms.parts.domains import JOINER
 from hushtally.mechanisms.registry import mechanism_class
 
@@ -33,8 +33,10 @@ def _brief(value: object) -> object:
 
 def settings_of(mechanism: Mechanism) -> dict[str, Any]:
     """Every setting, as JSON can hold it."""
-    keys = (each.name for each in fields(mechanism) if each.name != "chosen_tally")
-    return {"mechanism": mechanism.name} | {key: getattr(mechanism, key) for key in keys}
+    left_out = ("chosen_tally", *REPORTING_DEFAULTS)
+    keys = (each.name for each in fields(mechanism) if each.name not in left_out)
+    own = {key: getattr(mechanism, key) for key in keys}
+    return {"mechanism": mechanism.name} | own | mechanism.reporting()
 
 
 def read_settings(stored: str) -> dict[str, Any]:

@@ -17,14 +17,14 @@ from hushtally.errors import ConfigError
 from hushtally.mechanisms.d_bit_flip import DBitFlip
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.mechanisms.histogram import Histogram
-from hushtally.mechanisms.interface import Mechanism
+from hushtally.mechanisms.interface import REPORTING_DEFAULTS, Mechanism
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.parts.domains import JOINER, Choice, Domain, ItemSet, Range, Table
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.set_hashing import SetHashing
 from hushtally.mechanisms.subset_selection import SubsetSelection
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def manifest_of(config: Config, *, strict: bool = True) -> dict[str, Any]:
@@ -39,6 +39,7 @@ def manifest_of(config: Config, *, strict: bool = True) -> dict[str, Any]:
         raise ConfigError("\n".join(faults))
     return {
         "format_version": FORMAT_VERSION,
+        "device_epsilon": config.device_epsilon,
         "metrics": {metric.name: _entry(metric) for metric in metrics},
     }
 
@@ -101,6 +102,7 @@ def _entry(metric: Metric) -> dict[str, Any]:
     mechanism, domain, windows = metric.mechanism, metric.mechanism.domain, metric.windows
     lifetime = mechanism.lifetime_epsilon
     return {
+        "description": metric.description,
         "mechanism": mechanism.name,
         "fingerprint": mechanism.fingerprint,
         "start": windows.start,
@@ -110,11 +112,15 @@ def _entry(metric: Metric) -> dict[str, Any]:
         "epsilon": mechanism.epsilon,
         "lifetime_epsilon": lifetime if math.isfinite(lifetime) else None,
         "identifies_device": mechanism.identifies_device,
+        "lasting": mechanism.lasting,
+        "one_in": mechanism.one_in,
+        "possible_values": mechanism.possible_values,
         "segments": list(metric.segments),
         "other_segment": metric.other_segment,
         "kind": _KINDS.get(type(domain), "text"),
         "values": list(_values(domain)),
         "fields": [{"name": name, "values": list(each)} for name, each in _fields(domain).items()],
+        "fixed": list(metric.fixed or ()),
         "range": [domain.lowest, domain.highest] if isinstance(domain, Range) else None,
         "default": None if metric.default is None else as_given(metric.default, domain),
         "optional": _may_stay_silent(metric),
@@ -154,8 +160,8 @@ def as_given(value: str, domain: Domain) -> object:
 
 def _parameters(mechanism: Mechanism) -> dict[str, Any]:
     shared: dict[str, Any] = mechanism.parameters()
-    del shared["mechanism"]
-    shared.pop("values", None)
+    for key in ("mechanism", "values", *REPORTING_DEFAULTS):
+        shared.pop(key, None)
     match mechanism:
         case SubsetSelection():
             shared["subset_size"] = mechanism.subsets.size

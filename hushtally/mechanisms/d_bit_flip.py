@@ -46,6 +46,10 @@ class DBitFlip(LocallyPrivate):
         return self.epsilon
 
     @property
+    def possible_values(self) -> int:
+        return self.buckets
+
+    @property
     def layout(self) -> Layout:
         return Layout(bits=self.d, samples=self.d, sampled_from=self.buckets)
 

@@ -92,10 +92,13 @@ class Histogram(LocallyPrivate):
     def domain(self) -> Domain:
         return Range(self.bucket_edges[0], self.bucket_edges[-1])
 
-    def parameters(self) -> dict[str, Parameter]:
+    @property
+    def possible_values(self) -> int:
+        return self.levels[0].choices
+
+    def _own_parameters(self) -> dict[str, Parameter]:
         """A client needs only the edges, however the configuration spells them."""
         return {
-            "mechanism": self.name,
             "local_epsilon": self.local_epsilon,
             "edges": self.bucket_edges,
         }

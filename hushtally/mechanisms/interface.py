@@ -26,6 +26,9 @@ from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyGoal, TallyKind
 
 Parameter = int | float | str | tuple[str, ...] | tuple[float, ...]
 DERIVED_FIELDS = ("chosen_tally", "field_names")
+# The keys that every mechanism has. At these defaults they are in no fingerprint and no ledger.
+REPORTING_DEFAULTS: dict[str, Parameter] = {"lasting": False, "one_in": 1}
+_MOST_COUNTED_ITEMS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +46,8 @@ class Mechanism(ABC):
 
     chosen_tally: TallyKind | None = None  # no key of its own: the metric's `tally` decides it
     field_names: tuple[str, ...] = ()  # if `values` are the combinations of the key `fields`
+    lasting: bool = False  # a setting: the device keeps its value, and remembers its noise
+    one_in: int = 1  # a device answers in one window of every so many
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Beam unpickles a copy for each step of a job. They share the strings of a long list."""
@@ -113,7 +118,18 @@ class Mechanism(ABC):
     @property
     def lifetime_epsilon(self) -> float:
         """The bound over any number of reports of one unchanged value, if noise is remembered."""
-        return math.inf
+        return self.epsilon if self.lasting else math.inf
+
+    @property
+    def possible_values(self) -> int | None:
+        """How often a lasting metric can spend `epsilon`, which is once for each value.
+
+        None if there is no such bound, or only a huge one.
+        """
+        values = len(getattr(self, "values", ()))
+        if self.takes_sets:
+            return 1 << values if 0 < values <= _MOST_COUNTED_ITEMS else None
+        return values or None
 
     @property
     def identifies_device(self) -> bool:
@@ -122,9 +138,17 @@ class Mechanism(ABC):
 
     def parameters(self) -> dict[str, Parameter]:
         """The settings that client and server must agree on."""
-        left_out = (*self.server_fields, *DERIVED_FIELDS)
+        return {"mechanism": self.name} | self._own_parameters() | self.reporting()
+
+    def _own_parameters(self) -> dict[str, Parameter]:
+        left_out = (*self.server_fields, *DERIVED_FIELDS, *REPORTING_DEFAULTS)
         names = (field.name for field in fields(self) if field.name not in left_out)
-        return {"mechanism": self.name} | {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names}
+
+    def reporting(self) -> dict[str, Parameter]:
+        """`lasting` and `one_in`, each only if it is not at its default."""
+        written = {key: getattr(self, key) for key in REPORTING_DEFAULTS}
+        return {key: value for key, value in written.items() if value != REPORTING_DEFAULTS[key]}
 
     @property
     def tally_kind(self) -> TallyKind:

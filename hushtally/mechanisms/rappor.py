@@ -59,6 +59,11 @@ class Rappor(TalliedByRule, Mechanism):
             "f",
             "is 0 while p or q is 0 or 1, so a report could reveal its value; try f = 0.5",
         )
+        require(
+            self.f > 0 or not self.lasting,
+            "lasting",
+            "needs remembered noise, and RAPPOR has none while f is 0; try f = 0.5",
+        )
         check_choice(self.decoder, "decoder", DECODERS)
         if self.values:
             check_listed(self.values, "values", at_least=1)
@@ -111,6 +116,10 @@ class Rappor(TalliedByRule, Mechanism):
         return 2 * self.hashes * math.log(2 / self.f - 1) if self.f else math.inf
 
     @property
+    def possible_values(self) -> None:
+        """Each report has fresh noise too, so one value can cost more than `epsilon`."""
+
+    @property
     def identifies_device(self) -> bool:
         return self.f > 0 or self.cohorts > 1  # a device keeps its cohort
 
@@ -136,9 +145,9 @@ class Rappor(TalliedByRule, Mechanism):
             positions=lambda cohorts, some: self.candidate_bits[some, cohorts].swapaxes(0, 1),
         )
 
-    def parameters(self) -> dict[str, Parameter]:
+    def _own_parameters(self) -> dict[str, Parameter]:
         unused = ("bits", "hashes", "cohorts", "hash") if self.values else ("values",)
-        return {key: value for key, value in super().parameters().items() if key not in unused}
+        return {key: each for key, each in super()._own_parameters().items() if key not in unused}
 
     def bloom_bits(self, values: Sequence[str], cohorts: Sequence[int]) -> Ints:
         """For each pair of a value and a cohort, the bit that each hash sets."""

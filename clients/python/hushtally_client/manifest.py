@@ -9,7 +9,7 @@ TYPE_CHECKING = False  # importing `typing` would slow an app's start
 if TYPE_CHECKING:
     from typing import Any
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = (1, 2)
 JOINER = "|"
 _KINDS = ("choice", "text", "number", "table", "set")
 PARAMETERS = {
@@ -101,7 +101,7 @@ def read_manifest(text: str | bytes) -> dict[str, Metric]:
     """The metrics in order of name. Raises ValueError if this is not a manifest."""
     try:
         manifest = json.loads(text.lstrip("\ufeff") if isinstance(text, str) else text)
-        if manifest["format_version"] != FORMAT_VERSION:
+        if manifest["format_version"] not in FORMAT_VERSIONS:
             raise ValueError("its format needs another version of hushtally-client")
         if not manifest["metrics"]:
             raise ValueError("it has no metrics")

@@ -104,7 +104,7 @@ def test_strict_mode_raises_also_without_consent(app, call, metric, value, messa
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest: manifest.update(format_version=2), "another version"),
+        (lambda manifest: manifest.update(format_version=3), "another version"),
         (lambda manifest: manifest["metrics"]["crashed"].update(mechanism="new"), "later version"),
         (lambda manifest: manifest["metrics"]["crashed"].pop("window"), "lacks the key 'window'"),
         (lambda manifest: manifest.update(metrics={}), "no metrics"),
