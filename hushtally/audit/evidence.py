@@ -102,8 +102,9 @@ def _heavy_hitters(mechanism: HeavyHitters) -> Evidence:
 @evidence_for.register
 def _histogram(mechanism: Histogram) -> Evidence:
     sizes, edges = mechanism.layout.by_cohort, mechanism.bucket_edges
-    # The two ends of the range are the first and the last answer at either level.
-    answers = {str(edges[0]): [0, 0], str(edges[-1]): [choices - 1 for _, choices in sizes]}
+    # These are the first and the last answer at either level.
+    last = "none" if mechanism.has_none else str(edges[-1])
+    answers = {str(edges[0]): [0, 0], last: [choices - 1 for _, choices in sizes]}
 
     def clues(sent: Payloads, value: str) -> Ints:
         own = np.take(answers[value], sent.cohort)

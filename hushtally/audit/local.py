@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -55,6 +56,9 @@ def encoded(metric: Metric, value: str, clients: int, width: int) -> Iterator[Pa
 
 def _from_devices(config: Config, metric: Metric, value: str, devices: int) -> Iterator[Payloads]:
     """The Python client library's reports of one value, each from a new device."""
+    # An earlier generation's default was its own, and only "none" is part of its encoding.
+    own = replace(metric, default=getattr(metric.mechanism, "default", None), optional=False)
+    config = replace(config, metrics={metric.name: own}, device_epsilon=None)
     shipped = read_manifest(json.dumps(manifest_of(config, strict=False)))[metric.name]
     given = probe_of(metric.mechanism, value).given
     reports = [randomize(shipped, given, os.urandom(SECRET_BYTES)) for _ in range(devices)]

@@ -50,12 +50,11 @@ def run_audit(config: Config, metric: str | None, trials: int) -> Audit:
     findings: list[Finding] = []
     for each in metrics:
         for fingerprint, own in each.generations.items():
-            in_app = replace(config, metrics={each.name: own})
             subject = each.name
             if own.mechanism is not each.mechanism:
                 subject += f" (earlier {fingerprint})"
             measured = (
-                *local.audit_local(in_app, own, trials, risk),
+                *local.audit_local(config, own, trials, risk),
                 *release.audit_release(own, trials, risk),
             )
             findings += (replace(finding, subject=subject) for finding in measured)

@@ -14,8 +14,9 @@ from hushtally.base.windows import Windows
 from hushtally.config.model import Budget, Generation, Metric
 from hushtally.config.section import Section, prefixed
 from hushtally.errors import ConfigError, require
+from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.interface import DERIVED_FIELDS, Mechanism, check_local_epsilon
-from hushtally.mechanisms.parts.domains import JOINER, ItemSet
+from hushtally.mechanisms.parts.domains import JOINER, NO_NUMBER, ItemSet
 from hushtally.mechanisms.registry import mechanism_class
 
 _METRIC_KEYS = (
@@ -121,10 +122,17 @@ def _earlier(table: Section, candidates: bool) -> Iterator[Generation]:
         prefix = f"earlier[{number}]."
         own = Section(entries, table.folder, table.prefix + prefix)
         with prefixed(prefix):
-            for key in entries.keys() & {*_METRIC_KEYS} - {"mechanism", "end"}:
+            allowed = {"mechanism", "end", *["default"] * _has_none(own)}
+            for key in entries.keys() & {*_METRIC_KEYS} - allowed:
                 raise ConfigError(f"{key}: is the metric's own; move it above the `earlier` tables")
             generation = Generation(_mechanism(own, candidates, None), own.time("end", LATEST))
         yield generation
+
+
+def _has_none(table: Section) -> bool:
+    """This default alone belongs to a generation, because it adds a bucket."""
+    entries = table.entries
+    return entries.get("mechanism") == Histogram.name and entries.get("default") == NO_NUMBER
 
 
 def _mechanism(table: Section, candidates: bool, top: Inherited | None) -> Mechanism:
@@ -140,6 +148,8 @@ def _mechanism(table: Section, candidates: bool, top: Inherited | None) -> Mecha
     names = [field.name for field in keys]
     table.allow_only([*names, *["fields"] * ("values" in names), *_METRIC_KEYS])
     settings = _table_of_fields(table) if "fields" in table.entries else {}
+    if "default" in names:
+        settings["default"] = NO_NUMBER if _has_none(table) else None
     if "local_epsilon" in names and "local_epsilon" not in table.entries:
         where = "here or above the first [table]" if top else "here, as `earlier` inherits nothing"
         settings["local_epsilon"] = top and top.local_epsilon
@@ -206,6 +216,6 @@ def _default(table: Section, mechanism: Mechanism) -> str | None:
         text is not None,
         "default",
         f"is {written!r}, which the metric cannot report; write one of its values, a number for a "
-        "number, or a value for each of a table's fields",
+        'number, "none" for a histogram, or a value for each of a table\'s fields',
     )
     return text

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from hushtally.base.arrays import Floats, Ints
+from hushtally.base.arrays import Floats
 from hushtally.estimators import plausibility
 from hushtally.estimators.consistency import norm_sub
 from hushtally.estimators.cost import DecodingCost
@@ -17,6 +17,7 @@ from hushtally.estimators.plausibility import Sum, is_outside
 from hushtally.estimators.quantiles import RunningSums
 from hushtally.estimators.subset_selection import pair_rates
 from hushtally.mechanisms.histogram import Histogram
+from hushtally.mechanisms.parts.domains import NO_NUMBER
 from hushtally.mechanisms.parts.edges import edge_text
 from hushtally.mechanisms.parts.subsets import Subsets
 
@@ -31,15 +32,12 @@ class HistogramEstimator(Estimator[Histogram]):
     @cached_property
     def listed(self) -> list[str]:
         edges = list(map(edge_text, self.mechanism.bucket_edges))
-        return [f"[{a}, {b}{']' if b == edges[-1] else ')'}" for a, b in pairwise(edges)]
+        names = [f"[{a}, {b}{']' if b == edges[-1] else ')'}" for a, b in pairwise(edges)]
+        return names + [NO_NUMBER] * self.mechanism.has_none
 
     @property
     def is_ordered(self) -> bool:
         return True
-
-    @cached_property
-    def _group_of(self) -> Ints:
-        return np.arange(self.mechanism.levels[0].choices) // self.mechanism.group_size
 
     @cached_property
     def _total_weights(self) -> Floats:
@@ -49,10 +47,10 @@ class HistogramEstimator(Estimator[Histogram]):
     @cached_property
     def _weights(self) -> Floats:
         """A row for each bucket: what each cell counts for in its count."""
-        (fine, coarse), group = self.mechanism.levels, self._group_of
+        (fine, coarse), group = self.mechanism.levels, self.mechanism.group_of
         buckets = np.pad(_unbiasing(fine), ((0, 0), (0, coarse.choices)))
         groups = np.pad(_unbiasing(coarse), ((0, 0), (fine.choices, 0)))
-        sums = np.add.reduceat(buckets, np.arange(0, fine.choices, self.mechanism.group_size))
+        sums = np.add.reduceat(buckets, np.searchsorted(group, np.arange(coarse.choices)))
         # Each bucket takes its part of the gap between the two estimates of its group.
         of_bucket, of_group = _typical_variance(fine), _typical_variance(coarse)
         part = of_bucket / (np.bincount(group) * of_bucket + of_group)
@@ -62,11 +60,11 @@ class HistogramEstimator(Estimator[Histogram]):
 
     def _report_variances(self, weights: Floats) -> Floats:
         """The variance that one report adds to each row's weighted sum, by its client's bucket."""
-        fine, coarse = self.mechanism.levels
+        (fine, coarse), group = self.mechanism.levels, self.mechanism.group_of
         mean, square = _moments(fine, weights[:, : fine.choices])
         group_mean, group_square = _moments(coarse, weights[:, fine.choices :])
-        mean = (mean + group_mean[:, self._group_of]) / 2
-        variances: Floats = (square + group_square[:, self._group_of]) / 2 - mean**2
+        mean = (mean + group_mean[:, group]) / 2
+        variances: Floats = (square + group_square[:, group]) / 2 - mean**2
         return variances.clip(0)
 
     @cached_property
@@ -94,15 +92,21 @@ class HistogramEstimator(Estimator[Histogram]):
         )
 
     def running_sums(self, cells: Floats, noise: TallyNoise) -> RunningSums:
-        weights = np.pad(self._weights.cumsum(axis=0), ((1, 0), (0, 0)))
-        below = weights @ cells
-        local = self._report_variances(weights) @ norm_sub(np.diff(below), below[-1])
+        """Without "none", so that the last sum is an estimate, with local noise of its own."""
+        edges = np.array(self.mechanism.bucket_edges)
+        weights = np.pad(self._weights.cumsum(axis=0), ((1, 0), (0, 0)))[: len(edges)]
+        held = norm_sub(self._weights @ cells, float(self._total_weights @ cells))
+        local = self._report_variances(weights) @ held
+        covariance = noise.variance * (weights @ weights[-1])
+        if self.mechanism.has_none:
+            above = self._report_variances(weights[-1] - weights) @ held
+            covariance += (local + local[-1] - above) / 2
         return RunningSums(
-            edges=np.array(self.mechanism.bucket_edges),
+            edges=edges,
             is_log_scale=self.mechanism.scale == "log",
-            below=below,
+            below=weights @ cells,
             variance=local + noise.variance * (weights**2).sum(axis=1),
-            total_covariance=noise.variance * (weights @ self._total_weights),
+            total_covariance=covariance,
         )
 
     def variances(self, reports: float, cell_variance: float) -> tuple[float, float]:

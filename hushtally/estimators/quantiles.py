@@ -10,7 +10,7 @@ from hushtally.base.arrays import Floats
 
 @dataclass(frozen=True, kw_only=True)
 class RunningSums:
-    """Unbiased counts of the reports below each edge. The first is 0 and the last is the total."""
+    """Unbiased counts of the numbers below each edge. The first is 0 and the last is the total."""
 
     edges: Floats
     is_log_scale: bool = False

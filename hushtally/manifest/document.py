@@ -19,7 +19,15 @@ from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.interface import REPORTING_DEFAULTS, Mechanism
 from hushtally.mechanisms.local_hashing import LocalHashing
-from hushtally.mechanisms.parts.domains import JOINER, Choice, Domain, ItemSet, Range, Table
+from hushtally.mechanisms.parts.domains import (
+    JOINER,
+    NO_NUMBER,
+    Choice,
+    Domain,
+    ItemSet,
+    Range,
+    Table,
+)
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.set_hashing import SetHashing
 from hushtally.mechanisms.subset_selection import SubsetSelection
@@ -149,7 +157,7 @@ def _fields(domain: Domain) -> dict[str, tuple[str, ...]]:
 def as_given(value: str, domain: Domain) -> object:
     """A value as an app would give it, from the text that `Mechanism.encode` takes."""
     match domain:
-        case Range():
+        case Range() if value != NO_NUMBER:
             return float(value)
         case Table():
             return dict(zip(domain.fields, value.split(JOINER), strict=True))
@@ -167,6 +175,7 @@ def _parameters(mechanism: Mechanism) -> dict[str, Any]:
             shared["subset_size"] = mechanism.subsets.size
         case Histogram():
             buckets, groups = mechanism.levels
+            shared.pop("default", None)  # the entry has it
             shared |= {
                 "edges": list(mechanism.bucket_edges),
                 "group_size": mechanism.group_size,

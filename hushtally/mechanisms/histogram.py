@@ -10,7 +10,7 @@ import numpy as np
 from hushtally.base.arrays import Ints
 from hushtally.errors import ConfigError, require
 from hushtally.mechanisms.interface import LocallyPrivate, Parameter
-from hushtally.mechanisms.parts.domains import Domain, Range
+from hushtally.mechanisms.parts.domains import NO_NUMBER, Domain, Range
 from hushtally.mechanisms.parts.edges import listed_edges, spaced_edges
 from hushtally.mechanisms.parts.payloads import NO_INDEX, Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
@@ -26,6 +26,7 @@ class Histogram(LocallyPrivate):
 
     Cohort 0 is the buckets, and cohort 1 is groups of neighbouring buckets. The tally has a cell
     for each bucket and then one for each group, which counts the reports that name it.
+    With default = "none", the devices without a number have a last bucket and a last group.
     """
 
     name = "histogram"
@@ -35,10 +36,15 @@ class Histogram(LocallyPrivate):
     scale: str | None = None
     buckets: int | None = None
     edges: tuple[float, ...] | None = None
+    default: str | None = None  # the metric's, if that is "none". A number adds no bucket
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _ = self.bucket_edges  # checks the keys
+
+    @property
+    def has_none(self) -> bool:
+        return self.default == NO_NUMBER
 
     @cached_property
     def bucket_edges(self) -> tuple[float, ...]:
@@ -60,10 +66,15 @@ class Histogram(LocallyPrivate):
         return math.isqrt(len(self.bucket_edges) - 1)
 
     @cached_property
+    def group_of(self) -> Ints:
+        """Each bucket's group."""
+        groups = np.arange(len(self.bucket_edges) - 1) // self.group_size
+        return np.append(groups, groups[-1] + 1) if self.has_none else groups
+
+    @cached_property
     def levels(self) -> tuple[Subsets, Subsets]:
         """The randomizers of the buckets and of the groups."""
-        buckets = len(self.bucket_edges) - 1
-        groups = -(-buckets // self.group_size)
+        buckets, groups = len(self.group_of), int(self.group_of[-1]) + 1
         return Subsets(buckets, self.local_epsilon), Subsets(groups, self.local_epsilon)
 
     @property
@@ -90,7 +101,7 @@ class Histogram(LocallyPrivate):
 
     @cached_property
     def domain(self) -> Domain:
-        return Range(self.bucket_edges[0], self.bucket_edges[-1])
+        return Range(self.bucket_edges[0], self.bucket_edges[-1], self.has_none)
 
     @property
     def possible_values(self) -> int:
@@ -101,18 +112,20 @@ class Histogram(LocallyPrivate):
         return {
             "local_epsilon": self.local_epsilon,
             "edges": self.bucket_edges,
+            **({"default": NO_NUMBER} if self.has_none else {}),
         }
 
     def buckets_of(self, values: Sequence[str]) -> Ints:
-        """For each value, the number of inner edges that are at or below it."""
-        edges = self.bucket_edges
-        numbers = numbers_in(values, edges[-1], minimum=edges[0])
-        return np.searchsorted(edges[1:-1], numbers, side="right")
+        """For a number, how many inner edges are at or below it. "none" comes after them all."""
+        edges, is_none = self.bucket_edges, [self.has_none and e == NO_NUMBER for e in values]
+        texts = ["0" if lacks else each for each, lacks in zip(values, is_none, strict=True)]
+        numbers = numbers_in(texts, edges[-1], minimum=edges[0])
+        return np.where(is_none, len(edges) - 1, np.searchsorted(edges[1:-1], numbers, "right"))
 
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
         bucket, cohort = self.buckets_of(values)[held], pick(coins.fresh(len(held)), 2)
         indexes = np.full((len(held), self.layout.samples), NO_INDEX, np.int64)
-        for number, truth in enumerate((bucket, bucket // self.group_size)):
+        for number, truth in enumerate((bucket, self.group_of[bucket])):
             level, chosen = self.levels[number], cohort == number
             indexes[chosen, : level.size] = level.randomize(truth[chosen], coins)
         return Payloads.of(len(held), cohort=cohort, indexes=indexes)

@@ -21,7 +21,7 @@ def metric_block(metric: Metric, name: str) -> str:
     """The metric's table under this name. It loads once any file that it names is written."""
     own, lines = settings_of(metric.mechanism), [f"[metrics.{toml_key(name)}]"]
     for key, value in own.items():
-        if key in (*DERIVED_FIELDS, "local_epsilon") or value in (None, ()):
+        if key in (*DERIVED_FIELDS, "local_epsilon", "default") or value in (None, ()):
             continue
         is_long = isinstance(value, tuple) and len(value) > _MOST_WRITTEN_OUT
         if is_long and not metric.mechanism.field_names:

@@ -10,6 +10,7 @@ import pytest
 from hushtally import load_config
 from hushtally.errors import ConfigError
 from hushtally.ingest.screening import screen
+from hushtally.manifest.document import manifest_of
 from hushtally.mechanisms.histogram import Histogram
 from hushtally.simulation import Simulation
 from hushtally.wire import Report, ReportBatch
@@ -47,6 +48,8 @@ def screened(*payloads):
         ('edges = ["0", "1", "2"]', "a list of numbers without quotes"),
         ('edges = [0, 1, 2]; scale = "linear"', "scale: cannot be set beside `edges`"),
         ("maximum = 10", "minimum: is missing"),
+        ('edges = [0, 1, 2]; default = "None"', '"none" for a histogram'),
+        ('edges = [0, 1, 2]; default = "none"; optional = true', "remove one"),
         ("minimum = 10; maximum = 10", "maximum: is 10; write a number above the minimum"),
         ('minimum = 0; maximum = 10; scale = "log"', "a log scale must start above 0"),
         ('minimum = 1; maximum = 10; scale = "ln"', "choose one of linear, log"),
@@ -63,6 +66,22 @@ def test_the_fingerprint_depends_on_the_edges_and_not_on_their_spelling(tmp_path
     spaced = loaded(tmp_path, 'minimum = 1; maximum = 1000; scale = "log"; buckets = 3')
     assert spaced.fingerprint == loaded(tmp_path, "edges = [1, 10, 100, 1000]").fingerprint
     assert spaced.fingerprint != loaded(tmp_path, "edges = [1, 10, 101, 1000]").fingerprint
+
+
+def test_only_the_default_none_adds_a_bucket_and_changes_the_fingerprint(tmp_path):
+    edges = "edges = [0, 10, 20, 50, 100, 200, 500, 1000]"
+    plain, number = loaded(tmp_path, edges), loaded(tmp_path, f"{edges}; default = 0")
+    assert plain == number
+    assert "default" not in plain.parameters()
+    none = loaded(tmp_path, f'{edges}; default = "none"')
+    assert none.fingerprint != plain.fingerprint
+    assert (plain.shape, none.shape, none.possible_values) == ((7 + 4,), (8 + 5,), 8)
+    buckets = none.buckets_of(["-5", "1000", "inf", "none"])
+    assert (buckets.tolist(), none.group_of[buckets].tolist()) == ([0, 6, 6, 7], [0, 3, 3, 4])
+    entry = manifest_of(load_config(tmp_path / "hushtally.toml"), strict=False)["metrics"]["m"]
+    assert (entry["default"], entry["optional"]) == ("none", False)
+    assert entry["parameters"]["groups"] == 5
+    assert "default" not in entry["parameters"]
 
 
 def test_edges_are_rounded_to_fixed_decimals(tmp_path):

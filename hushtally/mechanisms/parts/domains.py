@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 JOINER = "|"
+NO_NUMBER = "none"
 
 
 def _text_of(value: object) -> str | None:
@@ -76,8 +77,11 @@ class Range(Domain):
 
     lowest: float
     highest: float
+    has_none: bool = False  # whether "none" is a value too
 
     def read(self, value: object) -> str | None:
+        if self.has_none and value == NO_NUMBER:
+            return NO_NUMBER
         try:
             number = float(_text_of(value) or "")
         except ValueError:

@@ -28,4 +28,13 @@ CASES = [
         (30, 2, "0.5", None, 0.8),
         (16, 3, "0.6", "1e-6", 2),
     ]
+] + [
+    HistogramCase(
+        name="histogram_none",
+        mechanism=Histogram(local_epsilon=2, minimum=0, maximum=100, buckets=30, default="none"),
+        population={"10": 200, "100": 500, "none": 1300},
+        release_epsilon="0.5",
+        small=Histogram(local_epsilon=0.8, edges=(0, 1, 2, 3, 4, 5), default="none"),
+        farthest=("5", "none"),
+    )
 ]
