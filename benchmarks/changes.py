@@ -14,7 +14,7 @@ import numpy as np
 from hushtally.base.json_text import to_json
 from hushtally.base.times import DAY, format_time, parse_time
 from hushtally.changes.finding import Change, find_changes
-from hushtally.cli.starter import STARTER
+from hushtally.cli.starter import STARTER, VERSIONS, VERSIONS_FILE
 from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.config.model import Config, Metric
@@ -56,6 +56,7 @@ def one_metric(keys: str, budget: str = "", release_epsilon: float = 0.5) -> str
 def deploy(folder: Path, settings: str) -> Config:
     """Writes a configuration and creates its ledger."""
     (folder / "hushtally.toml").write_text(settings)
+    (folder / VERSIONS_FILE).write_text(VERSIONS)
     config = RecordedConfig.assumed(load_config(folder / "hushtally.toml"))
     Ledger.create(config)
     return config
@@ -104,7 +105,7 @@ def _draft(
 
 
 def crashes(rate: float, versions: tuple[float, ...] = (0.5, 0.4, 0.1)) -> dict[str, float]:
-    """The shares of the starter's table. Version 1.5 crashes at this rate, and the rest at 2%."""
+    """The shares of a table. Version 1.5 crashes at this rate, and the rest at 2%."""
     rates = zip(("1.4", "1.5", "other"), versions, (0.02, rate, 0.02), strict=True)
     return {
         f"{version}|{answer}": share * part
@@ -137,13 +138,16 @@ def _rose(value: str, segment: str = "") -> Callable[[Change], bool]:
     return lambda e: e.value.startswith(value) and e.segment == segment and e.kind != "fell"
 
 
-def _starter(share: float) -> Scenario:
-    versions = 0.9 - share, share, 0.1
+def _starter(devices: int) -> Scenario:
+    sizes = {"1.4": 18_000 - devices, "1.5": devices, "other": 2000}
     return Scenario(
         STARTER.format(start=format_time(START)),
-        lambda _, moved: [Devices(20_000, crashes(0.1 if moved else 0.02, versions))],
-        _rose("1.5|yes"),
-        "crash_by_version",
+        lambda _, moved: [
+            Devices(size, yes(0.1 if moved and version == "1.5" else 0.02), version)
+            for version, size in sizes.items()
+        ],
+        _rose("yes", "1.5"),
+        "crashed",
     )
 
 
@@ -166,8 +170,8 @@ _FLAGS = 'mechanism = "sampled_flags"\nvalues = ["a", "b", "c", "d"]\nlocal_epsi
 _GAUSSIAN = "delta = 1e-6"
 
 SCENARIOS = {
-    "starter": _starter(0.4),
-    "starter-small-version": _starter(0.2),
+    "starter": _starter(8000),
+    "starter-small-version": _starter(4000),
     "table": Scenario(
         one_metric(TABLE),
         lambda _, moved: [Devices(20_000, crashes(0.1 if moved else 0.02))],

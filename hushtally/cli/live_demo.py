@@ -22,9 +22,10 @@ _DEVICES = {"1.4": 12_000, "1.5": 8_000}
 _SPIKE_EVERY, _SPIKE_AT = 12, 2  # in windows
 CONFIG = """\
 start = {start}
-window = "{window}s"                  # A real deployment would use a day or a week.
+window = "{window}s"                  # Real windows of a day or a week cost a device far less.
 lateness = "3s"
 retention = "10m"
+local_epsilon = 2
 enforce_cap = false             # The demo posts a whole fleet in one batch.
 
 [budgets.demo]
@@ -32,29 +33,26 @@ epsilon = 1080                  # This pays for three metrics in every window.
 per = "1h"
 
 [metrics.crashed]
+description = "Did the app crash?"
 mechanism = "randomized_response"
 values = ["no", "yes"]
+default = "no"
 segments = ["1.4", "1.5"]
-local_epsilon = 2
-budget = "demo"
-release_epsilon = "even"
 
 [metrics.features]
+description = "Which features were used?"
 mechanism = "sampled_flags"
 values = ["build", "test", "lint", "deploy"]
-local_epsilon = 2
-budget = "demo"
-release_epsilon = "even"
+default = []
 
 [metrics.startup_ms]
+description = "How many milliseconds did the app take to start?"
 mechanism = "histogram"
 minimum = 10
 maximum = 10_000
 scale = "log"
 buckets = 16
-local_epsilon = 2
-budget = "demo"
-release_epsilon = "even"
+default = "none"
 """
 
 

@@ -9,7 +9,7 @@ import click
 
 from hushtally.base.times import DAY, format_time
 from hushtally.cli.options import config_argument, load, say
-from hushtally.cli.starter import STARTER
+from hushtally.cli.starter import VERSIONS_FILE, write_starter
 from hushtally.errors import LedgerError
 
 
@@ -38,8 +38,11 @@ def init(config_path: str, reports: int | None) -> None:
     if not storage.exists(config_path):
         # The last window that has closed, so that there is one to try at once.
         start = format_time((int(time.time()) - default_lateness(DAY)) // DAY * DAY - DAY)
-        storage.write(config_path, STARTER.format(start=start).encode())
-        say(f"wrote {config_path}. Edit it, then run `hushtally init {shlex.quote(config_path)}`")
+        versions = "wrote" if write_starter(config_path, start) else "kept the existing"
+        say(
+            f"wrote {config_path}, and {versions} {VERSIONS_FILE} beside it. Edit them, then run "
+            f"`hushtally init {shlex.quote(config_path)}`"
+        )
         return
     config = load(config_path)
     if not Ledger.exists(config):

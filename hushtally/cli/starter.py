@@ -1,5 +1,11 @@
-"""The configuration that `init` writes for a new user. `format` fills in its `start`."""
+"""The configuration that `init` writes for a new user, and its list of versions."""
 
+from pathlib import Path
+
+from hushtally import storage
+
+VERSIONS_FILE = "versions.txt"
+VERSIONS = "1.4\n1.5\nother\n"
 STARTER = """\
 # A hushtally configuration. Paths are relative to this file, and times are UTC.
 # Once the ledger exists, a metric's windows are fixed, and a change of its mechanism
@@ -9,6 +15,8 @@ start = {start}    # The first window starts here. The others follow without gap
 window = "1d"                   # A window closes up to six hours after its end, for late reports.
 local_epsilon = 2               # This protects a device from whoever holds its reports. For every
                                 # epsilon, smaller is more private.
+device_epsilon = 1000           # The most local epsilon that one device may spend in any 365 days.
+                                # To meet a lower bound, run `hushtally plan FILE --fit`.
 expected_reports = 20_000       # About this many devices answer a metric in each window.
 ledger = "ledger.db"            # This file records the budget spent. Never delete it.
                                 # Keep it on a local disk: SQLite is unsafe on NFS or SMB.
@@ -29,34 +37,44 @@ reserve = 0.5                   # Only revisions may spend this part of the budg
 # These questions suit a developer tool. A metric may set its own `window`, `local_epsilon` and
 # `expected_reports`. For a new question, `hushtally plan --question KIND --clients N` prints one.
 
-# Does one version crash more than another? Both answers stay private.
-[metrics.crash_by_version]
-mechanism = "subset_selection"
-fields = {{ version = ["1.4", "1.5", "other"], crashed = ["no", "yes"] }}
-default = {{ version = "other", crashed = "no" }}   # A device sends this if the app set nothing.
+[metrics.crashed]
+description = "Did the app crash?"
+mechanism = "randomized_response"
+values = ["no", "yes"]
+default = "no"                  # A device sends this if the app set nothing.
+segments = "versions.txt"       # Add a line there for each new version. A device's segment is
+other_segment = "other"         # sent without noise, and one that is not listed counts as this.
 
-# Which features are used? A device holds any number of them.
 [metrics.features]
-mechanism = "sampled_flags"
+description = "Which features were used?"
+mechanism = "sampled_flags"     # A device holds any number of the values.
 values = ["build", "test", "debug", "format", "lint", "search", "refactor", "deploy"]
 default = []
 window = "7d"                   # Fewer windows leave more budget for each, so less noise.
 
-# What are the median and the 95th percentile of start-up time?
 [metrics.startup_ms]
+description = "How many milliseconds did the app take to start?"
 mechanism = "histogram"
 minimum = 10
 maximum = 60_000
 scale = "log"
-optional = true                 # A device may send nothing, and that is not private.
+default = "none"                # Having no time is one more private answer. Quantiles leave it out.
 window = "7d"
 
-# Which shell does a device use? `values` can also name a file with one value on each line.
 [metrics.shell]
+description = "Which shell is used?"
 mechanism = "subset_selection"
 values = ["unknown", "bash", "zsh", "fish", "powershell"]
 default = "unknown"
-# segments = ["linux", "macos", "windows", "other"]   # A device's segment is sent without noise.
-# other_segment = "other"
+lasting = true                  # This is a setting: a device keeps it, and remembers its noise.
 window = "7d"
 """
+
+
+def write_starter(path: str, start: str) -> bool:
+    """Writes the starter, and beside it the versions unless they exist. Says if it wrote those."""
+    versions = Path(path).with_name(VERSIONS_FILE)
+    if is_new := not versions.exists():
+        storage.write(str(versions), VERSIONS.encode())
+    storage.write(path, STARTER.format(start=start).encode())
+    return is_new

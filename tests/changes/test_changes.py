@@ -126,13 +126,16 @@ def test_a_window_has_the_same_changes_whatever_the_range(tmp_path, monkeypatch)
     assert len(read) == 71
 
 
-def test_the_starter_finds_a_version_that_crashes(tmp_path):
-    starter = study.SCENARIOS["starter"]
-    fleet = lambda number: starter.fleet(number, number == 7)  # noqa: E731
-    first = found(played(tmp_path, starter.settings, fleet, range(8), starter.metric))[0]
-    assert (first.value, first.kind) == ("1.5|yes", "rose")
-    assert first.description == "crashed = yes, within version = 1.5"
+@pytest.mark.parametrize(
+    ("name", "segment", "value"), [("starter", "1.5", "yes"), ("table", "", "1.5|yes")]
+)
+def test_a_version_that_crashes_is_found(tmp_path, name, segment, value):
+    scenario = study.SCENARIOS[name]
+    fleet = lambda number: scenario.fleet(number, number == 7)  # noqa: E731
+    first = found(played(tmp_path, scenario.settings, fleet, range(8), scenario.metric))[0]
+    assert (first.segment, first.value, first.kind) == (segment, value, "rose")
     assert (first.before, first.after) == pytest.approx((0.02, 0.1), abs=0.025)
+    assert segment or first.description == "crashed = yes, within version = 1.5"
 
 
 def test_a_shift_between_versions_is_no_change_in_their_crash_rates(tmp_path):

@@ -1,5 +1,9 @@
+import json
+
 from hushtally.base.value_lists import read_population
-from tests.support.deployment import write_config
+from hushtally.config.device_total import device_total
+from hushtally.config.load import load_config
+from tests.support.deployment import ROOT, write_config
 from tests.support.invoking import invoke
 
 
@@ -9,6 +13,27 @@ def test_the_starter_is_a_working_configuration(tmp_path):
     assert not (tmp_path / "ledger.db").exists()
     assert "created the ledger" in invoke("init", path).stderr
     assert "was kept" in invoke("init", path).stderr
+
+
+def test_a_new_version_is_one_more_line_that_init_never_overwrites(tmp_path):
+    for _ in range(2):
+        invoke("init", path := tmp_path / "new.toml")
+    before = json.loads(invoke("manifest", path).stdout)["metrics"]["crashed"]
+    with (tmp_path / "versions.txt").open("a") as versions:
+        versions.write("1.6\n")
+    assert "kept the existing versions.txt" in invoke("init", tmp_path / "second.toml").stderr
+    invoke("init", path)
+    after = json.loads(invoke("manifest", path).stdout)["metrics"]["crashed"]
+    assert after == before | {"segments": ["1.4", "1.5", "other", "1.6"]}
+
+
+def test_the_starter_and_its_copies_keep_every_answer_private_within_a_bound(tmp_path):
+    invoke("init", starter := tmp_path / "new.toml")
+    copies = [ROOT / "examples/tutorial/tool.toml", *ROOT.glob("deploy/*/hushtally.toml")]
+    for config in map(load_config, [starter, *copies]):
+        assert (device_total(config), config.device_epsilon) == (958, 1000)
+        assert all(each.description and not each.optional for each in config.metrics.values())
+        assert [name for name, e in config.metrics.items() if e.mechanism.lasting] == ["shell"]
 
 
 def test_init_warns_when_the_release_noise_swamps_the_signal(tmp_path):

@@ -1,5 +1,6 @@
 import csv
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -47,7 +48,7 @@ def in_separate_processes(script):
     "run", [in_this_process, pytest.param(in_separate_processes, marks=pytest.mark.slow)]
 )
 def test_the_tutorial_runs_and_finds_what_it_says(tmp_path, monkeypatch, run):
-    for pattern in ("*.csv", "*.toml"):
+    for pattern in ("*.csv", "*.toml", "*.txt"):
         for path in (ROOT / "examples/tutorial").glob(pattern):
             shutil.copy(path, tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -56,7 +57,7 @@ def test_the_tutorial_runs_and_finds_what_it_says(tmp_path, monkeypatch, run):
     printed = run(script)
     assert "days of reports to see a 2-point difference" in " ".join(printed.split())
     assert "Not at this size" in printed
-    assert "crashed = yes, within version = 1.5" in printed
+    assert re.search(r"crashed .* 1\.5 .*yes .*rose", printed)
     assert printed.endswith("ALERT: something moved\n")
     assert "refactor" in (tmp_path / "week.html").read_text()
     assert "warning" not in invoke("plan", "tool.toml").stderr
@@ -66,9 +67,9 @@ def test_the_tutorial_runs_and_finds_what_it_says(tmp_path, monkeypatch, run):
     shares = {row["value"]: row["share"] for row in names["features"].to_pylist()}
     # The tolerances are over five standard errors.
     assert [shares["build"], shares["deploy"]] == pytest.approx([0.9, 0], abs=0.08)
-    rates = queried("crash_by_version --to 2026-01-12 --rollup 1w --by crashed --given version")
-    crashes = [float(row["share"]) for row in rates if "yes" in row.values()]
-    assert crashes[:2] == pytest.approx([0.02, 0.06], abs=0.025)
+    rates = queried("crashed --to 2026-01-12 --rollup 1w")
+    crashes = {row["segment"]: float(row["share"]) for row in rates if row["value"] == "yes"}
+    assert [crashes["1.4"], crashes["1.5"]] == pytest.approx([0.02, 0.06], abs=0.025)
     [median] = queried("startup_ms --quantiles 0.5")
     assert float(median["estimate"]) == pytest.approx(400, rel=0.2)
 

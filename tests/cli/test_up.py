@@ -75,14 +75,14 @@ def test_a_new_users_report_is_kept_and_the_page_shows(tmp_path):
         assert sum(report_counts(operator_url(command)).values()) == 3
         # The starter's first window ended before `init`, and is empty.
         command.wait_to_say("left unreleased and uncharged")
-        assert "crash_by_version" in fetch(page_url)
+        assert "crashed" in fetch(page_url)
         children = children_of(command)
         command.child.send_signal(signal.SIGINT)
         assert command.child.wait(120) == 0, command.log
     assert (len(children), list(filter(is_alive, children))) == (3, [])
     assert sum(len(each.reports) for each in batches_in(tmp_path / "incoming")) == 3
     with Ledger(load_config(config)) as ledger:
-        assert ledger.current_revisions("crash_by_version") == {}
+        assert ledger.current_revisions("crashed") == {}
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 import pytest
 
-from hushtally.cli.starter import STARTER
+from hushtally.cli.starter import write_starter
 from hushtally.collect.cap import MAX_UNKNOWN_REPORTS, MAX_WINDOWS, excess_in
 from hushtally.config.load import load_config
 from hushtally.errors import ConfigError
@@ -15,11 +15,10 @@ DAY = 86400
 
 
 def test_it_is_on_by_default_and_the_starter_decides_nothing(tmp_path):
-    starter, path = STARTER.format(start="2026-01-01"), tmp_path / "starter.toml"
-    path.write_text(starter)
+    write_starter(str(path := tmp_path / "starter.toml"), "2026-01-01")
     config = load_config(path)
     assert (config.enforce_cap, config.written_limits) == (True, set())
-    path.write_text(f'enforce_cap = "no"\n{starter}')
+    path.write_text(f'enforce_cap = "no"\n{path.read_text()}')
     with pytest.raises(ConfigError, match=r"enforce_cap.*true or false"):
         load_config(path)
 

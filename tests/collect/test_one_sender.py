@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from hushtally.base.times import DAY, format_time
-from hushtally.cli.starter import STARTER
+from hushtally.cli.starter import write_starter
 from hushtally.config.load import load_config
 from hushtally.errors import InputError
 from hushtally.pipelines import batch as batch_pipeline
@@ -31,8 +31,8 @@ from tests.support.running import Site
 from tests.support.scraping import operator_url, report_counts
 from tests.support.waiting import wait_for
 
-METRIC, FORGER = "crash_by_version", "198.51.100.77"
-CRASHED = 3  # the position of version 1.5 with a crash
+METRIC, FORGER = "crashed", "198.51.100.77"
+VERSIONS = "1.4", "1.5", "other"
 
 
 class Starter(Site):
@@ -47,13 +47,14 @@ class Starter(Site):
         Ledger.create(self.config)
 
     def configure(self, top):
-        text = STARTER.format(start=format_time(self.start))
+        write_starter(str(self.path), format_time(self.start))
+        text = self.path.read_text()
         self.path.write_text(f"{top}\n{text.replace('retention =', '# retention =')}")
         self.config = load_config(self.path)
 
-    def batch(self, cell=CRASHED, days=(0,), has_id=True):
+    def batch(self, version="1.5", answer=1, days=(0,), has_id=True):
         times = [self.start + each * DAY for each in days]
-        reports = [Report(metric=METRIC, time=each, indexes=[cell]) for each in times]
+        reports = [Report(metric=METRIC, time=e, segment=version, indexes=[answer]) for e in times]
         return ReportBatch(reports=reports, id=secrets.token_bytes(16 * has_id)).SerializeToString()
 
     def send(self, bodies, address=None):
@@ -92,21 +93,21 @@ class Starter(Site):
 @pytest.mark.slow
 def test_honest_devices_lose_nothing_and_one_address_moves_the_crash_rate_little(tmp_path):
     random = np.random.default_rng(0)
-    true = 2 * random.choice(3, 20_000, p=[0.45, 0.45, 0.1]) + (random.random(20_000) < 0.03)
-    is_kept = random.random(20_000) < np.e**2 / (np.e**2 + 5)
-    sent = np.where(is_kept, true, (true + random.integers(1, 6, 20_000)) % 6).tolist()
+    versions = random.choice(VERSIONS, 20_000, p=[0.45, 0.45, 0.1]).tolist()
+    answers = (random.random(20_000) < 0.03) ^ (random.random(20_000) < 1 / (np.e**2 + 1))
+    sent = zip(versions, map(int, answers), strict=True)
     with Starter(tmp_path) as site:
         collector = site.collect()
         # Both days get the same honest reports, so they differ only by the forger's.
-        assert site.send([site.batch(each, days=(0, 1)) for each in sent]) == {200: 20_000}
+        assert site.send([site.batch(*each, days=(0, 1)) for each in sent]) == {200: 20_000}
         forged = [site.batch(days=[1], has_id=n < 600) for n in range(900)]
         assert site.send([*forged, site.batch(days=[1] * 1000)], FORGER) == {200: 901}
         site.stop(collector)
         assert site.run(2) == [20_000, 20_071]
-        for given in ([], ["--given", "version"]):
-            query = ("query", site.path, "--metric", METRIC, "--by", "crashed", *given)
-            rows = csv.DictReader(invoke(*query, "--format", "csv").stdout.splitlines())
-            rows = [r for r in rows if r["value"] == "yes" and r.get("given", "1.5") == "1.5"]
+        printed = invoke("query", site.path, "--metric", METRIC, "--format", "csv").stdout
+        crashes = [r for r in csv.DictReader(printed.splitlines()) if r["value"] == "yes"]
+        for segment in ("", "1.5"):
+            rows = [r for r in crashes if r["segment"] == segment]
             clean, attacked = ({key: float(r[key]) for key in r if "share" in key} for r in rows)
             error = (attacked["share_high"] - attacked["share_low"]) / 2 / 1.96
             assert 0 < attacked["share"] - clean["share"] <= 2 * error
@@ -142,7 +143,7 @@ def test_excess_is_told_survives_a_kill_and_waits_for_a_replay(tmp_path, caplog)
             site.run()
 
         assert site.run(dry_run=True, skip_missing=True) == [71]
-        assert "9 report(s) of crash_by_version were set aside as over_address" in caplog.text
+        assert "9 report(s) of crashed were set aside as over_address" in caplog.text
         site.configure("max_reports_per_address = 71")  # the other three are under a tenth
         assert site.run(dry_run=True) == [71]
 

@@ -50,10 +50,14 @@ def validator():
 
 
 @pytest.fixture(scope="module")
-def entries():
+def entries(tmp_path_factory):
     """Each mechanism's example, and a table."""
-    found = printed(ROOT / "examples/tutorial/tool.toml")["metrics"]
-    examples = {"table": found["crash_by_version"]}
+    keys = """fields = { version = ["1.4", "1.5", "other"], crashed = ["no", "yes"] }
+    default = { version = "other", crashed = "no" }
+    fixed = ["version"]"""
+    more = 'default = "no"\n' + metric("table", "subset_selection", keys)
+    path = write_config(tmp_path_factory.mktemp("table"), more=more)
+    examples = {"table": printed(path)["metrics"]["table"]}
     for name in mechanism_names():
         [examples[name]] = printed(ROOT / f"examples/mechanisms/{name}.toml")["metrics"].values()
     return examples
@@ -101,6 +105,8 @@ def test_a_whole_manifest(tmp_path, validator):
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_every_example_gives_a_valid_manifest_without_its_candidates(tmp_path, path, validator):
+    for versions in path.parent.glob("versions.txt"):
+        shutil.copy(versions, tmp_path)
     validator.validate(printed(shutil.copy(path, tmp_path)))
 
 

@@ -75,12 +75,10 @@ def test_a_budget_with_a_delta_runs_out_by_rho(tmp_path):
     assert "2026-03-17" in invoke("budget", path).stdout
 
 
-def test_the_starter_lasts_and_draws_no_warning_even_with_its_segments(tmp_path):
-    for name, segments in (("plain", "# segments"), ("segmented", "segments")):
-        invoke("init", path := tmp_path / name / "starter.toml")
-        path.write_text(path.read_text().replace("# segments", segments))
-        assert "warning" not in invoke("init", path).stderr
-        plan = planned(path)
-        assert {(each["clients"], each["warning"]) for each in plan["metrics"]} == {(20_000, None)}
-        [budget] = plan["budgets"]
-        assert (budget["epsilon"], budget["delta"], budget["runs_out"]) == (8, 1e-6, None)
+def test_the_starter_lasts_and_draws_no_warning(tmp_path):
+    invoke("init", path := tmp_path / "starter.toml")
+    assert "warning" not in invoke("init", path).stderr
+    plan = planned(path)
+    assert {(each["clients"], each["warning"]) for each in plan["metrics"]} == {(20_000, None)}
+    [budget] = plan["budgets"]
+    assert (budget["epsilon"], budget["delta"], budget["runs_out"]) == (8, 1e-6, None)

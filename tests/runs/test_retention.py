@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from hushtally.base.times import DAY
-from hushtally.cli.starter import STARTER
+from hushtally.cli.starter import write_starter
 from hushtally.config.load import load_config
 from hushtally.errors import InputError
 from hushtally.inputs.file_index import FileIndex
@@ -61,7 +61,7 @@ def test_a_skipped_windows_reports_go_once_they_and_the_ledger_are_old(tmp_path,
 
 
 def test_the_starter_and_every_deployment_keep_reports_for_30_days(tmp_path):
-    (starter := tmp_path / "starter.toml").write_text(STARTER.format(start="2026-01-01"))
+    write_starter(str(starter := tmp_path / "starter.toml"), "2026-01-01")
     paths = [starter, *ROOT.glob("deploy/*/hushtally.toml")]
     assert [load_config(path).retention for path in paths] == [30 * DAY] * 4
 
