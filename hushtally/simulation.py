@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from hushtally.base.arrays import Bools
 from hushtally.config.model import Metric
 from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
@@ -14,6 +15,7 @@ from hushtally.privacy.tally import Reports
 
 _BITS_PER_STEP = 1 << 22
 _REPORTS_PER_BATCH = 1000
+_RETURNING_PER_STEP = 5000
 _DRAWS_PER_BAD_VALUE = 1000
 _log = logging.getLogger(__name__)
 
@@ -21,43 +23,78 @@ _log = logging.getLogger(__name__)
 class Simulation:
     """Makes the reports of clients whose values are drawn from a population.
 
-    `truth` counts the values drawn so far, or the items of sets. The same seed gives the same
-    reports, so the randomness is for tests and planning only.
+    `truth` counts the values drawn so far, or the items of sets, also of the clients that `one_in`
+    leaves out. The same seed gives the same reports, so the randomness is for tests and planning
+    only. Under `lasting` or `one_in`, clients are numbered within their segment and come back in
+    each window. `fleet`, by default the seed, stands for their secrets.
     """
 
-    def __init__(self, metric: Metric, population: Mapping[str, int], seed: int | None) -> None:
+    def __init__(
+        self,
+        metric: Metric,
+        population: Mapping[str, int],
+        seed: int | None,
+        fleet: int | None = None,
+    ) -> None:
         self._metric = metric
         self._generator = np.random.default_rng(seed)
+        self._fleet = np.random.SeedSequence(seed if fleet is None else fleet).entropy
         reported = _as_reported(metric, population, seed)
         self._values = list(reported)
         counts = np.array(list(reported.values()), np.float64)
         self._shares = counts / counts.sum()
         self.truth: Counter[str] = Counter()
+        self.sent = 0
 
     def reports(self, clients: int, at: int, segment: str | None = None) -> Iterator[Reports]:
-        """Yields one report for each new client, in the window that contains `at`.
+        """Yields one report for each client that answers in the window that contains `at`.
 
         Without `segment`, the clients are spread evenly over the segments.
         """
-        metric, generator = self._metric, self._generator
+        metric, mechanism = self._metric, self._metric.mechanism
         window = metric.window_at(at)
         fixed = None if segment is None else metric.segment_position(segment)
-        layout = metric.mechanism.layout
+        layout = mechanism.layout
         step = max(_BITS_PER_STEP // max(layout.bits, layout.sampled_from, 16) // 1000, 1) * 1000
+        if returning := bool(mechanism.reporting()):
+            step = min(step, _RETURNING_PER_STEP)
         for first in range(0, clients, step):
             count = min(step, clients - first)
-            held = generator.choice(len(self._values), count, p=self._shares)
-            drawn, times = np.unique(held, return_counts=True)
+            # A whole step is drawn, so that no client's coins depend on how many others there are.
+            size = step if returning else count
+            generator, coins, answers = self._chances(window, segment, first, size)
+            held = generator.choice(len(self._values), size, p=self._shares)
+            drawn, places = np.unique(held, return_inverse=True)
             values = [self._values[each] for each in drawn.tolist()]
-            for value, holders in zip(values, times.tolist(), strict=True):
-                self.truth.update(dict.fromkeys(metric.mechanism.domain.counted(value), holders))
-            payloads = metric.mechanism.encode(
-                values, np.searchsorted(drawn, held), SimulatedCoins(generator)
-            )
-            segments = generator.integers(metric.shape[0], size=count)
+            for value, holders in zip(values, np.bincount(places[:count]).tolist(), strict=False):
+                if holders:
+                    self.truth.update(dict.fromkeys(mechanism.domain.counted(value), holders))
+            payloads = mechanism.encode(values, places, coins)
+            segments = generator.integers(metric.shape[0], size=size)
             if fixed is not None:
                 segments[:] = fixed
-            yield Reports(metric.name, window, segments, payloads, metric.mechanism.fingerprint)
+            if len(rows := np.flatnonzero(answers[:count])):
+                self.sent += len(rows)
+                sent = segments[rows], payloads.take(rows)
+                yield Reports(metric.name, window, *sent, mechanism.fingerprint)
+
+    def _chances(
+        self, window: int, segment: str | None, first: int, size: int
+    ) -> tuple[np.random.Generator, SimulatedCoins, Bools]:
+        """For the clients from number `first` on: their values' source, coins, and who answers."""
+        mechanism, windows = self._metric.mechanism, self._metric.windows
+        if not mechanism.reporting():
+            return self._generator, SimulatedCoins(self._generator), np.ones(size, np.bool_)
+
+        def stream(*purpose: object) -> np.random.Generator:
+            key = repr((self._fleet, self._metric.name, segment, first, *purpose))
+            return np.random.default_rng(int.from_bytes(key.encode()))
+
+        block, turn = divmod((window - windows.start) // windows.length, mechanism.one_in)
+        answers = stream("turn", block).integers(mechanism.one_in, size=size) == turn
+        memory, fresh = stream("noise", mechanism.fingerprint), stream("fresh", window)
+        coins = SimulatedCoins(memory if mechanism.repeats_whole_reports else fresh, memory)
+        return stream("values", mechanism.lasting or window), coins, answers
 
     def batches(self, clients: int, at: int, segment: str | None = None) -> Iterator[bytes]:
         """Like `reports`, but yields serialized ReportBatch messages, each with its own id."""

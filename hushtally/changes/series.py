@@ -18,6 +18,7 @@ from hushtally.estimators.levels import Levels, levels_of
 from hushtally.estimators.registry import estimator_for
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.series import ReleasedWindow, Stack, read_windows, repeats_local_noise
+from hushtally.results.sums import TallySum
 
 _FAINT = 8  # standard errors of the total; below it, noise may have decided that a window is used
 _MOST_OUTAGE = 0.01  # of a window; a longer one may change whose reports it holds
@@ -151,9 +152,7 @@ class SeriesBuilder:
 
     def _unfound(self, stack: Stack, all_reports: Floats, is_faint: Bools) -> Counts:
         """A string that a search did not find has a count from 0 to what it can overlook."""
-        each_report, release = np.array(
-            [estimator_for(e.mechanism).variances(1, e.noise.variance) for e in stack.sums]
-        ).T
+        each_report, release = np.array(list(map(_absent_variances, stack.sums))).T
         variance, total = all_reports * each_report.max() + release.sum(), stack.estimate.total
         absent = stack.assuming([""], np.zeros_like(variance), variance, total)
         hidden = _FOUND_FROM * np.sqrt(variance * len(stack.thresholds))
@@ -191,6 +190,14 @@ class SeriesBuilder:
             largest_draw=np.minimum(weight**2 * levels.noise.largest_draw, release),
             jump=self._metric.max_reports_per_client * jump,
         )
+
+
+def _absent_variances(summed: TallySum) -> tuple[float, float]:
+    """The local variance of a weighted count for each one in the total, and the release's."""
+    estimator, weight = estimator_for(summed.mechanism), summed.mechanism.one_in
+    local, release = estimator.variances(1, summed.noise.variance)
+    repetition = estimator.error_profile(summed.noise.repeats).repetition
+    return local * repetition * weight, release * weight**2
 
 
 def _stands_out(window: ReleasedWindow, errors: float) -> bool:

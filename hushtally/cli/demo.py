@@ -103,7 +103,7 @@ def demo(arguments: tuple[str, ...], live: bool, windows: int | None) -> None:
     truth: dict[tuple[str, int], Counter[str]] = {}
     for day in range(_DAYS):
         for name, population in _populations(day).items():
-            simulation = Simulation(config.metrics[name], population, seed=None)
+            simulation = Simulation(config.metrics[name], population, seed=None, fleet=start)
             path = folder / "incoming" / f"{name}-{day}.tfrecord"
             write_batches(str(path), simulation.batches(_CLIENTS, start + day * DAY))
             truth[name, start + day * DAY] = simulation.truth

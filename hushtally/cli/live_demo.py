@@ -85,7 +85,8 @@ def _batches(config: Config, window: int, *, has_spike: bool) -> Iterator[bytes]
     def reports(
         metric: str, population: dict[str, int], devices: int, segment: str | None = None
     ) -> Iterator[bytes]:
-        simulation = Simulation(config.metrics[metric], population, seed=None)
+        own = config.metrics[metric]
+        simulation = Simulation(own, population, seed=None, fleet=own.windows.start)
         return simulation.batches(devices, window, segment)
 
     for version, devices in _DEVICES.items():

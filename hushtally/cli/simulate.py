@@ -19,14 +19,15 @@ from hushtally.cli.options import at_option, config_argument, load, report_file_
     "--clients",
     required=True,
     type=click.IntRange(min=0),
-    help="How many clients to simulate. Each sends one report.",
+    help="How many clients to simulate. Each sends one report, if `one_in` lets it.",
 )
 @at_option
 @report_file_option
 @click.option(
     "--seed",
     type=click.IntRange(min=0),
-    help="A seed for the random numbers. The same seed gives the same file.",
+    help="A seed for the random numbers. The same seed gives the same file. Under `lasting` or "
+    "`one_in`, it brings the same clients back in another window.",
 )
 @click.option(
     "--segment",
@@ -69,4 +70,5 @@ def simulate(
         storage.write(
             truth, to_csv(("value", "count"), simulation.truth.most_common()), private=True
         )
-    say(f"wrote {clients:,} reports of {metric} to {out}")
+    asked = f", from one in {mechanism.one_in} of {clients:,} clients" * (mechanism.one_in > 1)
+    say(f"wrote {simulation.sent:,} reports of {metric} to {out}{asked}")

@@ -89,7 +89,7 @@ def _best(metric: Metric, may_fix_list: bool) -> Mechanism:
         may_fix_list=may_fix_list,
         is_gaussian=metric.rho is not None,
         unit_variance=variance * metric.max_reports_per_client**2 * metric.shape[0],
-        reports=metric.expected_reports or ASSUMED_REPORTS,
+        reports=math.ceil((metric.expected_reports or ASSUMED_REPORTS) / metric.mechanism.one_in),
         most_cells=MAX_TALLY_CELLS // metric.shape[0],
     )
     return metric.mechanism.with_tally(metric.mechanism.least_noise_tally(goal))

@@ -328,7 +328,8 @@ class Config:
 
         By default they move an estimate by about a standard error, and one device always fits.
         """
-        by_size = math.ceil(math.sqrt(metric.expected_reports or 0) / 2)
+        one_in = max(each.one_in for each in metric.mechanisms)  # the weight of a forged report
+        by_size = math.ceil(math.sqrt((metric.expected_reports or 0) / one_in) / 2)
         return self.max_reports_per_address or max(20, by_size, metric.max_reports_per_client)
 
     def metric(self, name: str) -> Metric:

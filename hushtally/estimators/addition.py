@@ -22,6 +22,8 @@ _COLUMNS = (
     "total_covariance",
     "covariance_margin",
     "selection_margin",
+    "sampling_variance",
+    "total_sampling_variance",
 )
 
 
@@ -145,4 +147,6 @@ def add_estimates(parts: Sequence[Estimate], *, share_hashes: bool) -> Estimate:
         covariance_margin=summed("covariance_margin"),
         selection_margin=summed("selection_margin"),
         unlisted_covariance=summed("unlisted_covariance"),
+        sampling_variance=summed("sampling_variance"),
+        total_sampling_variance=summed("total_sampling_variance"),
     )

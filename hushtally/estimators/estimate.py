@@ -10,6 +10,13 @@ from hushtally.base.arrays import Floats
 from hushtally.estimators.collisions import Collisions
 from hushtally.privacy.noise import ReleaseNoise
 
+_IN_REPORTS = ("total", "raw", "best", "largest_weight", "skew", "selection_margin")
+_IN_SQUARED_REPORTS = (
+    *("local_variance", "absent_variance", "release_variance"),
+    *("total_variance", "total_covariance", "covariance_margin", "unlisted_covariance"),
+    *("sampling_variance", "total_sampling_variance"),
+)
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -30,6 +37,7 @@ class TallyNoise:
     variance: float = 0  # of each cell's release noise, which may be a sum of several draws
     largest_draw: float = 0  # the variance of the widest Laplace draw among them; 0 if none
     repeats: int = 1  # the most reports that may share one client's remembered noise
+    divisor: int = 1  # by which the cells were divided, so that each count stands for more reports
 
     @classmethod
     def of(cls, noise: ReleaseNoise, repeats: int = 1) -> "TallyNoise":
@@ -87,6 +95,9 @@ class Estimate:
     total_covariance: Floats | float | None = None
     covariance_margin: Floats | float = 0  # how far the true one may be from `total_covariance`
     unlisted_covariance: float | None = None
+    # What `one_in` adds to each local variance and `total_covariance`, and to `total_variance`.
+    sampling_variance: Floats | float = 0
+    total_sampling_variance: Floats | float = 0
 
     @property
     def std_error(self) -> Floats:
@@ -113,6 +124,30 @@ class Estimate:
             covariance_margin=margin,
             unlisted_covariance=unlisted,
         )
+
+    def with_sampled_total(self, covariance: Floats, variance: Floats) -> "Estimate":
+        """A copy whose total also has this sampling variance, and covariance with each count."""
+        own: Any = self.total_variance, self.total_covariance
+        return replace(
+            self,
+            total_variance=own[0] + variance,
+            total_covariance=own[1] + covariance,
+            sampling_variance=covariance,
+            total_sampling_variance=variance,
+        )
+
+    def scaled(self, factor: float) -> "Estimate":
+        """A copy in which each report counts so many times."""
+        changes: dict[str, Any] = {
+            name: own * factor**power
+            for power, names in enumerate((_IN_REPORTS, _IN_SQUARED_REPORTS), 1)
+            for name in names
+            if (own := getattr(self, name)) is not None
+        }
+        if self.unlisted is not None:
+            changes["unlisted"] = self.unlisted[0] * factor, self.unlisted[1] * factor**2
+        variance, jump = self.collisions.variance, self.collisions.jump
+        return replace(self, collisions=Collisions(variance * factor**2, jump * factor), **changes)
 
     def with_the_rest_unlisted(self, more_variance: float) -> "Estimate":
         """A copy in which `unlisted` is the total less all counts, whose errors are independent.

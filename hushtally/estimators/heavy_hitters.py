@@ -54,7 +54,8 @@ class HeavyHittersEstimator(Estimator[HeavyHitters]):
         margin = selection_margin(published.raw, published.std_error, bar)
         published = replace(published, selection_margin=margin)
         if (smallest_visible := 5 * float(absent.max())) > self.mechanism.threshold * found.total:
-            warning = f"strings with under about {smallest_visible:,.0f} reports may be missed"
+            reports = smallest_visible * noise.divisor * self.mechanism.one_in
+            warning = f"strings with under about {reports:,.0f} reports may be missed"
             return replace(published, warnings=(warning,))
         return published
 

@@ -23,7 +23,7 @@ class Levels:
     variance: Floats  # of the count
     covariance: Floats | float  # of the count with the total; the lowest that it can be
     total_variance: Floats | float
-    local: Floats | float  # the local noise's part in the variance of count - level * total
+    local: Floats | float  # of count - level * total, the variance from local noise and `one_in`
     sampled: float  # times total * level * (1 - level), the variance from which clients reported
     noise: TallyNoise
     estimates: Sequence[Estimate]  # whose noise sets the tails; that of the counts comes first
@@ -64,6 +64,9 @@ def levels_of(estimate: Estimate, noise: TallyNoise) -> Levels:
         off_middle = (estimate.raw / np.maximum(estimate.total, 1)).clip(0, 1) - 0.5
         variance = (variance - off_middle**2 * of_total).clip(0) + of_total / 4
         covariance, sampled = of_total / 2, 0
+    # A device that sampling leaves out is missing from the total as well as from its count.
+    share = (estimate.raw / np.maximum(total, 1)).clip(0, 1)
+    shared = share * (2 * estimate.sampling_variance - share * estimate.total_sampling_variance)
     return Levels(
         values=estimate.values if estimate.mean_up_to is None else ("mean",),
         count=estimate.raw,
@@ -71,7 +74,7 @@ def levels_of(estimate: Estimate, noise: TallyNoise) -> Levels:
         variance=variance,
         covariance=covariance,
         total_variance=of_total,
-        local=estimate.local_variance,
+        local=np.maximum(estimate.local_variance - shared, 0),
         sampled=sampled,
         noise=noise,
         estimates=(estimate,),

@@ -1,6 +1,6 @@
 """Quantiles of a number, and their intervals, from the running sum of its histogram."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,15 @@ class RunningSums:
     below: Floats
     variance: Floats  # of each sum, with the covariances between its buckets
     total_covariance: Floats
+
+    def scaled(self, factor: float) -> "RunningSums":
+        """A copy in which each report counts so many times."""
+        return replace(
+            self,
+            below=self.below * factor,
+            variance=self.variance * factor**2,
+            total_covariance=self.total_covariance * factor**2,
+        )
 
     def estimate(self, quantile: float) -> float:
         """Where the running share reaches the quantile, if values are even within a bucket."""

@@ -13,6 +13,7 @@ from hushtally.estimators.local_hashing import HashingEstimator
 from hushtally.estimators.one_bit_mean import OneBitMeanEstimator
 from hushtally.estimators.parts.clipped import ClippedEstimator
 from hushtally.estimators.parts.counted import CountedEstimator
+from hushtally.estimators.parts.lasting import LastingEstimator
 from hushtally.estimators.parts.listed import ListEstimator
 from hushtally.estimators.rappor import RapporEstimator
 from hushtally.estimators.sampled_flags import SampledFlagsEstimator
@@ -56,13 +57,19 @@ _histogram_estimator = lru_cache(maxsize=4)(HistogramEstimator)
 
 
 def estimator_for(mechanism: Mechanism) -> Estimator[Any]:
+    """The estimator of the reports that were received. `Sampling` weights its estimates."""
+    own = _of_tally(mechanism)
+    return LastingEstimator(own) if mechanism.repeats_whole_reports else own
+
+
+def _of_tally(mechanism: Mechanism) -> Estimator[Any]:
     """The estimator of the mechanism's class, or else of its nearest base class that has one.
 
     A tally of a kind with a size has an estimator of its own, which several mechanisms share.
     """
     tally = mechanism.tally_kind
     if tally.name == COUNTED:
-        return CountedEstimator(mechanism, estimator_for(mechanism.with_tally(PLAIN)))
+        return CountedEstimator(mechanism, _of_tally(mechanism.with_tally(PLAIN)))
     if tally.size:
         return _BY_TALLY[tally.name](mechanism)
     if type(mechanism) is Histogram:

@@ -25,6 +25,7 @@ class DBitFlip(LocallyPrivate):
     """
 
     name = "d_bit_flip"
+    remembers_noise = True
 
     buckets: int
     d: int

@@ -43,6 +43,7 @@ class Mechanism(ABC):
     name: ClassVar[str]
     # Fields that clients never see, and so are no part of the fingerprint.
     server_fields: ClassVar[tuple[str, ...]] = ("candidates", "decoder")
+    remembers_noise: ClassVar[bool] = False  # in a way of its own, which `lasting` leaves alone
 
     chosen_tally: TallyKind | None = None  # no key of its own: the metric's `tally` decides it
     field_names: tuple[str, ...] = ()  # if `values` are the combinations of the key `fields`
@@ -119,6 +120,11 @@ class Mechanism(ABC):
     def lifetime_epsilon(self) -> float:
         """The bound over any number of reports of one unchanged value, if noise is remembered."""
         return self.epsilon if self.lasting else math.inf
+
+    @property
+    def repeats_whole_reports(self) -> bool:
+        """Whether `lasting` fixes every coin, so that one value always gives the same report."""
+        return self.lasting and not self.remembers_noise
 
     @property
     def possible_values(self) -> int | None:

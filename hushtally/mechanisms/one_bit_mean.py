@@ -22,6 +22,7 @@ class OneBitMean(LocallyPrivate):
     """A report is one bit, whose chance of being 1 grows in proportion to the client's number."""
 
     name = "one_bit_mean"
+    remembers_noise = True
 
     maximum: float
     steps: int = 1  # equal parts of the range; a client remembers a bit for each of their ends

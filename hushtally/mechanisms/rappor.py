@@ -33,6 +33,7 @@ class Rappor(TalliedByRule, Mechanism):
     """
 
     name = "rappor"
+    remembers_noise = True
 
     f: float
     p: float

@@ -89,9 +89,9 @@ def running_sums(sums: Sequence[TallySum]) -> Iterator[tuple[str, PooledSums]]:
     for summed in sums:
         read = estimator_for(summed.mechanism).running_sums
         whole = np.array(list(summed.cells.values()), np.float64).sum(axis=0)
-        by_segment[""].append(read(whole, summed.noise))
+        by_segment[""].append(summed.sampling.weighted_sums(read(whole, summed.noise)))
         for segment, cells in summed.cells.items():
             if segment:
                 part = read(cells.astype(np.float64), summed.noises[segment])
-                by_segment.setdefault(segment, []).append(part)
+                by_segment.setdefault(segment, []).append(summed.sampling.weighted_sums(part))
     return ((segment, PooledSums(parts)) for segment, parts in by_segment.items())

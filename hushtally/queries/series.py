@@ -5,6 +5,7 @@ The noise is what `sum_releases` finds in the stored releases, carried through t
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import groupby
 from operator import attrgetter
@@ -46,7 +47,10 @@ class Tallies:
         self.mechanisms = [each.mechanism for each in self.sums]
         noise = add_noises([each.noise for each in self.sums])
         may_repeat = may_repeat or any(each.identifies_device for each in self.mechanisms)
-        self.noise = noise if may_repeat else noise.fresh
+        repeats = noise.repeats if may_repeat else 1
+        # Estimates hold the sampling of each report. A device's further reports weigh `one_in`.
+        weight = max(each.one_in for each in self.mechanisms)
+        self.noise = replace(noise, repeats=1 + (repeats - 1) * weight)
 
     @property
     def thresholds(self) -> list[float]:
@@ -55,14 +59,14 @@ class Tallies:
 
     @cached_property
     def parts(self) -> list[Estimate]:
-        """Of each sum by itself."""
+        """Of each sum by itself, and of only the reports that were received."""
         return list(map(_decoded, self.sums))
 
     @cached_property
     def estimate(self) -> Estimate:
         """Of each value's count, or of the sum of a number."""
         if len(self.sums) == 1:
-            return self.parts[0]
+            return self.sums[0].sampling.weighted(self.parts[0])
         return estimate_alike([self.sums], checked=False)[0].estimate
 
     @cached_property
@@ -85,7 +89,7 @@ class Tallies:
         typical = np.array([_typical_noise(each.mechanism, each.noise) for each in self.sums])
         release, total_variance = typical[:, :2].sum(axis=0)
         release = np.minimum(release, variance)
-        return Estimate(
+        found = Estimate(
             values=values,
             total=total,
             raw=raw,
@@ -95,6 +99,10 @@ class Tallies:
             largest_weight=typical[:, 2].max(),
             skew=typical[:, 3].max(),
         ).with_total_noise(total_variance)
+        # Which generations hold the counts is unknown, so each part takes the worst case.
+        least, *_, most = sorted([e.sampling for e in self.sums] * 2, key=attrgetter("dispersion"))
+        sampled = least.dispersion * np.clip(raw, 0, np.maximum(total, 0))
+        return found.with_sampled_total(sampled, most.total_variance(total))
 
 
 class Stack(Tallies):
@@ -187,7 +195,7 @@ def _within(segment: str, summed: TallySum) -> TallySum:
     every = [*summed.cells.values()]
     cells = summed.cells[segment] if segment else np.asarray(np.sum(every, 0, np.int64))
     noise = summed.noises[segment] if segment else summed.noise
-    return TallySum(summed.mechanism, {"": cells}, {"": noise}, noise.repeats)
+    return replace(summed, cells={"": cells}, noises={"": noise}, repeats=noise.repeats)
 
 
 def _decoded(summed: TallySum) -> Estimate:
@@ -201,7 +209,9 @@ def _typical_noise(mechanism: Mechanism, noise: TallyNoise) -> tuple[float, ...]
     """The release variance of a count and of the total, the largest weight and the skew."""
     estimator = estimator_for(mechanism)
     profile, count = estimator.error_profile(noise.repeats), estimator.variances(0, noise.variance)
-    return count[1], estimator.total_variance(noise.variance), profile.largest_weight, profile.skew
+    total, weight = estimator.total_variance(noise.variance), mechanism.one_in
+    variances = count[1] * weight**2, total * weight**2
+    return *variances, profile.largest_weight * weight, profile.skew * weight
 
 
 def _upper_tails(summed: TallySum) -> Estimate:
@@ -215,7 +225,7 @@ def _upper_tails(summed: TallySum) -> Estimate:
         (e.variance - 2 * e.total_covariance + e.variance[-1]).clip(0)[chosen]
         for e in (found, empty)
     )
-    return Estimate(
+    tails = Estimate(
         values=list(map(str, found.edges[chosen].tolist())),
         total=found.below[-1],
         raw=found.below[-1] - found.below[chosen],
@@ -224,4 +234,5 @@ def _upper_tails(summed: TallySum) -> Estimate:
         release_variance=release,
         largest_weight=np.sqrt(release / max(noise.variance, 1e-300)),  # at worst a single draw
         total_covariance=found.variance[-1] - found.total_covariance[chosen],
-    ).with_total_noise(found.variance[-1])
+    )
+    return summed.sampling.weighted(tails.with_total_noise(found.variance[-1]))

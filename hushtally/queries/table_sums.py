@@ -16,6 +16,7 @@ from hushtally.estimators.value_sums import member_matrix, sum_values
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.domains import Table
 from hushtally.queries.series import Tallies
+from hushtally.results.sums import TallySum
 
 
 class Cut(NamedTuple):
@@ -67,11 +68,12 @@ class TableSums:
     def estimates(self, tallies: Tallies) -> list[Estimate]:
         """Each cut's count. With `given`, also the rest of its group, and the whole group."""
         generations = []
-        for _, group in groupby(_decoded(tallies), lambda each: each[0].fingerprint):
+        for _, group in groupby(_decoded(tallies), lambda each: each[0].mechanism.fingerprint):
             parts = list(group)
-            names, *matrices = self._members(mechanism := parts[0][0])
+            sampling, mechanism = parts[0][0].sampling, parts[0][0].mechanism
+            names, *matrices = self._members(mechanism)
             sums = (
-                [sum_values(*each[1:], names, members) for each in parts]
+                [sampling.weighted(sum_values(*each[1:], names, members)) for each in parts]
                 for members in matrices[: 3 if self._is_conditional else 1]
             )
             # Tallies of two kinds repeat the noise that clients remember.
@@ -83,12 +85,13 @@ class TableSums:
     def covariance(self, tallies: Tallies, shares: Sequence[float]) -> float:
         """Of the errors in count - share * whole, if there are two cuts, of different groups."""
         total = 0.0
-        for mechanism, estimate, covariances in _decoded(tallies):
-            members = self._members(mechanism)
+        for summed, estimate, covariances in _decoded(tallies):
+            members = self._members(summed.mechanism)
             if members.names == self._names:
                 wholes = members.wholes.toarray() * np.array(shares)[:, None]
                 one, other = members.parts.toarray() - wholes
-                total += covariances.of_disjoint_sums(one, other, estimate.raw, estimate.total)
+                own = covariances.of_disjoint_sums(one, other, estimate.raw, estimate.total)
+                total += own * summed.mechanism.one_in**2
         return total
 
     def _members(self, mechanism: Mechanism) -> _Members:
@@ -113,6 +116,6 @@ class TableSums:
         return self._known[mechanism.fingerprint]
 
 
-def _decoded(tallies: Tallies) -> Iterator[tuple[Mechanism, Estimate, Covariances]]:
+def _decoded(tallies: Tallies) -> Iterator[tuple[TallySum, Estimate, Covariances]]:
     for each, estimate in zip(tallies.sums, tallies.parts, strict=True):
-        yield each.mechanism, estimate, estimator_for(each.mechanism).covariances(each.noise)
+        yield each, estimate, estimator_for(each.mechanism).covariances(each.noise)

@@ -166,26 +166,29 @@ def _pooled(
         for own, is_hashed in zip(held, hashed, strict=True)
     ]
     if len(parts) > 1 and parts[0].mean_up_to:
-        parts = _in_one_unit(parts, [own[0].mechanism for own in held])
+        parts = _in_one_unit(parts, [own[0] for own in held])
     return pool_estimates(parts, values, share_hashes=sum(hashed) > 1)
 
 
-def _in_one_unit(parts: Sequence[Estimate], mechanisms: Sequence[Mechanism]) -> list[Estimate]:
+def _in_one_unit(parts: Sequence[Estimate], decoders: Sequence["_SumDecoder"]) -> list[Estimate]:
     """The generations' sums of a number, in units of the largest maximum."""
     maxima = np.array([part.mean_up_to for part in parts], np.float64)
     sums, total = np.array([part.raw[0] for part in parts]), sum(part.total for part in parts)
     mean = np.clip(maxima @ sums / max(total, 1), 0, maxima.max())
     converted = []
-    for part, mechanism, maximum in zip(parts, mechanisms, maxima, strict=True):
+    for part, decoder, maximum in zip(parts, decoders, maxima, strict=True):
         # Dividing by the total cancels noise according to the pooled mean, not the part's own.
-        estimator, scale = estimator_for(mechanism), maximum / maxima.max()
+        estimator, scale = estimator_for(decoder.mechanism), maximum / maxima.max()
         at_middle = estimator.variances(0, 1)[1] / estimator.total_variance(1)
         release = (part.total_variance or 0) * (at_middle + (mean / maximum - 0.5) ** 2)
+        # Sampling also moves the generations' weights, which matters as far as their means differ.
+        apart = np.clip(part.raw[0] / max(part.total, 1), 0, 1) - mean / maximum
+        mixing = decoder.sampling.dispersion * max(part.total, 0) * apart**2
         converted.append(
             replace(
                 part,
                 raw=part.raw * scale,
-                local_variance=part.local_variance * scale**2,
+                local_variance=(part.local_variance + mixing) * scale**2,
                 absent_variance=part.absent_variance * scale**2,
                 release_variance=release * scale**2,
                 largest_weight=part.largest_weight * scale,
@@ -204,11 +207,12 @@ class _SumDecoder:
         self.whole = self._completed(
             self._estimator.estimate(self._cells(), self.noise), self.noise
         )
-        self.found = self.whole.values
+        self.found, self.sampling = self.whole.values, summed.sampling
         self.parts: dict[str, Estimate] = {}
 
     def of(self, segment: str | None) -> Estimate:
-        return self.whole if segment is None else self.parts[segment]
+        """Of all devices. `whole` and `parts` are of the reports that were received."""
+        return self.sampling.weighted(self.whole if segment is None else self.parts[segment])
 
     def _cells(self, segment: str | None = None) -> Floats:
         """A new array each time, since an estimator may use it up."""

@@ -1,4 +1,4 @@
-"""Each generation's noisy share of a result's reports."""
+"""Each generation's noisy share of a result's devices."""
 
 from collections.abc import Sequence
 
@@ -17,13 +17,17 @@ from hushtally.results.sums import TallySum
 def generation_shares(
     generations: Sequence[Sequence[TallySum]], estimates: Sequence[Sequence[Estimate]]
 ) -> tuple[GenerationShare, ...]:
-    """From each generation's sums, and the estimate of each sum."""
+    """From each generation's sums, and the unweighted estimate of each sum."""
     totals = [float(sum(each.total for each in own)) for own in estimates]
     numbers = [[1.0, 1.0, 1.0]]
     if len(generations) > 1:
-        variances = [sum(each.total_variance or 0 for each in own) for own in estimates]
+        weighted, variances = [], []
+        for sums, own, reports in zip(generations, estimates, totals, strict=True):
+            sampling, release = sums[0].sampling, sum(each.total_variance or 0 for each in own)
+            weighted.append(reports * sampling.one_in)
+            variances.append(release * sampling.one_in**2 + sampling.total_variance(weighted[-1]))
         is_heavy = any(each.noise.largest_draw for own in generations for each in own)
-        numbers = _shares(np.array(totals), np.array(variances, np.float64), is_heavy).tolist()
+        numbers = _shares(np.array(weighted), np.array(variances, np.float64), is_heavy).tolist()
     return tuple(
         GenerationShare(
             fingerprint=sums[0].mechanism.fingerprint,
@@ -36,6 +40,7 @@ def generation_shares(
             tally=str(sums[0].mechanism.tally_kind) if len(sums) == 1 else MIXED,
             sensitivity=sum(each.sensitivity for each in sums) or None,
             noise_scale=max(each.noise_scale for each in sums) or None,
+            one_in=sums[0].mechanism.one_in,
         )
         for sums, reports, (share, least, most) in zip(generations, totals, numbers, strict=True)
     )

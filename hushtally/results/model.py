@@ -46,7 +46,7 @@ class MeanRow(msgspec.Struct, frozen=True, gc=False):
     window_end: str
     revision: int
     segment: str
-    reports: int  # noisy
+    reports: int  # noisy, and weighted as `noisy_total` is
     mean: float  # within the metric's range
     raw_mean: float
     std_error: float
@@ -113,23 +113,27 @@ class Guarantee:
 
 @dataclass(frozen=True, kw_only=True)
 class GenerationShare:
-    """One generation's part in a result. The share is of all reports, with its 95% interval."""
+    """One generation's part in a result. The share is of `noisy_total`, with its interval."""
 
     fingerprint: int
     mechanism: str
     local_epsilon: float
-    reports: int  # noisy
+    reports: int  # that were received: noisy, and not weighted
     share: float
     low: float
     high: float
     tally: str
     sensitivity: int | None  # an exact tally has neither of these
     noise_scale: float | None
+    one_in: int = 1  # the weight of each of these reports
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """Without a guarantee it was decoded from an exact tally, and is for the operator only."""
+    """Without a guarantee it was decoded from an exact tally, and is for the operator only.
+
+    In counts and totals each report weighs its generation's `one_in`, so they are of all devices.
+    """
 
     format_version: int = 1
     metric: str

@@ -155,7 +155,7 @@ def _mean_row(
     error = estimate.std_error
     sums = (estimate.raw[0], error[0], tails.half_width(estimate, noise, error)[0])
     raw, std_error, half_width = (float(each) * maximum / max(estimate.total, 1) for each in sums)
-    if estimate.total < max(4 * math.sqrt(noise.variance), 1):
+    if estimate.total < max(math.sqrt(8 * (estimate.total_variance or 0)), 1):
         # A total that noise alone could make is nothing to divide by.
         raw, std_error, half_width = maximum / 2, maximum / 2, maximum
     mean = min(max(raw, 0.0), maximum)

@@ -1,6 +1,6 @@
 """Noisy tallies, added up wherever their cells mean the same."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +10,7 @@ from hushtally.base.arrays import Ints, split_cells
 from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.estimators.estimate import TallyNoise
+from hushtally.estimators.sampling import Sampling
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.domains import JOINER
 from hushtally.privacy.release import Release
@@ -29,6 +30,11 @@ class TallySum:
     repeats: int = 1  # as in TallyNoise, for a client that moves from segment to segment
     sensitivity: int = 0  # the sum of the releases'
     noise_scale: float = 0  # the largest of the releases'
+    max_reports_per_client: int = 1
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.mechanism.one_in, self.max_reports_per_client)
 
     @property
     def noise(self) -> TallyNoise:
@@ -55,7 +61,8 @@ def add_noises(noises: Sequence[TallyNoise]) -> TallyNoise:
 def sum_releases(metric: Metric, releases: Iterable[Release]) -> list[TallySum]:
     """One sum for each generation and kind of tally. The last release's generations come first."""
     sums: dict[tuple[int, object], TallySum] = {}
-    windows: Counter[tuple[int, str | None]] = Counter()
+    windows: dict[tuple[int, str | None], list[int]] = defaultdict(list)
+    cap = metric.max_reports_per_client
     order: dict[int, None] = {}
     for release in releases:
         segments, live = release.segments or ("",), []
@@ -65,22 +72,28 @@ def sum_releases(metric: Metric, releases: Iterable[Release]) -> list[TallySum]:
                 mechanism = metric.generations[fingerprint].mechanism
                 if mechanism.tally_kind != part.tally:  # a copy works all its constants out again
                     mechanism = mechanism.with_tally(part.tally)
-                own = sums[fingerprint, part.tally] = TallySum(mechanism)
+                own = sums[fingerprint, part.tally] = TallySum(
+                    mechanism, max_reports_per_client=cap
+                )
             own.sensitivity += part.sensitivity
             own.noise_scale = max(own.noise_scale, part.noise_scale)
             noise = TallyNoise.of(part.noise)
             for segment, cells in zip(segments, part.cells, strict=True):
                 own.add(segment, cells, noise)
-            windows.update((fingerprint, segment) for segment in (None, *segments))
+            for name in (None, *segments):
+                windows[fingerprint, name].append(release.window)
         order = dict.fromkeys(live) | order
-    # A client's remembered noise is the same in all of a generation's windows.
-    cap = metric.max_reports_per_client
-    for (fingerprint, _), own in sums.items():
-        own.repeats = cap * windows[fingerprint, None]
+
+    def repeats(summed: TallySum, segment: str | None) -> int:
+        """A client's remembered noise is the same in all of a generation's windows."""
+        starts = windows[summed.mechanism.fingerprint, segment]
+        span = (max(starts) - min(starts)) // metric.windows.length + 1
+        return summed.sampling.repeats(len(starts), span)
+
+    for own in sums.values():
+        own.repeats = repeats(own, None)
         own.noises = {
-            segment: TallyNoise(
-                noise.variance, noise.largest_draw, cap * windows[fingerprint, segment]
-            )
+            segment: TallyNoise(noise.variance, noise.largest_draw, repeats(own, segment))
             for segment, noise in own.noises.items()
         }
     return [own for wanted in order for key, own in sums.items() if key[0] == wanted]
@@ -92,7 +105,7 @@ def exact_sums(metric: RecordedMetric, tally: Tally) -> list[TallySum]:
     noise, sums = TallyNoise(repeats=metric.max_reports_per_client), []
     parts = split_cells(tally.cells, [each.shape for each in metric.mechanisms])
     for mechanism, part in zip(metric.mechanisms, parts, strict=True):
-        sums.append(TallySum(mechanism))
+        sums.append(TallySum(mechanism, max_reports_per_client=metric.max_reports_per_client))
         for segment, cells in zip(metric.segments or ("",), part, strict=True):
             sums[-1].add(segment, cells, noise)
     return sums

@@ -153,6 +153,12 @@ def notes_on(result: Result) -> Iterator[str]:
                 f"{result.rollup.windows_in_span:,} windows, from {gap.start} to {gap.end}: "
                 f"{_MISSING_REASONS[gap.reason]}"
             )
+    if sampled := {each.one_in for each in result.generations} - {1}:
+        received = max(sum(each.reports for each in result.generations), 0)
+        yield (
+            f"{result.metric} {result.window_start}: counts and totals estimate all devices, from "
+            f"about {received:,} reports with one_in = {' or '.join(map(str, sorted(sampled)))}"
+        )
     if result.outage_seconds:
         yield outage_note(f"{result.metric} {result.window_start}", result.outage_seconds)
     for warning in result.warnings:
