@@ -52,7 +52,8 @@ def quantile_trends(
     wanted, places = list(QUANTILES), {name: place for place, name in enumerate(segments)}
     numbers = np.full((3, len(wanted), *unknown.shape), np.nan)
     named = {history.metric.name: results}
-    for row in quantile_rows(ledger, named, wanted, starts[0], starts[-1] + length):
+    end = starts[-1] + length
+    for row in quantile_rows(ledger, named, wanted, starts[0], end, known_only=True):
         if row.segment in places:
             window = (parse_time(row.window_start) - int(history.windows[0])) // length
             cell = wanted.index(row.quantile), places[row.segment], window

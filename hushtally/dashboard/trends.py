@@ -9,6 +9,7 @@ from hushtally.base.arrays import Bools, Floats
 from hushtally.changes.history import History
 from hushtally.config.model import Metric
 from hushtally.estimators.registry import estimator_for
+from hushtally.mechanisms.parts.domains import NO_NUMBER
 
 _NOISE_DEVIATIONS = 4  # the same as for a mean, when it is decoded
 
@@ -71,7 +72,8 @@ def value_trends(history: History, segments: Sequence[str], unknown: Bools) -> T
     numbers[:, says_nothing | unknown] = np.nan
     if is_ordered(history.metric):
         listed = (name for e in history.metric.mechanisms for name in estimator_for(e).listed)
-        order = [name_at[name] for name in dict.fromkeys((*listed, *names)) if name in name_at]
+        in_order = dict.fromkeys((NO_NUMBER, *listed, *names))  # so that no list cuts "none" off
+        order = [name_at[name] for name in in_order if name in name_at]
     else:
         totals = np.nan_to_num(numbers[0, :, 0], nan=-1e-9)
         order = np.lexsort((-totals.sum(axis=1), -totals[:, history.released][:, -1])).tolist()

@@ -42,9 +42,12 @@ def quantile_rows(
     quantiles: Quantiles,
     since: int,
     until: int,
+    *,
+    known_only: bool = False,
 ) -> list[QuantileRow]:
     """The quantiles of the results that a query found between these two times.
 
+    `known_only` leaves out those where noise alone explains how many reports hold a number.
     Raises UsageError if a metric is not the histogram of a number.
     """
     wanted, rows = parse_quantiles(quantiles), []
@@ -57,7 +60,7 @@ def quantile_rows(
             summed = sum_releases(metric, map(ledger.release, keys))
             header = name, result.window_start, result.window_end, result.revision
             for segment, sums in running_sums(summed):
-                for each in wanted:
+                for each in () if known_only and sums.is_only_noise else wanted:
                     numbers = sums.estimate(each), *sums.interval(each)
                     rounded = (float(f"{number:.15g}") for number in numbers)
                     rows.append(QuantileRow(*header, segment, each, *rounded))

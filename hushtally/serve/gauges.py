@@ -132,7 +132,9 @@ def _add_window(gauges: _Gauges, ledger: Ledger, metric: Metric, window: int) ->
     for labels in list(dict.fromkeys((e.segment, e.value, e.kind) for e in found))[:MOST_CHANGES]:
         gauges.add("change", 1, name, *labels)
     with suppress(UsageError):  # the metric has no quantiles
-        for each in quantile_rows(ledger, {name: [result]}, QUANTILES, window, end):
+        for each in quantile_rows(
+            ledger, {name: [result]}, QUANTILES, window, end, known_only=True
+        ):
             if each.segment in reports:
                 gauges.add("quantile", each.estimate, name, each.segment, str(each.quantile))
 

@@ -11,18 +11,24 @@ MECHANISMS = [
     Histogram(local_epsilon=1, minimum=0, maximum=14, buckets=14),
     DBitFlip(local_epsilon=4, buckets=14, d=3, maximum=14),
 ]
+WITH_NONE = Histogram(local_epsilon=2, minimum=0, maximum=14, buckets=14, default="none")
 # The median is an exact value on an edge, with just under half below: the hardest to cover.
 POPULATION = {"3.5": 999, "7": 1, "7.999": 700, "12": 300}
 
 
 @pytest.mark.parametrize("scale", [0, 15])
-@pytest.mark.parametrize("mechanism", MECHANISMS, ids=lambda each: each.name)
+@pytest.mark.parametrize(
+    ("mechanism", "without_number"),
+    [*((each, 0) for each in MECHANISMS), (WITH_NONE, 0), (WITH_NONE, 1000), (WITH_NONE, 18_000)],
+    ids=lambda each: getattr(each, "name", None),
+)
 @pytest.mark.slow
-def test_running_sums_have_their_stated_errors_and_intervals_hold(mechanism, scale):
+def test_running_sums_have_their_stated_errors_and_intervals_hold(mechanism, without_number, scale):
+    population = POPULATION | ({"none": without_number} if without_number else {})
     generator, estimator = np.random.default_rng(1), estimator_for(mechanism)
     trials = []
     for _ in range(500):
-        cells = tally_of(mechanism, POPULATION, generator)
+        cells = tally_of(mechanism, population, generator)
         noisy = cells + generator.laplace(0, scale, cells.shape)
         trials.append(estimator.running_sums(noisy, TallyNoise(2 * scale**2, 2 * scale**2)))
     truth = [sum(n for value, n in POPULATION.items() if float(value) < e) for e in range(15)]
@@ -38,7 +44,7 @@ def test_running_sums_have_their_stated_errors_and_intervals_hold(mechanism, sca
         assert ((low <= value) & (value <= high)).mean() >= 0.95
 
 
-@pytest.mark.parametrize("mechanism", MECHANISMS, ids=lambda each: each.name)
+@pytest.mark.parametrize("mechanism", [*MECHANISMS, WITH_NONE], ids=lambda each: each.name)
 def test_noise_alone_gives_ordered_quantiles_within_the_range(mechanism):
     generator, estimator = np.random.default_rng(2), estimator_for(mechanism)
     for _ in range(50):

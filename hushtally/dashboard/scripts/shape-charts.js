@@ -41,8 +41,9 @@ const namedAxis = (labels) => ({
 
 const bars = (rows) => ({ type: "bar", marker: { color: seriesStyle(0).color }, ...hoverOf(rows) });
 
-/** Every bucket, from the lowest. A tick stands at a bucket's lower edge. */
-function histogram(rows) {
+/** Every bucket but "none", from the lowest. A tick stands at a bucket's lower edge. */
+function histogram(all) {
+  const rows = all.filter((row) => row.name !== "none");
   const every = Math.ceil(rows.length / MOST_TICKS);
   const ticks = [...rows.keys()].filter((at) => at % every === 0);
   const edgeOf = (at) => /^\[(.+),/.exec(rows[at].label)?.[1];
