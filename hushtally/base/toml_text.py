@@ -23,7 +23,9 @@ def toml_list(texts: Sequence[object]) -> str:
 
 
 def toml_value(value: object) -> str:
-    """Text, a number, or a tuple of either."""
+    """Text, a number, a Boolean, or a tuple of them."""
+    if isinstance(value, bool):
+        return str(value).lower()
     if isinstance(value, tuple):
         return toml_list(value)
     return toml_text(value) if isinstance(value, str) else repr(value)

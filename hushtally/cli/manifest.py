@@ -65,5 +65,4 @@ def _content(config_path: str, names: tuple[str, ...], as_notice: bool) -> bytes
     config = load(config_path, candidates=False)
     if names:
         config = replace(config, metrics={name: config.metric(name) for name in names})
-    document = manifest_of(config)
-    return notice_of(document).encode() if as_notice else to_json(document)
+    return notice_of(config).encode() if as_notice else to_json(manifest_of(config))

@@ -2,6 +2,7 @@
 
 import math
 import shlex
+import textwrap
 import time
 from collections.abc import Iterable
 
@@ -29,7 +30,9 @@ def init(config_path: str, reports: int | None) -> None:
     """
     from hushtally import storage
     from hushtally.config.derived import ASSUMED_REPORTS
+    from hushtally.config.device_total import epsilon_in_a_year, shown_total
     from hushtally.config.metric_section import default_lateness
+    from hushtally.config.protection import protections
     from hushtally.planning.forecast import expected_errors, noise_warning
     from hushtally.privacy.ledger import Ledger
     from hushtally.results.capacity import check_decodable
@@ -58,6 +61,8 @@ def init(config_path: str, reports: int | None) -> None:
         if created
         else "the ledger already exists and was kept"
     )
+    for title, text in zip(("Device total", "Budget"), protections(config), strict=True):
+        click.echo(textwrap.fill(f"{title}. {text}", 100) + "\n")
     rows, warnings = [], []
     for name, metric in live.items():
         expected = reports or metric.expected_reports or ASSUMED_REPORTS
@@ -68,10 +73,11 @@ def init(config_path: str, reports: int | None) -> None:
             mechanism = own.mechanism
             error = math.hypot(expected_errors(own, expected).local, release)
             identity = (label, format_time(own.windows.start), mechanism.fingerprint)
-            epsilons = (f"{mechanism.epsilon:.4g}", f"{own.release_epsilon:f}")
+            yearly = shown_total(epsilon_in_a_year(own))
+            epsilons = (f"{mechanism.epsilon:.4g}", yearly, f"{own.release_epsilon:f}")
             rows.append((*identity, *epsilons, f"{expected:,}", f"{error / expected:.2%}"))
-    header = ("metric", "first_window", "fingerprint", "local_epsilon", "release_epsilon")
-    click.echo(table((*header, "at_reports", "std_error"), rows, left=2))
+    header = ("metric", "first_window", "fingerprint", "local_epsilon", "in_a_year")
+    click.echo(table((*header, "release_epsilon", "at_reports", "std_error"), rows, left=2))
     for warning in filter(None, warnings):
         say(f"warning: {warning}")
 

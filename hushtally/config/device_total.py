@@ -5,6 +5,7 @@ import math
 from hushtally.base.times import DAY
 from hushtally.config.model import Config, Metric
 from hushtally.errors import ConfigError
+from hushtally.mechanisms.interface import Mechanism
 
 YEAR = 365 * DAY
 # Allows for the rounding of floats. Client libraries allow more, and so take whatever passes here.
@@ -12,22 +13,27 @@ _ROUNDING = 1e-12
 _MOST_NAMED = 3
 
 
-def counted_reports(window: int, one_in: int, lasting_values: int | None, at_once: int = 1) -> int:
-    """How many of a year's reports have noise of their own, with `at_once` in each window.
+def windows_touched(length: int, span: int = YEAR) -> int:
+    """A span may begin inside a window, so it touches one more than it takes to cover it."""
+    return -(-span // length) + 1
 
-    A year can begin and end inside a window, and likewise inside a block of `one_in` windows.
-    """
-    windows = -(-YEAR // window) + 1
-    reports = (-(-(windows - 1) // one_in) + 1) * at_once
+
+def counted_reports(windows: int, one_in: int, lasting_values: int | None, cap: int) -> int:
+    """How many of a device's reports in so many windows in a row have noise of their own."""
+    reports = windows_touched(one_in, windows - 1) * cap  # a block is a window of windows
     return reports if lasting_values is None else min(reports, lasting_values)
+
+
+def lasting_values(mechanism: Mechanism) -> int | None:
+    """The most reports that ever have noise of their own, or None if there is no bound."""
+    return mechanism.possible_values if mechanism.lasting else None
 
 
 def reports_in_a_year(metric: Metric) -> int:
     """How often one device can spend the epsilon of the metric's current generation."""
-    mechanism = metric.mechanism
-    values = mechanism.possible_values if mechanism.lasting else None
+    mechanism, windows = metric.mechanism, windows_touched(metric.windows.length)
     return counted_reports(
-        metric.windows.length, mechanism.one_in, values, metric.max_reports_per_client
+        windows, mechanism.one_in, lasting_values(mechanism), metric.max_reports_per_client
     )
 
 
@@ -39,6 +45,12 @@ def epsilon_in_a_year(metric: Metric) -> float:
 def device_total(config: Config) -> float:
     """For a device with today's manifest. An upgrade can add to it."""
     return math.fsum(map(epsilon_in_a_year, config.metrics.values()))
+
+
+def largest_total(config: Config) -> float:
+    """For a device that sends the costliest generation of each metric, as an older app may."""
+    metrics = config.metrics.values()
+    return math.fsum(max(map(epsilon_in_a_year, each.generations.values())) for each in metrics)
 
 
 def shown_total(total: float) -> str:

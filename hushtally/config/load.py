@@ -12,7 +12,7 @@ from pathlib import Path
 from hushtally.base.paths import is_url, with_home
 from hushtally.base.text_files import read_text
 from hushtally.config.derived import even_epsilon, with_tally_setting
-from hushtally.config.device_total import check_device_total
+from hushtally.config.device_total import check_device_total, device_total
 from hushtally.config.metric_section import Inherited, read_metric
 from hushtally.config.model import Budget, Config
 from hushtally.config.section import TOP_KEYS, Section, prefixed
@@ -95,7 +95,7 @@ def _config(top: Section, candidates: bool) -> Config:
             "complete_through: is a folder; name the file that holds the time, such as "
             f"{Path(file, 'COMPLETE')}"
         )
-    derived = {}
+    derived, total, bound = {}, device_total(config), config.device_epsilon
     for name, metric in metrics.items():
         window = metric.windows.length
         _refuse_months(top, "retention", window)
@@ -105,6 +105,7 @@ def _config(top: Section, candidates: bool) -> Config:
             if name in even:
                 epsilon = even_epsilon(metric, budgets[metric.budget], metrics, even)
                 metric = replace(metric, release_epsilon=epsilon)
+            metric = replace(metric, device_total=total, device_epsilon=bound)
             derived[name] = with_tally_setting(metric, metric.tally)
     return replace(config, metrics=derived)
 

@@ -95,6 +95,9 @@ class Metric:
     tally: str = "open"  # the setting by which the mechanism's kind of tally was chosen
     fixed: tuple[str, ...] | None = None  # a table's fields that keep their value for a period
     description: str = ""
+    # Of the whole file, so that they stay true where only some of its metrics are at work.
+    device_total: float | None = field(default=None, compare=False)
+    device_epsilon: float | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         require(

@@ -25,6 +25,12 @@ def fixed_parameters(mechanism: Mechanism, *, with_list: bool = False) -> dict[s
     return {key: _brief(value) for key, value in (mechanism.parameters() | listed).items()}
 
 
+def shown(parameters: Mapping[str, object], key: str) -> str:
+    """One of the `fixed_parameters`, for a message."""
+    value = parameters.get(key, REPORTING_DEFAULTS.get(key, "unset"))
+    return value if isinstance(value, str) else toml_value(value)
+
+
 def _brief(value: object) -> object:
     if isinstance(value, tuple):
         return f"{len(value)} values with digest {digest_of(value)}"

@@ -9,6 +9,7 @@ from importlib.resources import files
 
 import jinja2
 
+from hushtally.config.device_total import shown_total
 from hushtally.dashboard import words
 from hushtally.text.printable import printable
 
@@ -25,7 +26,7 @@ def templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    wording = words.level, words.number, words.odds, words.span, words.when, printable
+    wording = words.level, words.number, words.odds, words.span, words.when, printable, shown_total
     environment.filters |= {each.__name__: each for each in wording}
     environment.globals["duration"] = words.duration
     environment.globals |= {"period": words.period, "counted": words.counted, "infinity": math.inf}

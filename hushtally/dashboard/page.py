@@ -1,17 +1,21 @@
 """Puts the sections, the budgets and the scripts into one page."""
 
 import time
+from dataclasses import replace
 
 from plotly.offline import get_plotlyjs
 
 from hushtally.base.times import LATEST
+from hushtally.config.device_total import device_total, largest_total
 from hushtally.config.history import RecordedMetric
-from hushtally.config.model import Metric
+from hushtally.config.model import Config, Metric
+from hushtally.config.protection import EPSILON_MEANING, protections
 from hushtally.dashboard import limits
 from hushtally.dashboard.assets import hash_source, script, templates
 from hushtally.dashboard.section import Section, section_of
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.budget_status import budget_statuses
+from hushtally.results.notes import reading_notes
 from hushtally.results.privacy_totals import privacy_totals
 from hushtally.results.removed import find_metric, lacks_settings, removed_names
 
@@ -39,6 +43,11 @@ def render_page(ledger: Ledger, since: int = 0, until: int = LATEST, live: bool 
         removed=removed,
         unreadable=[lacks_settings(name) for name, each in removed.items() if each is None],
         extent=(min(extents), max(extents)) if extents else None,
+        device_total=device_total(ledger.config),
+        older_total=largest_total(_with_live_generations(ledger)),
+        protections=protections(ledger.config),
+        epsilon_meaning=EPSILON_MEANING,
+        reading_notes=reading_notes,
         budgets=budget_statuses(ledger),
         totals=privacy_totals(configured) if len(configured) > 1 else None,
         made=int(time.time()) // 60 * 60,
@@ -46,6 +55,12 @@ def render_page(ledger: Ledger, since: int = 0, until: int = LATEST, live: bool 
         scripts=scripts,
         allowed_scripts=" ".join(map(hash_source, scripts)) or "'none'",
     )
+
+
+def _with_live_generations(ledger: Ledger) -> Config:
+    metrics = ledger.config.metrics.items()
+    live = {name: each.at(ledger.next_window(name)) for name, each in metrics}
+    return replace(ledger.config, metrics=live)
 
 
 def _sections(

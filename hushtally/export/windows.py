@@ -111,13 +111,14 @@ class MetricReader:
 
 
 def _summary(result: Result) -> dict[str, Any]:
+    guarantee = vars(result.guarantee) if result.guarantee else {}
     return {
         "mechanism": result.mechanism,
         "noisy_total": result.noisy_total,
         "outage_seconds": result.outage_seconds,
         **{f"unlisted_{name}": each for name, each in vars(result.unlisted).items()},
         **(vars(result.fit) if result.fit else {}),
-        **(vars(result.guarantee) if result.guarantee else {}),
+        **{key: each for key, each in guarantee.items() if key in WindowRow.__struct_fields__},
         "generations": result.generations,
         "warnings": result.warnings,
     }

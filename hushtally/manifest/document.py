@@ -70,6 +70,8 @@ def _faults(metrics: list[Metric]) -> Iterator[str]:
     for metric in metrics:
         if metric.segments and metric.other_segment is None:
             yield _lines_for_other_segment(metric)
+        if metric.mechanism.field_names and metric.fixed is None and not metric.mechanism.lasting:
+            yield _line_for_fixed(metric)
         lists = {"values": _values(metric.mechanism.domain), "segments": metric.segments}
         lists |= {f"fields.{name}": each for name, each in _fields(metric.mechanism.domain).items()}
         for key, texts in lists.items():
@@ -91,6 +93,18 @@ def _lines_for_other_segment(metric: Metric) -> str:
             if metric.segment_lines
             else f'segments = {listed}\nother_segment = "other"\n'
         )
+    )
+
+
+def _line_for_fixed(metric: Metric) -> str:
+    return (
+        f"metrics.{metric.name}.fixed: is missing. A device reports an event after it happened, "
+        "perhaps after an upgrade, and would blame the new version for the old one's crash. List "
+        "the fields that must keep the value that they had when the period began, such as a "
+        "version or an experiment's arm, and no field that is an event. Write fixed = [] if there "
+        f"is none. If only the last field is an event, write this under "
+        f"[metrics.{toml_key(metric.name)}]:\n\n"
+        f"fixed = {toml_value(metric.mechanism.field_names[:-1])}\n"
     )
 
 

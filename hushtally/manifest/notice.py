@@ -1,15 +1,20 @@
-"""A sample notice for an app's users, in Markdown. It is made from the manifest alone."""
+"""A sample notice for an app's users, in Markdown."""
 
 import math
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hushtally.base.times import DAY, format_time
+from hushtally.config.model import Config
+from hushtally.config.protection import EPSILON_MEANING, protections
+from hushtally.manifest.document import manifest_of
 
 Entry = Mapping[str, Any]  # one metric of a manifest
 
 _MOST_SHOWN = 50
+_MARKUP = r"[\\`*_\[\]<>&~|#]|^[-+=]|(?<=\d)[.)](?= |$)"
 _UNITS = {"week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
 _INTRODUCTION = """\
 # Usage statistics
@@ -17,10 +22,11 @@ _INTRODUCTION = """\
 If you agree, this app sends us reports that answer the questions below. Until you agree, it
 stores and sends nothing for this purpose, and you can withdraw at any time.
 
+{protections}
+
 Your device adds random noise to each answer before sending it. A report may or may not match your
-true answer, but we can still estimate totals over many people. Each question's *epsilon* measures
-how much a report can reveal, and smaller is more private. Your true answers wait on your device
-until they are reported.
+true answer, but we can still estimate totals over many people. Your true answers wait on your
+device until they are reported.
 
 Reports hold no name or account. As with any connection, our server sees your network address and
 the time. It also sees which question each report answers, which can show the app's version, and
@@ -28,10 +34,10 @@ which reports arrive together. These can let us link your reports to each other 
 """
 
 
-def notice_of(manifest: Mapping[str, Any]) -> str:
+def notice_of(config: Config) -> str:
     """Says for each metric what is asked, what is sent without noise, and what the noise hides."""
-    sections = [_INTRODUCTION]
-    for name, metric in manifest["metrics"].items():
+    sections = [_INTRODUCTION.format(protections=_protections(config))]
+    for name, metric in manifest_of(config)["metrics"].items():
         points = {
             "What is asked": _question(metric),
             "How often": _frequency(metric),
@@ -40,8 +46,20 @@ def notice_of(manifest: Mapping[str, Any]) -> str:
             "Many reports": " ".join(_over_time(metric)),
         }
         lines = (f"- **{title}.** {text}\n" for title, text in points.items() if text)
-        sections.append(f"## {_literal(name)}\n\n{''.join(lines)}")
+        description = _plain(metric["description"])
+        about = description and f"{description}\n\n"
+        sections.append(f"## {_literal(name)}\n\n{about}{''.join(lines)}")
     return "\n".join(sections)
+
+
+def _protections(config: Config) -> str:
+    on_the_device, in_results = protections(config)
+    points = (
+        f"- **Privacy from us.** {on_the_device}",
+        f"- **Privacy from everyone else.** {in_results} You have to trust us to add that noise.",
+    )
+    wrapped = (textwrap.fill(each, 100, subsequent_indent="  ") for each in points)
+    return "\n".join((*wrapped, "", EPSILON_MEANING))
 
 
 def _question(metric: Entry) -> str:
@@ -50,7 +68,8 @@ def _question(metric: Entry) -> str:
             return f"One of {_listed(metric['values'], 'or')}."
         case "number":
             lowest, highest = metric["range"]
-            return f"A number from {_number(lowest)} to {_number(highest)}."
+            or_none = ", or that there was none" * (metric["default"] == "none")
+            return f"A number from {_number(lowest)} to {_number(highest)}{or_none}."
         case "table":
             fields = (
                 f"{_literal(each['name'])} ({_listed(each['values'], 'or')})"
@@ -75,6 +94,11 @@ def _frequency(metric: Entry) -> str:
         # The last window may start just before `end`, and takes reports until it is over.
         last = metric["end"] + (metric["start"] - metric["end"]) % metric["window"]
         text += f", until {format_time(last).replace('T', ' ').replace('Z', ' UTC')}"
+    if metric["one_in"] > 1:
+        text += (
+            f". Your device answers only sometimes: in one of every {metric['one_in']:,} such "
+            "periods, which it picks at random"
+        )
     if metric["optional"]:
         return f"{text}."
     return f"{text}. It is sent even if there is nothing to report."
@@ -109,6 +133,8 @@ def _over_time(metric: Entry) -> Iterator[str]:
             "answer that stays the same."
         )
     else:
+        if metric["lasting"]:
+            yield "This is a lasting setting, which your device keeps until it changes."
         yield (
             "Your device remembers noise and uses it again. While your answer stays the same, the "
             f"epsilon of all its reports together is at most {_meaning(lifetime)} Each different "
@@ -135,11 +161,20 @@ def _listed(texts: Sequence[str], conjunction: str) -> str:
     return f"{', '.join(most)} {conjunction} {last}" if most else last
 
 
+def _spelled_out(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _plain(text: str) -> str:
+    """One paragraph, in which Markdown and HTML mean nothing."""
+    return re.sub(_MARKUP, r"\\\g<0>", _spelled_out(" ".join(text.split())))
+
+
 def _literal(text: str) -> str:
     """A code span, in which Markdown and HTML mean nothing. Hidden characters are spelled out."""
     if not text:
         return "the empty text"
-    text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    text = _spelled_out(text)
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     # Markdown drops one space from each end, unless there is nothing but spaces.
     pad = " " if text.strip() and {text[0], text[-1]} & {"`", " "} else ""

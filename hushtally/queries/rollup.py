@@ -16,6 +16,7 @@ from hushtally.queries.timeline import changes_in
 from hushtally.results.decode import decode_sums
 from hushtally.results.guarantee import combined_guarantee, guarantee_of
 from hushtally.results.model import MissingWindows, Result, RolledUp, Rollup
+from hushtally.results.notes import reading_notes
 from hushtally.results.sums import TallySum, sum_releases
 
 Decoder = Callable[[Result, Sequence[TallySum]], Result]
@@ -93,6 +94,7 @@ def _decode_sum(
         mechanism=sums[0].mechanism.name,
         outage_seconds=sum(outages),
         guarantee=combined_guarantee(guarantees),
+        notes=reading_notes(metric.at(layouts[0].window)),
         rollup=replace(header.rollup, changes=tuple(changes_in(layouts))),
     )
     decoded = decode(header, sums)

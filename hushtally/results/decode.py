@@ -20,6 +20,7 @@ from hushtally.privacy.tally import Tally
 from hushtally.results.generation_shares import generation_shares
 from hushtally.results.guarantee import guarantee_of
 from hushtally.results.model import Result
+from hushtally.results.notes import reading_notes
 from hushtally.results.rows import Outline, complete, outline
 from hushtally.results.sums import (
     TallySum,
@@ -50,6 +51,7 @@ def outline_of(metric: RecordedMetric, tally: Tally | Release) -> Outline:
         revision=release.revision if release else 0,
         outage_seconds=release.outage_seconds if release else 0,
         guarantee=guarantee_of(metric, release) if release else None,
+        notes=reading_notes(metric.at(tally.window)),
     )
     return _outline(header, sums)
 

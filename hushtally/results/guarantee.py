@@ -9,6 +9,7 @@ from hushtally.config.accounting import UNITS_PER_RHO, Accounting
 from hushtally.config.epsilon import to_units
 from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
+from hushtally.config.protection import from_operator, from_readers
 from hushtally.privacy.release import Release
 from hushtally.results.model import Guarantee
 from hushtally.results.privacy_totals import Loss, privacy_totals
@@ -22,7 +23,11 @@ def guarantee_of(metric: RecordedMetric, release: Release) -> Guarantee:
     # Each generation draws a client's remembered noise anew, and what an ended one revealed stays.
     lifetime = sum(each.lifetime_epsilon for each in metric.mechanisms)
     metric_then = metric.at(release.window)
+    total, is_current = metric.device_total, _has_same_terms(metric, release)
     return Guarantee(
+        summary=_summary(metric) if is_current else None,
+        device_total=total and round(total, 6),
+        device_epsilon=metric.device_epsilon,
         local_epsilon=round(max(each.epsilon for each in live), 6),
         lifetime_local_epsilon=round(lifetime, 6) if math.isfinite(lifetime) else None,
         release_epsilon=release.epsilon,
@@ -37,8 +42,16 @@ def guarantee_of(metric: RecordedMetric, release: Release) -> Guarantee:
         delta=release.delta,
         rho=None if release.rho is None else Decimal(release.rho) / UNITS_PER_RHO,
         l2_sensitivity=release.squared_sensitivity and math.sqrt(release.squared_sensitivity),
-        totals=privacy_totals([metric_then]) if _has_same_terms(metric, release) else (),
+        totals=privacy_totals([metric_then]) if is_current else (),
     )
+
+
+def _summary(metric: Metric) -> str | None:
+    """None for a metric that has left the configuration."""
+    if metric.device_total is None:
+        return None
+    on_the_device = from_operator(metric.device_total, metric.device_epsilon)
+    return f"{on_the_device} {from_readers([metric.budget_terms])}"
 
 
 def _has_same_terms(metric: Metric, release: Release) -> bool:
@@ -59,6 +72,7 @@ def combined_guarantee(parts: Sequence[Guarantee]) -> Guarantee:
     tallies, noises = {each.tally for each in parts}, {each.noise for each in parts}
     combined = replace(
         parts[-1],
+        summary=parts[-1].summary if all(each.summary for each in parts) else None,
         local_epsilon=max(each.local_epsilon for each in parts),
         release_epsilon=sum((each.release_epsilon for each in parts), Decimal(0)),
         max_reports_per_client=sum(each.max_reports_per_client for each in parts),

@@ -92,6 +92,10 @@ class PrivacyTotal:
 class Guarantee:
     """What one release reveals about a client, and what its metric's releases add up to."""
 
+    # Of all configured metrics, at the time of decoding. A stored result may lack these three.
+    summary: str | None = None  # the device total and the budget, in words
+    device_total: float | None = None
+    device_epsilon: float | None = None
     local_epsilon: float
     release_epsilon: Decimal
     max_reports_per_client: int
@@ -146,6 +150,7 @@ class Result:
     unlisted: Unlisted = Unlisted(0, 0, 0)
     fit: Fit | None = None
     guarantee: Guarantee | None = None
+    notes: tuple[str, ...] = ()  # on how to read it
     warnings: tuple[str, ...] = ()
     estimates: tuple[Row, ...] = ()
     means: tuple[MeanRow, ...] = ()  # in place of estimates, for a mechanism that measures a mean

@@ -9,11 +9,12 @@ from typing import NamedTuple, Self
 from hushtally.base.times import DAY
 from hushtally.base.windows import Windows
 from hushtally.config.accounting import Accounting
+from hushtally.config.device_total import YEAR, counted_reports, lasting_values, windows_touched
 from hushtally.config.epsilon import from_units
 from hushtally.config.model import Budget, Metric
 from hushtally.results.model import PrivacyTotal
 
-SPANS = {"day": DAY, "week": 7 * DAY, "year": 365 * DAY}
+SPANS = {"day": DAY, "week": 7 * DAY, "year": YEAR}
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class _Terms(NamedTuple):
 
     windows: Windows
     max_reports_per_client: int
-    local_epsilon: float
+    generations: tuple[tuple[float, int, int | None], ...]  # epsilon, one_in and lasting values
     release_epsilon: Decimal
     rho: int | None
     delta: Decimal | None
@@ -58,8 +59,7 @@ class _Terms(NamedTuple):
         return cls(
             metric.windows,
             metric.max_reports_per_client,
-            # The cap covers all generations together, so at worst each report is of the loosest.
-            float(max(each.epsilon for each in metric.mechanisms)),
+            tuple((float(e.epsilon), e.one_in, lasting_values(e)) for e in metric.mechanisms),
             metric.release_epsilon,
             metric.rho,
             metric.delta,
@@ -80,10 +80,7 @@ def _totals(metrics: tuple[_Terms, ...], group: int) -> tuple[PrivacyTotal, ...]
         budgets.setdefault(metric.budget, []).append(metric)
     totals = []
     for name, span in SPANS.items():
-        local = sum(
-            _windows_touched(each, span) * each.max_reports_per_client * each.local_epsilon
-            for each in metrics
-        )
+        local = sum(_on_the_device(each, span) for each in metrics)
         firsts = Loss.total(_first_releases(each, span) for each in budgets.values())
         most = Loss.total(_with_revisions(each, span) for each in budgets.values()).epsilon(group)
         totals.append(
@@ -98,10 +95,20 @@ def _totals(metrics: tuple[_Terms, ...], group: int) -> tuple[PrivacyTotal, ...]
     return tuple(totals)
 
 
+def _on_the_device(metric: _Terms, span: int) -> float:
+    """An upgraded device spends on several generations, but its cap covers them all together."""
+    windows, cap = _windows_touched(metric, span), metric.max_reports_per_client
+    each_in_full = sum(
+        epsilon * counted_reports(windows, one_in, values, cap)
+        for epsilon, one_in, values in metric.generations
+    )
+    return min(each_in_full, windows * cap * max(epsilon for epsilon, _, _ in metric.generations))
+
+
 def _windows_touched(metric: _Terms, span: int) -> int:
-    """A span may begin inside a window, so it touches one more than it takes to cover it."""
     windows = metric.windows
-    return min(-(-span // windows.length) + 1, -(-(windows.end - windows.start) // windows.length))
+    in_all = -(-(windows.end - windows.start) // windows.length)
+    return min(windows_touched(windows.length, span), in_all)
 
 
 def _first_releases(metrics: Sequence[_Terms], span: int) -> Loss:

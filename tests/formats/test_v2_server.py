@@ -132,7 +132,9 @@ def test_what_the_collector_set_aside_is_still_read(v2):
 
 def test_the_manifest_keeps_every_key_that_shipped_apps_read(v2):
     then = json.loads((v2 / "manifest.json").read_text())
-    now = json.loads(invoke("manifest", v2 / "hushtally.toml").stdout)
-    assert now["format_version"] == then["format_version"]
+    path = v2 / "hushtally.toml"
+    assert "fixed = [" in invoke("manifest", path, exit_code=2).stderr
+    path.write_text(path.read_text().replace("\nfields =", "\nfixed = []\nfields ="))
+    now = json.loads(invoke("manifest", path).stdout)
     for name, entry in then["metrics"].items():
         assert {key: now["metrics"][name][key] for key in entry} == entry

@@ -20,7 +20,7 @@ DERIVED = {
     "d_bit_flip": {"buckets": 32, "d": 4},
     "hadamard_sketch": {"rows": 64, "columns": 4096},
     "heavy_hitters": {"cohorts": 256, "buckets": 56, "max_length": 16},
-    "histogram": {"group_size": 8, "groups": 8, "bucket_subset_size": 8, "group_subset_size": 1},
+    "histogram": {"group_size": 8, "groups": 9, "bucket_subset_size": 8, "group_subset_size": 1},
     "local_hashing": {"cohorts": 256, "buckets": 56},
     "one_bit_mean": {"maximum": 360, "steps": 1, "gamma": 0.2},
     "randomized_response": {},
@@ -30,7 +30,7 @@ DERIVED = {
     "subset_selection": {"subset_size": 2},
     "unary_encoding": {},
 }
-FIELDS = 'fields = { os = ["mac", "linux"], crashed = ["no", "yes"] }\n'
+FIELDS = 'fields = { os = ["mac", "linux"], crashed = ["no", "yes"] }\nfixed = []\n'
 
 
 def metric(name, mechanism, keys):
@@ -64,7 +64,7 @@ def entries(tmp_path_factory):
 
 
 def holding(entry):
-    return {"format_version": 1, "metrics": {"m": entry}}
+    return {"format_version": 2, "device_epsilon": None, "metrics": {"m": entry}}
 
 
 def test_a_whole_manifest(tmp_path, validator):
@@ -78,6 +78,7 @@ def test_a_whole_manifest(tmp_path, validator):
     local_epsilon = 4"""
     result = invoke("manifest", write_config(tmp_path, more=more))
     entry = {
+        "description": "",
         "mechanism": "randomized_response",
         "fingerprint": 3049017788,
         "start": START,
@@ -87,6 +88,10 @@ def test_a_whole_manifest(tmp_path, validator):
         "epsilon": 2,
         "lifetime_epsilon": None,
         "identifies_device": False,
+        "lasting": False,
+        "one_in": 1,
+        "possible_values": 2,
+        "fixed": [],
         "segments": ["1.4", "other"],
         "other_segment": "other",
         "kind": "choice",
@@ -97,7 +102,7 @@ def test_a_whole_manifest(tmp_path, validator):
         "optional": False,
         "parameters": {"local_epsilon": 2},
     }
-    assert json.loads(result.stdout) == {"format_version": 1, "metrics": {"crashed": entry}}
+    assert json.loads(result.stdout) == holding(entry) | {"metrics": {"crashed": entry}}
     assert result.stderr == ""
     assert [each.name for each in tmp_path.iterdir()] == ["hushtally.toml"]
     validator.validate(holding(entry))
@@ -196,7 +201,7 @@ def test_the_schema_refuses_a_bad_metric(name, change, entries, validator):
 
 
 def test_the_schema_is_for_one_version(entries, validator):
-    assert not validator.is_valid(holding(entries["table"]) | {"format_version": 2})
+    assert not validator.is_valid(holding(entries["table"]) | {"format_version": 1})
 
 
 def test_every_metric_without_a_default_is_named(tmp_path, validator):
@@ -248,3 +253,24 @@ def test_mistaken_arguments_change_nothing(tmp_path):
     ]:
         assert cure in invoke("manifest", *arguments, exit_code=2).stderr
     assert [each.read_text() for each in tmp_path.iterdir()] == [before]
+
+
+def test_a_table_needs_fixed_unless_it_is_lasting(tmp_path, validator):
+    def configured(line):
+        table = metric("t", "subset_selection", FIELDS.replace("fixed = []\n", line))
+        more = f"optional = true{table}optional = true"
+        return write_config(tmp_path, top="device_epsilon = 1500", more=more)
+
+    line = invoke("manifest", configured(""), exit_code=2).stderr.partition("[metrics.t]:")[2]
+    manifest = printed(configured(line))
+    assert (manifest["device_epsilon"], manifest["metrics"]["t"]["fixed"]) == (1500, ["os"])
+    validator.validate(manifest := printed(configured("lasting = true\none_in = 3\n")))
+    keys = (
+        "fixed",
+        "lasting",
+        "one_in",
+        "possible_values",
+        "lifetime_epsilon",
+        "identifies_device",
+    )
+    assert [manifest["metrics"]["t"][key] for key in keys] == [[], True, 3, 4, 2, True]

@@ -66,3 +66,22 @@ def test_values_stay_text(tmp_path):
 def test_a_long_list_is_cut(tmp_path):
     listed = json.dumps(list(map(str, range(1100))))
     assert "`49` or 1,050 more." in edited(tmp_path, '["no", "yes"]', listed, "optional = true")
+
+
+def test_the_notice_leads_with_both_parties_and_names_settings_and_sampling(tmp_path):
+    more = 'default = "no"\nlasting = true\none_in = 7'
+    text = notice(write_config(tmp_path, top="device_epsilon = 5", more=more))
+    introduction, metric = (" ".join(each.split()) for each in text.split("## "))
+    assert "at most 4, within a limit of 5" in introduction
+    assert "an epsilon of 10 for all time" in introduction
+    for words in ("lasting setting", "show when your answer changed", "in one of every 7 such"):
+        assert words in metric
+        assert words not in notice(write_config(tmp_path, more='default = "no"'))
+
+
+@pytest.mark.parametrize("text", ["1. <b>*a*</b> [b](c) `d` &amp; \\", "# a", "- a", "> v1.5?"])
+def test_a_description_stays_text(tmp_path, text):
+    path = write_config(tmp_path, more=f'default = "no"\ndescription = {json.dumps(text)}')
+    parsed = MarkdownIt().parse(notice(path).partition("`crashed`")[2])
+    assert parsed[0].type == "paragraph_open"
+    assert [(part.type, part.content) for part in parsed[1].children] == [("text", text)]

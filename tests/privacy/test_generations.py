@@ -275,3 +275,23 @@ def test_a_tally_that_was_chosen_without_the_ledger_is_not_released_as_another_k
     tallies = new_pipeline() | ReadBatches([site.incoming]) | ParseReports(config) | tally
     with pytest.raises(LedgerError, match="tally of words could not be read"):
         tallies | LaplaceRelease(config)
+
+
+@pytest.mark.parametrize(
+    ("key", "old", "new"), [("lasting", "false", "true"), ("one_in", "1", "7")]
+)
+def test_lasting_and_one_in_belong_to_a_generation(tmp_path, key, old, new):
+    site = Site(tmp_path, days=2)
+    site.run(1)
+    at_default = configure(site, f"{key} = {old}", is_new=False).metric("crashed")
+    assert at_default.mechanism.fingerprint == OLD
+    tables = ""
+    steps = [(f"{key} = {new}", f"{key}: changed from {old} to {new} "), ("one_in = 3", " to 3 ")]
+    for number, (now, said) in enumerate(steps, 2):
+        with pytest.raises(ConfigError, match=said) as error:
+            Ledger(configure(site, now + tables, is_new=False))
+        tables += "\n" + str(error.value).split("\n\n")[1]
+        with Ledger(configure(site, now + tables, is_new=False)) as ledger:
+            ledger.enroll()
+            assert len(ledger.config.metric("crashed").generations) == number
+    assert tables.count(key) == tables.count(f"{key} = {new}") == 1

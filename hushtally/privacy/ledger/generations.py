@@ -181,4 +181,4 @@ def _missing(
     key = next(key for key in (*now, *was) if was.get(key) != now.get(key))
     if key == "values" and key in was:
         cure += f".\n\n{recorded.way_back(settings, key)}"
-    return changed(metric, key, was.get(key, "unset"), now.get(key, "unset"), cure)
+    return changed(metric, key, recorded.shown(was, key), recorded.shown(now, key), cure)
