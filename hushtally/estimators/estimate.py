@@ -95,7 +95,7 @@ class Estimate:
     total_covariance: Floats | float | None = None
     covariance_margin: Floats | float = 0  # how far the true one may be from `total_covariance`
     unlisted_covariance: float | None = None
-    # What `one_in` adds to each local variance and `total_covariance`, and to `total_variance`.
+    # What is not release noise in `total_covariance` and `total_variance`, such as `one_in`'s part.
     sampling_variance: Floats | float = 0
     total_sampling_variance: Floats | float = 0
 
@@ -132,8 +132,8 @@ class Estimate:
             self,
             total_variance=own[0] + variance,
             total_covariance=own[1] + covariance,
-            sampling_variance=covariance,
-            total_sampling_variance=variance,
+            sampling_variance=self.sampling_variance + covariance,
+            total_sampling_variance=self.total_sampling_variance + variance,
         )
 
     def scaled(self, factor: float) -> "Estimate":

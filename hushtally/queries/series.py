@@ -225,6 +225,9 @@ def _upper_tails(summed: TallySum) -> Estimate:
         (e.variance - 2 * e.total_covariance + e.variance[-1]).clip(0)[chosen]
         for e in (found, empty)
     )
+    covariance, release_covariance = (
+        e.variance[-1] - e.total_covariance[chosen] for e in (found, empty)
+    )
     tails = Estimate(
         values=list(map(str, found.edges[chosen].tolist())),
         total=found.below[-1],
@@ -233,6 +236,9 @@ def _upper_tails(summed: TallySum) -> Estimate:
         absent_variance=(variance - release).clip(0),
         release_variance=release,
         largest_weight=np.sqrt(release / max(noise.variance, 1e-300)),  # at worst a single draw
-        total_covariance=found.variance[-1] - found.total_covariance[chosen],
+        total_covariance=covariance,
+        # Without the reports of "none", the total has local noise too.
+        sampling_variance=covariance - release_covariance,
+        total_sampling_variance=found.variance[-1] - empty.variance[-1],
     )
     return summed.sampling.weighted(tails.with_total_noise(found.variance[-1]))
