@@ -29,7 +29,7 @@ class Driver:
         return {}
 
     def manifest(self, text: str) -> None:
-        self._metrics = read_manifest(text)
+        self._metrics = read_manifest(text).metrics
         self._manifest = text
 
     def randomize(
@@ -56,21 +56,21 @@ class Driver:
     def clock(self, now: float) -> None:
         self._now = now
 
-    def open(self, url: str, folder: str, separate_metrics: bool = False) -> None:
+    def open(self, url: str, **options: Any) -> None:
         self._telemetry = Telemetry(
             self._manifest,
             url,
-            folder,
-            separate_metrics=separate_metrics,
             max_wait=30,
             clock=lambda: time.time() if self._now is None else self._now,
+            **options,
         )
 
     def flush(self) -> dict[str, int]:
         return {"delivered": self._telemetry.flush()}
 
     def pending(self) -> dict[str, Any]:
-        return {"enabled": self._telemetry.enabled, "pending": self._telemetry.pending()}
+        answer = {key: getattr(self._telemetry, key) for key in ("enabled", "consent", "notice")}
+        return {**answer, "pending": self._telemetry.pending()}
 
 
 def _report_bytes(report: dict[str, Any]) -> bytes:

@@ -1,6 +1,5 @@
 """Tries to tell two values apart from the reports of the real encoders."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -59,7 +58,7 @@ def _from_devices(config: Config, metric: Metric, value: str, devices: int) -> I
     # An earlier generation's default was its own, and only "none" is part of its encoding.
     own = replace(metric, default=getattr(metric.mechanism, "default", None), optional=False)
     config = replace(config, metrics={metric.name: own}, device_epsilon=None)
-    shipped = read_manifest(json.dumps(manifest_of(config, strict=False)))[metric.name]
+    shipped = read_manifest(manifest_of(config, strict=False)).metrics[metric.name]
     given = probe_of(metric.mechanism, value).given
     reports = [randomize(shipped, given, os.urandom(SECRET_BYTES)) for _ in range(devices)]
     indexes = np.array([index for each in reports for index in each.indexes], np.int64)

@@ -82,7 +82,7 @@ def test_it_is_caught_where_epsilon_is_beyond_the_trials_reach(tmp_path, monkeyp
 
 
 def test_stuck_coins_on_the_device_are_caught(tmp_path, monkeypatch):
-    monkeypatch.setattr(coins, "uniforms", lambda count: [0.5] * count)
+    monkeypatch.setattr(coins.FRESH, "uniforms", lambda count: [0.5] * count)
     caught = failed(audit_local(*configured(tmp_path), 100_000, RISK))
     assert caught == {"local epsilon (client)", "truth rate (client)"}
 

@@ -37,10 +37,11 @@ def test_the_client_conforms(language, monkeypatch):
     [
         ("counts cohorts from one", "hashes: example", 'expected {"hash": 36}, got {"hash": 55}'),
         ("draws its noise anew", "reports: page,", "sent [cohort, index, bits, indexes]"),
-        ("turns numbers into text", "reports: dessert", 'the value 5, which counts as ["none"]'),
+        ("turns numbers into text", "reports: home", 'the value 5, which counts as ["unknown"]'),
         ("ignores disable", "consent: withdrawn", "pending().enabled: expected false, got true"),
         ("ignores separate_metrics", "separate_metrics", 'got [["crashed", "linted", "shell"]]'),
-        ("rounds its clock", "waits for the next window", "step 7, at 86399.999 s of day 0"),
+        ("rounds its clock", "waits for the next window", "step 8, at 86399.999 s of day 0"),
+        ("draws its noise anew", "lasting: kept_subset, b", "sent [cohort, index, bits, indexes]"),
         ("ends", "no backlog", "the driver ended; its log ends:\nout of memory"),
         ("prints", "no backlog", "which is no JSON object"),
     ],

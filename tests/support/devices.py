@@ -17,7 +17,7 @@ def manifest_text(config):
 
 def report_of(config, name, value, *, secret=None, segment="", now=None):
     """One report, with no cap and no files. Without a secret, it is from a new device."""
-    metric = read_manifest(manifest_text(config))[name]
+    metric = read_manifest(manifest_text(config)).metrics[name]
     payload = randomizers.randomize(metric, value, secret or os.urandom(32))
     window = metric.window_at(time.time() if now is None else now)
     return Report.FromString(wire.report_bytes(name, metric.fingerprint, window, segment, payload))

@@ -23,7 +23,7 @@ def all_cases() -> Iterator[Case]:
     checks: dict[str, Callable[..., None]]
     checks = dict.fromkeys(("hashes", "remembered", "batches"), _check_answer)
     checks |= {"manifests": _check_manifest, "fingerprints": _check_fingerprint}
-    checks |= {"reports": _check_reports}
+    checks |= {"reports": _check_reports, "lasting": _check_lasting}
     checks |= {f"lives/{file.stem}": live for file in sorted(data.FOLDER.glob("lives/*.json"))}
     for file, check in checks.items():
         for name, case in data.load(file).items():
@@ -61,6 +61,12 @@ def _check_reports(case: Json, drivers: Drivers) -> None:
         )
     missing = sorted(possible - sent)
     require(not missing, f"{about} never sent {shown(missing)} in {count} reports")
+
+
+def _check_lasting(case: Json, drivers: Drivers) -> None:
+    for value in case["values"]:
+        counts_as = case["values"][0]
+        _check_reports(case | {"value": value, "counts_as": counts_as, "count": 2}, drivers)
 
 
 def _randomize(

@@ -9,6 +9,7 @@ from typing import Any
 from .expecting import Json
 
 FOLDER = Path(__file__).parents[1] / "data"
+_SINCE_FORMAT_2 = ("description", "lasting", "one_in", "possible_values", "fixed")
 
 
 @cache
@@ -21,5 +22,14 @@ def metrics(keys: Iterable[str]) -> dict[str, Json]:
     return {key.partition("--")[0]: load("metrics")[key] for key in keys}
 
 
-def manifest_text(entries: dict[str, Json]) -> str:
-    return json.dumps({"format_version": 1, "metrics": entries}, ensure_ascii=False)
+def manifest_text(entries: dict[str, Json], options: Json | None = None) -> str:
+    """The options are `device_epsilon`, and `format` to write format 1."""
+    options = options or {}
+    manifest = {"format_version": 2, "device_epsilon": options.get("device_epsilon")}
+    if options.get("format") == 1:
+        manifest = {"format_version": 1}
+        entries = {
+            name: {key: each for key, each in entry.items() if key not in _SINCE_FORMAT_2}
+            for name, entry in entries.items()
+        }
+    return json.dumps(manifest | {"metrics": entries}, ensure_ascii=False)

@@ -35,6 +35,13 @@ class FolderSteps:
         text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
         (self.folder / name).write_bytes(text.encode())
 
+    def do_known_secret(self) -> None:
+        state: Json = {"format_version": 2, "used": {}, "segments": {}, "periods": [], "queue": []}
+        state |= {"ended": {}, "lost_at": None, "asked_at": None, "is_answered": False}
+        state |= dict.fromkeys(("apart_until", "failures", "failed_at", "retry_at"), 0)
+        self.do_write("hushtally-secret", bytes(range(32)).hex())
+        self.do_write("hushtally-state.json", state)
+
     def do_remove(self, name: str) -> None:
         self.do_exists(name, True)
         (self.folder / name).unlink()

@@ -1,5 +1,6 @@
 """Plays a scripted life of one device. The step `["name", ...]` is the method `do_name`."""
 
+import sys
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -14,6 +15,7 @@ from .traffic import DAY, DAY_ZERO, PREFIX, Posts, check_request, expect_posts
 
 Step = list[Any]
 _PASSED_ON = ("enable", "disable", "segment", "set", "add", "sample")
+_STATE_HOME = "Library/Application Support" if sys.platform == "darwin" else ".local/state"
 _BEHIND_PROXY = "http://collector.invalid"
 
 
@@ -29,6 +31,7 @@ class Life(FolderSteps):
 
     def __init__(self, folder: Path, drivers: Drivers, collector: Collector) -> None:
         super().__init__(folder)
+        self._home = folder.parent
         self._drivers, self._collector = drivers, collector
         self._processes: dict[str, Driver] = {}
         self._now: float = DAY_ZERO + 3600
@@ -64,17 +67,29 @@ class Life(FolderSteps):
         self._origin = _BEHIND_PROXY if options.get("proxy") else ""
         if self._origin:
             environment = environment | {"http_proxy": address}
+        place = {"folder": options.get("folder", str(self.folder))}
+        if "app" in options:
+            place = {"app": options["app"]}
+            self.folder = self._home / _STATE_HOME / options["app"] / "hushtally"
+        if "home" in options:
+            home = str(self._home / options["home"])
+            environment = environment | {"HOME": home, "XDG_STATE_HOME": "relative"}
         process = options.get("process", "first")
         self._driver = self._processes[process] = self._drivers.get(process, environment)
         self._metrics = data.metrics(keys)
-        self._driver.ask("manifest", text=data.manifest_text(self._metrics))
+        self._driver.ask("manifest", text=data.manifest_text(self._metrics, options))
         self._driver.ask("clock", now=self._now)
         self._driver.ask(
             "open",
             url=f"{self._origin or address}{PREFIX}/v1/reports",
-            folder=str(self.folder),
             separate_metrics=options.get("separate_metrics", False),
+            **place,
         )
+
+    def do_begin(self) -> None:
+        self.do_advance(-DAY)
+        self.do_flush({"asks": 0})
+        self.do_advance(DAY)
 
     def do_switch(self, process: str) -> None:
         self._driver = self._processes[process]

@@ -70,6 +70,6 @@ def _spelled_out(fields: Json, entry: Json, now: float) -> Json:
     if "value" in report:
         report["index"] = entry["values"].index(report.pop("value"))
     if "like" in report:
-        [payload] = data.load("reports")[report.pop("like")]["reports"]
+        [payload] = (data.load("reports") | data.load("lasting"))[report.pop("like")]["reports"]
         report.update(zip(("cohort", "index", "bits", "indexes"), payload, strict=True))
     return report

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import atexit
+import json
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from .folder import CONSENT, SECRET, STATE, VALUES, Folder
+from . import consent
+from .folder import CONSENT, FORMAT_VERSION, REFUSAL, SECRET, STATE, VALUES, Folder
 from .held import Held
-from .manifest import Metric
+from .manifest import Manifest, Metric
 from .state import State
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _LOCK_SECONDS = 2
 _RECORDING_LOCK_SECONDS = 0.25
@@ -28,12 +34,11 @@ def is_tracking_refused() -> bool:
 
 
 class Device:
-    """Every method but `is_enabled` may raise OSError, and then has sent and counted nothing."""
+    """Every method but the properties may raise OSError, and then has sent and counted nothing."""
 
-    def __init__(
-        self, metrics: dict[str, Metric], folder: Folder, clock: Callable[[], float]
-    ) -> None:
-        self.metrics, self.folder, self.clock = metrics, folder, clock
+    def __init__(self, manifest: Manifest, folder: Folder, clock: Callable[[], float]) -> None:
+        self.manifest, self.metrics = manifest, manifest.metrics
+        self.folder, self.clock = folder, clock
         self._segments: dict[str, str] = {}  # as this process set them, also before consent
         self._saved_segments: dict[str, str] = {}
         self._unsaved: deque[Callable[[Held], None]] = deque(maxlen=_MOST_UNSAVED)
@@ -48,10 +53,43 @@ class Device:
             with suppress(OSError):
                 self.disable()
             return False
-        return not is_tracking_refused() and self.folder.has(CONSENT)
+        return self._may_store and self.folder.has(CONSENT)
+
+    @property
+    def _may_store(self) -> bool:
+        return not is_tracking_refused() and self.folder.is_usable
+
+    @property
+    def consent(self) -> str:
+        if not self.is_enabled:
+            was_asked = self.is_withdrawn or self.folder.has(REFUSAL) or self.folder.has(SECRET)
+            return "unasked" if self._may_store and not was_asked else "declined"
+        with suppress(OSError, NotEnabledError):
+            if self.folder.read(CONSENT) != b"":
+                return "given" if consent.covers(self._agreed(), self.manifest) else "outdated"
+            with self.locked(_RECORDING_LOCK_SECONDS):
+                pass  # which binds it
+        return "given"
+
+    def allowed(self) -> set[str]:
+        """The metrics that the consent covers. The caller holds the lock."""
+        return consent.allowed(self._agreed(), self.manifest)
+
+    def _agreed(self) -> dict[str, Any]:
+        """The stored bounds. There are none in a file that is damaged or from a later version."""
+        with suppress(AttributeError, KeyError, RecursionError, TypeError, ValueError):
+            agreed: dict[str, Any] = json.loads(self.folder.read(CONSENT) or b"")
+            if agreed.pop("format_version") == FORMAT_VERSION:
+                return agreed
+        return {}
+
+    def _agree(self) -> None:
+        self._stored_state()  # which fails in a later library's folder
+        if self._agreed() != (bounds := consent.bounds_of(self.manifest)):
+            self.folder.write_json(CONSENT, bounds, durable=True)
 
     def enable(self, earlier_state: Callable[[], State | None]) -> None:
-        if self.is_enabled or is_tracking_refused():
+        if not self._may_store:
             return
         self.folder.create()
         is_new = not (self.folder.has(SECRET) or self.folder.has(STATE))
@@ -63,29 +101,38 @@ class Device:
                 else:
                     self._forget()  # a `disable` may have been cut short
                 self._unsaved.clear()
-                self.folder.write(CONSENT, b"", durable=True)
+            self._agree()
             self.is_withdrawn = False
+            self.folder.remove(REFUSAL)
             self.state()
 
     def disable(self) -> None:
-        self.is_withdrawn = True
         self._unsaved.clear()
+        if not self.folder.is_usable:
+            self.is_withdrawn = self.folder.has(CONSENT)
+            return
+        self.is_withdrawn = True
         was_used = self.folder.has(CONSENT) or self.folder.has(SECRET)
         # Removing a file needs no lock and no free space.
         self.folder.remove(CONSENT)
         self.is_withdrawn = False
         self.folder.remove(VALUES)
+        with suppress(OSError):  # a secret without consent also shows the refusal
+            if not is_tracking_refused():
+                self.folder.create()
+            self.folder.write(REFUSAL, b"", durable=False)
         if was_used:
             self.folder.sync()
             with self.folder.locked(_LOCK_SECONDS):
-                if not self.folder.has(CONSENT):
-                    self._forget()
+                # Again, since a process that held the lock may have been storing its bounds.
+                self.folder.remove(CONSENT)
+                self._forget()
 
     def _forget(self) -> None:
         self.folder.remove(VALUES)
         state = self._stored_state()
-        if state.queue or state.waiting or state.segments:
-            state.queue, state.waiting, state.segments = [], {}, {}
+        if state.queue or state.waiting or state.segments or state.periods:
+            state.queue, state.waiting, state.segments, state.periods = [], {}, {}, set()
             state.save(self.folder)
 
     def set_segment(self, metric: Metric, segment: str) -> None:
@@ -140,6 +187,8 @@ class Device:
             self._check_enabled()
             self._thread.has_lock = True
             try:
+                if self.folder.read(CONSENT) == b"":  # from a library that stored no bounds
+                    self._agree()
                 yield
             finally:
                 self._thread.has_lock = False
@@ -159,8 +208,7 @@ class Device:
         return state
 
     def _stored_state(self) -> State:
-        earliest = min(metric.start for metric in self.metrics.values())
-        return State.load(self.folder, self.clock(), earliest)
+        return State.load(self.folder, self.clock(), self.metrics.values())
 
     def held(self) -> Held:
         """The values, with this process's unsaved changes. The caller holds the lock."""
@@ -171,13 +219,20 @@ class Device:
         return held
 
     def keep_only(self, held: Held) -> None:
-        """Stores these values, or else none: their size must not decide whether a report leaves."""
+        """Stores these values, or else none: their size must not decide whether a report leaves.
+
+        What cannot be stored waits in memory, or a lasting value would give way to the default.
+        """
         try:
             held.save(self.folder, durable=True)
         except OSError:
             self.folder.remove(VALUES)
             self.folder.sync()
-        self._settle(held)
+            self._settle(held)
+            self._unsaved.appendleft(held.restoring())
+            self._retry_at_exit()
+        else:
+            self._settle(held)
 
     def _settle(self, held: Held) -> None:
         for change in held.changes:

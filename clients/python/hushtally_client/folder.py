@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 CONSENT = "hushtally-enabled"
+REFUSAL = "hushtally-declined"
 SECRET = "hushtally-secret"
 STATE = "hushtally-state.json"
 VALUES = "hushtally-values.json"
 _LOCK = "hushtally-lock"
-_FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _POLL_SECONDS = 0.002
 
 if sys.platform == "win32":
@@ -49,17 +50,27 @@ else:
 class Folder:
     """Reads and replaces whole files. One that cannot be read raises OSError: it is not empty."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        if not os.fspath(path):
-            raise ValueError("the folder's path is empty; give a folder that lasts between runs")
-        # Absolute, so that a change of the working folder cannot start a second device.
-        self.path = os.path.abspath(os.path.expanduser(path))
+    def __init__(self, path: str | None) -> None:
+        self.path = path or ""
+
+    @property
+    def is_usable(self) -> bool:
+        """False without a path, and for another user's, whom our files would lock out."""
+        if not self.path or sys.platform == "win32":
+            return bool(self.path)
+        user, secret = os.geteuid(), self._path_of(SECRET)
+        nearest = secret
+        while nearest != os.path.dirname(nearest):
+            with suppress(OSError, ValueError):
+                return os.stat(nearest).st_uid == user or (user != 0 and nearest != secret)
+            nearest = os.path.dirname(nearest)
+        return True
 
     def create(self) -> None:
         os.makedirs(self.path, 0o700, exist_ok=True)
 
     def has(self, name: str) -> bool:
-        return os.path.exists(self._path_of(name))
+        return bool(self.path) and os.path.exists(self._path_of(name))
 
     @contextmanager
     def locked(self, patience: float) -> Iterator[None]:
@@ -114,14 +125,14 @@ class Folder:
         try:
             content: dict[str, Any] = json.loads(self.read(name) or b"")
             version = content["format_version"]
-            if version > _FORMAT_VERSION:
+            if version > FORMAT_VERSION:
                 raise OSError(f"{self._path_of(name)} is from a later version of this library")
         except (KeyError, RecursionError, TypeError, ValueError):
             return None
-        return content if version == _FORMAT_VERSION else None
+        return content if version in (1, FORMAT_VERSION) else None
 
     def write_json(self, name: str, content: dict[str, Any], *, durable: bool) -> None:
-        text = json.dumps({"format_version": _FORMAT_VERSION, **content})
+        text = json.dumps({"format_version": FORMAT_VERSION, **content})
         self.write(name, text.encode(), durable=durable)
 
     def _path_of(self, name: str) -> str:

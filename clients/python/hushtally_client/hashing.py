@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import hmac
 
-from .coins import uniforms_of
+from .coins import Coins, uniforms_of
 
 _WORD = 2**64 - 1
 
@@ -37,3 +37,17 @@ class Memory:
     def uniforms(self, purpose: str, key: str | int, count: int) -> list[float]:
         seed = hmac.digest(self._key, f"{purpose}\0{key}".encode(), "sha256")
         return uniforms_of(hashlib.shake_256(seed).digest(8 * count))
+
+    def coins(self, purpose: str, key: str | int) -> Coins:
+        """Hands out the same numbers as `uniforms`, one after another."""
+        known: list[float] = []
+        taken = 0
+
+        def take(count: int) -> list[float]:
+            nonlocal known, taken
+            taken += count
+            if taken > len(known):
+                known = self.uniforms(purpose, key, 2 * taken)
+            return known[taken - count : taken]
+
+        return Coins(take)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from . import coins, values
+import json
+
+from . import values
+from .coins import FRESH
 from .folder import VALUES, Folder
 from .manifest import Metric
 
@@ -16,6 +19,7 @@ class Held:
     """An entry for each metric that was recorded since its last report.
 
     Its `value` is None if that was bad, and `seen` is how many samples the value stands for.
+    `next` has a table's fixed fields for the next period, and `lasting` marks a setting.
     """
 
     def __init__(self, entries: dict[str, dict[str, Any]]) -> None:
@@ -33,26 +37,57 @@ class Held:
     def save(self, folder: Folder, *, durable: bool = False) -> None:
         folder.write_json(VALUES, {"metrics": self.entries}, durable=durable)
 
+    def restoring(self) -> Callable[[Held], None]:
+        """A change that puts these entries back where they are missing."""
+        text = json.dumps(self.entries)
+        return lambda held: held.entries.update({**json.loads(text), **held.entries})
+
     def of(self, metric: Metric) -> dict[str, Any]:
         return self.entries.setdefault(metric.name, {})
 
     def set(self, metric: Metric, value: Any) -> None:
         entry = self.of(metric)
-        if isinstance(value, dict) and isinstance(entry.get("value"), dict):
-            value = {**entry["value"], **value}
+        earlier = entry.get("value")
+        if given := _fixed_in(value, metric):
+            entry["next"] = {**_fixed_in(entry.get("next"), metric), **given}
+        if isinstance(value, dict) and isinstance(earlier, dict):
+            value = {**earlier, **value}
+        # The period keeps these, or a crash before an upgrade would be blamed on the new version.
+        if kept := _fixed_in(earlier, metric):
+            value = {**(value or {}), **kept}
         entry.update(value=value, seen=1)
+        if metric.lasting:
+            entry["lasting"] = True
 
     def add(self, metric: Metric, items: list[str]) -> None:
         earlier = values.read(metric, self.of(metric).get("value"))[0] or []
         self.set(metric, values.united(metric, earlier + items))
 
     def sample(self, metric: Metric, value: object) -> None:
+        if metric.lasting or metric.fixed:
+            self.set(metric, value)
+            return
         entry = self.of(metric)
         earlier = entry.get("seen")
         entry["seen"] = earlier + 1 if isinstance(earlier, int) and 0 < earlier < 2**53 else 1
-        if coins.below(entry["seen"]) == 0:
+        if FRESH.below(entry["seen"]) == 0:
             entry["value"] = value
 
-    def take(self, metric: Metric) -> object:
-        """Takes the value out, since it lasts for one report."""
-        return self.entries.pop(metric.name, {}).get("value")
+    def value_of(self, metric: Metric) -> object:
+        return self.entries.get(metric.name, {}).get("value")
+
+    def was_recorded(self, metric: Metric) -> bool:
+        return "seen" in self.entries.get(metric.name, {})
+
+    def begin_period(self, metric: Metric) -> None:
+        """Drops the events. A table's fixed fields stay, with their latest values."""
+        entry = self.entries.pop(metric.name, {})
+        fixed = {**_fixed_in(entry.get("value"), metric), **_fixed_in(entry.get("next"), metric)}
+        if fixed:
+            self.entries[metric.name] = {"value": fixed}
+
+
+def _fixed_in(value: object, metric: Metric) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        return {}
+    return {name: value[name] for name in metric.fixed if name in value}

@@ -3,14 +3,29 @@
 from __future__ import annotations
 
 import json
+import os
 import unicodedata
+from collections.abc import Mapping
 
 TYPE_CHECKING = False  # importing `typing` would slow an app's start
 if TYPE_CHECKING:
     from typing import Any
 
-FORMAT_VERSIONS = (1, 2)
 JOINER = "|"
+NO_NUMBER = "none"  # as a histogram's default, it has a bucket of its own
+_YEAR = 365 * 86_400
+_KEYS = (
+    "mechanism fingerprint start window lateness end epsilon lifetime_epsilon identifies_device "
+    "segments other_segment kind values fields range default optional parameters "
+    "description lasting one_in possible_values fixed"
+)
+_IN_FORMAT_1 = {
+    "description": "",
+    "lasting": False,
+    "one_in": 1,
+    "possible_values": None,
+    "fixed": [],
+}
 _KINDS = ("choice", "text", "number", "table", "set")
 PARAMETERS = {
     "randomized_response": "local_epsilon",
@@ -29,12 +44,16 @@ PARAMETERS = {
 }
 
 
+def in_nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
 def normal_text(value: object) -> str | None:
     """A string in NFC. None for anything else, and for a string that UTF-8 cannot hold."""
     if not isinstance(value, str):
         return None
     try:
-        return unicodedata.normalize("NFC", str.encode(value).decode())
+        return in_nfc(str.encode(value).decode())
     except UnicodeError:
         return None
 
@@ -44,7 +63,7 @@ class Choices:
 
     def __init__(self, listed: list[str]) -> None:
         self.listed = listed
-        self._positions = {unicodedata.normalize("NFC", each): at for at, each in enumerate(listed)}
+        self._positions = {in_nfc(each): at for at, each in enumerate(listed)}
 
     def position(self, value: object) -> int | None:
         text = normal_text(value)
@@ -76,7 +95,12 @@ class Metric:
         self.end: int | None = entry["end"]
         self.epsilon = float(entry["epsilon"])
         self.lifetime_epsilon: float | None = entry["lifetime_epsilon"]
-        self.identifies_device: bool = entry["identifies_device"]
+        self.description = str(entry["description"])
+        self.lasting: bool = entry["lasting"]
+        self.one_in: int = entry["one_in"]
+        self.possible_values: int | None = entry["possible_values"]
+        # Remembered noise is an identifier, and would link the other reports over time.
+        self.goes_alone: bool = entry["identifies_device"] or self.lasting
         self.segments = Choices(entry["segments"])
         self.other_segment: str | None = entry["other_segment"]
         self.values = Choices(entry["values"])
@@ -84,6 +108,24 @@ class Metric:
         self.lowest, self.highest = map(float, entry["range"] or (0, 0))
         self.default: Any = entry["default"]
         self.optional: bool = entry["optional"]
+        self.fixed: list[str] = [] if self.lasting else list(entry["fixed"])
+        self.has_none = self.mechanism == "histogram" and self.default == NO_NUMBER
+        counts = (self.one_in, 1 if self.possible_values is None else self.possible_values)
+        if (
+            not isinstance(self.lasting, bool)
+            or not all(type(each) is int and each >= 1 for each in counts)
+            or not set(entry["fixed"]) <= set(self.fields)
+            or (self.kind == "number" and isinstance(self.default, str) and not self.has_none)
+        ):
+            raise ValueError(f"the entry of {name} is damaged")
+
+    @property
+    def epsilon_in_a_year(self) -> float:
+        """A year can begin and end inside a window, and likewise inside a block of `one_in`."""
+        reports = -(-_YEAR // (self.window * self.one_in)) + 1
+        if self.lasting and self.possible_values:
+            reports = min(reports, self.possible_values)
+        return reports * self.epsilon
 
     def window_at(self, now: float) -> int:
         """The start of the window around this time, even before `start` or after `end`."""
@@ -97,17 +139,49 @@ class Metric:
         return self.end is not None and self.window_at(now) >= self.end
 
 
-def read_manifest(text: str | bytes) -> dict[str, Metric]:
-    """The metrics in order of name. Raises ValueError if this is not a manifest."""
-    try:
-        manifest = json.loads(text.lstrip("\ufeff") if isinstance(text, str) else text)
-        if manifest["format_version"] not in FORMAT_VERSIONS:
+class Manifest:
+    """`metrics` are in order of name. `device_epsilon` is the bound, or else the device total."""
+
+    def __init__(self, document: Mapping[str, Any]) -> None:
+        entries, bound = document["metrics"], None
+        if document["format_version"] == 1:
+            entries = {name: {**entry, **_IN_FORMAT_1} for name, entry in entries.items()}
+        elif document["format_version"] == 2:
+            # An unknown key may hold a rule that this library cannot keep.
+            unknown = set(document) - {"format_version", "device_epsilon", "metrics"}
+            unknown |= {key for entry in entries.values() for key in entry} - set(_KEYS.split())
+            if unknown:
+                raise ValueError(f"its key {min(unknown)} needs a later hushtally-client")
+            bound = document["device_epsilon"]
+        else:
             raise ValueError("its format needs another version of hushtally-client")
-        if not manifest["metrics"]:
+        if not entries:
             raise ValueError("it has no metrics")
-        return {name: Metric(name, entry) for name, entry in sorted(manifest["metrics"].items())}
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        self.metrics = {name: Metric(name, entry) for name, entry in sorted(entries.items())}
+        total = sum(metric.epsilon_in_a_year for metric in self.metrics.values())
+        self.device_epsilon: float = total if bound is None else bound
+        if is_over(total, self.device_epsilon):
+            raise ValueError(f"its device total of {total:g} is over its device_epsilon")
+
+
+def is_over(epsilon: float, bound: float) -> bool:
+    """Allows for the rounding of a sum. NaN is over every bound."""
+    return not epsilon <= bound * (1 + 1e-9)
+
+
+def read_manifest(given: str | bytes | os.PathLike[str] | Mapping[str, Any]) -> Manifest:
+    """From its text, its file or its parsed JSON. Raises ValueError if it is no manifest."""
+    try:
+        if isinstance(given, Mapping):
+            return Manifest(given)
+        if isinstance(given, os.PathLike):
+            with open(given, "rb") as file:
+                given = file.read()
+        # From bytes, `loads` also reads the UTF-16 that PowerShell writes.
+        return Manifest(json.loads(given.lstrip("\ufeff") if isinstance(given, str) else given))
+    except (AttributeError, KeyError, OSError, OverflowError, TypeError, ValueError) as error:
         cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
         raise ValueError(
-            f"cannot use the manifest: {cause}; pass the text that `hushtally manifest` prints"
+            f"cannot use the manifest: {cause}; pass the text that `hushtally manifest` prints, "
+            "or the pathlib.Path of its file"
         ) from None

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from . import coins, log, randomizers, wire
+from . import log, randomizers, wire
+from .coins import FRESH
 from .device import Device
+from .hashing import Memory
 from .held import Held
 from .manifest import Metric
 from .state import Batch, State
@@ -51,12 +53,17 @@ class Outbox:
     def note_ended(self, ended: dict[str, list[int]]) -> None:
         with self._device.locked():
             now, state, held = self._load()
-            state.is_answered = True
+            before, state.is_answered = state.ended, True
             state.ended = {
                 name: [metric.fingerprint]
                 for name, metric in self._device.metrics.items()
                 if metric.fingerprint in ended.get(name, ())
             }
+            for name in before.keys() - state.ended.keys():
+                # It comes back with a new period, and so is missing from this window's batch.
+                if (metric := self._device.metrics.get(name)) and not metric.lasting:
+                    over = metric.window_at(now) + metric.window
+                    state.apart_until = max(state.apart_until, over)
             state.save(self._device.folder)
             self._tidy(now, state, held)
 
@@ -70,6 +77,8 @@ class Outbox:
             now, state, held = self._load()
             if state.queue:
                 return state.queue[0]
+            self._tidy(now, state, held)  # a new window may have begun since the flush did
+            held = self._device.held()
             before = Held(held.entries.copy())
             batch = self._new_batch(now, state, held)
             # The values go first: a crash in between loses a value, but never reports it twice.
@@ -110,37 +119,51 @@ class Outbox:
         return self._device.clock(), self._device.state(), self._device.held()
 
     def _tidy(self, now: float, state: State, held: Held) -> None:
-        """Drops the batches and the values that will never be sent."""
-        queue = [
+        """Drops the batches and the events that will never be sent, and begins periods."""
+        entries, before = held.entries, _changing_part(state)
+        state.queue = [
             batch
             for batch in state.queue
             if now < batch.expires
             and not all(state.is_ended(*each) for each in batch.fingerprints.items())
         ]
-        metrics, segments, count = self._device.metrics, state.segments.copy(), len(held.entries)
-        held.entries = {name: each for name, each in held.entries.items() if name in metrics}
-        for name, metric in metrics.items():
-            if metric.has_ended(now) or state.is_ended(name, metric.fingerprint):
-                held.take(metric)
+        metrics, live = self._device.metrics, self._live(now)
+        # Another version of the app may share the folder, and still need its lasting values.
+        held.entries = {
+            name: each for name, each in entries.items() if name in metrics or each.get("lasting")
+        }
+        for metric in metrics.values():
+            if state.sent_segment(metric) is None:
+                log.warning(f"{metric.name} is not sent, because it lacks a listed segment")
+            if metric.lasting:
+                continue
+            if metric in live:
+                _turn_period(metric, metric.window_at(now), state, held)
+            else:
+                held.begin_period(metric)
                 state.begin_period(metric)
-            elif state.sent_segment(metric) is None:
-                log.warning(f"{name} is not sent, because it lacks a listed segment")
-                held.take(metric)
-                state.begin_period(metric)
-        if len(held.entries) < count:
+        state.periods &= {metric.name for metric in live if not metric.lasting}
+        if held.entries != entries:
             self._device.keep_only(held)
-        if len(queue) < len(state.queue) or state.segments != segments:
-            state.queue = queue
+        if _changing_part(state) != before:
             state.save(self._device.folder)
+
+    def _live(self, now: float) -> list[Metric]:
+        allowed = self._device.allowed()
+        return [
+            metric
+            for metric in self._device.metrics.values()
+            if metric.name in allowed and now >= metric.start and not metric.has_ended(now)
+        ]
 
     def _due(self, now: float, state: State, held: Held) -> list[Metric]:
         """The metrics that owe this window a report, unless the server has ended them."""
         return [
             metric
-            for metric in self._device.metrics.values()
-            if now >= metric.start
-            and not metric.has_ended(now)
+            for metric in self._live(now)
+            if (metric.lasting or metric.name in state.periods)
             and not state.has_used(metric, metric.window_at(now))
+            and _is_chosen(metric, metric.window_at(now), state.secret)
             and _has_report(metric, state, held)
         ]
 
@@ -154,16 +177,16 @@ class Outbox:
     def _should_ask(self, now: float, state: State, held: Held) -> bool:
         window_at = self._shortest.window_at
         has_asked = state.asked_at is not None and window_at(state.asked_at) == window_at(now)
-        return not has_asked and bool(self._due(now, state, held))
+        may_come_back = any(state.is_ended(each.name, each.fingerprint) for each in self._live(now))
+        return not has_asked and (may_come_back or bool(self._due(now, state, held)))
 
     def _new_batch(self, now: float, state: State, held: Held) -> Batch | None:
         reports: list[bytes] = []
         fingerprints, expires = {}, 0
         # An old answer may be this device's alone, and the gaps in a batch would then mark it.
-        all_go_alone = self._separate_metrics or bool(state.ended and not state.is_answered)
+        shows_old_answer = bool(state.ended and not state.is_answered) or now < state.apart_until
         for metric in self._sendable(now, state, held):
-            # Remembered noise is an identifier, and would link the other reports over time.
-            goes_alone = all_go_alone or metric.identifies_device
+            goes_alone = self._separate_metrics or shows_old_answer or metric.goes_alone
             if goes_alone and reports:
                 continue
             window, (sent, payload) = metric.window_at(now), _take_report(metric, state, held)
@@ -171,7 +194,8 @@ class Outbox:
                 wire.report_bytes(metric.name, metric.fingerprint, window, sent, payload)
             )
             state.use(metric.name, window)
-            state.begin_period(metric)
+            if not metric.lasting:
+                state.begin_period(metric)
             fingerprints[metric.name] = metric.fingerprint
             expires = max(expires, window + metric.window + metric.lateness)
             if goes_alone or sum(map(len, reports)) >= _FULL_BATCH_BYTES:
@@ -182,12 +206,43 @@ class Outbox:
 
     def _back_off(self, now: float, state: State, failures: int, retry_after: float) -> None:
         longest = min(2 ** min(failures - 1, 30), _LONGEST_BACKOFF, self._shortest.window)
-        wait = longest * (1 + coins.uniforms(1)[0]) / 2 if failures > 0 else 0
+        wait = longest * (1 + FRESH.uniforms(1)[0]) / 2 if failures > 0 else 0
         state.failed_at, state.retry_at = now, now + wait + min(retry_after, _LONGEST_RETRY_AFTER)
 
 
+def _changing_part(state: State) -> object:
+    return len(state.queue), state.segments.copy(), state.periods.copy(), state.used.copy()
+
+
+def _is_chosen(metric: Metric, window: int, secret: bytes) -> bool:
+    """Whether this is the one window of its block in which the device answers."""
+    block, place = divmod((window - metric.start) // metric.window, metric.one_in)
+    # Without the fingerprint, so that an upgrade cannot add a second answer to a block.
+    return Memory(secret, metric.name, 0).coins("one_in", block).below(metric.one_in) == place
+
+
+def _turn_period(metric: Metric, window: int, state: State, held: Held) -> None:
+    """Begins a period where no report will. No value decides that, unless the metric is optional.
+
+    An ended metric goes through its periods like any other, so no answer can shorten one.
+    """
+    is_free = not state.has_used(metric, window)
+    is_skipped = is_free and (
+        not _is_chosen(metric, window, state.secret)
+        or state.is_ended(metric.name, metric.fingerprint)
+        or state.sent_segment(metric) is None
+    )
+    if metric.name not in state.periods or is_skipped:
+        if is_free:
+            state.use(metric.name, window)
+    elif not metric.optional or held.was_recorded(metric):
+        return
+    held.begin_period(metric)
+    state.begin_period(metric)
+
+
 def _has_report(metric: Metric, state: State, held: Held) -> bool:
-    has_value = not metric.optional or metric.name in held.entries
+    has_value = not metric.optional or held.was_recorded(metric)
     return bool(state.waiting_for(metric)) or (has_value and state.sent_segment(metric) is not None)
 
 
@@ -198,5 +253,7 @@ def _take_report(metric: Metric, state: State, held: Held) -> tuple[str, wire.Pa
     if waiting:
         payload = wire.Payload(waiting.cohort, waiting.position, waiting.bits, waiting.indexes)
         return metric.segment_for(waiting.segment) or "", payload
-    payload = randomizers.randomize(metric, held.take(metric), state.secret)
+    payload = randomizers.randomize(metric, held.value_of(metric), state.secret)
+    if not metric.lasting:
+        held.begin_period(metric)
     return state.sent_segment(metric) or "", payload

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 
 from . import log
@@ -46,6 +47,8 @@ class State:
         self.used: dict[str, list[tuple[int, int]]] = {}
         # By metric, the segment that its next report carries, and the one in force.
         self.segments: dict[str, tuple[str, str]] = {}
+        self.periods: set[str] = set()  # the metrics whose period has begun
+        self.apart_until = 0  # until then, a shared batch would show an earlier answer
         self.lost_at: int | None = None  # when damage was found
         self.queue: list[Batch] = []
         self.waiting: dict[str, Waiting] = {}  # by metric
@@ -64,20 +67,23 @@ class State:
         state.save(folder)
 
     @classmethod
-    def load(cls, folder: Folder, now: float, earliest: int) -> State:
+    def load(cls, folder: Folder, now: float, metrics: Collection[Metric]) -> State:
         """Mends damage, after which the present window counts as full.
 
-        That has to wait while the clock is before `earliest`, and so cannot be right.
+        That has to wait while the clock is before every metric's start, and so cannot be right.
         """
-        saved, secret = folder.read_json(STATE), _read_secret(folder)
+        saved, secret = folder.read_json(STATE) or {}, _read_secret(folder)
         state = cls(secret or os.urandom(SECRET_BYTES))
         try:
-            state._fill(saved or {})
+            is_format_1 = saved["format_version"] == 1
+            state._fill(_from_format_1(saved, metrics) if is_format_1 else saved)
             if secret:
+                if is_format_1:  # so that an earlier library, which knows no bounds, keeps off
+                    state.save(folder)
                 return state
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
             state = cls(state.secret)
-        if now < earliest:
+        if now < min(metric.start for metric in metrics):
             raise OSError(f"the state in {folder.path} is damaged, and the clock is not set")
         log.info(f"the state in {folder.path} was damaged; reports wait for the next window")
         state.lost_at = state.lost_at or int(now)
@@ -95,6 +101,7 @@ class State:
             name: (str(period), str(current))
             for name, (period, current) in saved["segments"].items()
         }
+        self.periods, self.apart_until = set(map(str, saved["periods"])), int(saved["apart_until"])
         self.queue = [
             Batch(bytes.fromhex(each["body"]), dict(each["fingerprints"]), int(each["expires"]))
             for each in saved["queue"]
@@ -115,6 +122,8 @@ class State:
         saved: dict[str, object] = {
             "used": self.used,
             "segments": self.segments,
+            "periods": sorted(self.periods),
+            "apart_until": self.apart_until,
             "lost_at": self.lost_at,
             "queue": queue,
             "ended": self.ended,
@@ -137,8 +146,8 @@ class State:
 
     def sent_segment(self, metric: Metric) -> str | None:
         """What the next report carries. None if the server would take nothing."""
-        period, _ = self.segments.get(metric.name, ("", ""))
-        return metric.segment_for(period)
+        period, current = self.segments.get(metric.name, ("", ""))
+        return metric.segment_for(current if metric.lasting else period)
 
     def waiting_for(self, metric: Metric) -> Waiting | None:
         """The carried-over report, if it may be the metric's next one.
@@ -154,6 +163,7 @@ class State:
         return waiting if fits else None
 
     def begin_period(self, metric: Metric) -> None:
+        self.periods.add(metric.name)
         if metric.name in self.segments:
             _, current = self.segments[metric.name]
             self.segments[metric.name] = (current, current)
@@ -179,6 +189,13 @@ class State:
             # The gap after the present window holds the windows to come.
             _, at = min(each for each in gaps if spans[each[1]][1] != window)
             spans[at : at + 2] = [(spans[at][0], max(spans[at][1], spans[at + 1][1]))]
+
+
+def _from_format_1(saved: dict[str, Any], metrics: Collection[Metric]) -> dict[str, Any]:
+    """Format 1 has no periods. A metric counts as begun unless it is known to be new."""
+    used = saved["used"]
+    begun = [each for each in metrics if each.name in used or each.optional or not used]
+    return {**saved, "periods": [each.name for each in begun if not each.lasting], "apart_until": 0}
 
 
 def _read_secret(folder: Folder) -> bytes | None:

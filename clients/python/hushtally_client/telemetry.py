@@ -13,12 +13,13 @@ from .attempt import DEFAULT_MAX_WAIT, Attempt
 from .device import Device, NotEnabledError
 from .folder import Folder
 from .held import Held
-from .manifest import JOINER, Metric, normal_text, read_manifest
+from .location import folder_path
+from .manifest import JOINER, Metric, read_manifest
+from .notice import notice_of
 from .state import State
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection
     from typing import Any
 
 
@@ -26,13 +27,14 @@ class Telemetry:
     """Holds an app's values, and sends one randomized report for each metric in each window.
 
     Nothing is stored or sent before `enable`. The constructor raises ValueError for a bad
-    manifest or URL, and touches no file. No method raises, unless `strict` is set. Threads may
+    manifest or URL, and stores nothing. No method raises, unless `strict` is set. Threads may
     share one Telemetry, and processes may share one folder.
 
     Args:
-        manifest: The text that `hushtally manifest` prints.
+        manifest: What `hushtally manifest` prints: its text or bytes, its Path, or its parsed JSON.
         url: The collector's, such as https://example.org/v1/reports.
-        folder: Where the device keeps its state. It must last, and belong to this app alone.
+        folder: In place of `app`, an absolute path that lasts and belongs to this app alone.
+        app: The app's name. The device keeps its state in this user's folder for that app.
         strict: For tests. A bad value raises ValueError, and a failure to store raises OSError.
         separate_metrics: Sends every report in a batch and a connection of its own.
         max_wait: The seconds for which `flush` waits on a network that gives no answer.
@@ -44,10 +46,11 @@ class Telemetry:
 
     def __init__(
         self,
-        manifest: str | bytes,
+        manifest: str | bytes | os.PathLike[str] | Mapping[str, Any],
         url: str,
-        folder: str | os.PathLike[str],
+        folder: str | os.PathLike[str] | None = None,
         *,
+        app: str | None = None,
         strict: bool = False,
         separate_metrics: bool = False,
         max_wait: float = DEFAULT_MAX_WAIT,
@@ -56,7 +59,8 @@ class Telemetry:
         clock: Callable[[], float] | None = None,
     ) -> None:
         self._address = Address(url)
-        self._device = Device(read_manifest(manifest), Folder(folder), clock or _now)
+        known, path = read_manifest(manifest), folder_path(folder, app, strict=strict)
+        self._device = Device(known, Folder(path), clock or _now)
         self._strict, self._separate_metrics, self._max_wait = strict, separate_metrics, max_wait
         self._sender_file = None if sender_file is None else _where_sender_keeps(sender_file)
         self._client_state = client_state
@@ -67,14 +71,28 @@ class Telemetry:
         """Whether the person has agreed, and DO_NOT_TRACK is not set."""
         return self._device.is_enabled
 
+    @property
+    def consent(self) -> str:
+        """One of "unasked", "given", "declined" and "outdated". Ask if it is the first or the last.
+
+        It is "outdated" under a manifest that is looser than the one agreed to. It is "declined"
+        also where nothing may be stored, such as under DO_NOT_TRACK.
+        """
+        return self._device.consent
+
+    @property
+    def notice(self) -> str:
+        """The text to ask with: the questions, and the bounds that `enable` stores."""
+        return notice_of(self._device.manifest)
+
     def enable(self) -> bool:
-        """Remembers that the person has agreed. Returns `enabled`."""
+        """Remembers that the person has agreed to this manifest's bounds. Returns `enabled`."""
         with self._harmless():
             self._device.enable(self._earlier_state)
         return self.enabled
 
     def disable(self) -> bool:
-        """Forgets the consent, the values and the queue. The secret and the counts stay.
+        """Remembers the refusal, and forgets the values and the queue. The secret and counts stay.
 
         Returns False if the consent could not be removed from the folder. This object then sends
         nothing and keeps trying, but a later run would send again.
@@ -83,21 +101,24 @@ class Telemetry:
             self._device.disable()
         return not self._device.is_withdrawn
 
-    def segment(self, metric: str, segment: str) -> None:
+    def segment(self, metric: str, segment: str | int) -> None:
         """Sets what the metric's reports say in the clear, from its next period on.
 
         The first segment that is ever set applies at once. It may be set before `enable`.
         """
         with self._harmless():
-            known, text = self._metric(metric), normal_text(segment)
+            known, text = self._metric(metric), values.label(segment)
             if not known.segments.listed:
                 raise _MisuseError(f"{known.name} has no segments")
             if text is None:
                 self._complain(f"the segment of {known.name} is not a string")
             self._device.set_segment(known, text or "")
 
-    def set(self, metric: str, value: str | float | Mapping[str, str] | Collection[str]) -> None:
-        """Holds the value for the next report. The latest wins, for each field of a table."""
+    def set(self, metric: str, value: object) -> None:
+        """Holds the value for the next report, or for all later ones if the metric is lasting.
+
+        The latest wins, for each field of a table that is not fixed.
+        """
         with self._harmless():
             known = self._metric(metric)
             valid = self._read(known, value)
@@ -130,7 +151,7 @@ class Telemetry:
             held, state = self._device.held(), self._device.state()
         return {
             name: {
-                "value": held.of(metric).get("value"),
+                "value": held.value_of(metric),
                 "segment": state.sent_segment(metric) or None,
                 "epsilon": metric.epsilon,
                 "lifetime_epsilon": metric.lifetime_epsilon,

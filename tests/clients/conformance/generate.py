@@ -1,23 +1,30 @@
 """Writes the conformance suite's expected values from the server's code.
 
 Run `python -m tests.clients.conformance.generate`. The lives are not generated.
+The reports of lasting metrics come from the Python client, since the server draws in another order.
 """
 
 import json
 import re
 import tempfile
 import zlib
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from hushtally import load_config
+from hushtally.audit.python_client.manifest import Metric
+from hushtally.audit.python_client.randomizers import randomize
 from hushtally.base.hashing import buckets_of, keys_of
+from hushtally.config.device_total import epsilon_in_a_year
 from hushtally.manifest.document import manifest_of
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.wire import Report, ReportBatch
 from tests.clients.conformance.values import (
     CAFE_APART,
+    LASTING,
+    LASTING_ONCE,
     SECRETS,
     SMILE,
     WITH_GIVEN_SECRETS,
@@ -29,6 +36,7 @@ from tests.support.device_coins import DeviceCoins
 DATA = ROOT / "clients/conformance/data"
 # No possible report is much rarer than the others, so one is missed with a chance near e^-30.
 DRAWS_PER_REPORT = 30
+_TOTALS = ("shell", "shell--weekly", "busy", "shell--lasting", "crashed--one_in_4", "kept_text")
 
 
 def suite_config():
@@ -46,6 +54,10 @@ def suite_config():
 
 def exchange(answer, **request):
     return {"request": request, "answer": answer}
+
+
+def name_of(key):
+    return key.partition("--")[0]
 
 
 def hashes():
@@ -101,16 +113,42 @@ def batches():
         yield name, exchange({"batch": golden}, op="encode", id=batch_id.hex(), reports=filled)
 
 
-def manifests(entries):
-    def case(valid, changes=(), **top):
-        manifest = {"format_version": 1, "metrics": {"shell": entries["shell"] | dict(changes)}}
-        return {"text": json.dumps(manifest | top), "valid": valid}
+def manifests(config, entries):
+    def case(valid, changes=(), key="shell", without=(), **top):
+        entry = {k: v for k, v in (entries[key] | dict(changes)).items() if k not in without}
+        manifest = {"format_version": 2, "device_epsilon": None, "metrics": {"m": entry}} | top
+        kept = {k: v for k, v in manifest.items() if k not in without}
+        return {"text": json.dumps(kept), "valid": valid}
 
-    yield "unknown keys are ignored", case(True, {"colour": [{"red": None}]}, comment="hello")
+    new_keys = ("device_epsilon", "description", "lasting", "one_in", "possible_values", "fixed")
+    old = {"format_version": 1, "without": new_keys}
+    yield "format 1", case(True, **old)
+    yield "format 1 ignores unknown keys", case(True, {"colour": [{}]}, comment="hello", **old)
+    yield "an unknown key at the top", case(False, relay={"url": "https://relay.example"})
+    yield "an unknown key of a metric", case(False, {"sigma": None})
+    for key in new_keys:
+        yield f"without {key}", case(False, without=[key])
+    for key, value in [
+        ("one_in", 0),
+        ("one_in", 1.5),
+        ("lasting", "false"),
+        ("possible_values", 0),
+        ("fixed", ["version"]),
+    ]:
+        yield f"{key} is {value}", case(False, {key: value})
+    yield "none for another mechanism", case(False, {"default": "none"}, "minutes")
+    yield "other text as a histogram's default", case(False, {"default": "few"}, "startup")
+    for key in _TOTALS:
+        total = epsilon_in_a_year(config.metrics[key])
+        yield f"{key} at its device total", case(True, key=key, device_epsilon=total)
+        yield f"{key} over device_epsilon", case(False, key=key, device_epsilon=total * 0.999999)
+    pair = {"a": entries["shell"], "b": entries["quiet"]}
+    yield "two metrics add up", case(True, metrics=pair, device_epsilon=366 * 100.125)
+    yield "two metrics over device_epsilon", case(False, metrics=pair, device_epsilon=366 * 100.1)
     indented = json.dumps(json.loads(case(True)["text"]), indent=1)
     saved = "\ufeff" + indented.replace("\n", "\r\n")
     yield "a byte-order mark and CRLF", {"text": saved, "valid": True}
-    yield "a later format", case(False, format_version=2)
+    yield "a later format", case(False, format_version=3)
     yield "an unknown mechanism", case(False, {"mechanism": "telepathy"})
     yield "an unknown kind", case(False, {"kind": "picture"})
     yield "an epsilon that is no number", case(False, {"epsilon": None})
@@ -159,7 +197,7 @@ def reports(config):
     for metric, (cases, secrets) in WITH_GIVEN_SECRETS.items():
         for number, secret in enumerate(SECRETS[:secrets]):
             mechanism = config.metrics[metric].mechanism
-            coins = DeviceCoins(secret, f"{metric}\0{mechanism.fingerprint}")
+            coins = DeviceCoins(secret, f"{name_of(metric)}\0{mechanism.fingerprint}")
             for name, value, text in cases:
                 case = {"metric": metric, "value": value, "counts_as": [text]}
                 case |= {"secret": secret.hex(), "count": 3}
@@ -167,18 +205,31 @@ def reports(config):
                 yield f"{metric}, {name}, secret {number}", case
 
 
+def lasting(entries):
+    """Several secrets take each branch of a mechanism, and so fix the order of its draws."""
+    for table, secrets in ((LASTING, 6), (LASTING_ONCE, 1)):
+        for key, groups in table.items():
+            metric = Metric(name_of(key), entries[key])
+            for (name, values), number in product(groups.items(), range(secrets)):
+                sent = randomize(metric, values[0], SECRETS[number])
+                report = [sent.cohort, sent.position, sent.bits.hex(), list(sent.indexes)]
+                case = {"metric": key, "values": values, "secret": SECRETS[number].hex()}
+                yield f"{key}, {name}, secret {number}", case | {"reports": [report]}
+
+
 def generated():
     """The text of each file, by name. A case takes one line."""
     config = suite_config()
-    entries = manifest_of(config)["metrics"]
+    entries = manifest_of(config, strict=False)["metrics"]  # one lacks other_segment
     files = {
         "metrics": entries.items(),
-        "manifests": manifests(entries),
+        "manifests": manifests(config, entries),
         "hashes": hashes(),
         "remembered": remembered(),
         "batches": batches(),
         "fingerprints": fingerprints(config),
         "reports": reports(config),
+        "lasting": lasting(entries),
     }
     return {f"{name}.json": _one_case_a_line(list(cases)) for name, cases in files.items()}
 

@@ -38,10 +38,21 @@ WITH_NEW_SECRETS = {
         ("given composed and listed decomposed", CREME, CREME_APART),
         ("given and listed decomposed", CREME_APART, CREME_APART),
         ("NFC keeps a ligature", "\ufb01n", "none"),
-        ("a number is not turned into text", 5, "none"),
-        ("a boolean is not turned into text", True, "none"),
+        ("a whole number is its digits", 5, "5"),
+        ("a fraction is not turned into text", 5.5, "none"),
+        ("a boolean needs both no and yes", True, "none"),
     ],
-    "rating": [*plain("2"), ("a bad value without a default", 2, "1", "2", "true", "null")],
+    "crashed": [("true", True, "yes"), ("false", False, "no"), ("1 is no boolean", 1, "no")],
+    "switch": [("true", True, "On"), ("false, in any letter case and order", False, "OFF")],
+    "bit": [("true", True, "1"), ("false", False, "0"), ("zero", 0, "0")],
+    "in_ci": [("true among three", True, "true"), ("false among three", False, "false")],
+    "cores": [("true is no count", True, "many"), ("1", 1, "1"), ("below zero", -2, "-2")],
+    "startup--none": [
+        *plain(0, 999, 1000, 1e300, "none"),
+        ("null", None, "none"),
+        ("other text", "500", "none"),
+    ],
+    "rating": [*plain("2"), ("a bad value without a default", 3, "1", "2", "true", "null")],
     "subset": [*plain("unknown", "zsh"), ("not listed", "ksh", "fish")],
     "unary": plain("a", "h", "j"),
     "table": [
@@ -49,6 +60,7 @@ WITH_NEW_SECRETS = {
         ("keys in any order", {"city": "Bern", "crashed": "yes", "version": "1.5"}, "1.5|yes|Bern"),
         ("a field in NFC", {"version": "1.4", "city": "Zu\u0308rich"}, "1.4|no|Z\u00fcrich"),
         ("a missing field", {"crashed": "yes"}, "other|yes|Bern"),
+        ("a boolean field", {"crashed": True, "city": True}, "other|yes|Bern"),
         ("a bad field", {"version": 1.5, "crashed": "yes", "city": "Rome"}, "other|yes|Bern"),
         ("an unknown field", {"version": "1.5", "colour": "red"}, "1.5|no|Bern"),
         ("text", "1.5|yes|Bern", "other|no|Bern"),
@@ -60,6 +72,7 @@ WITH_NEW_SECRETS = {
         *plain(-1e300, -10, below(0.1), 0.1, 19.999, 20, below(50), 50, 499, 500, 1000, 1e300),
         ("text is not turned into a number", "500", "75"),
         ("a boolean is not turned into a number", True, "75"),
+        ("none needs its bucket", "none", "75"),
         ("null", None, "75"),
     ],
     "optional_number": [("a bad value without a default", "x", "0", "1", "2", "3")],
@@ -107,4 +120,36 @@ WITH_GIVEN_SECRETS = {
     "basic_table": ([("1.5 and zsh", {"shell": "zsh", "version": "1.5"}, "1.5|zsh")], 3),
     "noisy_minutes": (plain(100, 351.5), 24),
     "noisy_counter": (plain(0, 24.9, 25, 612, 1000), 3),
+    "page--lasting": (_PAGES, 1),
+    "noisy_minutes--lasting": (plain(100), 12),
+    "noisy_counter--lasting": (plain(0, 24.9, 612), 1),
 }
+
+# For each lasting metric, groups of values that count as one, and so must give the same report.
+_WIDE = "\uff21"  # before SMILE by code point, and after it in UTF-16
+_MANY = [f"item {each}" for each in range(300)]
+LASTING = {
+    "kept_response": {"a": ["a", None], "n": ["n"]},
+    "kept_subset": {"a": ["a", None, "z", 7.5], "b": ["b"], "in NFC": [CREME, CREME_APART]},
+    "kept_unary": {"b": ["b"], "a stand-in": [None, "z"]},
+    "kept_table": {
+        "whole": [{"os": "mac", "shell": "zsh"}, {"shell": "zsh", "os": "mac"}],
+        "a stand-in for the second field": [{"os": "mac"}, {"os": "mac", "shell": "ksh"}],
+    },
+    "kept_number": {"one bucket": [20, 49.9], "the last": [500, 1e9], "none": [None, "none"]},
+    "kept_number--optional": {"a stand-in": ["x"]},
+    "kept_flags": {
+        "in NFC": [["d", CREME, "a"], ["a", "a", CREME_APART, "z", "d"]],
+        "empty": [[], None],
+    },
+    "kept_set": {
+        "cut": [[SMILE, _WIDE, CAFE, "b"], [CAFE_APART, "b", _WIDE, SMILE, CAFE, ""]],
+        "one": [["git"]],
+        "empty": [[]],
+    },
+    "kept_text": {"in NFC": [CAFE, CAFE_APART], "a stand-in": [None, 5]},
+    "kept_sketch": {"the default": ["unknown", None]},
+    "kept_hadamard": {"text": ["example.com"]},
+    "kept_word": {"short": ["the"], "long": ["there"]},
+}
+LASTING_ONCE = {"kept_set": {"over 256 items": [_MANY, _MANY[::-1]]}}

@@ -1,0 +1,63 @@
+"""The bounds that a person agreed to, and which metrics of a later manifest stay within them."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from .manifest import Manifest, Metric, is_over
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_DAMAGE = (KeyError, OverflowError, TypeError)
+
+
+def bounds_of(manifest: Manifest) -> dict[str, Any]:
+    """What `enable` stores."""
+    metrics = {name: _bounds_of_metric(each) for name, each in manifest.metrics.items()}
+    return {
+        "device_epsilon": manifest.device_epsilon,
+        "epsilon": max(each["epsilon"] for each in metrics.values()),
+        "segments": any(each["segments"] for each in metrics.values()),
+        "optional": any(each["optional"] for each in metrics.values()),
+        "metrics": metrics,
+    }
+
+
+def covers(agreed: dict[str, Any], manifest: Manifest) -> bool:
+    """Whether the manifest needs no new consent. Damaged bounds cover nothing."""
+    with suppress(*_DAMAGE):
+        is_within = _is_within(bounds_of(manifest), agreed)
+        return is_within and not is_over(manifest.device_epsilon, agreed["device_epsilon"])
+    return False
+
+
+def allowed(agreed: dict[str, Any], manifest: Manifest) -> set[str]:
+    """The metrics that may be sent."""
+    if covers(agreed, manifest):
+        return set(manifest.metrics)
+    return {name for name, metric in manifest.metrics.items() if _was_agreed(metric, agreed)}
+
+
+def _bounds_of_metric(metric: Metric) -> dict[str, Any]:
+    return {
+        "fingerprint": metric.fingerprint,
+        "window": metric.window,
+        "epsilon": metric.epsilon,
+        "segments": bool(metric.segments.listed),
+        "optional": metric.optional,
+    }
+
+
+def _was_agreed(metric: Metric, agreed: dict[str, Any]) -> bool:
+    with suppress(*_DAMAGE):
+        stored = agreed["metrics"][metric.name]
+        if metric.fingerprint == stored["fingerprint"] and metric.window >= stored["window"]:
+            return _is_within(_bounds_of_metric(metric), stored)
+    return False
+
+
+def _is_within(asked: dict[str, Any], agreed: dict[str, Any]) -> bool:
+    shows_more = any(asked[key] and agreed[key] is not True for key in ("segments", "optional"))
+    return not shows_more and not is_over(asked["epsilon"], agreed["epsilon"])
