@@ -15,7 +15,8 @@ def from_operator(total: float, bound: float | None) -> str:
     return (
         "Against whoever collects the reports, only the noise that a device adds protects a "
         "person. In any 365 days, one device's reports add up to an epsilon of at most "
-        f"{shown_total(total)}{limit}. An upgrade of the app can add to that."
+        f"{shown_total(total)}{limit}. That holds for the present version of the app, and an "
+        "upgrade can add to it."
     )
 
 
