@@ -10,6 +10,7 @@ from typing import Any
 
 from hushtally_client import Telemetry, hashing, randomizers, wire
 from hushtally_client.manifest import read_manifest
+from hushtally_client.outbox import is_chosen
 
 
 class Driver:
@@ -40,6 +41,10 @@ class Driver:
         payloads = (randomizers.randomize(known, value, each) for each in secrets)
         reports = (wire.report_bytes(metric, known.fingerprint, 0, "", each) for each in payloads)
         return {"batch": wire.batch_bytes(reports, os.urandom(16)).hex()}
+
+    def chosen(self, metric: str, secret: str, times: list[int]) -> dict[str, list[bool]]:
+        known, key = self._metrics[metric], bytes.fromhex(secret)
+        return {"chosen": [is_chosen(known, known.window_at(each), key) for each in times]}
 
     def hash(self, cohort: int, buckets: int, **request: str) -> dict[str, int]:
         return {"hash": hashing.bucket_of(bytes.fromhex(request["bytes"]), cohort, buckets)}

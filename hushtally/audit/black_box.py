@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from hushtally.audit import client_checks, remembered
+from hushtally.audit import client_checks, lasting, remembered, sampling
 from hushtally.audit.client_checks import SingleReports
 from hushtally.audit.client_reports import ClientReports, InvalidReportsError, width_of
+from hushtally.audit.device_spending import spent_in_a_year
 from hushtally.audit.driver import Driver
 from hushtally.audit.evidence import evidence_for
-from hushtally.audit.findings import Finding, finding_of_faults
+from hushtally.audit.findings import LEAK, Finding, finding_of_faults
 from hushtally.audit.remembered import ReturningReports
 from hushtally.audit.summary import FALSE_ALARM_RATE, Audit
 from hushtally.config.model import Config, Metric
@@ -23,10 +24,12 @@ LIMITS = (
     "hidden on purpose passes.",
     "It measures the driver, which need not run the code that an app ships with.",
     "It cannot see whether the random numbers or the secret can be predicted.",
-    "It does not test the cap, consent, storage, segments, timing or the network.",
+    "It does not test the cap, periods, consent, storage, segments, timing or the network.",
 )
 _WIDEST_AT_FULL_TRIALS = 128
 _FEWEST_TRIALS = 400
+_TRIALS_PER_DEVICE = 4
+_JUST_UNDER = 1 - 1e-6
 
 
 def audit_client(
@@ -35,10 +38,11 @@ def audit_client(
     """Tests each metric's current generation. Raises DriverError if the driver misbehaves."""
     metrics = list(config.metrics.values()) if metric is None else [config.metric(metric)]
     manifest = json.dumps(manifest_of(config, strict=False))
-    checks = client_checks.STATISTICAL_CHECKS + remembered.STATISTICAL_CHECKS
+    checks = client_checks.STATISTICAL_CHECKS + sampling.STATISTICAL_CHECKS
+    checks += max(remembered.STATISTICAL_CHECKS, lasting.STATISTICAL_CHECKS)
     risk = FALSE_ALARM_RATE / len(metrics) / checks
-    # A second process shows whether remembered noise outlives the first.
-    processes = 1 + any(each.mechanism.identifies_device for each in metrics)
+    # A second process shows whether what a device remembers outlives the first.
+    processes = 1 + any(e.mechanism.identifies_device or e.mechanism.one_in > 1 for e in metrics)
     findings: list[Finding] = []
     with ExitStack() as stack:
         drivers = [stack.enter_context(Driver(command, timeout)) for _ in range(processes)]
@@ -52,7 +56,18 @@ def audit_client(
                 measured, faults = [], [f"{error}; nothing else was measured for this metric"]
             fine = f"the server accepts all {sum(client.checked for client in clients):,} reports"
             findings += [finding_of_faults(each.name, "valid reports", faults, fine), *measured]
+        if config.device_epsilon is not None:
+            findings.append(_keeps_bound(drivers[0], config))
     return Audit.of(findings, LIMITS)
+
+
+def _keeps_bound(driver: Driver, config: Config) -> Finding:
+    """A manifest does not hold the cap, so a client counts one report in a window."""
+    total = sum(spent_in_a_year(each, 1) for each in config.metrics.values())
+    over = manifest_of(config, strict=False) | {"device_epsilon": total * _JUST_UNDER}
+    which = f"a manifest whose device total of {total:,.10g} is just over its device_epsilon"
+    faults = [f"{LEAK}: the client takes {which}"] * (not driver.refuses_manifest(json.dumps(over)))
+    return finding_of_faults("devices", "device total", faults, f"the client refuses {which}")
 
 
 def _measure(
@@ -64,6 +79,13 @@ def _measure(
     single = SingleReports(clients[0], metric, evidence, trials, risk)
     yield from single.privacy()
     yield (distribution := single.distribution())
+    devices = trials // _TRIALS_PER_DEVICE
+    if metric.mechanism.one_in > 1:
+        yield sampling.audit_sampling(metric, [each.chosen for each in clients], devices, risk)
+    if evidence and metric.mechanism.repeats_whole_reports:
+        processes = [each.of_devices for each in clients]
+        yield from lasting.audit_lasting(metric, evidence, processes, devices, risk)
+        return
     if metric.mechanism.identifies_device:
         returning = ReturningReports(clients, metric, evidence, trials, risk)
         yield from returning.privacy()

@@ -31,7 +31,7 @@ def width_of(layout: Layout) -> int:
 
 
 class ClientReports:
-    """One metric's reports from one driver. Both methods raise InvalidReportsError."""
+    """One metric's reports from one driver. Asking for them may raise InvalidReportsError."""
 
     def __init__(self, driver: Driver, config: Config, metric: Metric) -> None:
         self._driver = driver
@@ -55,6 +55,10 @@ class ClientReports:
     def of_devices(self, value: object, count: int, secrets: Sequence[bytes]) -> Payloads:
         """So many reports from each of the devices, one device after another."""
         return self._validated([each for s in secrets for each in self._batches(value, count, s)])
+
+    def chosen(self, secret: bytes, times: list[int]) -> list[bool] | None:
+        """Whether the device answers in each time's window, or None if the driver cannot say."""
+        return self._driver.chosen(self._metric.name, secret, times)
 
     def _batches(self, value: object, count: int, secret: bytes | None) -> Iterator[bytes]:
         for first in range(0, count, self._step):

@@ -61,7 +61,24 @@ class Driver:
             got = json.dumps(answer)[:_QUOTED]
             raise self._failure(f'answered {got} instead of {{"batch": HEX}}', asked) from None
 
-    def _ask(self, request: dict[str, Any], asked: str) -> dict[str, Any]:
+    def refuses_manifest(self, text: str) -> bool:
+        """Whether the driver answers this manifest with an error."""
+        request = {"op": "manifest", "text": text}
+        return "error" in self._ask(request, "given a manifest to refuse", may_fail=True)
+
+    def chosen(self, metric: str, secret: bytes, times: list[int]) -> list[bool] | None:
+        """Whether the device answers in each time's window, or None if the driver cannot say."""
+        request = {"op": "chosen", "metric": metric, "secret": secret.hex(), "times": times}
+        asked = f"asked in which windows a device answers {metric}"
+        if "error" in (answer := self._ask(request, asked, may_fail=True)):
+            return None
+        chosen = answer.get("chosen")
+        if not isinstance(chosen, list) or list(map(type, chosen)) != [bool] * len(times):
+            got = json.dumps(answer)[:_QUOTED]
+            raise self._failure(f"answered {got} instead of a Boolean for each time", asked)
+        return chosen
+
+    def _ask(self, request: dict[str, Any], asked: str, may_fail: bool = False) -> dict[str, Any]:
         self._requests.put(json.dumps(request, ensure_ascii=False).encode() + b"\n")
         try:
             line = self._answers.get(timeout=self._timeout)
@@ -80,7 +97,7 @@ class Driver:
             got = line.decode(errors="replace").strip()[:_QUOTED]
             cure = "It must print its own messages to standard error."
             raise self._failure(f"printed {got!r} instead of a JSON object", asked, cure)
-        if "error" in answer:
+        if "error" in answer and not may_fail:
             raise self._failure(f"answered with the error {answer['error']!r:.{_QUOTED}}", asked)
         return answer
 

@@ -2,20 +2,17 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from hushtally.audit.bounds import epsilon_finding, rate_interval
 from hushtally.audit.evidence import Evidence, evidence_for
 from hushtally.audit.findings import Finding, verdict_of
+from hushtally.audit.library import Library
 from hushtally.audit.probes import probe_of
-from hushtally.audit.python_client.manifest import read_manifest
-from hushtally.audit.python_client.randomizers import randomize
 from hushtally.audit.python_client.state import SECRET_BYTES
 from hushtally.config.model import Config, Metric
-from hushtally.manifest.document import manifest_of
-from hushtally.mechanisms.parts.payloads import Payloads, padded_rows
+from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 
 STATISTICAL_CHECKS = 4
@@ -35,14 +32,28 @@ def audit_local(config: Config, metric: Metric, trials: int, risk: float) -> Ite
         detail = "not tested, because the audit has no pair of values to compare for this metric"
         yield Finding(subject=metric.name, check="local epsilon", verdict="note", detail=detail)
         return
-    layout = metric.mechanism.layout
-    width = max(layout.bits, layout.sampled_from, 1)
-    clients = max(min(trials, trials * _WIDEST_AT_FULL_TRIALS // width), _FEWEST)
-    devices = max(clients // _TRIALS_PER_DEVICE, _FEWEST)
+    clients, width = _clients(metric, trials), _width(metric)
     in_bulk = [encoded(metric, value, clients, width) for value in evidence.values]
     yield from attack(metric, evidence, in_bulk, "encoder", risk)
-    sent = [_from_devices(config, metric, value, devices) for value in evidence.values]
+    library, devices, sent = Library(config, metric), devices_for(metric, trials), []
+    for value in evidence.values:
+        secrets = [os.urandom(SECRET_BYTES) for _ in range(devices)]
+        sent.append([library.of_devices(probe_of(metric.mechanism, value).given, 1, secrets)])
     yield from attack(metric, evidence, sent, "client", risk)
+
+
+def devices_for(metric: Metric, trials: int) -> int:
+    """How many devices run the Python library, which is slower than the bulk encoder."""
+    return max(_clients(metric, trials) // _TRIALS_PER_DEVICE, _FEWEST)
+
+
+def _clients(metric: Metric, trials: int) -> int:
+    return max(min(trials, trials * _WIDEST_AT_FULL_TRIALS // _width(metric)), _FEWEST)
+
+
+def _width(metric: Metric) -> int:
+    layout = metric.mechanism.layout
+    return max(layout.bits, layout.sampled_from, 1)
 
 
 def encoded(metric: Metric, value: str, clients: int, width: int) -> Iterator[Payloads]:
@@ -51,24 +62,6 @@ def encoded(metric: Metric, value: str, clients: int, width: int) -> Iterator[Pa
     for first in range(0, clients, step):
         held = np.zeros(min(step, clients - first), np.int64)
         yield metric.mechanism.encode([value], held, coins)
-
-
-def _from_devices(config: Config, metric: Metric, value: str, devices: int) -> Iterator[Payloads]:
-    """The Python client library's reports of one value, each from a new device."""
-    # An earlier generation's default was its own, and only "none" is part of its encoding.
-    own = replace(metric, default=getattr(metric.mechanism, "default", None), optional=False)
-    config = replace(config, metrics={metric.name: own}, device_epsilon=None)
-    shipped = read_manifest(manifest_of(config, strict=False)).metrics[metric.name]
-    given = probe_of(metric.mechanism, value).given
-    reports = [randomize(shipped, given, os.urandom(SECRET_BYTES)) for _ in range(devices)]
-    indexes = np.array([index for each in reports for index in each.indexes], np.int64)
-    counts = np.array([len(each.indexes) for each in reports])
-    yield Payloads(
-        np.array([each.cohort for each in reports], np.int64),
-        np.array([each.position for each in reports], np.int64),
-        np.array([np.frombuffer(each.bits, np.uint8) for each in reports]),
-        padded_rows(indexes, counts, int(counts.max())),
-    )
 
 
 def attack(

@@ -1,13 +1,17 @@
 """Runs every check, and words the outcome."""
 
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from hushtally.audit import local, release
+from hushtally.audit import lasting, local, release, sampling
+from hushtally.audit.device_spending import audit_device_total
+from hushtally.audit.evidence import evidence_for
 from hushtally.audit.findings import Finding
+from hushtally.audit.library import Library
 from hushtally.audit.records import audit_records
-from hushtally.config.model import Config
+from hushtally.config.model import Config, Metric
 from hushtally.privacy.ledger import Ledger
 from hushtally.text.printable import printable
 from hushtally.text.render import table
@@ -18,7 +22,7 @@ LIMITS = (
     "the attack is weak or the trials few.",
     "It tries one attack on two values and one pair of tallies. A leak on other inputs, or one "
     "rarer than the trials can see, passes.",
-    "It tests single reports of new clients, not the bound over many reports of one client.",
+    "It does not test the noise that rappor, one_bit_mean and d_bit_flip remember; --client does.",
     "It runs the code installed here. It cannot see what devices or workers ran, whether clients "
     "keep their cap, or whether the coins can be predicted.",
     "It does not see leaks through timing, addresses, segments or the operator's files.",
@@ -46,7 +50,8 @@ def run_audit(config: Config, metric: str | None, trials: int) -> Audit:
     records = list(audit_records(config, metric))  # first, so that a refused ledger stops it early
     metrics = [each for name, each in config.metrics.items() if metric in (None, name)]
     generations = sum(len(each.generations) for each in metrics) or 1
-    risk = FALSE_ALARM_RATE / generations / (local.STATISTICAL_CHECKS + release.STATISTICAL_CHECKS)
+    checks = sum(each.STATISTICAL_CHECKS for each in (local, lasting, sampling, release))
+    risk = FALSE_ALARM_RATE / generations / checks
     findings: list[Finding] = []
     for each in metrics:
         for fingerprint, own in each.generations.items():
@@ -55,11 +60,24 @@ def run_audit(config: Config, metric: str | None, trials: int) -> Audit:
                 subject += f" (earlier {fingerprint})"
             measured = (
                 *local.audit_local(config, own, trials, risk),
+                *_over_many_windows(config, own, trials, risk),
                 *release.audit_release(own, trials, risk),
             )
             findings += (replace(finding, subject=subject) for finding in measured)
         findings += release.audit_parts(each, trials, risk)
-    return Audit.of(findings + records, LIMITS)
+    return Audit.of([*findings, audit_device_total(config), *records], LIMITS)
+
+
+def _over_many_windows(
+    config: Config, metric: Metric, trials: int, risk: float
+) -> Iterator[Finding]:
+    """Tests what the device total relies on in the Python library: `lasting` and `one_in`."""
+    mechanism, devices = metric.mechanism, local.devices_for(metric, trials)
+    if mechanism.repeats_whole_reports and (evidence := evidence_for(mechanism)):
+        app = Library(config, metric)
+        yield from lasting.audit_lasting(app.metric, evidence, [app.of_devices], devices, risk)
+    if mechanism.one_in > 1:
+        yield sampling.audit_sampling(metric, [Library(config, metric).chosen], devices, risk)
 
 
 def as_text(audit: Audit) -> str:

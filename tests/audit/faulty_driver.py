@@ -25,9 +25,19 @@ def changed_request(request):
         for metric in manifest["metrics"].values():
             if "local_epsilon" in metric["parameters"]:
                 metric["parameters"]["local_epsilon"] *= EPSILON_FACTORS.get(FAULT, 1)
+            if FAULT == "answers_always":
+                metric["one_in"] = 1
+        if FAULT in ("ignores_bound", "answers_always"):
+            manifest["device_epsilon"] = None
         return request | {"text": json.dumps(manifest)}
-    value, secret = request["value"], request["secret"]
+    value, secret = request.get("value"), request["secret"]
     match FAULT:
+        case "cannot_choose" if request["op"] == "chosen":
+            request["op"] = "unknown"
+        case _ if request["op"] == "chosen":
+            pass
+        case "new_stand_in" if value is None:
+            request["value"] = os.urandom(8).hex()
         case "ascii_only" if isinstance(value, str):
             request["value"] = value.encode("ascii", "replace").decode()
         case "ignores_default" if value is None:
@@ -58,6 +68,10 @@ def change_reports(request, reports):
                 report.index = 0
             case "cohort_from_value" if request["value"] == "a":
                 report.cohort |= 1
+            case "no_lasting_noise" if request["secret"]:
+                report.index = int(request["value"] == "bash")
+            case "none_unrandomized" if request["value"] == "none":
+                report.indexes[-1] = (20, 5)[report.cohort]
             case "repeats" if request["secret"] and report is not reports[0]:
                 report.index = reports[0].index
     if FAULT == "one_short":
@@ -90,7 +104,10 @@ patch_client()
 driver = Driver()
 for line in sys.stdin.buffer:
     request = changed_request(json.loads(line))
-    answer = driver.answer(**request)
+    try:
+        answer = driver.answer(**request)
+    except (AttributeError, ValueError) as error:
+        answer = {"error": str(error)}
     if "batch" in answer:
         batch = ReportBatch.FromString(bytes.fromhex(answer["batch"]))
         change_reports(request, batch.reports)

@@ -39,12 +39,12 @@ PLANTED_FAULTS = {
 }
 
 
-def audit(folder, *options):
+def audit(folder, *options, config=CONFIG):
     """Builds the client in this folder. Returns the audit's exit code and its findings."""
     built = subprocess.run(["make", "-C", folder, "build"], capture_output=True, text=True)
     assert built.returncode == 0, built.stdout + built.stderr
     driver = shlex.quote(str(folder / "conformance-driver"))
-    done = hushtally("audit", CONFIG, "--client", driver, "--format", "json", *options)
+    done = hushtally("audit", config, "--client", driver, "--format", "json", *options)
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout)["findings"]
 
@@ -57,6 +57,15 @@ def test_the_client_passes_for_every_mechanism(language):
     bounds = [each["low"] for each in findings if each["check"] == "local epsilon (client)"]
     assert len(bounds) == CONFIG.read_text(encoding="utf-8").count("[metrics.")
     assert sum(bounds) > 5  # the attack has power
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_the_client_keeps_to_its_device_total(language):
+    config = CONFIG.with_name("lasting_and_sampled.toml")
+    code, findings = audit(ROOT / "clients" / language, "--trials", 1000, config=config)
+    assert [each for each in findings if each["verdict"] != "pass"] == []
+    assert code == 0
+    assert {"lasting reports", "one_in", "device total"} <= {each["check"] for each in findings}
 
 
 @pytest.mark.parametrize("language", LANGUAGES)

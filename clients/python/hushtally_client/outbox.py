@@ -163,7 +163,7 @@ class Outbox:
             for metric in self._live(now)
             if (metric.lasting or metric.name in state.periods)
             and not state.has_used(metric, metric.window_at(now))
-            and _is_chosen(metric, metric.window_at(now), state.secret)
+            and is_chosen(metric, metric.window_at(now), state.secret)
             and _has_report(metric, state, held)
         ]
 
@@ -214,7 +214,7 @@ def _changing_part(state: State) -> object:
     return len(state.queue), state.segments.copy(), state.periods.copy(), state.used.copy()
 
 
-def _is_chosen(metric: Metric, window: int, secret: bytes) -> bool:
+def is_chosen(metric: Metric, window: int, secret: bytes) -> bool:
     """Whether this is the one window of its block in which the device answers."""
     block, place = divmod((window - metric.start) // metric.window, metric.one_in)
     # Without the fingerprint, so that an upgrade cannot add a second answer to a block.
@@ -228,7 +228,7 @@ def _turn_period(metric: Metric, window: int, state: State, held: Held) -> None:
     """
     is_free = not state.has_used(metric, window)
     is_skipped = is_free and (
-        not _is_chosen(metric, window, state.secret)
+        not is_chosen(metric, window, state.secret)
         or state.is_ended(metric.name, metric.fingerprint)
         or state.sent_segment(metric) is None
     )
