@@ -15,7 +15,7 @@ final class Example {
       System.exit(2);
     }
     // A real app ships the manifest as a resource.
-    String manifest = Files.readString(Path.of(arguments[0]));
+    byte[] manifest = Files.readAllBytes(Path.of(arguments[0]));
     Telemetry telemetry = Telemetry.builder(manifest, arguments[1], Path.of(arguments[2])).build();
 
     telemetry.enable(); // a real app asks the person first

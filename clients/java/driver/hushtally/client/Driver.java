@@ -72,20 +72,14 @@ final class Driver {
     Object value = request.get("value");
     switch (text(request.get("op"))) {
       case "manifest":
-        metrics = Metric.readManifest(text(request.get("text")));
+        metrics = Manifest.read(text(request.get("text"))).metrics;
         manifest = text(request.get("text"));
         break;
       case "clock":
         clock.now = Instant.ofEpochMilli((long) (JsonText.number(request.get("now")) * 1000));
         break;
       case "open":
-        telemetry =
-            Telemetry.builder(
-                    manifest, text(request.get("url")), Path.of(text(request.get("folder"))))
-                .separateMetrics(Boolean.TRUE.equals(request.get("separate_metrics")))
-                .maxWait(Duration.ofSeconds(30))
-                .clock(clock)
-                .build();
+        telemetry = open(request);
         break;
       case "enable":
         telemetry.enable();
@@ -93,12 +87,11 @@ final class Driver {
       case "disable":
         telemetry.disable();
         break;
-      // Where Java's types rule out a value, null is the bad value that stands for it.
       case "segment":
-        telemetry.segment(metric, value instanceof String ? (String) value : null);
+        telemetry.segmentAny(metric, value);
         break;
       case "add":
-        telemetry.add(metric, value instanceof String ? (String) value : null);
+        telemetry.addAny(metric, value);
         break;
       case "set":
         telemetry.setAny(metric, value);
@@ -109,6 +102,19 @@ final class Driver {
       default:
         throw new IllegalArgumentException("there is no op " + request.get("op"));
     }
+  }
+
+  private Telemetry open(Map<String, Object> request) {
+    String url = text(request.get("url"));
+    Telemetry.Builder builder =
+        request.containsKey("app")
+            ? Telemetry.builder(manifest, url).app(text(request.get("app")))
+            : Telemetry.builder(manifest, url, Path.of(text(request.get("folder"))));
+    return builder
+        .separateMetrics(Boolean.TRUE.equals(request.get("separate_metrics")))
+        .maxWait(Duration.ofSeconds(30))
+        .clock(clock)
+        .build();
   }
 
   private byte[] randomize(Map<String, Object> request) {

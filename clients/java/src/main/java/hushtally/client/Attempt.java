@@ -3,6 +3,8 @@ package hushtally.client;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import java.io.IOException;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.LongSupplier;
@@ -29,11 +31,11 @@ final class Attempt {
   final AtomicInteger delivered = new AtomicInteger();
   private final CountDownLatch done = new CountDownLatch(1);
   private final ExitHook hook = new ExitHook(this::exit);
+  private final Queue<WatchedSocket> sockets = new ConcurrentLinkedQueue<>();
   private volatile boolean isExiting; // as when the app flushes in an exit hook of its own
   private volatile Long silentSince;
   private volatile long answeredAt = millis();
   private volatile long waitedOnConnectionMillis;
-  private volatile WatchedSocket socket;
   private volatile boolean isAwaitedAtExit;
   private volatile boolean hasConnected;
   private volatile boolean isAbandoned;
@@ -88,7 +90,7 @@ final class Attempt {
 
   /** A JVM that exits would wait for a thread that is blocked on this socket. */
   void closeAtExit(WatchedSocket latest) {
-    socket = latest;
+    sockets.add(latest);
     if (isAbandoned) {
       latest.close();
     }
@@ -160,9 +162,7 @@ final class Attempt {
 
   private void abandon() {
     isAbandoned = true;
-    if (socket != null) {
-      socket.close();
-    }
+    sockets.forEach(WatchedSocket::close);
   }
 
   static long millis() {

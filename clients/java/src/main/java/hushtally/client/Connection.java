@@ -10,6 +10,9 @@ import java.net.InetSocketAddress;
 import java.net.Proxy;
 import java.net.Socket;
 import java.security.GeneralSecurityException;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.SSLParameters;
 import javax.net.ssl.SSLSocket;
@@ -80,7 +83,9 @@ final class Connection implements AutoCloseable {
   private void open() throws IOException, GeneralSecurityException {
     Route route = attempt.waitingFor(() -> Route.to(address, System.getenv()));
     if (route.proxy.type() == Proxy.Type.SOCKS) {
-      connect(route.proxy, InetSocketAddress.createUnresolved(address.bareHost(), address.port));
+      InetSocketAddress named =
+          InetSocketAddress.createUnresolved(address.bareHost(), address.port);
+      connect(route.proxy, Collections.singletonList(named));
     } else if (route.proxy.type() == Proxy.Type.DIRECT) {
       connectToAny(address.host, address.port);
     } else {
@@ -98,25 +103,17 @@ final class Connection implements AutoCloseable {
     }
   }
 
-  /** Tries each of the host's addresses, since a network may carry only IPv4 or only IPv6. */
   private void connectToAny(String host, int port) throws IOException {
-    IOException failure = null;
+    List<InetSocketAddress> targets = new ArrayList<>();
     for (InetAddress each : attempt.waitingFor(() -> InetAddress.getAllByName(host))) {
-      try {
-        connect(Proxy.NO_PROXY, new InetSocketAddress(each, port));
-        return;
-      } catch (IOException error) {
-        close();
-        failure = error;
-      }
+      targets.add(new InetSocketAddress(each, port));
     }
-    throw failure;
+    connect(Proxy.NO_PROXY, targets);
   }
 
-  private void connect(Proxy proxy, InetSocketAddress target) throws IOException {
-    plain = new WatchedSocket(proxy, attempt);
+  private void connect(Proxy proxy, List<InetSocketAddress> targets) throws IOException {
+    plain = Dialer.connect(attempt, proxy, targets);
     socket = plain;
-    plain.open(target);
   }
 
   private void tunnel(String loginHeader) throws IOException {

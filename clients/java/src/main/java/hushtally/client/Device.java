@@ -42,8 +42,8 @@ final class Device {
   private volatile boolean isFailing;
   private volatile boolean isWithdrawn; // while the consent cannot be removed from the folder
 
-  Device(Map<String, Metric> metrics, Folder folder, Clock clock) {
-    this.metrics = metrics;
+  Device(Manifest manifest, Folder folder, Clock clock) {
+    this.metrics = manifest.metrics;
     this.folder = folder;
     this.clock = clock;
   }
@@ -66,7 +66,7 @@ final class Device {
   }
 
   void enable() throws IOException {
-    if (isEnabled() || isTrackingRefused()) {
+    if (!mayStore() || isEnabled()) {
       return;
     }
     folder.create();
@@ -90,6 +90,10 @@ final class Device {
 
   void disable() throws IOException {
     dropUnsaved();
+    if (!folder.isUsable()) {
+      isWithdrawn = folder.has(Folder.CONSENT);
+      return;
+    }
     final boolean wasUsed = folder.has(Folder.CONSENT) || folder.has(Folder.SECRET);
     boolean isRemoved = false;
     try {
@@ -263,7 +267,11 @@ final class Device {
   }
 
   private boolean hasConsent() {
-    return !isWithdrawn && !isTrackingRefused() && folder.has(Folder.CONSENT);
+    return !isWithdrawn && mayStore() && folder.has(Folder.CONSENT);
+  }
+
+  private boolean mayStore() {
+    return !isTrackingRefused() && folder.isUsable();
   }
 
   private double now() {

@@ -31,16 +31,17 @@ final class Folder {
   static final String LOCK = "hushtally-lock";
   private static final long FORMAT_VERSION = 1;
 
-  final Path path;
+  final Path path; // null if the device has nowhere to keep its state
   private final FolderLock lock;
 
   Folder(Path path) {
-    if (path.toString().isEmpty()) {
-      throw new IllegalArgumentException(
-          "the folder's path is empty; give a folder that lasts between runs");
-    }
-    this.path = path.toAbsolutePath();
-    lock = new FolderLock(this.path.resolve(LOCK));
+    this.path = path;
+    lock = path == null ? null : new FolderLock(path.resolve(LOCK));
+  }
+
+  /** Unless it is, only {@link #has} may be called. */
+  boolean isUsable() {
+    return path != null && !Owner.isAnother(path.resolve(SECRET));
   }
 
   void create() throws IOException {
@@ -48,7 +49,7 @@ final class Folder {
   }
 
   boolean has(String name) {
-    return Files.exists(path.resolve(name));
+    return path != null && Files.exists(path.resolve(name));
   }
 
   /** Throws IOException if others keep the lock for longer than the patience. */

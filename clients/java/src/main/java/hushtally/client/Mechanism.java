@@ -25,4 +25,24 @@ enum Mechanism {
   String[] parameters() {
     return parameters.split(" ");
   }
+
+  /** Throws IllegalArgumentException if the value is not of this parameter's type. */
+  static Object parameter(String key, Object value) {
+    switch (key) {
+      case "edges":
+        JsonText.list(value).forEach(JsonText::number);
+        return value;
+      case "hash":
+        return JsonText.text(value);
+      case "local_epsilon":
+      case "maximum":
+      case "gamma":
+      case "f":
+      case "p":
+      case "q":
+        return Keys.amount(value);
+      default:
+        return Keys.count(value);
+    }
+  }
 }

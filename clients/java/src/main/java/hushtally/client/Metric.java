@@ -1,33 +1,31 @@
 package hushtally.client;
 
-import static hushtally.client.JsonText.member;
-
-import java.util.Arrays;
+import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.TreeMap;
 
 /** One question of the manifest that an app ships with. docs/wire-format.md describes its keys. */
 final class Metric {
   /** What a metric's values are. */
   enum Kind {
-    CHOICE("one of its listed strings"),
-    TEXT("a string"),
-    NUMBER("a number"),
-    TABLE("a map from its fields to their listed strings"),
-    SET("items that are strings, hold no |, and are listed if it has a list");
+    CHOICE(String.class, "one of its listed strings"),
+    TEXT(String.class, "a string"),
+    NUMBER(Number.class, "a number"),
+    TABLE(Map.class, "a map from its fields to their listed strings"),
+    SET(List.class, "items that are strings, hold no |, and are listed if it has a list");
 
+    final Class<?> type; // in JSON
     final String wanted;
 
-    Kind(String wanted) {
+    Kind(Class<?> type, String wanted) {
+      this.type = type;
       this.wanted = wanted;
     }
   }
 
   static final String JOINER = "|";
-  private static final long FORMAT_VERSION = 1;
 
   final String name;
   final Mechanism mechanism;
@@ -42,77 +40,44 @@ final class Metric {
   final Choices segments;
   final Choices values;
   final Map<String, Choices> fields = new LinkedHashMap<>();
+  final Choices fieldNames;
   final double lowest;
   final double highest;
   final Object defaultValue;
   final boolean isOptional;
   private final Long end;
   private final String otherSegment;
-  private final Map<String, Object> parameters;
+  private final Map<String, Object> parameters = new LinkedHashMap<>();
 
-  private Metric(String name, Map<String, Object> entry) {
+  Metric(String name, Keys entry) {
     this.name = name;
-    mechanism = known(Mechanism.values(), member(entry, "mechanism"));
-    kind = known(Kind.values(), member(entry, "kind"));
-    parameters = JsonText.object(member(entry, "parameters"));
+    mechanism = entry.get("mechanism", value -> known(Mechanism.values(), value));
+    kind = entry.get("kind", value -> known(Kind.values(), value));
+    Keys given = new Keys(entry.get("parameters", JsonText::object), name + ".parameters");
     for (String key : mechanism.parameters()) {
-      Class<?> type =
-          key.equals("edges") ? List.class : key.equals("hash") ? String.class : Number.class;
-      JsonText.as(type, member(parameters, key));
+      parameters.put(key, given.get(key, value -> Mechanism.parameter(key, value)));
     }
-    fingerprint = JsonText.whole(member(entry, "fingerprint"));
-    start = JsonText.whole(member(entry, "start"));
-    window = JsonText.whole(member(entry, "window"));
-    if (window < 1) {
-      throw new IllegalArgumentException("the window of " + name + " is empty");
+    fingerprint = entry.get("fingerprint", Keys::whole);
+    start = entry.get("start", Keys::whole);
+    window = entry.get("window", Keys::count);
+    lateness = entry.get("lateness", Keys::whole);
+    end = entry.orNull("end", Keys::whole);
+    epsilon = entry.get("epsilon", Keys::amount);
+    lifetimeEpsilon = entry.orNull("lifetime_epsilon", Keys::amount);
+    identifiesDevice = entry.flag("identifies_device");
+    segments = entry.get("segments", Choices::new);
+    otherSegment = entry.orNull("other_segment", JsonText::text);
+    values = entry.get("values", Choices::new);
+    for (Object each : entry.get("fields", JsonText::list)) {
+      Keys field = new Keys(each, name + ".fields");
+      fields.put(field.get("name", JsonText::text), field.get("values", Choices::new));
     }
-    lateness = JsonText.whole(member(entry, "lateness"));
-    end = JsonText.wholeOrNull(member(entry, "end"));
-    epsilon = JsonText.number(member(entry, "epsilon"));
-    Object lifetime = member(entry, "lifetime_epsilon");
-    lifetimeEpsilon = lifetime == null ? null : Double.valueOf(JsonText.number(lifetime));
-    identifiesDevice = JsonText.as(Boolean.class, member(entry, "identifies_device"));
-    segments = new Choices(member(entry, "segments"));
-    Object other = member(entry, "other_segment");
-    otherSegment = other == null ? null : JsonText.text(other);
-    values = new Choices(member(entry, "values"));
-    for (Object each : JsonText.list(member(entry, "fields"))) {
-      Map<String, Object> field = JsonText.object(each);
-      fields.put(JsonText.text(member(field, "name")), new Choices(member(field, "values")));
-    }
-    Object range = member(entry, "range");
-    List<?> ends = range == null ? Arrays.asList(0, 0) : JsonText.list(range);
-    lowest = JsonText.number(ends.get(0));
-    highest = JsonText.number(ends.get(1));
-    defaultValue = member(entry, "default");
-    isOptional = JsonText.as(Boolean.class, member(entry, "optional"));
-  }
-
-  /** The metrics in order of name. Throws IllegalArgumentException if this is not a manifest. */
-  static Map<String, Metric> readManifest(String text) {
-    try {
-      // Some editors begin a file with a byte order mark.
-      Map<String, Object> manifest =
-          JsonText.parseObject(text.startsWith("\uFEFF") ? text.substring(1) : text);
-      if (JsonText.number(member(manifest, "format_version")) != FORMAT_VERSION) {
-        throw new IllegalArgumentException("its format needs another version of hushtally-client");
-      }
-      Map<String, Object> entries = JsonText.object(member(manifest, "metrics"));
-      if (entries.isEmpty()) {
-        throw new IllegalArgumentException("it has no metrics");
-      }
-      Map<String, Metric> metrics = new TreeMap<>();
-      for (Map.Entry<String, Object> each : entries.entrySet()) {
-        metrics.put(each.getKey(), new Metric(each.getKey(), JsonText.object(each.getValue())));
-      }
-      return metrics;
-    } catch (IllegalArgumentException | IndexOutOfBoundsException error) {
-      throw new IllegalArgumentException(
-          "cannot use the manifest: "
-              + error.getMessage()
-              + "; pass the text that `hushtally manifest` prints",
-          error);
-    }
+    fieldNames = new Choices(new ArrayList<>(fields.keySet()));
+    List<Double> range = entry.orNull("range", value -> JsonText.pair(value, JsonText::number));
+    lowest = range == null ? 0 : range.get(0);
+    highest = range == null ? 0 : range.get(1);
+    defaultValue = entry.orNull("default", value -> JsonText.as(kind.type, value));
+    isOptional = entry.flag("optional");
   }
 
   Object parameter(String key) {
@@ -137,12 +102,12 @@ final class Metric {
     return listed != null ? listed : otherSegment;
   }
 
-  private <T extends Enum<T>> T known(T[] constants, Object spelling) {
+  private static <T extends Enum<T>> T known(T[] constants, Object spelling) {
     for (T each : constants) {
       if (each.name().toLowerCase(Locale.ROOT).equals(spelling)) {
         return each;
       }
     }
-    throw new IllegalArgumentException(name + " needs a later version of hushtally-client");
+    throw new IllegalArgumentException(spelling + " needs a later version of hushtally-client");
   }
 }

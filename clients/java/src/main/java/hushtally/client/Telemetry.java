@@ -5,19 +5,19 @@ import java.io.UncheckedIOException;
 import java.nio.file.Path;
 import java.time.Clock;
 import java.time.Duration;
-import java.util.Collection;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.atomic.AtomicReference;
 
 /**
  * Holds an app's values, and sends one randomized report for each metric in each window.
  *
  * <pre>{@code
- * Telemetry telemetry = Telemetry.builder(manifest, url, folder).build();
+ * Telemetry telemetry = Telemetry.builder(manifest, url).app("mytool").build();
  * telemetry.enable(); // once the person has agreed
  * telemetry.set("shell", "zsh");
  * telemetry.flushInBackground();
@@ -52,23 +52,47 @@ public final class Telemetry {
 
   private Telemetry(Builder builder) {
     address = new Address(builder.url);
-    Folder folder = new Folder(builder.folder);
-    device = new Device(Metric.readManifest(builder.manifest), folder, builder.clock);
+    Manifest manifest = Manifest.read(builder.manifest);
+    Location location = new Location(System.getenv(), System.getProperties());
+    Folder folder = new Folder(location.of(builder.folder, builder.app, builder.strict));
+    device = new Device(manifest, folder, builder.clock);
     strict = builder.strict;
     separateMetrics = builder.separateMetrics;
     maxWaitMillis = builder.maxWaitMillis;
   }
 
   /**
-   * Starts to build a Telemetry.
+   * Starts to build a Telemetry, which also needs {@link Builder#app}.
    *
-   * @param manifest the text that {@code hushtally manifest} prints, shipped inside the app
+   * @param manifest the file that {@code hushtally manifest} writes, shipped inside the app
    * @param url the collector's, such as {@code https://example.org/v1/reports}
-   * @param folder where the device keeps its state; it must last, and belong to this app alone
    * @return a builder with every option at its default
    */
+  public static Builder builder(byte[] manifest, String url) {
+    return builder(Manifest.textOf(manifest), url);
+  }
+
+  /** The same, from the manifest's text. */
+  public static Builder builder(String manifest, String url) {
+    return new Builder(manifest, url, null);
+  }
+
+  /**
+   * Starts to build a Telemetry with a folder of the app's choice.
+   *
+   * @param manifest the file that {@code hushtally manifest} writes, shipped inside the app
+   * @param url the collector's, such as {@code https://example.org/v1/reports}
+   * @param folder an absolute path that lasts and belongs to this app alone; with a relative one,
+   *     nothing is stored or sent
+   * @return a builder with every option at its default
+   */
+  public static Builder builder(byte[] manifest, String url, Path folder) {
+    return builder(Manifest.textOf(manifest), url, folder);
+  }
+
+  /** The same, from the manifest's text. */
   public static Builder builder(String manifest, String url, Path folder) {
-    return new Builder(manifest, url, folder);
+    return new Builder(manifest, url, Objects.requireNonNull(folder, "folder"));
   }
 
   /**
@@ -109,59 +133,63 @@ public final class Telemetry {
    * @param metric the metric's name
    * @param segment one of its segments; any other is sent as its {@code other_segment}
    */
-  public void segment(String metric, String segment) {
-    harmless(
-        () -> {
-          Metric known = metric(metric);
-          if (known.segments.size() == 0) {
-            throw new MisuseException(known.name + " has no segments");
-          }
-          String text = Choices.normalText(segment);
-          if (text == null) {
-            complain("the segment of " + known.name + " is not a string");
-          }
-          device.setSegment(known, text == null ? "" : text);
-        });
+  public void segment(String metric, CharSequence segment) {
+    segmentAny(metric, segment);
+  }
+
+  /** Sets the segment that the constant names. */
+  public void segment(String metric, Enum<?> segment) {
+    segmentAny(metric, segment);
+  }
+
+  /** Sets the segment that a whole number spells. */
+  public void segment(String metric, Number segment) {
+    segmentAny(metric, segment);
   }
 
   /**
-   * Holds a string for the next report. The latest wins.
+   * Holds text for the next report. The latest wins.
    *
    * @param metric the metric's name
    * @param value one of its values, or any text if it lists none
    */
-  public void set(String metric, String value) {
+  public void set(String metric, CharSequence value) {
     setAny(metric, value);
   }
 
-  /**
-   * Holds a number for the next report. The latest wins.
-   *
-   * @param metric the metric's name
-   * @param value a number, which is clamped to the metric's range
-   */
+  /** Holds the value that the constant names. {@code VS_CODE} also fits a listed "vs-code". */
+  public void set(String metric, Enum<?> value) {
+    setAny(metric, value);
+  }
+
+  /** Holds one of two listed values that mean no and yes. */
+  public void set(String metric, Boolean value) {
+    setAny(metric, value);
+  }
+
+  /** Holds a number, clamped to the metric's range. A whole number also fits its listed digits. */
   public void set(String metric, Number value) {
     setAny(metric, value);
   }
 
-  /**
-   * Holds some or all of a table's fields for the next report. The latest wins, for each field.
-   *
-   * @param metric the metric's name
-   * @param fields a listed value for each field that is to change
-   */
-  public void set(String metric, Map<String, String> fields) {
+  /** Holds some or all of a table's fields. The latest wins, for each field. */
+  public void set(String metric, Map<?, ?> fields) {
     setAny(metric, fields);
   }
 
-  /**
-   * Replaces the set that the next report describes.
-   *
-   * @param metric the metric's name
-   * @param items all of its items
-   */
-  public void set(String metric, Collection<String> items) {
+  /** Replaces the set that the next report describes. */
+  public void set(String metric, Iterable<?> items) {
     setAny(metric, items);
+  }
+
+  /** Replaces the set that the next report describes. */
+  public void set(String metric, Object[] items) {
+    setAny(metric, items);
+  }
+
+  /** Holds what is present. An empty Optional is a bad value, as null is. */
+  public void set(String metric, Optional<?> value) {
+    setAny(metric, value);
   }
 
   /**
@@ -170,17 +198,13 @@ public final class Telemetry {
    * @param metric the metric's name
    * @param item one of its values, or any text without {@code |} if it lists none
    */
-  public void add(String metric, String item) {
-    harmless(
-        () -> {
-          Metric known = metric(metric);
-          List<?> items = (List<?>) read(known, Collections.singletonList(item));
-          if (known.kind != Metric.Kind.SET) {
-            device.record(held -> held.set(known, null));
-          } else if (!items.isEmpty()) {
-            device.record(held -> held.add(known, items));
-          }
-        });
+  public void add(String metric, CharSequence item) {
+    addAny(metric, item);
+  }
+
+  /** Adds the item that the constant names. */
+  public void add(String metric, Enum<?> item) {
+    addAny(metric, item);
   }
 
   /**
@@ -193,13 +217,18 @@ public final class Telemetry {
     sampleAny(metric, value);
   }
 
-  /**
-   * Keeps one of the strings given since the last report, each as likely as any other.
-   *
-   * @param metric the metric's name
-   * @param value one of its values, or any text if it lists none
-   */
-  public void sample(String metric, String value) {
+  /** Keeps one of the texts given since the last report, each as likely as any other. */
+  public void sample(String metric, CharSequence value) {
+    sampleAny(metric, value);
+  }
+
+  /** Keeps one of the constants given since the last report, each as likely as any other. */
+  public void sample(String metric, Enum<?> value) {
+    sampleAny(metric, value);
+  }
+
+  /** Keeps one of the answers given since the last report, each as likely as any other. */
+  public void sample(String metric, Boolean value) {
     sampleAny(metric, value);
   }
 
@@ -240,6 +269,35 @@ public final class Telemetry {
     if (isEnabled()) {
       runningAttempt().awaitAtExit();
     }
+  }
+
+  void segmentAny(String metric, Object segment) {
+    harmless(
+        () -> {
+          Metric known = metric(metric);
+          if (known.segments.size() == 0) {
+            throw new MisuseException(known.name + " has no segments");
+          }
+          String listed = segment instanceof Enum ? known.segments.find(segment) : null;
+          String text = Choices.label(listed != null ? listed : segment);
+          if (text == null) {
+            complain("the segment of " + known.name + " is neither text nor a whole number");
+          }
+          device.setSegment(known, text == null ? "" : text);
+        });
+  }
+
+  void addAny(String metric, Object item) {
+    harmless(
+        () -> {
+          Metric known = metric(metric);
+          List<?> items = (List<?>) read(known, Collections.singletonList(item));
+          if (known.kind != Metric.Kind.SET) {
+            device.record(held -> held.set(known, null));
+          } else if (!items.isEmpty()) {
+            device.record(held -> held.add(known, items));
+          }
+        });
   }
 
   void setAny(String metric, Object value) {
@@ -343,6 +401,7 @@ public final class Telemetry {
     private final String manifest;
     private final String url;
     private final Path folder;
+    private String app;
     private boolean strict;
     private boolean separateMetrics;
     private long maxWaitMillis = Attempt.DEFAULT_MAX_WAIT_MILLIS;
@@ -351,12 +410,24 @@ public final class Telemetry {
     private Builder(String manifest, String url, Path folder) {
       this.manifest = Objects.requireNonNull(manifest, "manifest");
       this.url = Objects.requireNonNull(url, "url");
-      this.folder = Objects.requireNonNull(folder, "folder");
+      this.folder = folder;
     }
 
     /**
-     * For tests: a bad value throws IllegalArgumentException, and a failure to store throws
-     * UncheckedIOException. A flush never throws.
+     * Keeps the device's state in this user's folder for the app. Where the user has no home,
+     * nothing is stored or sent. On Android, give a folder instead.
+     *
+     * @param name the app's, such as {@code mytool}
+     * @return this builder
+     */
+    public Builder app(String name) {
+      app = Objects.requireNonNull(name, "name");
+      return this;
+    }
+
+    /**
+     * For tests: a bad value or a relative folder throws IllegalArgumentException, and a failure to
+     * store throws UncheckedIOException. A flush never throws.
      *
      * @param strict false by default
      * @return this builder
@@ -401,10 +472,11 @@ public final class Telemetry {
     }
 
     /**
-     * Checks the manifest and the URL. It touches no file.
+     * Checks the manifest and the URL. It stores nothing.
      *
      * @return the Telemetry, which is enabled only if the person agreed in an earlier run
-     * @throws IllegalArgumentException if the manifest, the URL or the folder's path cannot be used
+     * @throws IllegalArgumentException if the manifest, the URL, the app's name or the folder
+     *     cannot be used
      */
     public Telemetry build() {
       return new Telemetry(this);

@@ -1,12 +1,13 @@
 package hushtally.client;
 
 import java.util.ArrayList;
-import java.util.Collection;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 
 /** Checks what an app records, and decides what is reported in place of a bad or missing value. */
 final class Values {
@@ -28,12 +29,13 @@ final class Values {
   private Values() {}
 
   /** The result shares nothing with the app's value, which may change later. */
-  static Reading read(Metric metric, Object value) {
+  static Reading read(Metric metric, Object given) {
+    Object value = unwrapped(given);
     Object single = null;
     if (metric.kind == Metric.Kind.TABLE && value instanceof Map) {
       return readTable(metric, (Map<?, ?>) value);
-    } else if (metric.kind == Metric.Kind.SET && value instanceof Collection) {
-      return readSet(metric, (Collection<?>) value);
+    } else if (metric.kind == Metric.Kind.SET && value instanceof Iterable) {
+      return readSet(metric, (Iterable<?>) value);
     } else if (metric.kind == Metric.Kind.NUMBER && value instanceof Number) {
       single = clamped(metric, ((Number) value).doubleValue());
     } else if (metric.kind == Metric.Kind.CHOICE || metric.kind == Metric.Kind.TEXT) {
@@ -68,23 +70,32 @@ final class Values {
   private static Reading readTable(Metric metric, Map<?, ?> table) {
     Map<String, Object> given = new LinkedHashMap<>();
     for (Map.Entry<?, ?> each : table.entrySet()) {
-      Choices choices = metric.fields.get(each.getKey());
-      if (choices != null) {
-        given.put((String) each.getKey(), choices.find(each.getValue()));
+      String name = metric.fieldNames.find(each.getKey());
+      if (name != null) {
+        given.put(name, metric.fields.get(name).find(unwrapped(each.getValue())));
       }
     }
     return new Reading(given, given.size() == table.size() && !given.containsValue(null));
   }
 
-  private static Reading readSet(Metric metric, Collection<?> given) {
+  private static Reading readSet(Metric metric, Iterable<?> given) {
     List<String> items = new ArrayList<>();
+    boolean isWhole = true;
     for (Object each : given) {
-      String item = text(metric, each);
+      Object value = unwrapped(each);
+      String item = value instanceof Boolean ? null : text(metric, value);
       if (item != null && !item.isEmpty() && !item.contains(Metric.JOINER)) {
         items.add(item);
+      } else {
+        isWhole = false;
       }
     }
-    return new Reading(united(metric, items), items.size() == given.size());
+    return new Reading(united(metric, items), isWhole);
+  }
+
+  private static Object unwrapped(Object given) {
+    Object value = given instanceof Optional ? ((Optional<?>) given).orElse(null) : given;
+    return value instanceof Object[] ? Arrays.asList((Object[]) value) : value;
   }
 
   private static Double clamped(Metric metric, double number) {

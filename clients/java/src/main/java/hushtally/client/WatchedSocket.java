@@ -24,15 +24,9 @@ final class WatchedSocket extends Socket {
   }
 
   void open(InetSocketAddress target) throws IOException {
-    attempt.closeAtExit(this);
     setSoTimeout(TIMEOUT_MILLIS);
     setTcpNoDelay(true);
-    attempt.waitingFor(
-        () -> {
-          connect(target, TIMEOUT_MILLIS);
-          return null;
-        });
-    attempt.noteConnection();
+    connect(target, TIMEOUT_MILLIS);
   }
 
   @Override

@@ -13,7 +13,10 @@ final class ChildApp {
 
   public static void main(String[] arguments) throws IOException {
     Path folder = Path.of(arguments[1]);
-    Telemetry telemetry = DeviceFixture.builder(arguments[0], folder, 0).build();
+    Telemetry telemetry =
+        arguments[1].equals("by-name")
+            ? Telemetry.builder(DeviceFixture.manifest(), arguments[0]).app("mytool").build()
+            : DeviceFixture.builder(arguments[0], folder, 0).build();
     for (String step : arguments[2].split(" ")) {
       switch (step) {
         case "enable":
@@ -31,6 +34,9 @@ final class ChildApp {
           break;
         case "flush-at-exit":
           Runtime.getRuntime().addShutdownHook(new Thread(telemetry::flush));
+          break;
+        case "announce-exit":
+          Runtime.getRuntime().addShutdownHook(new Thread(() -> System.out.println("exiting")));
           break;
         case "hold-lock": // until the input closes
           new FolderLock(folder.resolve(Folder.LOCK)).acquire(0);

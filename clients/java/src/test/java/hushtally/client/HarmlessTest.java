@@ -1,5 +1,6 @@
 package hushtally.client;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNull;
@@ -52,6 +53,18 @@ class HarmlessTest extends DeviceFixture {
     }
     assertEquals("zsh", held(builder(0).build(), "shell"));
     assertEquals(DUE, builder(10).build().flush());
+  }
+
+  @Test
+  void ctrlcWhileTheExitWaitsIsQuiet() throws Exception {
+    try (ServerSocket silent = new ServerSocket(0, 50, InetAddress.getByName("127.0.0.1"))) {
+      String url = "http://127.0.0.1:" + silent.getLocalPort();
+      String[] heedsCtrlc = {"env", "--default-signal=INT"};
+      Process app = ChildApp.start(url, folder, "enable background announce-exit", heedsCtrlc);
+      assertEquals("exiting\n", new String(app.getInputStream().readNBytes(8), UTF_8));
+      new ProcessBuilder("sh", "-c", "kill -INT " + app.pid()).start().waitFor();
+      assertEquals("", new String(app.getInputStream().readAllBytes(), UTF_8));
+    }
   }
 
   @Test

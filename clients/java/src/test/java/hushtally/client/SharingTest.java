@@ -94,7 +94,10 @@ class SharingTest extends DeviceFixture {
               .getMethod("builder", String.class, String.class, Path.class)
               .invoke(null, manifest(), collector.url(), folder);
       Object other = builder.getClass().getMethod("build").invoke(builder);
-      other.getClass().getMethod("add", String.class, String.class).invoke(other, "plugins", "a");
+      other
+          .getClass()
+          .getMethod("add", String.class, CharSequence.class)
+          .invoke(other, "plugins", "a");
       System.gc(); // which closes a channel that nothing refers to
       assertTrue(ChildApp.run(collector.url(), folder, "hold-lock").contains("holds " + file));
     } finally {

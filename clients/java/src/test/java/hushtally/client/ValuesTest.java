@@ -16,7 +16,9 @@ import java.util.Collections;
 import java.util.ConcurrentModificationException;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
 import java.util.logging.Logger;
 import java.util.logging.SimpleFormatter;
@@ -31,12 +33,23 @@ import org.junit.jupiter.params.provider.ValueSource;
 class ValuesTest extends DeviceFixture {
   private static final String HALF = String.valueOf((char) 0xD83D);
 
+  private enum Word {
+    ZSH,
+    VS_CODE,
+    CRASHED,
+    YES
+  }
+
   static Stream<Consumer<Telemetry>> mistakes() {
     return Stream.of(
         each -> each.set("shell", "private"),
         each -> each.set("shell", 1),
         each -> each.set("shell", (String) null),
         each -> each.set("page", "private" + HALF),
+        each -> each.set("shell", true),
+        each -> each.set("shell", Word.YES),
+        each -> each.set("shell", Optional.empty()),
+        each -> each.set("plugins", Path.of("private")),
         each -> each.set("page", Double.NaN),
         each -> each.sample("page", 1),
         each -> each.set("crashes", Map.of("crashed", "private")),
@@ -103,6 +116,34 @@ class ValuesTest extends DeviceFixture {
     assertEquals("a" + "😀".repeat(2047), held(telemetry, "page"));
     telemetry.set("page", "a" + HALF);
     assertNull(held(telemetry, "page"));
+  }
+
+  @Test
+  void ordinaryTypesAreHeldAsPlainValues() {
+    Telemetry telemetry = enabled(builder(0).strict(true));
+    telemetry.set("shell", Word.ZSH);
+    assertEquals("zsh", held(telemetry, "shell"));
+    telemetry.set("shell", Optional.of(new StringBuilder("bash")));
+    assertEquals("bash", held(telemetry, "shell"));
+    telemetry.set("crashes", Map.of(Word.CRASHED, true));
+    assertEquals(Map.of("crashed", "yes"), held(telemetry, "crashes"));
+    telemetry.set("crashes", Map.of("crashed", Optional.of(false)));
+    assertEquals(Map.of("crashed", "no"), held(telemetry, "crashes"));
+    telemetry.sample("startup", new AtomicLong(7));
+    assertEquals(7.0, held(telemetry, "startup"));
+    telemetry.set("plugins", new String[] {"a", "b"});
+    telemetry.add("plugins", Word.VS_CODE);
+    assertEquals(List.of("a", "b", "VS_CODE"), held(telemetry, "plugins"));
+    Iterable<Character> once = Stream.of('c')::iterator;
+    telemetry.set("plugins", once);
+    assertEquals(List.of("c"), held(telemetry, "plugins"));
+  }
+
+  @Test
+  void constantFitsOnlyOneListedSpelling() {
+    assertEquals("vs-code", new Choices(List.of("vim", "vs-code")).find(Word.VS_CODE));
+    assertEquals("VS_CODE", new Choices(List.of("vs-code", "VS_CODE")).find(Word.VS_CODE));
+    assertNull(new Choices(List.of("vs-code", "VS Code")).find(Word.VS_CODE));
   }
 
   @Test

@@ -1,0 +1,63 @@
+package hushtally.client;
+
+import java.util.Map;
+import java.util.function.Function;
+
+/** Reads one object of a manifest. Each IllegalArgumentException names the key at fault. */
+final class Keys {
+  private final Map<String, Object> object;
+  private final String owner;
+
+  Keys(Object object, String owner) {
+    if (!(object instanceof Map)) {
+      throw new IllegalArgumentException(owner + " is not an object");
+    }
+    this.object = JsonText.object(object);
+    this.owner = owner;
+  }
+
+  <T> T get(String key, Function<Object, T> read) {
+    if (!object.containsKey(key)) {
+      throw new IllegalArgumentException(owner + " lacks the key " + key);
+    }
+    try {
+      return read.apply(object.get(key));
+    } catch (IllegalArgumentException error) {
+      throw wrong(key, error.getMessage());
+    }
+  }
+
+  <T> T orNull(String key, Function<Object, T> read) {
+    return get(key, value -> value == null ? null : read.apply(value));
+  }
+
+  boolean flag(String key) {
+    return get(key, value -> JsonText.as(Boolean.class, value));
+  }
+
+  IllegalArgumentException wrong(String key, String cause) {
+    return new IllegalArgumentException("the key " + key + " of " + owner + " is wrong: " + cause);
+  }
+
+  static long whole(Object value) {
+    if (JsonText.number(value) != JsonText.whole(value)) {
+      throw new IllegalArgumentException("a number is not whole");
+    }
+    return JsonText.whole(value);
+  }
+
+  static long count(Object value) {
+    if (whole(value) < 1) {
+      throw new IllegalArgumentException("a number is below 1");
+    }
+    return whole(value);
+  }
+
+  static double amount(Object value) {
+    double number = JsonText.number(value);
+    if (number < 0 || Double.isInfinite(number)) {
+      throw new IllegalArgumentException("a number is negative or infinite");
+    }
+    return number;
+  }
+}

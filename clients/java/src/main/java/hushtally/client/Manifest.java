@@ -1,0 +1,65 @@
+package hushtally.client;
+
+import static java.nio.charset.StandardCharsets.UTF_16BE;
+import static java.nio.charset.StandardCharsets.UTF_16LE;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.nio.ByteBuffer;
+import java.nio.charset.CharacterCodingException;
+import java.nio.charset.Charset;
+import java.util.Map;
+import java.util.TreeMap;
+
+/** The questions that an app ships with. docs/wire-format.md describes the keys. */
+final class Manifest {
+  private static final long FORMAT_VERSION = 1;
+
+  final Map<String, Metric> metrics = new TreeMap<>();
+
+  private Manifest(Keys keys) {
+    if (keys.get("format_version", Keys::whole) != FORMAT_VERSION) {
+      throw new IllegalArgumentException("its format needs another version of hushtally-client");
+    }
+    for (Map.Entry<String, Object> each : keys.get("metrics", JsonText::object).entrySet()) {
+      String name = each.getKey();
+      metrics.put(name, new Metric(name, new Keys(each.getValue(), name)));
+    }
+    if (metrics.isEmpty()) {
+      throw new IllegalArgumentException("it has no metrics");
+    }
+  }
+
+  /** Throws IllegalArgumentException if this is not a manifest. */
+  static Manifest read(String text) {
+    if (text.contains("\0")) {
+      throw refusal("it is UTF-16 that was read as another encoding", null);
+    }
+    try {
+      // Some editors begin a file with a byte order mark.
+      String json = text.startsWith("\uFEFF") ? text.substring(1) : text;
+      return new Manifest(new Keys(JsonText.parseObject(json), "the file"));
+    } catch (IllegalArgumentException error) {
+      throw refusal(error.getMessage(), error);
+    }
+  }
+
+  /** Reads UTF-8, and the UTF-16 that PowerShell writes. */
+  static String textOf(byte[] file) {
+    Charset charset = UTF_8;
+    if (file.length > 1 && (file[0] == 0 || file[0] == (byte) 0xfe)) {
+      charset = UTF_16BE;
+    } else if (file.length > 1 && (file[1] == 0 || file[0] == (byte) 0xff)) {
+      charset = UTF_16LE;
+    }
+    try {
+      return charset.newDecoder().decode(ByteBuffer.wrap(file)).toString();
+    } catch (CharacterCodingException error) {
+      throw refusal("it is neither UTF-8 nor UTF-16", error);
+    }
+  }
+
+  private static IllegalArgumentException refusal(String cause, Exception error) {
+    String advice = "; pass the bytes of the file that `hushtally manifest` writes";
+    return new IllegalArgumentException("cannot use the manifest: " + cause + advice, error);
+  }
+}
