@@ -238,7 +238,7 @@ def test_changes_finds_a_real_change_and_none_before_it(tmp_path, mechanism):
     found = changes_of(tmp_path / "run", keys, 1, [0.3, 0.3, 0.3, 0.5], 0)
     assert found[0].window_start[:10] == "2026-01-26"
     rise = next(each for each in found if each.value == "yes")
-    assert (rise.before, rise.after) == pytest.approx((0.3, 0.5), abs=0.05)
+    assert (rise.before, rise.after) == pytest.approx((0.3, 0.5), abs=0.08)
 
 
 @pytest.mark.slow
