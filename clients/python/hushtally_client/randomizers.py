@@ -100,7 +100,8 @@ def _histogram(
         (bucket, len(edges) - 1 + metric.has_none, bucket_subset_size),
         (groups - 1 if value == NO_NUMBER else bucket // group_size, groups, group_subset_size),
     )
-    return Payload(cohort, indexes=_subset(coins, *levels[cohort], local_epsilon))
+    truth, choices, size = levels[cohort]
+    return Payload(cohort, indexes=_subset(coins, truth, choices, size, local_epsilon))
 
 
 def _sampled_flags(metric: Metric, items: list[str], coins: Coins, local_epsilon: float) -> Payload:
