@@ -140,11 +140,14 @@ def load(path: str, *, candidates: bool = True) -> "Config":
 
 
 def load_as_tallied(path: str) -> "Config":
+    return as_tallied(load(path))
+
+
+def as_tallied(config: "Config") -> "Config":
     """The configuration with the tallies that its ledger would release, if it has one."""
     from hushtally.config.derived import with_mechanisms
     from hushtally.privacy.ledger import Ledger
 
-    config = load(path)
     with suppress(ConfigError, LedgerError), Ledger(config) as ledger:  # the command reports those
         metrics = {}
         for name, metric in config.metrics.items():

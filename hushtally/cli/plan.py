@@ -2,12 +2,13 @@
 
 import time
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from hushtally.cli.options import format_option, load_as_tallied, say
+from hushtally.cli.options import as_tallied, format_option, load_as_tallied, say
 
 _SET_BY_CONFIG = ("question", "local_epsilon", "release_epsilon", "delta", "reports_per_day")
 _QUESTIONS = "yes-no, choice, string, unknown-string, items, open-items, number or table"
@@ -44,7 +45,7 @@ def _sizes(text: str) -> tuple[int, ...]:
 @click.option(
     "--clients",
     type=int,
-    help="How many clients report in each window.  [default: expected_reports, or 100000]",
+    help="How many clients are active in each window.  [default: expected_reports, or 100000]",
 )
 @click.option("--local-epsilon", default=2.0, help="The local epsilon of one report.")
 @click.option(
@@ -105,6 +106,13 @@ def _sizes(text: str) -> tuple[int, ...]:
     "--group", default=4, help="Also show the epsilons that protect a group of this many people."
 )
 @click.option("--metric", help="Plan only this metric of CONFIG.")
+@click.option(
+    "--fit",
+    "fits",
+    is_flag=True,
+    help="Print CONFIG again, with the one_in and release_epsilon that give the least error "
+    "within device_epsilon and the budgets.",
+)
 @format_option("table", "json")
 @click.pass_context
 def plan(
@@ -124,6 +132,7 @@ def plan(
     row_share: float | None,
     group: int,
     metric: str | None,
+    fits: bool,
     form: str,
     **sizes: Any,
 ) -> None:
@@ -135,6 +144,9 @@ def plan(
     from hushtally.base.json_text import to_json
     from hushtally.base.times import DAY
     from hushtally.config.derived import ASSUMED_REPORTS
+    from hushtally.config.load import load_config
+    from hushtally.planning.fit import fit
+    from hushtally.planning.overview import overview, swamped_warning
     from hushtally.planning.plan import plan_from_config, plan_from_question
     from hushtally.planning.questions import question_of
     from hushtally.planning.reach import Goal
@@ -149,6 +161,11 @@ def plan(
         segment_shares=dict(segment_shares),
         row_share=row_share,
     )
+    if fits and (config_path is None or metric is not None or form != "table"):
+        raise click.UsageError(
+            "--fit prints the whole of a configuration as TOML; give CONFIG, and neither --metric "
+            "nor --format"
+        )
     if config_path is None:
         if metric is not None:
             raise click.UsageError(
@@ -172,14 +189,19 @@ def plan(
                     f"{flag} cannot be used with CONFIG, which already sets it; leave out one of "
                     "the two"
                 )
-        planned = plan_from_config(
-            load_as_tallied(config_path), goal, metric=metric, clients=clients, group=group
-        )
+        whole = partial(plan_from_config, goal=goal, metric=metric, clients=clients, group=group)
+        if fits:
+            written = as_tallied(load_config(config_path, bounded=False))
+            fitted = fit(config_path, written, clients, share)
+            planned = whole(as_tallied(fitted.config))
+            click.echo(fitted.text.encode(), nl=False)
+            say("\n\n".join((overview(planned), *fitted.notes, *planned.notes)))
+            return
+        planned = whole(load_as_tallied(config_path))
     for note in planned.notes:
         say(note)
-    for each in planned.metrics:
-        if each.warning:
-            say(f"warning: {each.warning}")
+    if warning := swamped_warning(planned):
+        say(f"warning: {warning}")
     if form == "json":
         click.echo(to_json(planned), nl=False)
     else:

@@ -20,9 +20,13 @@ from hushtally.errors import ConfigError, HushtallyError, require
 
 
 def load_config(
-    path: str | PathLike[str], *, candidates: bool = True, bounded: bool = True
+    path: str | PathLike[str],
+    *,
+    candidates: bool = True,
+    bounded: bool = True,
+    text: str | None = None,
 ) -> Config:
-    """Reads and validates a configuration file.
+    """Reads and validates a configuration file, or `text` as though the file held it.
 
     Paths in the file are resolved against its folder. With `candidates=False`, as in the collector,
     the candidate files are not read and need not exist. With `bounded=False`, for planning, the
@@ -31,7 +35,7 @@ def load_config(
     """
     file = Path(with_home(str(path))).absolute()
     try:
-        document = tomllib.loads(read_text(file))
+        document = tomllib.loads(read_text(file) if text is None else text)
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}{_toml_cure(file, error)}") from None
     try:

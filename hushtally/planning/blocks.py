@@ -20,6 +20,7 @@ def budget_block(name: str, budget: Budget) -> str:
 def metric_block(metric: Metric, name: str) -> str:
     """The metric's table under this name. It loads once any file that it names is written."""
     own, lines = settings_of(metric.mechanism), [f"[metrics.{toml_key(name)}]"]
+    lines += [f"description = {toml_text(metric.description)}"] * bool(metric.description)
     for key, value in own.items():
         if key in (*DERIVED_FIELDS, "local_epsilon", "default") or value in (None, ()):
             continue
@@ -33,6 +34,8 @@ def metric_block(metric: Metric, name: str) -> str:
     settings: dict[str, object] = {}
     if metric.default is not None:
         settings["default"] = f"{_default(metric, metric.default)}  # sent if the app set nothing"
+    if metric.fixed is not None:
+        settings["fixed"] = f"{toml_list(metric.fixed)}  # kept as they were when the period began"
     if metric.optional:
         settings["optional"] = "true  # a device may send nothing, and that is not private"
     settings |= {

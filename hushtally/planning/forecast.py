@@ -1,18 +1,20 @@
 """Predicts a metric's errors and what it can detect, and warns of too much release noise."""
 
 import math
+import time
 from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from hushtally.config.accounting import Accounting
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.errors import ConfigError
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
@@ -64,14 +66,16 @@ def expected_errors(metric: Metric, reports: float, tallies: int | None = None) 
     """The errors to expect in a rare value's count, in a sum of so many noisy tallies.
 
     Each segment of each window has one. The default is one window's total over all segments.
-    All reports are taken to be of the current generation.
+    All reports are taken to be of the current generation. As in a result, `reports` and the
+    errors are weighted: they stand for all devices, of which one in `one_in` answers.
     """
+    one_in = metric.mechanism.one_in
     noise = TallyNoise.of(ReleaseNoise.for_metric(metric))
     local, release = estimator_for(metric.mechanism).variances(
-        reports, noise.variance * (tallies or metric.shape[0])
+        reports / one_in, noise.variance * (tallies or metric.shape[0])
     )
     earlier = earlier_noise(metric, tallies) if metric.earlier else 0
-    return CountErrors(reports, math.sqrt(local), math.hypot(release**0.5, earlier))
+    return CountErrors(reports, one_in * local**0.5, math.hypot(one_in * release**0.5, earlier))
 
 
 def earlier_noise(metric: Metric, tallies: int | None = None) -> float:
@@ -145,8 +149,8 @@ def _round_up(number: float) -> Decimal:
 class Forecast:
     """Predicts the errors and detections of a sum of windows, over so many listed values.
 
-    It assumes that the same clients report in every window, each as often as it may, and
-    that all of them send the current generation.
+    It assumes that the same clients are active in every window, that each reports as often as it
+    may, and that all of them send the current generation.
     """
 
     metric: Metric
@@ -154,29 +158,47 @@ class Forecast:
     windows: int = 1
     is_one_segment: bool = False  # if not, the total of all segments
 
-    @property
-    def _repeats(self) -> int:
-        return self.metric.max_reports_per_client * self.windows
+    @classmethod
+    def of(cls, metric: Metric) -> Self:
+        """For one window, with the generations that have not ended."""
+        live = RecordedMetric.assumed(metric).at(metric.windows.containing(int(time.time())))
+        return cls(live, len(estimator_for(metric.mechanism).listed))
 
     @cached_property
     def _profile(self) -> ErrorProfile:
-        return estimator_for(self.metric.mechanism).error_profile(self._repeats)
+        """A client answers once in each block. A part of a block repeats a part of its noise."""
+        mechanism = self.metric.mechanism
+        repeats = self.metric.max_reports_per_client * max(self.windows / mechanism.one_in, 1)
+        profile = estimator_for(mechanism).error_profile(whole := math.ceil(repeats))
+        part = (repeats - 1) / max(whole - 1, 1)
+        return replace(profile, repetition=1 + (profile.repetition - 1) * part)
 
     def errors(self, clients: int, share: float, *, as_fitted: bool = False) -> CountErrors:
         """The errors in the count of a value that this share of the clients holds."""
-        reports, profile = clients * self._repeats, self._profile
+        cap, one_in = self.metric.max_reports_per_client, self.metric.mechanism.one_in
         tallies = self.windows * (1 if self.is_one_segment else self.metric.shape[0])
-        rare, count = expected_errors(self.metric, reports, tallies), share * reports
-        absent = rare.local**2 * profile.repetition
-        collisions, used, least_fitted = self._collisions(reports, absent + rare.release**2)
+        rare = expected_errors(self.metric, clients * cap * self.windows, tallies)
+        # The variances below are of the reports that arrive.
+        reports, release, profile = rare.reports / one_in, rare.release / one_in, self._profile
+        absent, count = (rare.local / one_in) ** 2 * profile.repetition, share * reports
+        collisions, used, least_fitted = self._collisions(reports, absent + release**2)
         local = absent + collisions + count * profile.holder_variance * profile.repetition
-        local += count * (1 - share) * profile.sampling_variance
+        sampling = profile.sampling_variance * profile.repetition + cap * self._unheard
+        local += count * (1 - share) * sampling
         # The fit costs its own values precision. From the others it takes some noise, and as
         # much of their counts.
         fitted = as_fitted or count >= least_fitted
         gain, bias = (1 / (1 - used), 0.0) if fitted else (1 - used, used * count)
         local = max(local, 0) * gain + bias**2
-        return CountErrors(reports, math.sqrt(local), rare.release * math.sqrt(gain))
+        return CountErrors(rare.reports, one_in * math.sqrt(local), rare.release * math.sqrt(gain))
+
+    @property
+    def _unheard(self) -> float:
+        """The share of the answers that sampling leaves out. A whole block hears every setting."""
+        mechanism = self.metric.mechanism
+        if estimator_for(mechanism).mean_up_to:  # its local error is a bound that covers this
+            return 0
+        return max(1 - (self.windows if mechanism.lasting else 1) / mechanism.one_in, 0)
 
     def std_error(self, clients: int, share: float) -> StandardError:
         """The same errors in the value's share, or in the mean if the metric has one."""
@@ -227,7 +249,8 @@ class Forecast:
         # The decoder tests every value as though it were in the fit.
         held, absent = (self.errors(clients, each, as_fitted=True) for each in (share, 0))
         drawn = ReleaseNoise.for_metric(self.metric)
-        noise, weight = TallyNoise.of(drawn), self._profile.largest_weight
+        one_in = self.metric.mechanism.one_in
+        noise, weight = TallyNoise.of(drawn), one_in * self._profile.largest_weight
         heavy = weight**2 * drawn.heavy_variance
         laplace = min(heavy * held.release**2 / max(held.total**4, 1e-300), 1)
         margin = _NORMAL_MARGIN + (_LAPLACE_MARGIN - _NORMAL_MARGIN) * laplace
@@ -239,7 +262,7 @@ class Forecast:
             absent_variance=absent.local**2,
             release_variance=held.release**2,
             largest_weight=weight,
-            skew=self._profile.skew,
+            skew=one_in * self._profile.skew,
         )
         bar = FALSE_DISCOVERY_RATE * min(2 / self.values, 1) if self.values else _SEARCH_P_VALUE
         return bool(p_values(unlucky, noise)[0] <= bar)

@@ -1,7 +1,6 @@
 """A plan: what each metric will show, which mechanism suits it, and how its privacy adds up."""
 
 import math
-import time
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context, Decimal
 from functools import partial
@@ -10,8 +9,8 @@ from hushtally.base.checks import check_range
 from hushtally.base.times import DAY, format_span, format_time
 from hushtally.base.windows import Windows
 from hushtally.config.derived import ASSUMED_REPORTS
+from hushtally.config.device_total import device_total, epsilon_in_a_year
 from hushtally.config.epsilon import check_epsilon, from_units
-from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Budget, Config, Metric
 from hushtally.errors import require
 from hushtally.estimators.registry import estimator_for
@@ -85,7 +84,10 @@ class MetricPlan:
     clients: int
     window: str
     max_reports_per_client: int
+    one_in: int
+    lasting: bool
     local_epsilon: float
+    device_total: float  # its part
     release_epsilon: Decimal
     delta: Decimal | None
     tally: str  # its kind
@@ -101,6 +103,7 @@ class MetricPlan:
     warning: str | None
     segments: list[SegmentPlan]
     reach: list[Reach]
+    answer: Reach  # of the difference if one was asked for, and else of the share
     earlier: list[EarlierPlan]
 
 
@@ -108,6 +111,10 @@ class MetricPlan:
 class Plan:
     """Everything that `plan` prints. Its fields are the keys of the JSON output."""
 
+    device_total: float  # of all metrics, also if only one is planned
+    device_epsilon: float | None
+    share: float
+    difference: float | None
     group: int
     metrics: list[MetricPlan]
     privacy: list[Exposure]  # of a client that reports to all of them
@@ -148,8 +155,9 @@ def plan_from_question(
         name="planned",
         mechanism=question.mechanism,
         default=question.default,
-        optional=question.optional,
+        fixed=question.mechanism.field_names[:1] or None,
         segments=tuple(segments),
+        other_segment="other" if "other" in segments else None,
         tally="least_noise",
         windows=Windows(start=0, length=DAY, lateness=0),
         budget="planned",
@@ -161,11 +169,19 @@ def plan_from_question(
     )
     if not (ranked := ranked_alternatives(draft, clients, goal.share)):
         ranked = ranked_sizes(draft, clients, goal.share)
-    top = "" if start is None else f'start = {format_time(start)}\nwindow = "1d"\n\n'
+    top, total = "", epsilon_in_a_year(draft)
+    if start is not None:
+        top = (
+            f'start = {format_time(start)}\nwindow = "1d"\ndevice_epsilon = {math.ceil(total)}\n\n'
+        )
     top += f"{budget_block(draft.budget, budget)}\n"
     best = recommend(ranked, lambda each: top + metric_block(each, draft.name))
     planned = _metric_plan(ranked[0][1], clients, goal, group, best)
     return Plan(
+        device_total=total,
+        device_epsilon=None if start is None else math.ceil(total),
+        share=goal.share,
+        difference=goal.difference,
         group=group,
         metrics=[planned],
         privacy=planned.privacy,
@@ -194,10 +210,7 @@ def plan_from_config(
     check_segment_shares(goal.segment_shares, known)
     plans, notes = [], []
     for each in chosen:
-        expected = each.expected_reports and -(
-            -each.expected_reports // each.max_reports_per_client
-        )
-        size = clients or expected or ASSUMED_REPORTS
+        size = clients_of(each, clients)
         ranked = ranked_alternatives(each.generations[each.mechanism.fingerprint], size, goal.share)
         best = recommend(ranked, partial(change_block, each))
         plans.append(_metric_plan(each, size, goal, group, best))
@@ -208,12 +221,24 @@ def plan_from_config(
         )
     budgets = budget_plans(config, notes)
     return Plan(
+        device_total=device_total(config),
+        device_epsilon=config.device_epsilon,
+        share=goal.share,
+        difference=goal.difference,
         group=group,
         metrics=plans,
         privacy=exposures_of(chosen, group),
         budgets=[each for each in budgets if metric is None or each.budget == chosen[0].budget],
         notes=notes,
     )
+
+
+def clients_of(metric: Metric, given: int | None) -> int:
+    """How many clients are active in a window, whether or not `one_in` lets them answer."""
+    if given is not None:
+        check_range(given, "clients", 1, MOST_CLIENTS)
+    expected = -(-(metric.expected_reports or 0) // metric.max_reports_per_client)
+    return given or expected or ASSUMED_REPORTS
 
 
 def _check(clients: int, group: int) -> None:
@@ -224,10 +249,10 @@ def _check(clients: int, group: int) -> None:
 def _metric_plan(
     whole: Metric, clients: int, goal: Goal, group: int, best: Recommendation | None
 ) -> MetricPlan:
-    whole = RecordedMetric.assumed(whole).at(whole.windows.containing(int(time.time())))
+    forecast = Forecast.of(whole)
+    whole = forecast.metric
     metric, *earlier = whole.generations.values()
     mechanism, share = metric.mechanism, goal.share
-    forecast = Forecast(whole, len(estimator_for(mechanism).listed))
     error = forecast.std_error(clients, share)
     detection = None
     if forecast.values:
@@ -242,6 +267,9 @@ def _metric_plan(
         whole, lambda each: Forecast(each, forecast.values).std_error(clients, share).total
     )
     segments = segment_plans(forecast, clients, share, goal.segment_shares)
+    reach = reaches(forecast, clients, goal, segments)
+    # A mean has no share to detect, so it is asked for a move by that share of its range.
+    move = replace(goal, share=min(share, 0.5), difference=min(share, 0.5))
     bound = mechanism.lifetime_epsilon
     return MetricPlan(
         metric=metric.name,
@@ -249,7 +277,10 @@ def _metric_plan(
         clients=clients,
         window=format_span(metric.windows.length),
         max_reports_per_client=metric.max_reports_per_client,
+        one_in=mechanism.one_in,
+        lasting=mechanism.lasting,
         local_epsilon=mechanism.epsilon,
+        device_total=epsilon_in_a_year(metric),
         release_epsilon=metric.release_epsilon,
         delta=metric.delta,
         tally=str(mechanism.tally_kind),
@@ -264,7 +295,8 @@ def _metric_plan(
         lifetime_note=lifetime_note(mechanism),
         warning=noise_warning(whole, clients * metric.max_reports_per_client),
         segments=segments,
-        reach=reaches(forecast, clients, goal, segments),
+        reach=reach,
+        answer=(reach or reaches(forecast, clients, move, segments))[-1],
         earlier=[_earlier_plan(each, metric, error, clients, share) for each in earlier],
     )
 

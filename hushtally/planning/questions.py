@@ -9,7 +9,7 @@ from hushtally.base.checks import check_choice, check_range
 from hushtally.base.limits import MAX_LISTED_VALUES
 from hushtally.errors import require
 from hushtally.mechanisms.interface import Mechanism
-from hushtally.mechanisms.parts.domains import JOINER
+from hushtally.mechanisms.parts.domains import JOINER, NO_NUMBER
 from hushtally.mechanisms.registry import mechanism_class
 
 # Each kind, with the settings that it takes and their defaults.
@@ -32,7 +32,6 @@ class Question:
 
     mechanism: Mechanism
     default: str | None = None
-    optional: bool = False
 
 
 def question_of(kind: str | None, local_epsilon: float, share: float, **given: Any) -> Question:
@@ -74,7 +73,7 @@ def question_of(kind: str | None, local_epsilon: float, share: float, **given: A
         case "number":
             is_wide = 0 < 100 * sizes["minimum"] <= sizes["maximum"]
             scale = "log" if is_wide else "linear"
-            return Question(made("histogram", scale=scale, **sizes), optional=True)
+            return Question(made("histogram", scale=scale, default=NO_NUMBER, **sizes), NO_NUMBER)
         case _:
             names, cells = _table(sizes["fields"])
             return Question(made("randomized_response", values=cells, field_names=names), cells[0])

@@ -56,10 +56,11 @@ def ranked_alternatives(metric: Metric, clients: int, share: float) -> Ranking:
     Subset selection comes first unless another is clearly better.
     """
     values, ranked = len(estimator_for(metric.mechanism).listed), []
-    epsilon: dict[str, Any] = {"local_epsilon": _epsilon_of(metric.mechanism)}
+    kept: dict[str, Any] = {"local_epsilon": _epsilon_of(metric.mechanism)}
+    kept |= metric.mechanism.reporting()
     for name, settings in _alternatives(metric.mechanism):
         with suppress(ConfigError):  # its report or its tally is too large
-            alternative = with_mechanism(metric, mechanism_class(name)(**settings | epsilon))
+            alternative = with_mechanism(metric, mechanism_class(name)(**settings | kept))
             ranked.append(
                 (Forecast(alternative, values).std_error(clients, share).total, alternative)
             )

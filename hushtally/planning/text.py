@@ -1,6 +1,5 @@
 """A plan in words and tables, for a terminal."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from decimal import ROUND_CEILING, Context, Decimal
@@ -9,6 +8,7 @@ from hushtally.estimators.tails import FALSE_DISCOVERY_RATE
 from hushtally.planning.exposure import Exposure
 from hushtally.planning.forecast import MOST_CLIENTS, POWER
 from hushtally.planning.gains import CLEARLY_BETTER
+from hushtally.planning.overview import error_text, overview, percent, wrap
 from hushtally.planning.plan import Detection, MetricPlan, Plan
 from hushtally.planning.reach import MOST_DAYS, Reach
 from hushtally.text.render import table
@@ -22,10 +22,11 @@ _WHAT_TOTALS_COVER = (
 
 def plan_text(plan: Plan, *, is_new: bool) -> str:
     """The plan as text. An existing metric gets a block to paste only if that is clearly better."""
-    parts = [part for each in plan.metrics for part in _metric(each, plan.group, is_new)]
+    parts = [overview(plan)]
+    parts += (part for each in plan.metrics for part in _metric(each, plan.group, is_new))
     if len(plan.metrics) > 1:
         parts += ["== All metrics together", _privacy(plan.privacy, plan.group)]
-    parts.append(_wrap(_WHAT_TOTALS_COVER))
+    parts.append(wrap(_WHAT_TOTALS_COVER))
     rows = (
         [
             each.budget,
@@ -47,34 +48,38 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
         f"Clients: {plan.clients:,}. Window: {plan.window}. "
         f"Reports from each client in a window: {plan.max_reports_per_client:,}."
     )
+    if plan.one_in > 1:
+        yield f"One in {plan.one_in:,} of them answers in a window. The local error includes that."
     if plan.mechanism == "histogram":
         yield "Each share below is that of one bucket."
     if plan.detection:
-        yield _wrap(_verdict(plan.detection))
+        yield wrap(_verdict(plan.detection))
     for reach in plan.reach:
         if reach.between or reach.verdict != "in_one_window" or not plan.detection:
-            yield _wrap(_reach(reach, plan))
+            yield wrap(_reach(reach, plan))
     subject = "a share"
     if plan.mean_up_to is not None:
         subject = f"the mean (0 to {plan.mean_up_to:,.10g}), at most"
     subject += ", all segments together" * bool(plan.segments)
-    errors = [_error(plan, each) for each in astuple(plan.std_error)]
+    errors = [error_text(plan, each) for each in astuple(plan.std_error)]
     yield table(("standard error", "local", "release", "total"), [[f"of {subject}", *errors]])
     if plan.segments:
         yield _segments(plan)
     for each in plan.earlier:
-        yield _wrap(
+        yield wrap(
             f"The earlier generation {each.fingerprint} ({each.mechanism}, local epsilon "
-            f"{each.local_epsilon:.4g}) adds release noise of {_error(plan, each.added_noise)} "
+            f"{each.local_epsilon:.4g}) adds release noise of {error_text(plan, each.added_noise)} "
             "until it ends, however few clients send it. The other figures include that noise, "
             "and assume that all clients have upgraded. While all of them still send this "
-            f"generation, the total error is {_error(plan, each.total_if_all_send_it)}. During the "
-            f"upgrade it is at most {_error(plan, each.total_at_most)}."
+            f"generation, the total error is {error_text(plan, each.total_if_all_send_it)}. "
+            f"During the upgrade it is at most {error_text(plan, each.total_at_most)}."
         )
     if plan.assumption:
-        yield _wrap(plan.assumption)
+        yield wrap(plan.assumption)
     for gain in plan.gains:
-        yield _wrap(f"With {gain.change}, the total error would be {_error(plan, gain.std_error)}.")
+        yield wrap(
+            f"With {gain.change}, the total error would be {error_text(plan, gain.std_error)}."
+        )
     if not plan.gains and not is_new:
         tried = "`tally`" if plan.delta else "`tally`, or a `delta`,"
         yield f"Another {tried} would not clearly lower the error."
@@ -82,25 +87,23 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
         # The alternatives are ranked without the earlier generations' noise.
         alone = plan.std_error.total**2 - sum(each.added_noise**2 for each in plan.earlier)
         if is_new or best.std_errors[best.mechanism] ** 2 < CLEARLY_BETTER**2 * alone:
-            rows = ([name, _percent(error)] for name, error in best.std_errors.items())
+            rows = ([name, percent(error)] for name, error in best.std_errors.items())
             yield table(("mechanism", "standard error"), rows)
             use = "" if is_new else f", in place of {plan.metric}"
-            caveat = " It has no lifetime bound." if plan.lifetime_epsilon else ""
+            caveat = (
+                " It has no lifetime bound." if plan.lifetime_epsilon and not plan.lasting else ""
+            )
             yield f"The best is {best.mechanism}.{caveat} Paste this{use}:"
             yield best.block.rstrip()
             if not is_new and ".earlier]]" in best.block:
-                yield _wrap(
+                yield wrap(
                     "An `earlier` table keeps counting the apps that have not upgraded, and adds "
                     "its own release noise until you give it an `end`."
                 )
         else:
             yield "No other mechanism is clearly better."
     yield _privacy(plan.privacy, group)
-    yield _wrap(plan.lifetime_note)
-
-
-def _error(plan: MetricPlan, error: float) -> str:
-    return _percent(error) if plan.mean_up_to is None else f"{error:,.4g}"
+    yield wrap(plan.lifetime_note)
 
 
 def _segments(plan: MetricPlan) -> str:
@@ -108,10 +111,10 @@ def _segments(plan: MetricPlan) -> str:
     rows = (
         [
             each.segment,
-            _percent(each.share_of_clients) + " (assumed)" * each.is_assumed,
+            percent(each.share_of_clients) + " (assumed)" * each.is_assumed,
             f"{each.clients:,}",
-            _error(plan, each.std_error.total),
-            "none" if each.smallest_share is None else _percent(each.smallest_share),
+            error_text(plan, each.std_error.total),
+            "none" if each.smallest_share is None else percent(each.smallest_share),
         ]
         for each in plan.segments
     )
@@ -123,7 +126,7 @@ def _segments(plan: MetricPlan) -> str:
 
 
 def _reach(reach: Reach, plan: MetricPlan) -> str:
-    subject = f"a {_percent(reach.size)} share"
+    subject = f"a {percent(reach.size)} share"
     if reach.between and plan.mean_up_to is not None:
         subject = f"a difference of {reach.size * plan.mean_up_to:,.4g} between {reach.between}"
     elif reach.between:
@@ -156,13 +159,13 @@ def _verdict(detection: Detection) -> str:
     share, smallest, needed = detection.share, detection.smallest_share, detection.clients_needed
     clients = _clients(needed)
     return (
-        f"A {_percent(share)} share {'can' if detection.detectable else 'cannot'} be seen. "
+        f"A {percent(share)} share {'can' if detection.detectable else 'cannot'} be seen. "
         + (
             "No share can be detected. "
             if smallest is None
-            else f"The smallest share that can be detected is {_percent(smallest)}. "
+            else f"The smallest share that can be detected is {percent(smallest)}. "
         )
-        + f"Detecting {_percent(share)} takes {clients} clients. A value counts as detected if it "
+        + f"Detecting {percent(share)} takes {clients} clients. A value counts as detected if it "
         f"is marked `detected` in {POWER:.0%} of windows, at a {FALSE_DISCOVERY_RATE:.0%} false "
         f"discovery rate over {detection.values:,} values."
     )
@@ -192,11 +195,3 @@ def _totals(*epsilons: float | Decimal) -> list[str]:
 
 def _at(delta: Decimal | None) -> str:
     return f" at delta {delta:e}" if delta else ""
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:,.0f}%" if share >= 1 else f"{100 * share:.3g}%"
-
-
-def _wrap(text: str) -> str:
-    return textwrap.fill(text, 88)

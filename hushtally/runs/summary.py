@@ -172,7 +172,7 @@ def _preview(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> str:
         if not keys:
             continue
         typical = statistics.median_low(read_counts.accepted[key] for key in keys)
-        if warning := noise_warning(metric.at(max(keys)[1]), typical):
+        if warning := noise_warning(metric.at(max(keys)[1]), typical * metric.mechanism.one_in):
             _log.warning("%s", warning)
     totals = (
         f"Would charge {config.budgets[name].accounting.spent(cost):f} to budget {name}."

@@ -57,7 +57,9 @@ def test_each_question_gets_a_configuration_that_loads_with_its_error(tmp_path, 
     (path := tmp_path / "pasted.toml").write_text(promised["best"]["block"])
     metric = load_config(path).metric("planned")
     assert metric.tally == ("least_noise" if question == "string" else "open")
-    assert metric.optional or metric.default is not None
+    assert metric.default is not None
+    assert load_config(path).device_epsilon == 732
+    invoke("manifest", path)
     assert planned(path)["metrics"][0]["std_error"] == promised["std_error"]
 
 

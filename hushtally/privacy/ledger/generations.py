@@ -119,6 +119,12 @@ def recorded_settings(connection: Connection, metric: str, number: int) -> dict[
     return recorded.read_settings(settings) if settings else None
 
 
+def is_recorded(connection: Connection, metric: Metric) -> bool:
+    """Whether the ledger has the metric's current generation."""
+    rows = connection.execute(_WITHOUT_SETTINGS.filter_by(metric=metric.name))
+    return recorded.fixed_parameters(metric.mechanism) in map(_parameters, rows)
+
+
 def _parameters(row: Row[Any]) -> dict[str, object]:
     fixed = json.loads(row.parameters).items()
     return {key: value for key, value in fixed if key not in ("candidates", "fields")}

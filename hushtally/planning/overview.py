@@ -1,0 +1,95 @@
+"""What a plan leads with: both bounds, each metric's error, and what cannot be answered."""
+
+import textwrap
+from collections.abc import Iterator
+
+from hushtally.config.device_total import shown_total
+from hushtally.planning.plan import MetricPlan, Plan
+from hushtally.text.render import table
+
+
+def overview(plan: Plan) -> str:
+    header = ("metric", "window", "one_in", "release_epsilon", "device total", "standard error")
+    rows = (
+        [
+            each.metric,
+            each.window,
+            f"{each.one_in:,}",
+            f"{each.release_epsilon:f}",
+            shown_total(each.device_total),
+            error_text(each, each.std_error.total),
+            _wait(each),
+        ]
+        for each in plan.metrics
+    )
+    errors = table((*header, "answer in"), rows, left=2)
+    return "\n\n".join(("\n".join(map(wrap, _bounds(plan))), errors, wrap(_verdict(plan))))
+
+
+def swamped_warning(plan: Plan) -> str | None:
+    """One warning for all the metrics whose release noise is too large."""
+    swamped = [each for each in plan.metrics if each.warning]
+    if len(swamped) < 2:
+        return swamped[0].warning if swamped else None
+    return (
+        f"the release noise more than doubles the error of {len(swamped)} metrics: "
+        f"{', '.join(each.metric for each in swamped)}. `plan CONFIG --metric NAME` lists the "
+        "cures for one, and `plan CONFIG --fit` divides the budget by need"
+    )
+
+
+def _bounds(plan: Plan) -> Iterator[str]:
+    bound = "No `device_epsilon` bounds it."
+    if plan.device_epsilon is not None:
+        bound = f"`device_epsilon` allows {plan.device_epsilon:,.12g}."
+    yield (
+        f"Device total: a local epsilon of {shown_total(plan.device_total)} in any 365 days, "
+        f"against whoever holds the reports. {bound}"
+    )
+    for each in plan.budgets:
+        delta = f" at delta {each.delta:e}" if each.delta else ""
+        span = "in all" if each.per == "lifetime" else f"per {each.per}"
+        end = f" It runs out at {each.runs_out}." if each.runs_out else ""
+        yield (
+            f"Budget {each.budget}: epsilon {each.epsilon:f}{delta} {span}, against readers of "
+            f"the results.{end}"
+        )
+
+
+def _wait(plan: MetricPlan) -> str:
+    days = plan.answer.days_needed
+    if plan.answer.verdict == "not_at_this_size" or days is None:
+        return "not at this size"
+    return f"{days:,.4g} day{'s' * (days != 1)}"
+
+
+def _verdict(plan: Plan) -> str:
+    share, difference, days = plan.share, plan.difference, plan.metrics[0].answer.days_allowed
+    goal = f"a {percent(share)} share"
+    if difference is not None:
+        goal = f"a rise of {100 * difference:.3g} points from {goal}"
+    elif any(each.mean_up_to for each in plan.metrics):
+        goal += f", or a mean's move by {percent(share)} of its range,"
+    sizes = {each.clients for each in plan.metrics}
+    fleet = f"With {min(sizes):,} clients" if len(sizes) == 1 else "With the expected clients"
+    meaning = f"The error is that of one window. An answer is to see {goal} within {days:,} days."
+    lost = [each.metric for each in plan.metrics if each.answer.verdict == "not_at_this_size"]
+    if not lost:
+        return f"{meaning} {fleet}, every question can be answered."
+    return (
+        f"{meaning} {fleet}, these questions cannot be answered: {', '.join(lost)}. Remove them, "
+        "which leaves more for the others, or ask them with fewer values. --share and --days say "
+        "what counts as an answer."
+    )
+
+
+def error_text(plan: MetricPlan, error: float) -> str:
+    return percent(error) if plan.mean_up_to is None else f"{error:,.4g}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:,.0f}%" if share >= 1 else f"{100 * share:.3g}%"
+
+
+def wrap(text: str) -> str:
+    return textwrap.fill(text, 88)
