@@ -22,7 +22,7 @@ UNSENT = bytes.fromhex(
 
 
 def flush_at(now, config, url, old, value=None, **carried):
-    telemetry = device(config, url, old / "device", clock=lambda: now, **carried)
+    telemetry = device(config, url, old / "device", begun=False, clock=lambda: now, **carried)
     if value:
         telemetry.set("home_page", value)
     return telemetry.flush()
@@ -71,7 +71,9 @@ def test_a_senders_queue_reaches_a_collector(old, folder, reports):
     collector = Command(old, "collect", path, "--to", old / "collected", "--port", 0)
     try:
         url = collector.wait_to_say(r"listening on (\S+)\n")[1]
-        assert flush_at(day(4), load_config(path), url, old, sender_file=queue) == reports
+        # The first flush only begins the periods, and so sends just the unsent batches.
+        sent = [flush_at(day(n), load_config(path), url, old, sender_file=queue) for n in (3, 4)]
+        assert sum(sent) == reports
         collector.stop()
     finally:
         collector.kill()

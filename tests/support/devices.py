@@ -27,9 +27,18 @@ def batch_of(reports):
     return ReportBatch(reports=reports, id=os.urandom(16)).SerializeToString()
 
 
-def device(config, url, folder, **options):
-    """A Telemetry whose user has agreed."""
+def device(config, url, folder, *, begun=True, **options):
+    """A Telemetry whose user has agreed. If it is `begun`, its first flush reports."""
     options = {"strict": True, "max_wait": 60} | options
     telemetry = Telemetry(manifest_text(config), url, folder, **options)
+    is_new = telemetry.consent == "unasked"
     assert telemetry.enable()
+    if begun and is_new:
+        begin_periods(folder, config.metrics)
     return telemetry
+
+
+def begin_periods(folder, names):
+    """As after a flush in an earlier window, which a metric that has just started lacks."""
+    file = folder / "hushtally-state.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"periods": sorted(names)}))

@@ -9,10 +9,12 @@ if len(sys.argv) != 4:
     sys.exit("usage: python app.py MANIFEST URL FOLDER")
 manifest, url, folder = sys.argv[1:]
 
-telemetry = Telemetry(Path(manifest).read_bytes(), url, folder)
-telemetry.enable()  # a real app calls this once the person has agreed
+# A real app gives app="NAME" in place of a folder.
+telemetry = Telemetry(Path(manifest), url, Path(folder).absolute())
+if telemetry.consent in ("unasked", "outdated"):
+    telemetry.enable()  # a real app first asks, with telemetry.notice
 telemetry.set("shell", "zsh")
-telemetry.set("crash_by_version", {"version": "1.5"})
+telemetry.segment("crashed", "1.5")
 telemetry.add("features", "lint")
 telemetry.sample("startup_ms", 412)
 telemetry.flush_in_background()

@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 DEFAULT_MAX_WAIT = 0.8  # seconds; with the rest of an exit, this stays under one
 _POLL_SECONDS = 0.01
@@ -73,5 +73,6 @@ class Attempt:
 def _give_last_chance() -> None:
     """Without this, a short command would exit before any report had left."""
     deadline = time.monotonic() + DEFAULT_MAX_WAIT
-    for attempt in _awaited_at_exit.copy():
-        attempt.wait(DEFAULT_MAX_WAIT, deadline)
+    with suppress(KeyboardInterrupt):  # Python would print a traceback, and exit all the same
+        for attempt in _awaited_at_exit.copy():
+            attempt.wait(DEFAULT_MAX_WAIT, deadline)

@@ -6,12 +6,12 @@ import base64
 import encodings.idna  # noqa: F401 (sockets would import it later, outside the guard against forks)
 import http.client
 import ssl
-import urllib.request
 from contextlib import suppress
 from typing import NamedTuple
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, unquote
 
 from .address import Address
+from .proxies import proxy_for
 
 _LONGEST_ANSWER = 1 << 20
 
@@ -37,13 +37,14 @@ class Connection:
         self._prefix = ""
         self._headers = {"Connection": "close"}
         try:
-            proxy = _proxy_for(address)
+            proxy = proxy_for(address)
             host = (proxy.hostname or "") if proxy else address.host
             port = (proxy.port or 80) if proxy else address.port
             self._http: http.client.HTTPConnection
             if address.scheme == "https":
+                context = address.checked_context() or ssl.create_default_context()
                 self._http = http.client.HTTPSConnection(
-                    host, port, timeout=timeout, context=ssl.create_default_context()
+                    host, port, timeout=timeout, context=context
                 )
                 if proxy:
                     self._http.set_tunnel(address.host, address.port, _login(proxy))
@@ -77,19 +78,6 @@ class Connection:
 
     def close(self) -> None:
         self._http.close()
-
-
-def _proxy_for(address: Address) -> SplitResult | None:
-    proxies = urllib.request.getproxies()
-    named = (proxies.get(address.scheme) or proxies.get("all", "")).strip()
-    if not named or any(map(urllib.request.proxy_bypass, (address.authority, address.host))):
-        return None
-    with suppress(ValueError):
-        proxy = urlsplit(named if "://" in named else f"http://{named}")
-        if proxy.scheme == "http" and proxy.hostname and proxy.port != 0:
-            return proxy
-    # Going round the proxy would show an address that the person chose to hide.
-    raise ValueError("the system's proxy is not http://HOST:PORT")
 
 
 def _login(proxy: SplitResult) -> dict[str, str]:

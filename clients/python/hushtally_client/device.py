@@ -170,7 +170,7 @@ class Device:
             atexit.register(self._save_at_exit)
 
     def _save_at_exit(self) -> None:
-        with suppress(Exception), self.locked(0.1):
+        with suppress(Exception, KeyboardInterrupt), self.locked(0.1):
             self._save_values()
 
     def _save_values(self) -> None:

@@ -29,6 +29,9 @@ class Outbox:
         """Whether to use the network now. The attempt counts as failed until it succeeds."""
         with self._device.locked():
             now, state, held = self._load()
+            for name, metric in self._device.metrics.items():
+                if state.sent_segment(metric) is None:
+                    log.warning(f"{name} is not sent, because it lacks a listed segment")
             self._tidy(now, state, held)
             if state.failed_at <= now < state.retry_at:
                 return False
@@ -133,8 +136,6 @@ class Outbox:
             name: each for name, each in entries.items() if name in metrics or each.get("lasting")
         }
         for metric in metrics.values():
-            if state.sent_segment(metric) is None:
-                log.warning(f"{metric.name} is not sent, because it lacks a listed segment")
             if metric.lasting:
                 continue
             if metric in live:
@@ -230,7 +231,7 @@ def _turn_period(metric: Metric, window: int, state: State, held: Held) -> None:
     is_skipped = is_free and (
         not is_chosen(metric, window, state.secret)
         or state.is_ended(metric.name, metric.fingerprint)
-        or state.sent_segment(metric) is None
+        or (state.sent_segment(metric) is None and not state.waiting_for(metric))
     )
     if metric.name not in state.periods or is_skipped:
         if is_free:

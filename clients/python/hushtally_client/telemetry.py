@@ -20,6 +20,7 @@ from .state import State
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ssl import SSLContext
     from typing import Any
 
 
@@ -38,6 +39,7 @@ class Telemetry:
         strict: For tests. A bad value raises ValueError, and a failure to store raises OSError.
         separate_metrics: Sends every report in a batch and a connection of its own.
         max_wait: The seconds for which `flush` waits on a network that gives no answer.
+        ssl_context: For other root certificates than the system's. It must verify the collector.
         sender_file: The file that a `hushtally.Sender` left. The first `enable` takes over its
             secret, its counts and its unsent reports.
         client_state: The saved `state` of a `hushtally.Client`, for its secret and its counts.
@@ -54,11 +56,12 @@ class Telemetry:
         strict: bool = False,
         separate_metrics: bool = False,
         max_wait: float = DEFAULT_MAX_WAIT,
+        ssl_context: SSLContext | None = None,
         sender_file: str | os.PathLike[str] | None = None,
         client_state: str | bytes | None = None,
         clock: Callable[[], float] | None = None,
     ) -> None:
-        self._address = Address(url)
+        self._address = Address(url, ssl_context)
         known, path = read_manifest(manifest), folder_path(folder, app, strict=strict)
         self._device = Device(known, Folder(path), clock or _now)
         self._strict, self._separate_metrics, self._max_wait = strict, separate_metrics, max_wait
@@ -101,13 +104,14 @@ class Telemetry:
             self._device.disable()
         return not self._device.is_withdrawn
 
-    def segment(self, metric: str, segment: str | int) -> None:
+    def segment(self, metric: str, segment: object) -> None:
         """Sets what the metric's reports say in the clear, from its next period on.
 
         The first segment that is ever set applies at once. It may be set before `enable`.
         """
         with self._harmless():
-            known, text = self._metric(metric), values.label(segment)
+            known = self._metric(metric)
+            text = values.segment(known, segment)
             if not known.segments.listed:
                 raise _MisuseError(f"{known.name} has no segments")
             if text is None:
@@ -124,7 +128,7 @@ class Telemetry:
             valid = self._read(known, value)
             self._device.record(lambda held: held.set(known, valid))
 
-    def add(self, metric: str, item: str) -> None:
+    def add(self, metric: str, item: object) -> None:
         """Adds an item to the set that the next report describes."""
         with self._harmless():
             known = self._metric(metric)
@@ -134,7 +138,7 @@ class Telemetry:
             elif items:
                 self._device.record(lambda held: held.add(known, items))
 
-    def sample(self, metric: str, value: float | str) -> None:
+    def sample(self, metric: str, value: object) -> None:
         """Keeps one of the values given since the last report, each as likely as any other."""
         with self._harmless():
             known = self._metric(metric)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from itertools import islice
 
 from .coins import Coins
 from .manifest import JOINER, NO_NUMBER, Choices, Metric, in_nfc, normal_text
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 # These keep the file of values small, so that saving it cannot fail because of one value.
 _LONGEST_TEXT = 2048
 _MOST_OPEN_ITEMS = 256
+_MOST_GIVEN_ITEMS = 1 << 20  # an endless iterator must not hang the app
 _NO_AND_YES = ("no yes", "false true", "off on", "n y", "disabled enabled")
 
 
@@ -25,15 +29,16 @@ def read(metric: Metric, value: object) -> tuple[Any, bool]:
     Of a table, the valid part holds None for each field that was given a bad value.
     """
     if metric.kind == "table" and isinstance(value, Mapping):
+        value = {_plain(name): each for name, each in value.items()}
         known = {name: each for name, each in metric.fields.items() if name in value}
         given = {name: _listed(choices, value[name]) for name, choices in known.items()}
         return given, len(given) == len(value) and None not in given.values()
-    if metric.kind == "set" and isinstance(value, (list, tuple, set, frozenset)):
-        items = [_item(metric, each) for each in value]
+    if metric.kind == "set" and (given_items := _items_in(value)) is not None:
+        items = [_item(metric, each) for each in given_items]
         return united(metric, [each for each in items if each]), all(items)
     single: str | float | None = None
     if metric.kind == "number":
-        single = _number(metric, value)
+        single = _number(metric, _plain(value))
     elif metric.kind in ("choice", "text"):
         single = _text(metric, value)
     return single, single is not None
@@ -76,16 +81,46 @@ def _any_value(metric: Metric, coins: Coins) -> object:
     return "".join(f"{coins.below(16):x}" for _ in range(16))
 
 
-def label(value: object) -> str | None:
+def segment(metric: Metric, value: object) -> str | None:
+    """The text of a segment, listed or not. None if it has none."""
+    return _member(metric.segments, value) or _label(_plain(value))
+
+
+def _plain(value: Any) -> Any:
+    """The built-in value that an enum's member, a path or a NumPy scalar stands for."""
+    if isinstance(value, Enum):
+        value = value.value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def _items_in(value: object) -> list[object] | None:
+    if isinstance(value, (str, bytes, bytearray, Mapping)) or not isinstance(value, Iterable):
+        return None
+    return list(islice(value, _MOST_GIVEN_ITEMS))
+
+
+def _label(value: Any) -> str | None:
     """What to look for in a closed list: a string, or the digits of a whole number."""
-    if isinstance(value, int) and not isinstance(value, bool) and abs(value) < 2**53:
-        return f"{value:d}"
+    if isinstance(value, numbers.Number) and not isinstance(value, (bool, complex)):
+        number = _as_float(value)
+        return str(int(number)) if number.is_integer() and abs(number) < 2**53 else None
     return normal_text(value)
 
 
-def _listed(choices: Choices, value: object) -> str | None:
-    if not isinstance(value, bool):
-        return choices.find(label(value))
+def _member(choices: Choices, value: object) -> str | None:
+    """The entry that an enum's member names, unless its value is listed text."""
+    if not isinstance(value, Enum):
+        return None
+    return choices.find(value.value) or choices.find(value.name) or choices.find(value.name.lower())
+
+
+def _listed(choices: Choices, given: object) -> str | None:
+    if (named := _member(choices, given)) is not None:
+        return named
+    if not isinstance(value := _plain(given), bool):
+        return choices.find(_label(value))
     spelled = {each.lower(): each for each in reversed(choices.listed) if each.isascii()}
     pairs = (*_NO_AND_YES, "0 1") if len(choices.listed) == 2 else _NO_AND_YES
     for no, yes in map(str.split, pairs):
@@ -97,12 +132,14 @@ def _listed(choices: Choices, value: object) -> str | None:
 def _text(metric: Metric, value: object) -> str | None:
     if metric.values.listed:
         return _listed(metric.values, value)
-    text = normal_text(value)
+    if isinstance(value, Enum) and not isinstance(value.value, str):
+        value = value.name
+    text = normal_text(_plain(value))
     return None if text is None else text[:_LONGEST_TEXT]
 
 
 def _item(metric: Metric, value: object) -> str | None:
-    item = None if isinstance(value, bool) else _text(metric, value)
+    item = None if isinstance(_plain(value), bool) else _text(metric, value)
     return item if item and JOINER not in item else None
 
 

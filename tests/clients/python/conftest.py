@@ -6,6 +6,7 @@ from hushtally_client import Telemetry
 from hushtally.config.load import load_config
 from hushtally.manifest.document import manifest_of
 from hushtally.wire import ReportBatch
+from tests.support.devices import begin_periods
 
 # At this epsilon a report tells the truth.
 CONFIG = """\
@@ -59,9 +60,13 @@ class App:
         options = {"max_wait": 60, "clock": lambda: self.now} | options
         return Telemetry(self.manifest, self.server.url, self.folder, **options)
 
-    def enabled(self, **options):
+    def enabled(self, *, begun=True, **options):
+        """If a new device is `begun`, its first flush reports."""
         telemetry = self.open(**options)
+        is_new = telemetry.consent == "unasked"
         assert telemetry.enable()
+        if begun and is_new:
+            begin_periods(self.folder, json.loads(self.manifest)["metrics"])
         return telemetry
 
     def reports(self):

@@ -133,3 +133,11 @@ def test_a_state_stands_in_for_a_missing_file_and_a_later_one_is_refused(app, co
     later = state.replace('"format_version":1', '"format_version":2')
     assert not app.open(client_state=later).enable()
     assert flush_home_page(app, app.enabled(sender_file=tmp_path / "no", client_state=state)) == 0
+
+
+def test_the_first_flush_after_the_move_only_begins_a_period(app, tmp_path):
+    telemetry = app.enabled(begun=False, sender_file=queue_with(tmp_path, crash(1)(app)))
+    telemetry.segment("crashed", "1.4")
+    assert telemetry.flush() == 0
+    app.now += 86_400
+    assert (telemetry.flush(), app.crashes()) == (1, [1])

@@ -1,14 +1,19 @@
 """Threads, forks, signals and TLS."""
 
+import os
+import signal
+import ssl
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trustme
-from hushtally_client import Telemetry
+from hushtally_client import proxies
+from hushtally_client.address import Address
 
 from tests.support.deployment import ROOT
+from tests.support.example_apps import silent_network
 from tests.support.recording_server import serving
 
 OPENING = """
@@ -16,13 +21,17 @@ import os, signal, sys
 sys.path.insert(0, sys.argv.pop(1))
 from hushtally_client import Telemetry
 telemetry = Telemetry(*sys.argv[1:], max_wait=60, clock=lambda: 1767614400)
-telemetry.enable()
 """
 
 
+def command_of(app, script, url):
+    app.enabled()
+    arguments = [ROOT / "clients/python", app.manifest, url, app.folder]
+    return [sys.executable, "-S", "-W", "ignore", "-c", OPENING + script, *arguments]
+
+
 def run(app, script):
-    arguments = [ROOT / "clients/python", app.manifest, app.server.url, app.folder]
-    command = [sys.executable, "-S", "-W", "ignore", "-c", OPENING + script, *arguments]
+    command = command_of(app, script, app.server.url)
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.split()
@@ -85,17 +94,46 @@ print(*sorted(sys.modules))
     assert set(run(app, script)) & heavy == set()
 
 
+def test_ctrl_c_during_the_wait_at_exit_prints_nothing(app):
+    script = """
+from hushtally_client import attempt
+signal.signal(signal.SIGINT, signal.default_int_handler)
+wait = attempt.Attempt.wait
+attempt.Attempt.wait = lambda self, *_: print("waiting", flush=True) or wait(self, 60)
+telemetry.flush_in_background()
+"""
+    with silent_network(connects=True) as url:
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command_of(app, script, url), stdout=pipe, stderr=pipe) as child:
+            assert child.stdout.readline() == b"waiting\n"
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=60) == (b"", b"")
+
+
 @pytest.mark.parametrize("is_trusted", [True, False])
-def test_the_certificate_is_checked(app, tmp_path, monkeypatch, is_trusted):
+@pytest.mark.parametrize("has_context", [True, False])
+def test_the_certificate_is_checked(app, tmp_path, monkeypatch, has_context, is_trusted):
     authority = trustme.CA()
     (authority if is_trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    context = ssl.create_default_context(cafile=tmp_path / "ca.pem") if has_context else None
+    if not has_context:
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     with serving(authority.issue_cert("127.0.0.1")) as server:
-        telemetry = Telemetry(app.manifest, server.url, app.folder, max_wait=60)
-        telemetry.enable()
+        app.server = server
+        telemetry = app.enabled(ssl_context=context)
         telemetry.set("crashed", "yes")
         assert telemetry.flush() == len(server.bodies) == is_trusted
     assert telemetry.pending()["crashed"]["value"] == (None if is_trusted else "yes")
+
+
+def test_a_context_that_does_not_verify_is_never_used(app):
+    context = ssl.create_default_context()
+    with serving(trustme.CA().issue_cert("127.0.0.1")) as app.server:
+        telemetry = app.enabled(ssl_context=context)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        assert (telemetry.flush(), app.server.bodies) == (0, [])
+        with pytest.raises(ValueError, match="must verify"):
+            app.open(ssl_context=context)
 
 
 def test_nothing_is_logged_under_the_lock_that_a_fork_waits_for(app):
@@ -129,3 +167,37 @@ def test_a_proxy_of_another_kind_is_not_bypassed(app, monkeypatch):
     monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{app.server.server_port}")
     assert app.enabled().flush() == 0
     assert app.server.bodies == []
+
+
+SCUTIL = """\
+<dictionary> {
+  ExceptionsList : <array> {
+    0 : *.local
+    1 : 169.254/16
+  }
+  ExcludeSimpleHostnames : 1
+  HTTPEnable : 0
+  HTTPSEnable : 1
+  HTTPSPort : 3128
+  HTTPSProxy : proxy.example
+  __SCOPED__ : <dictionary> {
+    en0 : <dictionary> {
+      HTTPEnable : 1
+    }
+  }
+}
+"""
+
+
+def test_on_macos_the_proxy_comes_from_a_command_which_is_safe_after_a_fork(monkeypatch):
+    for name in [each for each in os.environ if each.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setattr(proxies, "_SCUTIL", ["echo", SCUTIL])
+    assert proxies.proxy_for(Address("https://a.example")).netloc == "proxy.example:3128"
+    for url in ("http://a.example", "https://a.LOCAL", "https://intranet"):
+        assert proxies.proxy_for(Address(url)) is None
+    monkeypatch.setattr(proxies, "_SCUTIL", ["false"])
+    with pytest.raises(OSError, match="cannot read the system's proxy"):
+        proxies.proxy_for(Address("https://a.example"))
+    monkeypatch.setenv("https_proxy", "named.example:1")
+    assert proxies.proxy_for(Address("https://a.example")).netloc == "named.example:1"

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,6 +22,11 @@ class Answer(str, enum.Enum):  # noqa: UP042 (its str() differs from its content
     YES = "yes"
 
 
+Word = enum.Enum("Word", {"OK": "yes", "VERSION": "1.5"})
+Named = enum.Enum("Named", ["NO", "YES"])  # NO has the value 1, which is listed too
+Counted = enum.IntEnum("Counted", ["ONE"])
+
+
 class Hostile(Mapping):
     def __getattribute__(self, name):
         raise RuntimeError("private text")
@@ -28,7 +34,7 @@ class Hostile(Mapping):
     __getitem__ = __iter__ = __len__ = __str__ = __repr__ = lambda *_: 1 / 0
 
 
-@pytest.mark.parametrize("value", [1, True, b"yes", None, ["yes"], "\ud800", "private text"])
+@pytest.mark.parametrize("value", [2, 1.5, b"yes", None, ["yes"], "\ud800", "private text"])
 def test_a_bad_value_is_the_default_and_is_never_quoted(app, caplog, value):
     telemetry = app.enabled()
     telemetry.set("crashed", "yes")
@@ -49,10 +55,43 @@ def test_a_hostile_object_harms_no_call(app, caplog):
     assert "private text" not in caplog.text
 
 
-def test_a_string_enum_counts_as_its_content(app):
+@pytest.mark.parametrize(
+    ("value", "held"),
+    [
+        *((each, "yes") for each in (Answer.YES, Word.OK, Named.YES, True, np.True_)),
+        *((each, "no") for each in (Named.NO, False, np.str_("no"), np.array("no"))),
+        *((each, "1") for each in (1, 1.0, np.uint8(1), Decimal(1), Counted.ONE)),
+    ],
+    ids=repr,
+)
+def test_ordinary_ways_to_give_a_listed_value_work(app, value, held):
     telemetry = app.enabled(strict=True)
-    telemetry.set("crashed", Answer.YES)
-    assert telemetry.pending()["crashed"]["value"] == "yes"
+    telemetry.set("crashed", value)
+    assert telemetry.pending()["crashed"]["value"] == held
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        {"yes": 0, "NO": 0}.keys(),
+        iter(["yes", "NO"]),
+        np.array(["yes", "NO"]),
+        [Word.OK, Named.NO],
+        [Path("yes"), "NO"],
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_ordinary_ways_to_give_a_set_work(app, items):
+    app.manifest = app.manifest_with_plugins
+    telemetry = app.enabled(strict=True)
+    telemetry.set("plugins", items)
+    assert telemetry.pending()["plugins"]["value"] == ["yes", "NO"]
+
+
+def test_a_segment_may_be_an_enums_member(app):
+    telemetry = app.enabled(strict=True)
+    telemetry.segment("crashed", Word.VERSION)
+    assert telemetry.pending()["crashed"]["segment"] == "1.5"
 
 
 @pytest.mark.parametrize(
@@ -64,6 +103,8 @@ def test_a_string_enum_counts_as_its_content(app):
         (Fraction(25, 2), 12.5),
         (np.float32(12.5), 12.5),
         (np.int64(7), 7),
+        (Counted.ONE, 1),
+        (np.array(2.5), 2.5),
         *((bad, None) for bad in (math.nan, Decimal("sNaN"), "12", True, np.True_, 1j)),
     ],
     ids=lambda each: type(each).__name__,
@@ -76,12 +117,12 @@ def test_any_number_or_bad_value_makes_an_optional_metric_report(app, value, hel
 
 
 def test_each_sample_is_as_likely_as_any_other(app):
-    metric, kept = read_manifest(app.manifest)["startup"], Counter()
+    metric, kept = read_manifest(app.manifest).metrics["startup"], Counter()
     for _ in range(8000):
         held = Held({})
         for number in range(4):
             held.sample(metric, number)
-        kept[held.take(metric)] += 1
+        kept[held.value_of(metric)] += 1
     assert kept == pytest.approx(dict.fromkeys(range(4), 2000), abs=240)  # six standard errors
 
 
@@ -117,9 +158,18 @@ def test_an_unusable_manifest_is_refused_at_once(app, change, message):
         Telemetry(json.dumps(manifest), app.server.url, app.folder)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_manifest_saved_by_a_windows_shell_is_read(app, encoding):
-    assert read_manifest(app.manifest.encode(encoding)).keys() == {"crashed", "startup"}
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_manifest_is_read_however_it_was_saved(app, tmp_path, encoding):
+    (file := tmp_path / "manifest.json").write_text(app.manifest, encoding)
+    for given in (file, file.read_bytes(), file.read_text(encoding), json.loads(app.manifest)):
+        assert read_manifest(given).metrics.keys() == {"crashed", "startup"}
+
+
+def test_what_is_no_manifest_is_refused_at_once(app, tmp_path):
+    misread = app.manifest.encode("utf-16").decode("cp1252")
+    for given in ("manifest.json", tmp_path / "absent.json", misread, repr({"a": 1}), [], None):
+        with pytest.raises(ValueError, match="Path of its file"):
+            read_manifest(given)
 
 
 @pytest.mark.parametrize(

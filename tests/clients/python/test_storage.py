@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import json
 import os
 import resource
 from contextlib import contextmanager
@@ -143,3 +144,25 @@ def test_lost_files_give_no_second_report_through_disable_and_enable(app):
         (app.folder / name).unlink()
     assert telemetry.disable()
     assert app.enabled().flush() == 0
+
+
+def test_a_lasting_value_outlives_a_file_that_cannot_be_rewritten(app, monkeypatch):
+    manifest = json.loads(app.manifest)
+    manifest["metrics"]["kept"] = manifest["metrics"]["crashed"] | {"lasting": True}
+    app.manifest, replace = json.dumps(manifest), os.replace
+    telemetry = app.enabled()
+    for metric in ("crashed", "kept"):
+        telemetry.set(metric, "yes")
+
+    def refuse_the_values(source, target):
+        if "values" in target:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", refuse_the_values)
+        assert telemetry.flush() == 2
+    for device_of_the_day in (telemetry, app.open()):
+        app.now += 86_400
+        assert device_of_the_day.flush() == 2
+    assert [each.index for each in app.reports()] == [1, 1, 0, 1, 0, 1]
