@@ -2,7 +2,7 @@
 
 import click
 
-from hushtally.cli.options import config_argument, format_option, load, load_as_tallied
+from hushtally.cli.options import as_tallied, config_argument, format_option, load
 
 _TRIALS, _CLIENT_TRIALS = 100_000, 5000
 
@@ -46,9 +46,11 @@ def audit(
 
     from hushtally.audit.black_box import audit_client
     from hushtally.audit.summary import as_text, run_audit
+    from hushtally.config.load import load_config
 
     if client is None:
-        outcome = run_audit(load_as_tallied(config_path), metric, trials or _TRIALS)
+        config = load_config(config_path, bounded=False)  # the audit judges the bound for itself
+        outcome = run_audit(as_tallied(config), metric, trials or _TRIALS)
     else:
         outcome = audit_client(load(config_path), metric, client, trials or _CLIENT_TRIALS, timeout)
     click.echo(msgspec.json.encode(outcome) if form == "json" else as_text(outcome))

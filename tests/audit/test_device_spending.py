@@ -131,6 +131,14 @@ def test_the_device_total_is_that_worked_out_by_hand():
     assert [spent_in_a_year(metrics[name], 3) / 2 for name in ("shell", "startup_ms")] == [3, 162]
 
 
+def test_a_total_over_the_bound_fails_the_audit(tmp_path):
+    over = tmp_path / "hushtally.toml"
+    over.write_text(CONFIG.read_text().replace("device_epsilon = 1140", "device_epsilon = 1139"))
+    failed = audited("--metric", "shell", "--trials", 1000, exit_code=1, config=over)["fail"]
+    assert list(failed) == [("devices", "device total")]
+    assert "1,140 in 365 days, and device_epsilon is 1,139" in failed["devices", "device total"]
+
+
 def test_an_understated_total_is_caught(monkeypatch):
     config = replace(load_config(CONFIG), device_epsilon=None)
     assert audit_device_total(config).verdict == "pass"

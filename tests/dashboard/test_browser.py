@@ -124,6 +124,19 @@ def test_a_histogram_is_whole_and_in_order_with_quantiles(page):
     assert lines(metric.locator(".trend"))[1]["y"][-1] == median
 
 
+def test_none_is_listed_first_and_is_no_bar_of_the_histogram(browser, tmp_path):
+    table = '[metrics.m]\nmechanism = "histogram"\nedges = [0, 10, 20]\ndefault = "none"\n'
+    config = deploy(tmp_path, more=f"{table}local_epsilon = 20\nrelease_epsilon = 1")
+    release(config, "m", {0: [500, 1500, 8000] * 2})
+    invoke("report", tmp_path / "hushtally.toml", "--out", tmp_path / "report.html")
+    with browser.new_page() as page:
+        page.goto((tmp_path / "report.html").as_uri())
+        metric = opened(page, "m")
+        [bars] = metric.locator(".shape .plot").evaluate("plot => plot.data")
+        assert bars["y"] == pytest.approx([0.05, 0.15], abs=0.001)
+        assert metric.locator(".listing bdi").all_inner_texts() == ["none", "[0, 10)", "[10, 20]"]
+
+
 def test_sets_and_tables_get_their_own_charts(page):
     metric = opened(page, "features")
     [bars] = metric.locator(".shape .plot").evaluate("plot => plot.data")
