@@ -2,14 +2,17 @@ package hushtally_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"log/slog"
 	"math"
+	"net/url"
 	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf16"
 
 	"hushtally.example/hushtally"
 )
@@ -18,7 +21,11 @@ type shell string
 
 type loud struct{}
 
-func (loud) String() string { panic("a value was turned into text") }
+func (loud) String() string { panic("the app's method") }
+
+type enum uint8
+
+func (e enum) String() string { return []string{"bash", "zsh"}[e] }
 
 func TestGoodValuesOfAnyFittingTypeAreHeld(t *testing.T) {
 	marks := strings.Repeat("\u0301", 40)
@@ -27,6 +34,17 @@ func TestGoodValuesOfAnyFittingTypeAreHeld(t *testing.T) {
 		value, want any
 	}{
 		{"shell", shell("zsh"), "zsh"},
+		{"shell", new("zsh"), "zsh"},
+		{"shell", enum(1), "zsh"},
+		{"shell", new(enum(1)), "zsh"},
+		{"home", &url.URL{Scheme: "https", Host: "example.com"}, "https://example.com"},
+		{"minutes", new(12), 12.0},
+		{"minutes", enum(1), 1.0},
+		{"crash", &map[any]any{"version": new("1.5")}, map[string]any{"version": "1.5"}},
+		{"plugins", []any{"vim", shell("git"), enum(0)}, []string{"vim", "git", "bash"}},
+		{"plugins", []enum{1, 0}, []string{"zsh", "bash"}},
+		{"plugins", map[string]struct{}{"vim": {}, "git": {}}, []string{"git", "vim"}},
+		{"plugins", map[shell]bool{"vim": false, "git": true}, []string{"git"}},
 		{"home", "e" + marks + "\u0301", "\u00e9" + marks},
 		{"home", strings.Repeat("\U0001F600", 3000), strings.Repeat("\U0001F600", 2048)},
 		{"minutes", int8(12), 12.0},
@@ -50,10 +68,11 @@ func TestGoodValuesOfAnyFittingTypeAreHeld(t *testing.T) {
 }
 
 func TestABadValueReplacesAGoodOneAndIsStillReported(t *testing.T) {
-	text := "zsh"
+	var circle any
+	circle = &circle
 	good := map[string]any{"shell": "zsh", "home": "example.com", "minutes": 5, "plugins": []string{"git"}, "crash": map[string]string{"version": "1.5"}}
 	for _, bad := range []any{
-		nil, true, math.NaN(), 1i, time.Second, json.Number("x"), "\xff", "\xed\xa0\x80", []byte("zsh"), &text,
+		nil, true, math.NaN(), 1i, json.Number("x"), "\xff", "\xed\xa0\x80", []byte("zsh"), circle,
 		(*string)(nil), loud{}, map[int]string{1: "zsh"}, func() {}, make(chan int),
 	} {
 		f := newFixture(t)
@@ -66,6 +85,30 @@ func TestABadValueReplacesAGoodOneAndIsStillReported(t *testing.T) {
 			}
 		}
 		f.expectFlush(telemetry, metricCount, "unknown")
+	}
+}
+
+func TestADurationIsRefusedSinceItHasNoUnit(t *testing.T) {
+	f := newFixture(t)
+	for _, value := range []any{time.Second, new(time.Second)} {
+		f.open().Sample("minutes", value)
+		if problems := f.takeProblems(); len(problems) != 1 || !strings.Contains(problems[0].Error(), "time.Duration") {
+			t.Errorf("got the problems %v", problems)
+		}
+	}
+}
+
+func TestAManifestMayBeSavedWithAnyByteOrderMark(t *testing.T) {
+	text := "\uFEFF" + strings.ReplaceAll(string(manifest), "zsh", "z\U0001F41A") + "\r\n"
+	little, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune(text)))
+	big, _ := binary.Append(nil, binary.BigEndian, utf16.Encode([]rune(text)))
+	for _, saved := range [][]byte{[]byte(text), little, big} {
+		telemetry, err := hushtally.New(saved, "http://127.0.0.1", t.TempDir(), nil)
+		telemetry.Enable()
+		telemetry.Set("shell", "z\U0001F41A")
+		if held := telemetry.Pending()["shell"].Value; held != "z\U0001F41A" {
+			t.Errorf("holds %v: %v", held, err)
+		}
 	}
 }
 
@@ -135,7 +178,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		url, folder, want string
 	}{
 		{nil, url, folder, "hushtally manifest"},
-		{[]byte("\xff\xfe{\x00}\x00"), url, folder, "not UTF-8"},
+		{[]byte("\"\xe9\""), url, folder, "not UTF-8"},
 		{manifestOf(nil), url, folder, "no metrics"},
 		{bytes.ReplaceAll(manifest, []byte("lateness"), []byte("late")), url, folder, "in crash, lateness is not present"},
 		{with(`{"values": ["a", "b"], "window": 0}`), url, folder, "window is not from 1"},

@@ -14,11 +14,7 @@ import (
 
 func (f *fixture) path(name string) string { return filepath.Join(f.folder, "hushtally-"+name) }
 
-func (f *fixture) read(name string) []byte {
-	content, err := os.ReadFile(f.path(name))
-	must(err)
-	return content
-}
+func (f *fixture) read(name string) []byte { return contentOf(f.folder, "hushtally-"+name) }
 
 // holdLock takes the lock as another process would.
 func (f *fixture) holdLock() (release func() error) {

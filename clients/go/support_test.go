@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -58,6 +59,12 @@ func must(err error) {
 	if err != nil {
 		panic(err)
 	}
+}
+
+func contentOf(folder, name string) []byte {
+	content, err := os.ReadFile(filepath.Join(folder, name))
+	must(err)
+	return content
 }
 
 func TestMain(m *testing.M) {

@@ -4,10 +4,12 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"unicode/utf16"
 
 	"hushtally.example/hushtally/internal/document"
 )
@@ -60,7 +62,7 @@ func Read(text []byte) (Manifest, error) {
 	refuse := func(cause any) (Manifest, error) {
 		return nil, fmt.Errorf("cannot use the manifest: %v; pass the text that `hushtally manifest` prints", cause)
 	}
-	root := document.Parse(bytes.TrimPrefix(text, []byte("\uFEFF")))
+	root := document.Parse(inUTF8(text))
 	version := root.Key("format_version")
 	version.Require(document.Whole(version) == formatVersion, "known to this version of the library")
 	entries := document.Map(root.Key("metrics"), func(entry document.Node) document.Node { return entry })
@@ -78,6 +80,18 @@ func Read(text []byte) (Manifest, error) {
 		}
 	}
 	return metrics, nil
+}
+
+// inUTF8 heeds a byte order mark, which Notepad and PowerShell's > write.
+func inUTF8(text []byte) []byte {
+	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
+		if len(text) >= 2 && order.Uint16(text) == 0xFEFF {
+			units := make([]uint16, len(text)/2)
+			binary.Decode(text, order, units)
+			text = []byte(string(utf16.Decode(units)))
+		}
+	}
+	return bytes.TrimPrefix(text, []byte("\uFEFF"))
 }
 
 // Find returns nil if there is no such metric.

@@ -6,13 +6,8 @@ package values
 
 import (
 	"encoding/hex"
-	"encoding/json"
-	"errors"
 	"math"
-	"reflect"
-	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"hushtally.example/hushtally/internal/coins"
@@ -31,13 +26,13 @@ const (
 
 // Read returns the valid part of a value, or nil, and whether all of it was valid. Of a table, the
 // valid part holds nil for each field that was given a bad value. It shares no memory that the app
-// could change, and calls none of the value's methods.
+// could change. It may call the value's String method, so do not give it the app's values under the lock.
 func Read(metric *manifest.Metric, value any) (valid any, isWhole bool) {
 	switch metric.Kind {
 	case manifest.Table:
-		return readTable(metric, reflect.ValueOf(value))
+		return readTable(metric, value)
 	case manifest.Set:
-		return readSet(metric, reflect.ValueOf(value))
+		return readSet(metric, value)
 	case manifest.Number:
 		if number := asNumber(value); !math.IsNaN(number) {
 			return min(max(number, metric.Lowest), metric.Highest), true
@@ -102,70 +97,51 @@ func anyValue(metric *manifest.Metric) any {
 	return hex.EncodeToString(coins.Bytes(8))
 }
 
-func readTable(metric *manifest.Metric, table reflect.Value) (any, bool) {
-	if table.Kind() != reflect.Map || table.Type().Key().Kind() != reflect.String {
+func readTable(metric *manifest.Metric, value any) (any, bool) {
+	cells, ok := asCells(value)
+	if !ok {
 		return nil, false
 	}
 	given, validCount := map[string]any{}, 0
 	for _, field := range metric.Fields {
-		cell := table.MapIndex(reflect.ValueOf(field.Name).Convert(table.Type().Key()))
-		if !cell.IsValid() {
+		cell, isGiven := cells[field.Name]
+		if !isGiven {
 			continue
 		}
 		given[field.Name] = nil
-		if text, ok := readText(field.Choices, cell.Interface()); ok {
+		if text, ok := readText(field.Choices, cell); ok {
 			given[field.Name] = text
 			validCount++
 		}
 	}
-	return given, validCount == table.Len()
+	return given, validCount == len(cells)
 }
 
-func readSet(metric *manifest.Metric, list reflect.Value) (any, bool) {
-	isList := list.Kind() == reflect.Slice || list.Kind() == reflect.Array
-	if !isList || list.Type().Elem().Kind() == reflect.Uint8 {
+func readSet(metric *manifest.Metric, value any) (any, bool) {
+	given, ok := asItems(value)
+	if !ok {
 		return nil, false
 	}
 	var items []string
-	for at := range list.Len() {
-		item, _ := readText(metric.Values, list.Index(at).Interface())
+	for _, each := range given {
+		item, _ := readText(metric.Values, each)
 		if item != "" && !strings.Contains(item, Joiner) {
 			items = append(items, item)
 		}
 	}
-	return United(metric, items), len(items) == list.Len()
+	return United(metric, items), len(items) == len(given)
 }
 
 // readText takes any text if the list is empty.
 func readText(choices manifest.Choices, value any) (string, bool) {
-	given := reflect.ValueOf(value)
-	if _, isNumber := value.(json.Number); isNumber || given.Kind() != reflect.String || !utf8.ValidString(given.String()) {
-		return "", false
-	}
-	if len(choices.Listed) > 0 {
-		return choices.Find(given.String())
-	}
-	text := []rune(nfc.Of(given.String()))
-	return string(text[:min(len(text), longestText)]), true
-}
-
-// asNumber returns NaN for anything that is not a number.
-func asNumber(value any) float64 {
-	switch value := value.(type) {
-	case time.Duration: // It counts nanoseconds, which is hardly ever the metric's unit.
-		return math.NaN()
-	case json.Number:
-		if number, err := value.Float64(); err == nil || errors.Is(err, strconv.ErrRange) {
-			return number
+	for _, given := range spellings(value) {
+		if listed, ok := choices.Find(given); ok {
+			return listed, true
+		}
+		if len(choices.Listed) == 0 && utf8.ValidString(given) {
+			text := []rune(nfc.Of(given))
+			return string(text[:min(len(text), longestText)]), true
 		}
 	}
-	switch number := reflect.ValueOf(value); {
-	case number.CanInt():
-		return float64(number.Int())
-	case number.CanUint():
-		return float64(number.Uint())
-	case number.CanFloat():
-		return number.Float()
-	}
-	return math.NaN()
+	return "", false
 }
