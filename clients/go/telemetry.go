@@ -8,6 +8,7 @@ package hushtally
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -62,25 +63,44 @@ type Telemetry struct {
 	isClosed bool
 }
 
-// New returns an error if the manifest, the URL or the path is unusable. It touches no file.
+// NewForApp returns an error if the manifest, the URL or the app's name is unusable. It stores nothing.
 //
 // manifestText is what `hushtally manifest` prints, and url is the collector's, such as
-// https://example.org/v1/reports. The folder at path must last between runs and belong to this app
-// alone; a leading ~ stands for the home folder. options may be nil.
+// https://example.org/v1/reports. The device keeps its state in this user's folder for the app. For
+// a user without a home, nothing is stored or sent. options may be nil.
+func NewForApp(manifestText []byte, url, app string, options *Options) (*Telemetry, error) {
+	path, err := folder.LocateApp(app)
+	return open(manifestText, url, path, err, options)
+}
+
+// New is [NewForApp] with a folder in place of the app's name. The folder must last between runs and
+// belong to this app alone. A leading ~ stands for the home folder. With a relative path, nothing is
+// stored or sent, and under [Options.Strict] it is an error.
 func New(manifestText []byte, url, path string, options *Options) (*Telemetry, error) {
-	metrics, manifestErr := manifest.Read(manifestText)
-	address, addressErr := collector.NewAddress(url)
-	files, folderErr := folder.New(path)
-	if err := cmp.Or(manifestErr, addressErr, folderErr); err != nil {
-		return nil, fmt.Errorf("hushtally: %w", err)
-	}
-	t := &Telemetry{address: address}
+	path, err := folder.Locate(path)
+	return open(manifestText, url, path, err, options)
+}
+
+func open(manifestText []byte, url, path string, pathErr error, options *Options) (*Telemetry, error) {
+	t := &Telemetry{}
 	if options != nil {
 		t.options = *options
 	}
 	t.options.MaxWait = cmp.Or(t.options.MaxWait, DefaultMaxWait)
-	t.device = &device.Device{
-		Metrics: metrics, Folder: files, SeparateMetrics: t.options.SeparateMetrics, Clock: t.options.Clock, Log: t.log,
+	if errors.Is(pathErr, folder.ErrNoHome) {
+		t.log(slog.LevelInfo, "nothing is stored or sent: "+pathErr.Error())
+		pathErr = nil
+	} else if errors.Is(pathErr, folder.ErrRelative) && t.options.Strict == nil {
+		t.log(slog.LevelWarn, "nothing is stored or sent: "+pathErr.Error())
+		pathErr = nil
+	}
+	metrics, manifestErr := manifest.Read(manifestText)
+	address, addressErr := collector.NewAddress(url)
+	if err := cmp.Or(manifestErr, addressErr, pathErr); err != nil {
+		return nil, fmt.Errorf("hushtally: %w", err)
+	}
+	t.address, t.device = address, &device.Device{
+		Metrics: metrics, Folder: folder.New(path), SeparateMetrics: t.options.SeparateMetrics, Clock: t.options.Clock, Log: t.log,
 	}
 	return t, nil
 }

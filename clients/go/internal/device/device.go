@@ -70,12 +70,14 @@ func (d *Device) Enabled() bool {
 }
 
 func (d *Device) agrees() bool {
-	return !d.isWithdrawn.Load() && !isTrackingRefused() && d.Folder.Has(folder.Consent)
+	return !d.isWithdrawn.Load() && d.mayStore() && d.Folder.Has(folder.Consent)
 }
+
+func (d *Device) mayStore() bool { return !isTrackingRefused() && d.Folder.IsUsable() }
 
 // Enable stores the consent.
 func (d *Device) Enable() error {
-	if d.Enabled() || isTrackingRefused() {
+	if d.Enabled() || !d.mayStore() {
 		return nil
 	}
 	if err := d.Folder.Create(); err != nil {
@@ -99,6 +101,12 @@ func (d *Device) Enable() error {
 // Disable removes the consent, and then what must not outlast it.
 func (d *Device) Disable() (isRemoved bool, err error) {
 	d.dropUnsaved()
+	if !d.Folder.IsUsable() {
+		if d.Folder.Has(folder.Consent) {
+			return false, errors.New(d.Folder.Path + " belongs to another user")
+		}
+		return true, nil
+	}
 	wasUsed := d.Folder.Has(folder.Consent) || d.Folder.Has(folder.Secret)
 	// Removing a file needs no lock and no free space.
 	err = d.Folder.Remove(folder.Consent)

@@ -32,6 +32,7 @@ func (h *hexBytes) UnmarshalText(text []byte) (err error) {
 // request has the fields of every operation.
 type request struct {
 	Op, Text, Metric, Purpose, Key, URL, Folder string
+	App                                         *string
 	Value                                       any
 	Count, Cohort, Buckets                      int
 	Fingerprint                                 uint32
@@ -106,7 +107,11 @@ func (d *driver) answer(line []byte) (object, error) {
 		d.telemetry.Close()
 		options := hushtally.Options{SeparateMetrics: r.SeparateMetrics, MaxWait: 30 * time.Second, Clock: d.clock}
 		var err error
-		d.telemetry, err = hushtally.New(d.text, r.URL, r.Folder, &options)
+		if r.App != nil {
+			d.telemetry, err = hushtally.NewForApp(d.text, r.URL, *r.App, &options)
+		} else {
+			d.telemetry, err = hushtally.New(d.text, r.URL, r.Folder, &options)
+		}
 		return object{}, err
 	}
 	return d.call(r)

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"time"
 
 	"hushtally.example/hushtally/internal/document"
@@ -47,31 +46,21 @@ type Folder struct {
 	turn chan struct{} // Goroutines queue here, since polling for the lock would starve some.
 }
 
-// New touches no file. A leading ~ stands for the home folder.
-func New(path string) (*Folder, error) {
-	if path == "" {
-		return nil, errors.New("the folder's path is empty; give a folder that lasts between runs")
-	}
-	if first, rest, _ := strings.Cut(filepath.ToSlash(path), "/"); first == "~" {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return nil, err
-		}
-		path = filepath.Join(home, rest)
-	}
-	// Absolute, so that a change of the working folder cannot start a second device.
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	return &Folder{path, make(chan struct{}, 1)}, nil
-}
+// New touches no file. The path is absolute, or empty if the device has nowhere to keep its state.
+func New(path string) *Folder { return &Folder{path, make(chan struct{}, 1)} }
+
+// IsUsable is false without a path, and for another user's folder: this process's files would lock
+// the owner out.
+func (f *Folder) IsUsable() bool { return f.Path != "" && !isAnothers(f.pathOf(Secret)) }
 
 // Create makes the folder, for its owner alone, unless it exists.
 func (f *Folder) Create() error { return os.MkdirAll(f.Path, 0o700) }
 
 // Has reports whether the file is known to exist.
 func (f *Folder) Has(name string) bool {
+	if f.Path == "" {
+		return false
+	}
 	_, err := os.Stat(f.pathOf(name))
 	return err == nil
 }
