@@ -1,7 +1,15 @@
 """The example apps, with the starter configuration and every setting at its default."""
 
+import json
+import time
+from contextlib import closing
+
 import pytest
 
+from clients.conformance.runner.driver import Drivers
+from hushtally.base.times import DAY, format_time
+from hushtally.cli import starter
+from tests.clients.languages import built_driver
 from tests.support.example_apps import EXAMPLES, run_example, silent_network, write_starter
 from tests.support.running import Command, batches_in
 from tests.support.waiting import wait_for
@@ -27,28 +35,54 @@ def test_a_silent_network_changes_nothing_that_the_user_sees(tmp_path, language,
     assert (tmp_path / "on/hushtally-enabled").exists()
 
 
-def test_a_short_command_reports_each_metric_once(tmp_path, language):
-    write_starter(tmp_path)
+def test_a_short_command_reports_a_setting_at_once_and_events_after_a_period(tmp_path, language):
     config, incoming = tmp_path / "hushtally.toml", tmp_path / "incoming"
-    config.write_text(config.read_text().replace('"1d"', '"7d"'))  # no window ends in the test
-    (tmp_path / "manifest.json").unlink()
+    start = int(time.time()) - 7 * DAY - 3600  # so no window ends in the test
+    starter.write_starter(str(config), format_time(start))
     write_starter(tmp_path)
     collector = Command(tmp_path, "collect", config, "--to", incoming, "--port", 0)
     try:
         url = collector.wait_to_say(r"listening on (\S+)\n")[1]
-        state = tmp_path / "device/hushtally-state.json"
-
-        def has_delivered():  # on a busy machine, an exit may cut a flush short
-            assert run_example(language, tmp_path, url, "device")[0] == 0
-            saved = "".join(state.read_text().split())
-            return '"shell"' in saved and '"queue":[]' in saved
-
-        wait_for(has_delivered)
-        assert has_delivered()
+        with closing(Drivers([built_driver(language)])) as drivers:
+            last_week = drivers.get()
+            last_week.ask("manifest", text=(tmp_path / "manifest.json").read_text())
+            last_week.ask("clock", now=start)
+            last_week.ask("open", url=url, folder=str(tmp_path / "old"), separate_metrics=False)
+            last_week.ask("enable")
+            last_week.ask("flush")
+        for device in ("new", "old"):
+            run_until_delivered(language, tmp_path, url, device, start + 7 * DAY)
         collector.stop()
     finally:
         collector.kill()
     batches = {batch.id: batch for batch in batches_in(incoming)}.values()
-    sent = sorted(report.metric for batch in batches for report in batch.reports)
-    assert sent == ["crash_by_version", "features", "shell", "startup_ms"]
+    sent = [report for batch in batches for report in batch.reports]
+    assert [each.metric for each in sent if each.time == start] == ["shell"]
+    assert sorted((each.metric, each.segment) for each in sent if each.time > start) == [
+        ("crashed", "1.5"),
+        ("features", ""),
+        ("shell", ""),
+        ("shell", ""),
+        ("startup_ms", ""),
+    ]
     assert not list(tmp_path.glob("rejected/**/*.json"))
+
+
+def run_until_delivered(language, site, url, device, window):
+    def has_delivered():  # on a busy machine, an exit may cut a flush short
+        assert run_example(language, site, url, device)[0] == 0
+        state = json.loads((site / device / "hushtally-state.json").read_text())
+        used = [name for name, spans in state["used"].items() if [window, window] in spans]
+        return len(used) == 4 and not state["queue"]
+
+    wait_for(has_delivered)
+    assert has_delivered()
+
+
+def test_a_refusal_is_kept_at_the_next_start(tmp_path, language):
+    write_starter(tmp_path)
+    (refusal := tmp_path / "device/hushtally-declined").parent.mkdir()
+    refusal.touch()
+    with silent_network(connects=True) as url:
+        assert run_example(language, tmp_path, url, "device")[0] == 0
+    assert list(refusal.parent.iterdir()) == [refusal]

@@ -19,7 +19,7 @@ from hushtally.mechanisms.registry import mechanism_names
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.model import result_from_json
 from hushtally.wire import ReportBatch
-from tests.clients.fleet.answers import QUESTIONS, choice_of, tolerance
+from tests.clients.fleet.answers import QUESTIONS, choice_of, tolerance, true_rows
 from tests.clients.fleet.relay import Relay
 from tests.clients.languages import LANGUAGES, built_driver
 from tests.support.deployment import hushtally
@@ -27,9 +27,21 @@ from tests.support.running import Site
 
 pytestmark = pytest.mark.clients
 
-DEVICES, WINDOWS = 400, 2
+DEVICES, WINDOWS = 400, 2  # and the window before these, in which the devices are installed
 KILLED = range(8, 20)  # in each window, between the collector's storing a batch and its answer
 DURING_OUTAGE = range(300, DEVICES)
+
+
+SAMPLED = """
+[metrics.sampled]
+mechanism = "randomized_response"
+values = ["no", "yes"]
+default = "no"
+local_epsilon = 1
+lasting = true
+one_in = {windows}
+start = {start}
+"""
 
 
 def language_of(device):
@@ -39,15 +51,16 @@ def language_of(device):
 def deploy(site, start):
     """Its releases have so little noise that their tallies stay exact."""
     metrics = (Path(__file__).parent / "fleet/metrics.toml").read_text(encoding="utf-8")
+    metrics += SAMPLED.format(windows=WINDOWS, start=format_time(start))
     site.path.write_text(
-        f'start = {format_time(start)}\nwindow = "1d"\nlateness = "6h"\nenforce_cap = true\n'
-        'ledger = "fleet.db"\n[budgets.app]\nepsilon = 1_000_000_000\n'
+        f'start = {format_time(start - DAY)}\nwindow = "1d"\nlateness = "6h"\n'
+        'enforce_cap = true\nledger = "fleet.db"\n[budgets.app]\nepsilon = 1_000_000_000\n'
         + re.sub(r"\[metrics.*\n", r'\g<0>budget = "app"\nrelease_epsilon = 1_000_000\n', metrics),
         encoding="utf-8",
     )
     Ledger.create(config := load_config(site.path))
     assert {each.mechanism.name for each in config.metrics.values()} == set(mechanism_names())
-    assert config.metrics.keys() == QUESTIONS.keys()
+    assert config.metrics.keys() == {*QUESTIONS, "sampled"}
 
 
 class Fleet:
@@ -60,10 +73,16 @@ class Fleet:
         assert printed.returncode == 0, printed.stderr
         self._manifest = printed.stdout
 
-    def use_apps(self, devices, now, window):
-        def record_and_flush(driver, device):
+    def install_apps(self, now):
+        def agree_and_flush(driver, device):
             driver.ask("enable")
             driver.ask("segment", metric="crashed", value=language_of(device))
+            driver.ask("flush")
+
+        self._visit({each: language_of(each) for each in range(DEVICES)}, now, agree_and_flush)
+
+    def use_apps(self, devices, now, window):
+        def record_and_flush(driver, device):
             if (choice := choice_of(device, window)) is not None:
                 for metric, question in QUESTIONS.items():
                     driver.ask("set", metric=metric, value=question.values[choice])
@@ -111,6 +130,7 @@ def lived(tmp_path_factory):
         site.start = start
         deploy(site, start)
         fleet, collector = Fleet(site, relay, Path(devices)), site.collect()
+        fleet.install_apps(start - 3600)
         for window in range(WINDOWS):
             now = start + window * DAY + 3600
             fleet.use_apps(range(DURING_OUTAGE.start), now, window)
@@ -126,8 +146,8 @@ def lived(tmp_path_factory):
 
 def releases(site, metric):
     files = sorted((site.folder / "releases" / metric).glob("*.json"))
-    assert len(files) == WINDOWS
-    return [result_from_json(file.read_bytes()) for file in files]
+    assert len(files) == WINDOWS + (metric != "sampled")
+    return [result_from_json(file.read_bytes()) for file in files[-WINDOWS:]]
 
 
 def test_the_outage_and_the_kills_made_devices_retry(lived):
@@ -141,13 +161,28 @@ def test_the_outage_and_the_kills_made_devices_retry(lived):
         assert retries == WINDOWS * (device in KILLED or device in DURING_OUTAGE), device
 
 
+def reports_of(relay, device):
+    batches = map(ReportBatch.FromString, {body for body, _ in relay.posts[device]})
+    return [each for batch in batches for each in batch.reports]
+
+
 def test_each_device_sent_one_report_for_each_metric_and_window(lived):
     site, relay = lived
     once = {(metric, site.start + n * DAY): 1 for metric in QUESTIONS for n in range(WINDOWS)}
+    once["shell", site.start - DAY] = 1  # A first flush sends only what is lasting.
     for device in range(DEVICES):
-        batches = map(ReportBatch.FromString, {body for body, _ in relay.posts[device]})
-        sent = Counter((each.metric, each.time) for batch in batches for each in batch.reports)
+        reports = (each for each in reports_of(relay, device) if each.metric != "sampled")
+        sent = Counter((each.metric, each.time) for each in reports)
         assert sent == once, f"device {device}, in {language_of(device)}"
+
+
+def test_each_device_answered_a_sampled_metric_in_one_window_of_the_block(lived):
+    site, relay = lived
+    for device in range(DEVICES):
+        assert [each.metric for each in reports_of(relay, device)].count("sampled") == 1, device
+    totals = [each.noisy_total for each in releases(site, "sampled")]
+    assert sum(totals) == DEVICES * WINDOWS  # Each report stands for that many devices.
+    assert totals == pytest.approx([DEVICES] * WINDOWS, abs=120)  # six deviations
 
 
 def test_every_report_is_counted_once_and_none_is_rejected(lived):
@@ -158,10 +193,8 @@ def test_every_report_is_counted_once_and_none_is_rejected(lived):
         assert [each.noisy_total for each in releases(site, metric)] == [DEVICES] * WINDOWS
 
 
-def true_counts(question, devices, window):
-    choices = (choice_of(device, window) for device in devices)
-    held = (question.default_rows if each is None else question.rows[each] for each in choices)
-    return Counter(row for rows in held for row in rows)
+def true_counts(metric, devices, window):
+    return Counter(row for device in devices for row in true_rows(metric, device, window))
 
 
 def estimates(release, segment=""):
@@ -172,14 +205,13 @@ def estimates(release, segment=""):
 
 @pytest.mark.parametrize("metric", QUESTIONS)
 def test_the_released_estimates_hold_the_truth(lived, metric):
-    question = QUESTIONS[metric]
-    allowed = tolerance(question, DEVICES)
+    allowed = tolerance(QUESTIONS[metric], DEVICES)
     for window, release in enumerate(releases(lived[0], metric)):
-        truth, estimated = true_counts(question, range(DEVICES), window), estimates(release)
+        truth, estimated = true_counts(metric, range(DEVICES), window), estimates(release)
         for row in truth.keys() | estimated.keys():
             assert estimated[row] == pytest.approx(truth[row], abs=allowed), (window, row)
         # The tolerance is narrow enough to refuse the other window's truth.
-        other = true_counts(question, range(DEVICES), window + 1)
+        other = true_counts(metric, range(DEVICES), window + 1)
         assert any(abs(truth[row] - other[row]) > allowed for row in truth)
 
 
@@ -187,5 +219,5 @@ def test_the_released_estimates_hold_the_truth(lived, metric):
 def test_each_language_is_counted_in_its_segment(lived, language):
     devices = [each for each in range(DEVICES) if language_of(each) == language]
     for window, release in enumerate(releases(lived[0], "crashed")):
-        truth = true_counts(QUESTIONS["crashed"], devices, window)
+        truth = true_counts("crashed", devices, window)
         assert estimates(release, language) == pytest.approx(truth, abs=0.01)

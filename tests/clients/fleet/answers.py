@@ -31,11 +31,11 @@ QUESTIONS = {
     "crash_by_version": Question(
         0,
         ({"version": "1.4", "crashed": "yes"}, {"version": "1.5"}),
-        (["1.4|yes"], ["1.5|no"]),
+        (),  # see `true_rows`
         ("other|no",),
     ),
     "theme": listed(2.01, "light", "dark", "unknown"),
-    "startup_ms": Question(2.01, (42, 1e6), (["[10, 100)"], ["[1000, 10000]"]), ("[0, 10)",)),
+    "startup_ms": Question(2.01, (42, 1e6), (["[10, 100)"], ["[1000, 10000]"]), ("none",)),
     "features": sets(2.01, ["lint"], ["sync"]),
     "plugins": sets(3.1, ["git", "vim"], ["docker"]),
     "home_page": listed(1.4, "news.example", "mail.example", "unknown"),
@@ -53,6 +53,17 @@ QUESTIONS = {
 def choice_of(device, window):
     """Which of the two values a device records, or None. The common one changes each window."""
     return {0: None, 1: 1 - window % 2}.get(device % 11, window % 2)
+
+
+def true_rows(metric, device, window):
+    """The rows that the device's report counts in."""
+    question, choice = QUESTIONS[metric], choice_of(device, window)
+    if choice is None:
+        return question.default_rows
+    if metric == "crash_by_version":  # its version is fixed: the one with which the period began
+        version = question.values[choice_of(device, max(window - 1, 0))]["version"]
+        return [f"{version}|{question.values[choice].get('crashed', 'no')}"]
+    return question.rows[choice]
 
 
 def tolerance(question, devices):
