@@ -73,6 +73,12 @@ class Driver:
     def flush(self) -> dict[str, int]:
         return {"delivered": self._telemetry.flush()}
 
+    def flush_during(self, calls: list[dict[str, Any]]) -> None:
+        self._telemetry.flush_in_background()
+        for call in calls:
+            self.answer(**call)
+        self._telemetry.flush()
+
     def pending(self) -> dict[str, Any]:
         answer = {key: getattr(self._telemetry, key) for key in ("enabled", "consent", "notice")}
         return {**answer, "pending": self._telemetry.pending()}

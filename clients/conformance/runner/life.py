@@ -137,6 +137,11 @@ class Life(FolderSteps):
         self._check_requests(expected)
         expect("the answer", answer, {"delivered": expected.get("delivered", 0)})
 
+    def do_flush_during(self, steps: list[Step], expected: Json) -> None:
+        calls = [dict(zip(("op", "metric", "value"), step, strict=True)) for step in steps]
+        self._driver.ask("flush_during", calls=calls)
+        self._check_requests(expected)
+
     def do_flush_and_kill(self, expected: Json) -> None:
         self._collector.is_holding.clear()
         self._collector.answers.append({"hold": True})

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 from . import consent
 from .folder import CONSENT, FORMAT_VERSION, REFUSAL, SECRET, STATE, VALUES, Folder
-from .held import Held
+from .held import Held, Late
 from .manifest import Manifest, Metric
 from .state import State
 
@@ -42,6 +42,7 @@ class Device:
         self._segments: dict[str, str] = {}  # as this process set them, also before consent
         self._saved_segments: dict[str, str] = {}
         self._unsaved: deque[Callable[[Held], None]] = deque(maxlen=_MOST_UNSAVED)
+        self.late: Late | None = None  # while a flush of this process runs
         self._is_failing = self._saves_at_exit = False
         self.is_withdrawn = False  # while the consent cannot be removed from the folder
         self._process = os.getpid()
@@ -107,6 +108,7 @@ class Device:
             self.state()
 
     def disable(self) -> None:
+        self.late = None
         self._unsaved.clear()
         if not self.folder.is_usable:
             self.is_withdrawn = self.folder.has(CONSENT)
@@ -141,14 +143,20 @@ class Device:
         self._saved_segments.pop(metric.name, None)
         self._save_soon(self.state)
 
-    def record(self, change: Callable[[Held], None]) -> None:
+    def record(self, metric: Metric, change: Callable[[Held], None]) -> None:
         """If the change cannot be saved now, it waits in memory and is saved with the next one.
 
         It must never save a segment, or the segment would show that something was recorded.
         """
         self._check_enabled()
-        self._unsaved.append(change)
+        late = None if metric.lasting else self.late
+        self._unsaved.append(late.noting(metric.name, change) if late else change)
         self._save_soon(self._save_values)
+
+    def begin_flush(self) -> None:
+        with suppress(NotEnabledError):
+            self._check_enabled()
+            self.late = Late()
 
     def _save_soon(self, save: Callable[[], object]) -> None:
         # A signal handler may record in the middle of its own thread's work on the files.
@@ -213,7 +221,7 @@ class Device:
     def held(self) -> Held:
         """The values, with this process's unsaved changes. The caller holds the lock."""
         held = Held.load(self.folder)
-        held.changes = list(self._unsaved.copy())
+        held.changes, held.late = list(self._unsaved.copy()), self.late or Late()
         for change in held.changes:
             change(held)
         return held
@@ -241,7 +249,7 @@ class Device:
 
     def _check_enabled(self) -> None:
         if self._process != os.getpid():  # the parent saves its own changes
-            self._process = os.getpid()
+            self._process, self.late = os.getpid(), None
             self._unsaved.clear()
         if not self.is_enabled:
             self._unsaved.clear()

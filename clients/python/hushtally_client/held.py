@@ -15,6 +15,25 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+class Late:
+    """What this process records while its flush runs, and which belongs to the next period.
+
+    Otherwise the collector could choose a value's period, by the time that it takes to answer.
+    """
+
+    def __init__(self) -> None:
+        self.before: dict[str, dict[str, Any]] = {}  # by metric, the entry without these changes
+        self.changes: dict[str, dict[Callable[[Held], None], None]] = {}  # each once, in order
+
+    def noting(self, name: str, change: Callable[[Held], None]) -> Callable[[Held], None]:
+        def noted(held: Held) -> None:
+            self.before.setdefault(name, dict(held.entries.get(name, {})))
+            self.changes.setdefault(name, {})[change] = None
+            change(held)
+
+        return noted
+
+
 class Held:
     """An entry for each metric that was recorded since its last report.
 
@@ -25,6 +44,7 @@ class Held:
     def __init__(self, entries: dict[str, dict[str, Any]]) -> None:
         self.entries = entries
         self.changes: list[Callable[[Held], None]] = []  # those in it that the file lacks
+        self.late = Late()
 
     @classmethod
     def load(cls, folder: Folder) -> Held:
@@ -73,18 +93,26 @@ class Held:
         if FRESH.below(entry["seen"]) == 0:
             entry["value"] = value
 
+    def _of_period(self, metric: Metric) -> dict[str, Any]:
+        return self.late.before.get(metric.name, self.entries.get(metric.name, {}))
+
     def value_of(self, metric: Metric) -> object:
-        return self.entries.get(metric.name, {}).get("value")
+        return self._of_period(metric).get("value")
 
     def was_recorded(self, metric: Metric) -> bool:
-        return "seen" in self.entries.get(metric.name, {})
+        return "seen" in self._of_period(metric)
 
     def begin_period(self, metric: Metric) -> None:
         """Drops the events. A table's fixed fields stay, with their latest values."""
-        entry = self.entries.pop(metric.name, {})
+        name, entry = metric.name, self._of_period(metric)
         fixed = {**_fixed_in(entry.get("value"), metric), **_fixed_in(entry.get("next"), metric)}
+        self.entries.pop(name, None)
         if fixed:
-            self.entries[metric.name] = {"value": fixed}
+            self.entries[name] = {"value": fixed}
+        if name in self.late.before:
+            self.late.before[name] = dict(self.entries.get(name, {}))
+            for change in self.late.changes[name]:
+                change(self)
 
 
 def _fixed_in(value: object, metric: Metric) -> dict[str, Any]:

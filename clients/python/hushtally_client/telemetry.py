@@ -126,7 +126,7 @@ class Telemetry:
         with self._harmless():
             known = self._metric(metric)
             valid = self._read(known, value)
-            self._device.record(lambda held: held.set(known, valid))
+            self._device.record(known, lambda held: held.set(known, valid))
 
     def add(self, metric: str, item: object) -> None:
         """Adds an item to the set that the next report describes."""
@@ -134,16 +134,16 @@ class Telemetry:
             known = self._metric(metric)
             items = self._read(known, [item])
             if known.kind != "set":
-                self._device.record(lambda held: held.set(known, None))
+                self._device.record(known, lambda held: held.set(known, None))
             elif items:
-                self._device.record(lambda held: held.add(known, items))
+                self._device.record(known, lambda held: held.add(known, items))
 
     def sample(self, metric: str, value: object) -> None:
         """Keeps one of the values given since the last report, each as likely as any other."""
         with self._harmless():
             known = self._metric(metric)
             valid = self._read(known, value)
-            self._device.record(lambda held: held.sample(known, valid))
+            self._device.record(known, lambda held: held.sample(known, valid))
 
     def pending(self) -> dict[str, dict[str, Any]]:
         """For each metric, its `value`, `segment`, `epsilon` and `lifetime_epsilon`.
@@ -155,7 +155,7 @@ class Telemetry:
             held, state = self._device.held(), self._device.state()
         return {
             name: {
-                "value": held.value_of(metric),
+                "value": held.of(metric).get("value"),
                 "segment": state.sent_segment(metric) or None,
                 "epsilon": metric.epsilon,
                 "lifetime_epsilon": metric.lifetime_epsilon,
@@ -171,8 +171,7 @@ class Telemetry:
         """
         if not self.enabled or (self._attempt and not self._attempt.wait(self._max_wait)):
             return 0
-        attempt = self._attempt = Attempt(self._deliver)
-        attempt.start(self._max_wait, awaited_at_exit=False)
+        attempt = self._start(awaited_at_exit=False)
         attempt.wait(self._max_wait)
         return attempt.delivered
 
@@ -180,8 +179,13 @@ class Telemetry:
         """Starts a flush and returns at once. An exit waits for it, for less than a second."""
         if not self.enabled or (self._attempt and self._attempt.is_running):
             return
-        self._attempt = Attempt(self._deliver)
-        self._attempt.start(self._max_wait, awaited_at_exit=True)
+        self._start(awaited_at_exit=True)
+
+    def _start(self, *, awaited_at_exit: bool) -> Attempt:
+        self._device.begin_flush()
+        attempt = self._attempt = Attempt(self._deliver)
+        attempt.start(self._max_wait, awaited_at_exit=awaited_at_exit)
+        return attempt
 
     def _deliver(self, attempt: Attempt) -> None:
         # The imports are late, since they would slow the app's start.
@@ -195,6 +199,9 @@ class Telemetry:
                 deliver(outbox, self._address, attempt)
         except Exception as error:
             _note(error)
+        finally:
+            if self._attempt is attempt:
+                self._device.late = None
 
     def _earlier_state(self) -> State | None:
         if self._sender_file is None and self._client_state is None:
