@@ -68,7 +68,8 @@ def test_the_fingerprint_vectors(tmp_path):
 @pytest.mark.slow
 def test_the_readmes_app_reaches_its_server(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("DO_NOT_TRACK", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_STATE_HOME", raising=False)
     lines = block("README.md", "sh", "hushtally up").splitlines()
     *setup, up = (shlex.split(e, comments=True) for e in lines if e.startswith("hushtally "))
     for command in setup:
@@ -78,12 +79,19 @@ def test_the_readmes_app_reaches_its_server(tmp_path, monkeypatch):
             invoke(*command[1:])
     collector = Command(tmp_path, *up[1:], "--port", 0)
     try:
-        url, names = collector.wait_to_say(r"Devices post to (\S+)\n")[1], {}
+        url, asked = collector.wait_to_say(r"Devices post to (\S+)\n")[1], []
         app = block("README.md", "python", "Telemetry(")
         assert len(app.splitlines()) == 10
-        exec(app.replace("http://127.0.0.1:8080/v1/reports", url), names)
-        wait_for(lambda: not names["telemetry"]._attempt.is_running)
+        names = {"input": lambda notice: asked.append(notice) or "y"}
+        for folder in (tmp_path / "here", tmp_path / "there"):  # one person, in two working folders
+            folder.mkdir()
+            shutil.copy(tmp_path / "manifest.json", folder)
+            monkeypatch.chdir(folder)
+            exec(app.replace("http://127.0.0.1:8080/v1/reports", url), names)
+            wait_for(lambda: not names["telemetry"]._attempt.is_running)
         collector.stop()
     finally:
         collector.kill()
-    assert sum(len(each.reports) for each in batches_in(tmp_path / "incoming")) == 4
+    assert ["Which shell is used?" in notice for notice in asked] == [True]
+    batches = batches_in(tmp_path / "incoming")
+    assert [report.metric for each in batches for report in each.reports] == ["shell"]

@@ -71,8 +71,9 @@ def test_a_new_users_report_is_kept_and_the_page_shows(tmp_path):
         reports_url, page_url = command.wait_to_say(URLS).groups()
         telemetry = Telemetry(manifest, reports_url, tmp_path / "device", max_wait=60)
         telemetry.enable()
-        assert telemetry.flush() == 3
-        assert sum(report_counts(operator_url(command)).values()) == 3
+        telemetry.set("shell", "zsh")
+        assert telemetry.flush() == 1  # the other metrics only begin their first period
+        assert sum(report_counts(operator_url(command)).values()) == 1
         # The starter's first window ended before `init`, and is empty.
         command.wait_to_say("left unreleased and uncharged")
         assert "crashed" in fetch(page_url)
@@ -80,7 +81,7 @@ def test_a_new_users_report_is_kept_and_the_page_shows(tmp_path):
         command.child.send_signal(signal.SIGINT)
         assert command.child.wait(120) == 0, command.log
     assert (len(children), list(filter(is_alive, children))) == (3, [])
-    assert sum(len(each.reports) for each in batches_in(tmp_path / "incoming")) == 3
+    assert sum(len(each.reports) for each in batches_in(tmp_path / "incoming")) == 1
     with Ledger(load_config(config)) as ledger:
         assert ledger.current_revisions("crashed") == {}
 

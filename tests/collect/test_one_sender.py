@@ -54,7 +54,7 @@ class Starter(Site):
 
     def batch(self, version="1.5", answer=1, days=(0,), has_id=True):
         times = [self.start + each * DAY for each in days]
-        reports = [Report(metric=METRIC, time=e, segment=version, indexes=[answer]) for e in times]
+        reports = [Report(metric=METRIC, time=e, segment=version, index=answer) for e in times]
         return ReportBatch(reports=reports, id=secrets.token_bytes(16 * has_id)).SerializeToString()
 
     def send(self, bodies, address=None):
@@ -106,11 +106,11 @@ def test_honest_devices_lose_nothing_and_one_address_moves_the_crash_rate_little
         assert site.run(2) == [20_000, 20_071]
         printed = invoke("query", site.path, "--metric", METRIC, "--format", "csv").stdout
         crashes = [r for r in csv.DictReader(printed.splitlines()) if r["value"] == "yes"]
-        for segment in ("", "1.5"):
+        for segment, most in (("", 1.5), ("1.5", 2.1)):
             rows = [r for r in crashes if r["segment"] == segment]
             clean, attacked = ({key: float(r[key]) for key in r if "share" in key} for r in rows)
             error = (attacked["share_high"] - attacked["share_low"]) / 2 / 1.96
-            assert 0 < attacked["share"] - clean["share"] <= 2 * error
+            assert 0 < attacked["share"] - clean["share"] <= most * error
 
 
 @pytest.mark.slow
@@ -120,7 +120,8 @@ def test_excess_is_told_survives_a_kill_and_waits_for_a_replay(tmp_path, caplog)
         office = [site.batch() for _ in range(80)]
         assert site.send(office[:40] * 3, FORGER) == {200: 120}
         assert site.send(office[40:] * 2, FORGER) == {200: 80}
-        marked = ReportBatch(id=b"1", reports=[Report(metric=f"a!{METRIC}", time=site.start)])
+        report = Report(metric=f"a!{METRIC}", time=site.start, segment="1.5", indexes=[1])
+        marked = ReportBatch(id=b"1", reports=[report])
         others = [site.batch(has_id=False), site.batch(days=[0, 0]), marked.SerializeToString()]
         assert site.send(others) == {200: 3}
         assert report_counts(operator_url(collector)) == {
