@@ -73,6 +73,9 @@ class Driver:
     def flush(self) -> dict[str, int]:
         return {"delivered": self._telemetry.flush()}
 
+    def flush_in_background(self) -> None:
+        self._telemetry.flush_in_background()
+
     def flush_during(self, calls: list[dict[str, Any]]) -> None:
         self._telemetry.flush_in_background()
         for call in calls:

@@ -30,7 +30,7 @@ class Collector:
         self.port = 0
         self.ended: Json = {"ended": {}}
         self.answers: deque[Json] = deque()
-        self.is_holding = threading.Event()
+        self.is_holding, self.may_answer = threading.Event(), threading.Event()
         self._requests: deque[Request] = deque()
         self._server = _Server(self)
         self.port = self._server.server_address[1]
@@ -95,6 +95,9 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, headers, body, self._has_answered)
         answer = self.server.collector.answer(request)
         self._has_answered = True
+        if answer.get("stall"):
+            self.server.collector.is_holding.set()
+            self.server.collector.may_answer.wait()
         if answer.get("hold"):
             self.server.collector.is_holding.set()
             self.rfile.read()  # until the client is gone

@@ -142,6 +142,21 @@ class Life(FolderSteps):
         self._driver.ask("flush_during", calls=calls)
         self._check_requests(expected)
 
+    def do_flush_stalled(self, steps: list[Step], expected: Json, later: Json) -> None:
+        self._collector.is_holding.clear()
+        self._collector.may_answer.clear()
+        self._collector.answers.append({"stall": True})
+        try:
+            self._driver.ask("flush_in_background")
+            require(self._collector.is_holding.wait(PATIENCE / 4), "the client posted nothing")
+            self._check_requests(expected)
+            self.play(steps)
+        finally:
+            self._collector.may_answer.set()
+        for _ in range(2):  # the first may only wait for the stalled one
+            self._driver.ask("flush")
+        self._check_requests(later)
+
     def do_flush_and_kill(self, expected: Json) -> None:
         self._collector.is_holding.clear()
         self._collector.answers.append({"hold": True})

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _DAMAGE = (KeyError, OverflowError, TypeError)
+_BEYOND_EPSILON = ("segments", "optional", "linkable")  # what reports can show without noise
 
 
 def bounds_of(manifest: Manifest) -> dict[str, Any]:
@@ -19,8 +20,7 @@ def bounds_of(manifest: Manifest) -> dict[str, Any]:
     return {
         "device_epsilon": manifest.device_epsilon,
         "epsilon": max(each["epsilon"] for each in metrics.values()),
-        "segments": any(each["segments"] for each in metrics.values()),
-        "optional": any(each["optional"] for each in metrics.values()),
+        **{key: any(each[key] for each in metrics.values()) for key in _BEYOND_EPSILON},
         "metrics": metrics,
     }
 
@@ -47,6 +47,7 @@ def _bounds_of_metric(metric: Metric) -> dict[str, Any]:
         "epsilon": metric.epsilon,
         "segments": bool(metric.segments.listed),
         "optional": metric.optional,
+        "linkable": metric.goes_alone,
     }
 
 
@@ -59,5 +60,5 @@ def _was_agreed(metric: Metric, agreed: dict[str, Any]) -> bool:
 
 
 def _is_within(asked: dict[str, Any], agreed: dict[str, Any]) -> bool:
-    shows_more = any(asked[key] and agreed[key] is not True for key in ("segments", "optional"))
+    shows_more = any(asked[key] and agreed[key] is not True for key in _BEYOND_EPSILON)
     return not shows_more and not is_over(asked["epsilon"], agreed["epsilon"])

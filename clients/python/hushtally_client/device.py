@@ -41,6 +41,7 @@ class Device:
         self.folder, self.clock = folder, clock
         self._segments: dict[str, str] = {}  # as this process set them, also before consent
         self._saved_segments: dict[str, str] = {}
+        self._settings: dict[str, dict[str, Any]] = {}  # likewise, as entries of `Held`
         self._unsaved: deque[Callable[[Held], None]] = deque(maxlen=_MOST_UNSAVED)
         self.late: Late | None = None  # while a flush of this process runs
         self._is_failing = self._saves_at_exit = False
@@ -106,6 +107,10 @@ class Device:
             self.is_withdrawn = False
             self.folder.remove(REFUSAL)
             self.state()
+            if self._settings:
+                held = self.held()
+                held.save(self.folder)
+                self._settle(held)
 
     def disable(self) -> None:
         self.late = None
@@ -148,10 +153,23 @@ class Device:
 
         It must never save a segment, or the segment would show that something was recorded.
         """
+        if metric.lasting or metric.fixed:
+            self._note_setting(metric, change)
         self._check_enabled()
         late = None if metric.lasting else self.late
         self._unsaved.append(late.noting(metric.name, change) if late else change)
         self._save_soon(self._save_values)
+
+    def _note_setting(self, metric: Metric, change: Callable[[Held], None]) -> None:
+        """An app sets these at its start, and the person may agree later, or withdraw and agree.
+
+        The default would then be reported, and a later change would show that it was not true.
+        """
+        noted = Held({metric.name: dict(self._settings.get(metric.name, {}))})
+        change(noted)
+        if not metric.lasting:
+            noted.begin_period(metric)
+        self._settings.update(noted.entries)
 
     def begin_flush(self) -> None:
         with suppress(NotEnabledError):
@@ -224,6 +242,8 @@ class Device:
         held.changes, held.late = list(self._unsaved.copy()), self.late or Late()
         for change in held.changes:
             change(held)
+        for name, entry in self._settings.copy().items():
+            held.entries.setdefault(name, dict(entry))
         return held
 
     def keep_only(self, held: Held) -> None:

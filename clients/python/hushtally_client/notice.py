@@ -19,13 +19,14 @@ def notice_of(manifest: Manifest) -> str:
         "Epsilon measures what answers can reveal, and smaller is more private. It is at most "
         f"{_rounded_up(bounds['epsilon'])} for one report, and "
         f"{_rounded_up(bounds['device_epsilon'])} in a year. "
-        "Later versions may ask other questions within these limits.",
+        "An update may ask other questions within the same limits, "
+        "and can add to that year's total.",
     ]
     if bounds["segments"]:
         lines.append("Some reports name a group, such as the app's version, without noise.")
     if bounds["optional"]:
         lines.append("Some reports show, without noise, that you had an answer.")
-    if any(each.goes_alone for each in metrics):
+    if bounds["linkable"]:
         lines.append(
             "Some reports can show that they came from one device, and when a setting changed."
         )

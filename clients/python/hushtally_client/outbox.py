@@ -24,6 +24,7 @@ class Outbox:
     def __init__(self, device: Device, *, separate_metrics: bool) -> None:
         self._device, self._separate_metrics = device, separate_metrics
         self._shortest = min(device.metrics.values(), key=lambda metric: metric.window)
+        self._began_at = device.clock()
 
     def begin(self) -> bool:
         """Whether to use the network now. The attempt counts as failed until it succeeds."""
@@ -80,7 +81,7 @@ class Outbox:
             now, state, held = self._load()
             if state.queue:
                 return state.queue[0]
-            self._tidy(now, state, held)  # a new window may have begun since the flush did
+            self._tidy(now, state, held)  # another process may have changed the files
             held = self._device.held()
             before = Held(held.entries.copy())
             batch = self._new_batch(now, state, held)
@@ -138,11 +139,11 @@ class Outbox:
         for metric in metrics.values():
             if metric.lasting:
                 continue
-            if metric in live:
-                _turn_period(metric, metric.window_at(now), state, held)
-            else:
+            if metric not in live:
                 held.begin_period(metric)
                 state.begin_period(metric)
+            elif self._is_in_time(metric, now):
+                _turn_period(metric, metric.window_at(now), state, held)
         state.periods &= {metric.name for metric in live if not metric.lasting}
         if held.entries != entries:
             self._device.keep_only(held)
@@ -157,12 +158,20 @@ class Outbox:
             if metric.name in allowed and now >= metric.start and not metric.has_ended(now)
         ]
 
+    def _is_in_time(self, metric: Metric, now: float) -> bool:
+        """A flush acts only in the window in which it began.
+
+        Or the collector could stall it into the next one, and get a report of an empty period.
+        """
+        return metric.window_at(now) == metric.window_at(self._began_at)
+
     def _due(self, now: float, state: State, held: Held) -> list[Metric]:
         """The metrics that owe this window a report, unless the server has ended them."""
         return [
             metric
             for metric in self._live(now)
             if (metric.lasting or metric.name in state.periods)
+            and self._is_in_time(metric, now)
             and not state.has_used(metric, metric.window_at(now))
             and is_chosen(metric, metric.window_at(now), state.secret)
             and _has_report(metric, state, held)
