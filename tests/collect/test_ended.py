@@ -80,7 +80,8 @@ def test_a_collector_follows_its_configuration_and_rejects_what_it_lists(tmp_pat
             for name in ("over", "ending", "upgraded", "unknown")
         ]
         reports.append(Report(metric="upgraded", time=site.start, fingerprint=OLDER, bits=b"\1"))
-        assert site.post(ReportBatch(reports=reports).SerializeToString()) == 200
+        for each in reports:
+            assert site.post(ReportBatch(reports=[each], id=b"id").SerializeToString()) == 200
         site.path.write_text("not TOML")
         collector.wait_to_say("keeping the old configuration")
         assert ended(site) == listed

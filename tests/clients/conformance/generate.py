@@ -170,7 +170,7 @@ def reports(config):
 def generated():
     """The text of each file, by name. A case takes one line."""
     config = suite_config()
-    entries = manifest_of(config)["metrics"]
+    entries = manifest_of(config, strict=False)["metrics"]
     files = {
         "metrics": entries.items(),
         "manifests": manifests(entries),
