@@ -49,6 +49,6 @@ def sum_values(
         total_covariance=summed(estimate.total_covariance),
         covariance_margin=summed(estimate.covariance_margin),
         selection_margin=summed(estimate.selection_margin),
-        sampling_variance=summed(estimate.sampling_variance),
-        total_sampling_variance=np.atleast_1d(estimate.total_sampling_variance)[..., :1],
+        sampling_variance=0,  # sums are weighted afterwards
+        total_sampling_variance=0,
     )

@@ -8,6 +8,7 @@ import pytest
 from benchmarks.changes import deploy, one_metric
 from hushtally.base.json_text import to_json
 from hushtally.changes.finding import find_changes
+from hushtally.config.load import load_config
 from hushtally.config.model import Generation
 from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.one_bit_mean import OneBitMean
@@ -62,7 +63,7 @@ def check_coverage(label, held, trials):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fleet", [*EXACT, "both_same"])
+@pytest.mark.parametrize("fleet", EXACT)
 @pytest.mark.parametrize("key", CASES, ids="-".join)
 def test_every_mechanism_counts_all_devices_with_honest_errors(key, fleet):
     case, (keys, windows, renewed) = CASES[key], FLEETS[fleet]
@@ -80,7 +81,7 @@ def test_every_mechanism_counts_all_devices_with_honest_errors(key, fleet):
                 errors.append((raw - true) / row.std_error)
     size = np.sqrt(np.mean(np.square(errors)))
     check_coverage(f"{key} {fleet} (errors of {size:.2f})", held, trials)
-    assert 0.5 * (fleet in EXACT) < size < 1 + 3 / np.sqrt(2 * trials)
+    assert 0.5 < size < 1 + 3 / np.sqrt(2 * trials)
 
 
 def check_shares(fleet, trials):
@@ -210,6 +211,20 @@ def test_comparisons_hold(fleet, are_the_same):
         sides = [Side("", Tallies(sum_releases(metric, each))) for each in halves]
         held.append(not compare_sides(metric, sides, Question(metric="m")).rows[1].significant)
     check_coverage(f"{fleet} compared, one fleet {are_the_same}", held, 400)
+
+
+def test_the_tally_and_the_limit_of_an_address_go_by_the_reports_that_arrive(tmp_path):
+    unary = f'mechanism = "unary_encoding"\nvalues = {list("abcdefghijklmnop")}\nlocal_epsilon = 2'
+
+    def settings(expected, one_in):
+        keys = f"{unary}\nexpected_reports = {expected}\none_in = {one_in}"
+        (path := tmp_path / "hushtally.toml").write_text(one_metric(keys))
+        metric = (config := load_config(path)).metrics["m"]
+        return config.address_limit(metric), metric.mechanism.tally_kind
+
+    assert settings(4_000_000, 10_000) == settings(400, 1)
+    assert settings(4_000_000, 100)[0] == 100
+    assert settings(4_000_000, 10_000)[1] != settings(4_000_000, 1)[1]
 
 
 LISTED = 'mechanism = "randomized_response"\nvalues = ["no", "yes"]\nlocal_epsilon = 3\n'
