@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from benchmarks.changes import one_metric
 from hushtally.base.times import DAY
+from hushtally.cli import main
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.privacy.tally import Reports
 from hushtally.simulation import Simulation
@@ -51,3 +54,18 @@ def test_each_client_answers_in_one_window_of_each_block():
     assert len(one) == 6000
     assert (one == other).all()
     assert not np.array_equal(answers[0], answers[3])
+
+
+def test_the_command_says_how_many_clients_answered(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    keys = 'mechanism = "randomized_response"\nvalues = ["a", "b"]\nlocal_epsilon = 1\none_in = 2'
+    (tmp_path / "h.toml").write_text(one_metric(keys))
+    (tmp_path / "p.csv").write_text("value,count\na,1\n")
+    command = "simulate h.toml --metric m --population p.csv --clients 500 --seed 1 --truth t.csv"
+    written = 0
+    for day in ("2026-01-05", "2026-01-06"):
+        said = CliRunner().invoke(main, f"{command} --at {day} --out {day}.tfrecord").output
+        assert "from one in 2 of 500 clients" in said
+        written += int(said.split()[1])
+    assert written == 500
+    assert (tmp_path / "t.csv").read_text().split() == ["value,count", "a,500"]

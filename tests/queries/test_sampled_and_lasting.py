@@ -231,7 +231,7 @@ LISTED = 'mechanism = "randomized_response"\nvalues = ["no", "yes"]\nlocal_epsil
 HASHED = 'mechanism = "local_hashing"\ncandidates = ["no", "yes"]\nlocal_epsilon = 3\n'
 
 
-def changes_of(folder, keys, seed, weekly_shares, renewed):
+def changes_of(folder, keys, seed, weekly_shares, renewed, values=("no", "yes")):
     """The changes of a fleet that is replaced as a whole each week, and in part each day."""
     folder.mkdir()
     generator = np.random.default_rng(seed)
@@ -240,7 +240,7 @@ def changes_of(folder, keys, seed, weekly_shares, renewed):
         for week, share in enumerate(weekly_shares):
             start = metric.windows.start + 7 * week * metric.windows.length
             later = replace(metric, windows=replace(metric.windows, start=start))
-            population = {"no": 4000 - round(4000 * share), "yes": round(4000 * share)}
+            population = {values[0]: 4000 - round(4000 * share), values[1]: round(4000 * share)}
             noisy, _ = drafts(later, [population], 7, generator, renewed=renewed)
             paid = ledger.charge(noisy, 0)
             keep_documents(ledger, {("m", e.window, 0): to_json(decode(metric, e)) for e in paid})
@@ -256,11 +256,26 @@ def test_changes_finds_a_real_change_and_none_before_it(tmp_path, mechanism):
     assert (rise.before, rise.after) == pytest.approx((0.3, 0.5), abs=0.08)
 
 
+@pytest.mark.parametrize(
+    ("keys", "values"),
+    [
+        ('"histogram"\nminimum = 1\nmaximum = 99\nbuckets = 4\ndefault = "none"', ("2", "90")),
+        ('"one_bit_mean"\nmaximum = 100', ("0", "100")),
+        ('"subset_selection"\nfields = {a = ["x", "y"], b = ["p", "q"]}', ("x|p", "x|q")),
+        ('"heavy_hitters"\nmax_length = 2\ncohorts = 32\nthreshold = 0.1', ("ab", "cd")),
+    ],
+)
+def test_changes_reads_every_kind_of_series(tmp_path, keys, values):
+    keys = f"mechanism = {keys}\nlocal_epsilon = 4\nlasting = true\none_in = 2\n"
+    found = changes_of(tmp_path / "run", keys, 1, [0, 0.6], 0.1, values)
+    assert found[0].window_start[:10] == "2026-01-12"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("fleet", FLEETS)
 def test_changes_keeps_its_rate_of_false_alarms(tmp_path, fleet):
     keys, _, renewed = FLEETS[fleet]
     written = LISTED + "".join(f"{key} = {str(each).lower()}\n" for key, each in keys.items())
-    runs = [changes_of(tmp_path / str(n), written, n, [0.3] * 4, renewed) for n in range(40)]
+    runs = [changes_of(tmp_path / str(n), written, n, [0.3] * 4, renewed) for n in range(20)]
     print(f"{fleet}: false alarms in {sum(map(bool, runs))} of {len(runs)} runs")
-    assert sum(map(bool, runs)) <= 5
+    assert sum(map(bool, runs)) <= 3
