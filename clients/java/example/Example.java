@@ -1,8 +1,8 @@
+import hushtally.client.Consent;
 import hushtally.client.Telemetry;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.Map;
 
 /** A short command that reports the metrics of the configuration that `hushtally init` writes. */
 final class Example {
@@ -16,11 +16,16 @@ final class Example {
     }
     // A real app ships the manifest as a resource.
     byte[] manifest = Files.readAllBytes(Path.of(arguments[0]));
-    Telemetry telemetry = Telemetry.builder(manifest, arguments[1], Path.of(arguments[2])).build();
+    // A real app calls app("NAME") in place of giving a folder.
+    Path folder = Path.of(arguments[2]).toAbsolutePath();
+    Telemetry telemetry = Telemetry.builder(manifest, arguments[1], folder).build();
 
-    telemetry.enable(); // a real app asks the person first
+    Consent consent = telemetry.consent();
+    if (consent == Consent.UNASKED || consent == Consent.OUTDATED) {
+      telemetry.enable(); // a real app first asks, with telemetry.notice()
+    }
     telemetry.set("shell", "zsh");
-    telemetry.set("crash_by_version", Map.of("version", "1.5", "crashed", "no"));
+    telemetry.segment("crashed", "1.5");
     telemetry.add("features", "lint");
     telemetry.sample("startup_ms", (System.nanoTime() - began) / 1e6);
     telemetry.flushInBackground();

@@ -19,6 +19,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
 import java.util.stream.Collectors;
@@ -60,7 +61,12 @@ final class Driver {
       case "flush":
         return objectOf("delivered", telemetry.flush());
       case "pending":
-        return objectOf("enabled", telemetry.isEnabled(), "pending", pending());
+        Map<String, Object> shown = objectOf("enabled", telemetry.isEnabled());
+        shown.put("consent", telemetry.consent().name().toLowerCase(Locale.ROOT));
+        shown.putAll(objectOf("notice", telemetry.notice(), "pending", pending()));
+        return shown;
+      case "chosen":
+        return objectOf("chosen", chosen(request));
       default:
         act(request);
         return objectOf();
@@ -80,6 +86,14 @@ final class Driver {
         break;
       case "open":
         telemetry = open(request);
+        break;
+      case "flush_in_background":
+        telemetry.flushInBackground();
+        break;
+      case "flush_during":
+        telemetry.flushInBackground();
+        JsonText.list(request.get("calls")).forEach(call -> act(JsonText.object(call)));
+        telemetry.flush();
         break;
       case "enable":
         telemetry.enable();
@@ -127,6 +141,14 @@ final class Driver {
       reports.add(Wire.report(metric.name, metric.fingerprint, 0, "", payload));
     }
     return Wire.batch(reports, Coins.bytes(16));
+  }
+
+  private List<Boolean> chosen(Map<String, Object> request) {
+    Metric metric = metrics.get(text(request.get("metric")));
+    byte[] secret = Hex.bytes(text(request.get("secret")));
+    return JsonText.list(request.get("times")).stream()
+        .map(time -> Schedule.isChosen(metric, metric.windowAt(whole(time)), secret))
+        .collect(Collectors.toList());
   }
 
   private static List<Long> remembered(Map<String, Object> request) {

@@ -39,9 +39,10 @@ final class Choices {
 
   /** What to look for in a closed list: text, or the digits of a whole number. */
   static String label(Object value) {
-    if (value instanceof Number && Math.abs(((Number) value).doubleValue()) < 0x1p53) {
-      String digits = Long.toString(((Number) value).longValue());
-      return digits.equals(value.toString()) ? digits : null;
+    if (value instanceof Number) {
+      double number = ((Number) value).doubleValue();
+      boolean isWhole = number == Math.rint(number) && Math.abs(number) < 0x1p53;
+      return isWhole ? Long.toString((long) number) : null;
     }
     return normalText(value);
   }

@@ -24,12 +24,14 @@ final class Delivery {
   private final Address address;
   private final boolean separateMetrics;
   private final Attempt attempt;
+  private final double beganAt;
 
   Delivery(Device device, Address address, boolean separateMetrics, Attempt attempt) {
     this.device = device;
     this.address = address;
     this.separateMetrics = separateMetrics;
     this.attempt = attempt;
+    beganAt = device.now();
   }
 
   /** Sends until nothing is left or something fails, and counts the reports in the attempt. */
@@ -102,7 +104,7 @@ final class Delivery {
   }
 
   private <T> T outbox(Question<T> question) throws IOException {
-    return device.locked(now -> question.of(new Outbox(device, now)));
+    return device.locked(now -> question.of(new Outbox(device, beganAt, now)));
   }
 
   private void change(Change change) throws IOException {

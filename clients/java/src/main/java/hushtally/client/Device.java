@@ -31,18 +31,22 @@ final class Device {
   private static final long EXIT_LOCK_MILLIS = 100;
   private static final int MOST_UNSAVED = 1000;
 
+  final Manifest manifest;
   final Map<String, Metric> metrics;
   final Folder folder;
   private final Clock clock;
   // As this object was given them, also before consent.
   private final Map<String, String> segments = new ConcurrentHashMap<>();
+  private final Map<String, Map<String, Object>> settings = new ConcurrentHashMap<>();
   private final Map<String, String> savedSegments = new ConcurrentHashMap<>();
   private final Deque<Consumer<Held>> unsaved = new ArrayDeque<>(); // guarded by itself
   private final ExitHook lastSave = new ExitHook(this::saveAtExit);
+  private volatile Late late; // while a flush of this object runs
   private volatile boolean isFailing;
   private volatile boolean isWithdrawn; // while the consent cannot be removed from the folder
 
   Device(Manifest manifest, Folder folder, Clock clock) {
+    this.manifest = manifest;
     this.metrics = manifest.metrics;
     this.folder = folder;
     this.clock = clock;
@@ -65,8 +69,24 @@ final class Device {
     return isWithdrawn;
   }
 
+  Consent consent() {
+    if (!isEnabled()) {
+      boolean wasAsked = isWithdrawn || folder.has(Folder.REFUSAL) || folder.has(Folder.SECRET);
+      return mayStore() && !wasAsked ? Consent.UNASKED : Consent.DECLINED;
+    }
+    try {
+      if (isUnbound()) {
+        return lockedWithin(RECORDING_LOCK_MILLIS, now -> Consent.GIVEN); // which binds it
+      }
+      return Bounds.load(folder).cover(manifest) ? Consent.GIVEN : Consent.OUTDATED;
+    } catch (IOException error) {
+      Log.trouble(error);
+      return Consent.GIVEN; // a flush meets the same trouble, and sends nothing
+    }
+  }
+
   void enable() throws IOException {
-    if (!mayStore() || isEnabled()) {
+    if (!mayStore()) {
       return;
     }
     folder.create();
@@ -81,14 +101,17 @@ final class Device {
               forget(now); // a `disable` may have been cut short
             }
             dropUnsaved();
-            folder.write(Folder.CONSENT, "", true);
           }
+          agree(now);
           isWithdrawn = false;
-          return state(now);
+          folder.remove(Folder.REFUSAL);
+          state(now);
+          return settings.isEmpty() ? null : save(held());
         });
   }
 
   void disable() throws IOException {
+    late = null;
     dropUnsaved();
     if (!folder.isUsable()) {
       isWithdrawn = folder.has(Folder.CONSENT);
@@ -103,11 +126,27 @@ final class Device {
       isWithdrawn = !isRemoved;
     }
     folder.remove(Folder.VALUES);
+    rememberRefusal();
     if (wasUsed) {
       folder.sync();
       double now = now();
-      folder.locked(LOCK_MILLIS, () -> folder.has(Folder.CONSENT) ? null : forget(now));
+      folder.locked(
+          LOCK_MILLIS,
+          () -> {
+            // Again, since a process that held the lock may have been storing its bounds.
+            folder.remove(Folder.CONSENT);
+            return forget(now);
+          });
     }
+  }
+
+  /** Until {@link #endFlush}, what this object records belongs to the next period. */
+  void beginFlush() {
+    late = new Late();
+  }
+
+  void endFlush() {
+    late = null;
   }
 
   /** If it cannot be saved now, the next {@link #state} saves it. */
@@ -121,13 +160,17 @@ final class Device {
    * If the change cannot be saved now, it waits in memory and is saved with the next one. This must
    * never save a segment, or the segment would show that something was recorded.
    */
-  void record(Consumer<Held> change) throws IOException {
+  void record(Metric metric, Consumer<Held> change) throws IOException {
+    if (metric.isLasting || !metric.fixed.isEmpty()) {
+      noteSetting(metric, change);
+    }
     require(isEnabled());
+    Late running = metric.isLasting ? null : late;
     synchronized (unsaved) {
-      if (unsaved.size() == MOST_UNSAVED) {
+      if (unsaved.size() >= MOST_UNSAVED) {
         unsaved.remove();
       }
-      unsaved.add(change);
+      unsaved.add(running == null ? change : running.noting(metric, change));
     }
     saveSoon(now -> saveValues());
   }
@@ -165,6 +208,11 @@ final class Device {
     for (Consumer<Held> change : held.changes) {
       change.accept(held);
     }
+    held.fillFrom(settings);
+    Late running = late;
+    if (running != null) {
+      held.late = running;
+    }
     return held;
   }
 
@@ -175,6 +223,14 @@ final class Device {
     } catch (IOException error) {
       folder.remove(Folder.VALUES);
       folder.sync();
+      settle(held);
+      // They wait in memory, or a lasting value would give way to the default.
+      Map<String, Map<String, Object>> entries = new HashMap<>(held.entries);
+      synchronized (unsaved) {
+        unsaved.addFirst(later -> later.fillFrom(entries));
+        lastSave.add();
+      }
+      return;
     }
     settle(held);
   }
@@ -186,6 +242,9 @@ final class Device {
         patienceMillis,
         () -> {
           require(hasConsent());
+          if (isUnbound()) {
+            agree(now);
+          }
           return step.run(now);
         });
   }
@@ -193,20 +252,54 @@ final class Device {
   private State forget(double now) throws IOException {
     folder.remove(Folder.VALUES);
     State state = storedState(now);
-    if (!state.queue.isEmpty() || !state.segments.isEmpty()) {
+    if (!state.queue.isEmpty() || !state.segments.isEmpty() || !state.periods.isEmpty()) {
       state.queue.clear();
       state.segments.clear();
+      state.periods.clear();
       state.save(folder);
     }
     return state;
   }
 
   private State storedState(double now) throws IOException {
-    long earliest = Long.MAX_VALUE;
-    for (Metric each : metrics.values()) {
-      earliest = Math.min(earliest, each.start);
+    return State.load(folder, now, metrics.values());
+  }
+
+  /** Whether the consent is from a library that stored no bounds. */
+  private boolean isUnbound() throws IOException {
+    return "".equals(folder.read(Folder.CONSENT));
+  }
+
+  private void agree(double now) throws IOException {
+    storedState(now); // which fails in a later library's folder
+    Bounds.store(folder, manifest);
+  }
+
+  private void rememberRefusal() {
+    try {
+      if (!isTrackingRefused()) {
+        folder.create();
+      }
+      folder.write(Folder.REFUSAL, "", false);
+    } catch (IOException error) { // a secret without consent also shows the refusal
+      Log.trouble(error);
     }
-    return State.load(folder, now, earliest);
+  }
+
+  /**
+   * An app sets these at its start, and the person may agree later, or withdraw and agree. The
+   * default would then be reported, and a later change would show that it was not true.
+   */
+  private void noteSetting(Metric metric, Consumer<Held> change) {
+    synchronized (settings) {
+      Held noted = new Held();
+      noted.fillFrom(settings);
+      change.accept(noted);
+      if (!metric.isLasting) {
+        noted.beginPeriod(metric);
+      }
+      settings.putAll(noted.entries);
+    }
   }
 
   private void saveSoon(Step<?> save) throws IOException {
@@ -232,10 +325,12 @@ final class Device {
 
   private Held saveValues() throws IOException {
     Held held = held();
-    if (!held.changes.isEmpty()) { // or else another thread has saved them
-      held.save(folder, false);
-      settle(held);
-    }
+    return held.changes.isEmpty() ? held : save(held); // another thread may have saved them
+  }
+
+  private Held save(Held held) throws IOException {
+    held.save(folder, false);
+    settle(held);
     return held;
   }
 
@@ -274,7 +369,7 @@ final class Device {
     return !isTrackingRefused() && folder.isUsable();
   }
 
-  private double now() {
+  double now() {
     return clock.millis() / 1000.0;
   }
 

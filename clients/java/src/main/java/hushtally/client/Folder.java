@@ -25,11 +25,12 @@ final class Folder {
   }
 
   static final String CONSENT = "hushtally-enabled";
+  static final String REFUSAL = "hushtally-declined";
   static final String SECRET = "hushtally-secret";
   static final String STATE = "hushtally-state.json";
   static final String VALUES = "hushtally-values.json";
   static final String LOCK = "hushtally-lock";
-  private static final long FORMAT_VERSION = 1;
+  static final long FORMAT_VERSION = 2;
 
   final Path path; // null if the device has nowhere to keep its state
   private final FolderLock lock;
@@ -116,7 +117,7 @@ final class Folder {
       if (version > FORMAT_VERSION) {
         throw new IOException(path.resolve(name) + " is from a later version of this library");
       }
-      return version == FORMAT_VERSION ? content : Collections.emptyMap();
+      return version == 1 || version == FORMAT_VERSION ? content : Collections.emptyMap();
     } catch (IllegalArgumentException damaged) {
       return Collections.emptyMap();
     }

@@ -1,12 +1,15 @@
 package hushtally.client;
 
 import java.util.Map;
+import java.util.Set;
+import java.util.TreeSet;
 import java.util.function.Function;
 
 /** Reads one object of a manifest. Each IllegalArgumentException names the key at fault. */
 final class Keys {
   private final Map<String, Object> object;
   private final String owner;
+  private final Set<String> unread;
 
   Keys(Object object, String owner) {
     if (!(object instanceof Map)) {
@@ -14,12 +17,14 @@ final class Keys {
     }
     this.object = JsonText.object(object);
     this.owner = owner;
+    unread = new TreeSet<>(this.object.keySet());
   }
 
   <T> T get(String key, Function<Object, T> read) {
     if (!object.containsKey(key)) {
       throw new IllegalArgumentException(owner + " lacks the key " + key);
     }
+    unread.remove(key);
     try {
       return read.apply(object.get(key));
     } catch (IllegalArgumentException error) {
@@ -33,6 +38,13 @@ final class Keys {
 
   boolean flag(String key) {
     return get(key, value -> JsonText.as(Boolean.class, value));
+  }
+
+  /** An unknown key may hold a rule that this library cannot keep. */
+  void refuseUnread() {
+    if (!unread.isEmpty()) {
+      throw wrong(unread.iterator().next(), "it needs a later version of hushtally-client");
+    }
   }
 
   IllegalArgumentException wrong(String key, String cause) {

@@ -12,21 +12,40 @@ import java.util.TreeMap;
 
 /** The questions that an app ships with. docs/wire-format.md describes the keys. */
 final class Manifest {
-  private static final long FORMAT_VERSION = 1;
-
   final Map<String, Metric> metrics = new TreeMap<>();
+  final double deviceEpsilon; // the bound, or without one the device total
 
   private Manifest(Keys keys) {
-    if (keys.get("format_version", Keys::whole) != FORMAT_VERSION) {
+    long format = keys.get("format_version", Keys::whole);
+    if (format != 1 && format != 2) {
       throw new IllegalArgumentException("its format needs another version of hushtally-client");
     }
     for (Map.Entry<String, Object> each : keys.get("metrics", JsonText::object).entrySet()) {
-      String name = each.getKey();
-      metrics.put(name, new Metric(name, new Keys(each.getValue(), name)));
+      Keys entry = new Keys(each.getValue(), each.getKey());
+      metrics.put(each.getKey(), new Metric(each.getKey(), entry, format == 2));
     }
     if (metrics.isEmpty()) {
       throw new IllegalArgumentException("it has no metrics");
     }
+    Double bound = null;
+    if (format == 2) {
+      bound = keys.orNull("device_epsilon", Keys::amount);
+      keys.refuseUnread();
+    }
+    double total = 0;
+    for (Metric metric : metrics.values()) {
+      total += metric.epsilonPerYear();
+    }
+    deviceEpsilon = bound != null ? bound : total;
+    if (isOver(total, deviceEpsilon)) {
+      throw new IllegalArgumentException(
+          "its device total of " + total + " is over its device_epsilon");
+    }
+  }
+
+  /** Allows for the rounding of a sum. */
+  static boolean isOver(double epsilon, double bound) {
+    return epsilon > bound * (1 + 1e-9);
   }
 
   /** Throws IllegalArgumentException if this is not a manifest. */

@@ -22,6 +22,11 @@ enum Mechanism {
     this.parameters = parameters;
   }
 
+  /** Whether it remembers noise in a way of its own, for a lasting metric or any other. */
+  boolean hasItsOwnMemory() {
+    return this == ONE_BIT_MEAN || this == D_BIT_FLIP || this == RAPPOR;
+  }
+
   String[] parameters() {
     return parameters.split(" ");
   }

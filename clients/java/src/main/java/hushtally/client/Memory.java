@@ -3,6 +3,8 @@ package hushtally.client;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.security.GeneralSecurityException;
+import java.util.Arrays;
+import java.util.function.IntFunction;
 import javax.crypto.Mac;
 import javax.crypto.spec.SecretKeySpec;
 
@@ -24,6 +26,24 @@ final class Memory {
       numbers[at] = Coins.uniformOf(words[at]);
     }
     return numbers;
+  }
+
+  /** Coins that hand out those numbers in turn. */
+  Coins coins(String purpose, String key) {
+    return new Coins(
+        new IntFunction<double[]>() {
+          private double[] known = {};
+          private int used;
+
+          @Override
+          public double[] apply(int count) {
+            used += count;
+            if (used > known.length) {
+              known = uniforms(purpose, key, 2 * used); // which begin as before
+            }
+            return Arrays.copyOfRange(known, used - count, used);
+          }
+        });
   }
 
   private static byte[] hmac(byte[] key, String message) {

@@ -1,6 +1,7 @@
 package hushtally.client;
 
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
@@ -26,6 +27,8 @@ final class Metric {
   }
 
   static final String JOINER = "|";
+  static final String NO_NUMBER = "none"; // as a histogram's default, it has a bucket of its own
+  private static final long YEAR = 365 * 86_400;
 
   final String name;
   final Mechanism mechanism;
@@ -36,20 +39,26 @@ final class Metric {
   final long lateness;
   final double epsilon;
   final Double lifetimeEpsilon; // null if infinite
-  final boolean identifiesDevice;
+  final boolean isLasting;
+  final boolean isLinkable; // by its remembered noise
+  final long oneIn;
+  final String description;
   final Choices segments;
   final Choices values;
   final Map<String, Choices> fields = new LinkedHashMap<>();
   final Choices fieldNames;
+  final List<String> fixed;
+  final boolean hasNone;
   final double lowest;
   final double highest;
   final Object defaultValue;
   final boolean isOptional;
   private final Long end;
+  private final Long possibleValues;
   private final String otherSegment;
   private final Map<String, Object> parameters = new LinkedHashMap<>();
 
-  Metric(String name, Keys entry) {
+  Metric(String name, Keys entry, boolean isFormat2) {
     this.name = name;
     mechanism = entry.get("mechanism", value -> known(Mechanism.values(), value));
     kind = entry.get("kind", value -> known(Kind.values(), value));
@@ -64,7 +73,11 @@ final class Metric {
     end = entry.orNull("end", Keys::whole);
     epsilon = entry.get("epsilon", Keys::amount);
     lifetimeEpsilon = entry.orNull("lifetime_epsilon", Keys::amount);
-    identifiesDevice = entry.flag("identifies_device");
+    isLasting = isFormat2 && entry.flag("lasting");
+    isLinkable = entry.flag("identifies_device") || isLasting;
+    oneIn = isFormat2 ? entry.get("one_in", Keys::count) : 1;
+    possibleValues = isFormat2 ? entry.orNull("possible_values", Keys::count) : null;
+    description = isFormat2 ? entry.get("description", JsonText::text) : "";
     segments = entry.get("segments", Choices::new);
     otherSegment = entry.orNull("other_segment", JsonText::text);
     values = entry.get("values", Choices::new);
@@ -76,8 +89,21 @@ final class Metric {
     List<Double> range = entry.orNull("range", value -> JsonText.pair(value, JsonText::number));
     lowest = range == null ? 0 : range.get(0);
     highest = range == null ? 0 : range.get(1);
-    defaultValue = entry.orNull("default", value -> JsonText.as(kind.type, value));
+    hasNone = mechanism == Mechanism.HISTOGRAM && entry.get("default", NO_NUMBER::equals);
+    defaultValue =
+        entry.orNull("default", value -> hasNone ? value : JsonText.as(kind.type, value));
     isOptional = entry.flag("optional");
+    fixed = isFormat2 ? entry.get("fixed", this::fixedFields) : Collections.emptyList();
+    if (isFormat2) {
+      entry.refuseUnread();
+    }
+  }
+
+  /** A year can begin and end inside a window, and likewise inside a block of {@code one_in}. */
+  double epsilonPerYear() {
+    double reports = Math.ceil(YEAR / ((double) window * oneIn)) + 1;
+    boolean isCapped = isLasting && possibleValues != null;
+    return (isCapped ? Math.min(reports, possibleValues) : reports) * epsilon;
   }
 
   Object parameter(String key) {
@@ -100,6 +126,14 @@ final class Metric {
     }
     String listed = segments.find(segment);
     return listed != null ? listed : otherSegment;
+  }
+
+  private List<String> fixedFields(Object names) {
+    List<String> listed = new Choices(names).listed;
+    if (!fields.keySet().containsAll(listed)) {
+      throw new IllegalArgumentException("a name is not a field");
+    }
+    return isLasting ? Collections.emptyList() : listed; // which has no periods
   }
 
   private static <T extends Enum<T>> T known(T[] constants, Object spelling) {

@@ -4,9 +4,11 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 
 /**
  * Decides what is sent and when, at one moment. It makes at most one report for each metric and
@@ -20,17 +22,24 @@ final class Outbox {
   private final Device device;
   private final double now;
   private final State state;
-  private final Held held;
+  private final Schedule schedule;
+  private Held held;
 
-  Outbox(Device device, double now) throws IOException {
+  Outbox(Device device, double beganAt, double now) throws IOException {
     this.device = device;
     this.now = now;
     state = device.state(now);
     held = device.held();
+    schedule = new Schedule(device, state, beganAt, now);
   }
 
   /** Whether to use the network now. The attempt counts as failed until it succeeds. */
   boolean begin() throws IOException {
+    for (Metric metric : device.metrics.values()) {
+      if (state.sentSegment(metric) == null) {
+        Log.warning(metric.name + " is not sent, because it lacks a listed segment");
+      }
+    }
     tidy();
     if ((state.failedAt <= now && now < state.retryAt) || !(shouldAsk() || hasWork())) {
       return false;
@@ -47,7 +56,11 @@ final class Outbox {
     Metric shortest = shortest();
     boolean hasAsked =
         state.askedAt != null && shortest.windowAt(state.askedAt) == shortest.windowAt(now);
-    return !hasAsked && !due().isEmpty();
+    boolean mayComeBack = false;
+    for (Metric metric : schedule.live) {
+      mayComeBack |= state.isEnded(metric.name, metric.fingerprint);
+    }
+    return !hasAsked && (mayComeBack || !schedule.due(held).isEmpty());
   }
 
   /** Uses up this window's question. Returns false if another process has. */
@@ -63,10 +76,14 @@ final class Outbox {
 
   void noteEnded(Map<String, List<Long>> ended) throws IOException {
     state.isAnswered = true;
+    Set<String> before = new HashSet<>(state.ended.keySet());
     state.ended.clear();
     for (Metric metric : device.metrics.values()) {
       if (ended.getOrDefault(metric.name, Collections.emptyList()).contains(metric.fingerprint)) {
         state.ended.put(metric.name, Collections.singletonList(metric.fingerprint));
+      } else if (before.contains(metric.name) && !metric.isLasting) {
+        // It comes back with a new period, and so is missing from this window's batch.
+        state.apartUntil = Math.max(state.apartUntil, metric.windowAt(now) + metric.window);
       }
     }
     save();
@@ -82,6 +99,7 @@ final class Outbox {
     if (!state.queue.isEmpty()) {
       return state.queue.get(0);
     }
+    tidy(); // another process may have changed the files
     Held before = new Held();
     before.entries.putAll(held.entries);
     Batch batch = newBatch(separateMetrics);
@@ -120,25 +138,22 @@ final class Outbox {
     save();
   }
 
-  /** Drops the batches and the values that will never be sent. */
+  /** Drops the batches and the events that will never be sent, and begins periods. */
   private void tidy() throws IOException {
-    final Map<String, List<String>> segments = new LinkedHashMap<>(state.segments);
-    final int count = held.entries.size();
-    held.entries.keySet().retainAll(device.metrics.keySet());
-    for (Metric metric : device.metrics.values()) {
-      boolean hasEnded = metric.hasEnded(now) || state.isEnded(metric.name, metric.fingerprint);
-      if (hasEnded || state.sentSegment(metric) == null) {
-        if (!hasEnded) {
-          Log.warning(metric.name + " is not sent, because it lacks a listed segment");
-        }
-        held.take(metric);
-        state.beginPeriod(metric);
-      }
-    }
-    if (held.entries.size() < count) {
+    Map<String, Map<String, Object>> before = new LinkedHashMap<>(held.entries);
+    before.forEach(
+        (name, entry) -> {
+          // Another version of the app may share the folder, and still need its lasting values.
+          if (!device.metrics.containsKey(name) && !Boolean.TRUE.equals(entry.get("lasting"))) {
+            held.entries.remove(name);
+          }
+        });
+    boolean hasChanged = schedule.turnPeriods(held);
+    if (!held.entries.equals(before)) {
       device.keepOnly(held);
+      held = device.held();
     }
-    if (state.queue.removeIf(this::isUseless) || !state.segments.equals(segments)) {
+    if (state.queue.removeIf(this::isUseless) || hasChanged) {
       save();
     }
   }
@@ -149,23 +164,8 @@ final class Outbox {
             .allMatch(each -> state.isEnded(each.getKey(), each.getValue()));
   }
 
-  /** The metrics that owe this window a report, unless the server has ended them. */
-  private List<Metric> due() {
-    List<Metric> due = new ArrayList<>();
-    for (Metric metric : device.metrics.values()) {
-      if (now >= metric.start
-          && !metric.hasEnded(now)
-          && !state.hasUsed(metric, metric.windowAt(now))
-          && state.sentSegment(metric) != null
-          && (!metric.isOptional || held.entries.containsKey(metric.name))) {
-        due.add(metric);
-      }
-    }
-    return due;
-  }
-
   private List<Metric> sendable() {
-    List<Metric> due = due();
+    List<Metric> due = schedule.due(held);
     due.removeIf(each -> state.isEnded(each.name, each.fingerprint));
     return due;
   }
@@ -176,10 +176,11 @@ final class Outbox {
     long expires = 0;
     int size = 0;
     // An old answer may be this device's alone, and the gaps in a batch would then mark it.
-    boolean allGoAlone = separateMetrics || (!state.ended.isEmpty() && !state.isAnswered);
+    boolean showsOldAnswer =
+        (!state.ended.isEmpty() && !state.isAnswered) || now < state.apartUntil;
     for (Metric metric : sendable()) {
       // Remembered noise is an identifier, and would link the other reports over time.
-      boolean goesAlone = allGoAlone || metric.identifiesDevice;
+      boolean goesAlone = separateMetrics || showsOldAnswer || metric.isLinkable;
       if (goesAlone && !reports.isEmpty()) {
         continue;
       }
@@ -201,16 +202,18 @@ final class Outbox {
   private byte[] countedReport(Metric metric) {
     long window = metric.windowAt(now);
     String segment = state.sentSegment(metric);
-    Payload payload = Randomizer.randomize(metric, held.take(metric), state.secret);
+    Payload payload = Randomizer.randomize(metric, held.valueToReport(metric), state.secret);
     state.used.add(metric, window);
-    state.beginPeriod(metric);
+    if (!metric.isLasting) {
+      schedule.beginPeriod(metric, held);
+    }
     return Wire.report(metric.name, metric.fingerprint, window, segment, payload);
   }
 
   private void backOff(double retryAfter) {
     double longest =
         Math.min(Math.pow(2, state.failures - 1), Math.min(LONGEST_BACKOFF, shortest().window));
-    double wait = state.failures > 0 ? longest * (1 + Coins.uniform()) / 2 : 0;
+    double wait = state.failures > 0 ? longest * (1 + Coins.FRESH.uniform()) / 2 : 0;
     state.failedAt = now;
     state.retryAt = now + wait + Math.min(retryAfter, LONGEST_RETRY_AFTER);
   }

@@ -1,7 +1,5 @@
 package hushtally.client;
 
-import static hushtally.client.Coins.below;
-import static hushtally.client.Coins.chance;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.util.Arrays;
@@ -20,17 +18,38 @@ final class Randomizer {
   private final Metric metric;
   private final Object value;
   private final Memory memory;
+  private final Coins coins;
 
   private Randomizer(Metric metric, Object value, Memory memory) {
     this.metric = metric;
     this.value = value;
     this.memory = memory;
+    boolean remembers = metric.isLasting && !metric.mechanism.hasItsOwnMemory();
+    coins = remembers ? memory.coins("lasting", key()) : Coins.FRESH;
   }
 
   /** One report's fields. Whatever is held, they are valid and meet the metric's epsilon. */
   static Payload randomize(Metric metric, Object held, byte[] secret) {
     Memory memory = new Memory(secret, metric.name, metric.fingerprint);
-    return new Randomizer(metric, Values.reported(metric, held), memory).payload();
+    // A new stand-in for each report would show that a lasting value is bad.
+    Coins standIn = metric.isLasting ? memory.coins("stand-in", "") : Coins.FRESH;
+    return new Randomizer(metric, Values.reported(metric, held, standIn), memory).payload();
+  }
+
+  /** What a lasting value's coins depend on. Values that count as the same share it. */
+  private String key() {
+    switch (metric.kind) {
+      case NUMBER:
+        return Integer.toString(bucket());
+      case SET:
+        StringJoiner items = new StringJoiner(Metric.JOINER);
+        JsonText.list(value).forEach(item -> items.add(Choices.normalText(item)));
+        return items.toString();
+      case TEXT:
+        return (String) value;
+      default:
+        return Integer.toString(position());
+    }
   }
 
   private Payload payload() {
@@ -76,7 +95,7 @@ final class Randomizer {
   private Payload subset(int truth, int choices, int size) {
     boolean misses = chance((choices - size) / (size * odds() + choices - size));
     BitSet chosen = new BitSet(choices);
-    for (int other : Coins.distinctBelow(choices - 1, misses ? size : size - 1)) {
+    for (int other : coins.distinctBelow(choices - 1, misses ? size : size - 1)) {
       chosen.set(other < truth ? other : other + 1);
     }
     chosen.set(truth, !misses);
@@ -86,21 +105,33 @@ final class Randomizer {
   private Payload unaryEncoding() {
     int truth = position();
     double rate = flipRate(epsilon());
-    double[] coins = Coins.uniforms(positions());
-    return new Payload().bits(coins.length, at -> coins[at] < (at == truth ? 0.5 : rate));
+    double[] drawn = coins.uniforms(positions());
+    return new Payload().bits(drawn.length, at -> drawn[at] < (at == truth ? 0.5 : rate));
   }
 
   private Payload histogram() {
-    List<?> edges = JsonText.list(metric.parameter("edges"));
+    if (below(2) == 0) {
+      int buckets = edges().size() - (metric.hasNone ? 0 : 1);
+      return subset(bucket(), buckets, whole("bucket_subset_size"));
+    }
+    int groups = whole("groups");
+    int group = value.equals(Metric.NO_NUMBER) ? groups - 1 : bucket() / whole("group_size");
+    return subset(group, groups, whole("group_subset_size")).cohort(1);
+  }
+
+  private int bucket() {
+    if (value.equals(Metric.NO_NUMBER)) {
+      return edges().size() - 1;
+    }
     int bucket = 0;
-    for (Object inner : edges.subList(1, edges.size() - 1)) {
+    for (Object inner : edges().subList(1, edges().size() - 1)) {
       bucket += JsonText.number(inner) <= (Double) value ? 1 : 0;
     }
-    if (below(2) == 0) {
-      return subset(bucket, edges.size() - 1, whole("bucket_subset_size"));
-    }
-    int group = bucket / whole("group_size");
-    return subset(group, whole("groups"), whole("group_subset_size")).cohort(1);
+    return bucket;
+  }
+
+  private List<?> edges() {
+    return JsonText.list(metric.parameter("edges"));
   }
 
   private Payload sampledFlags() {
@@ -119,11 +150,12 @@ final class Randomizer {
     List<?> items = JsonText.list(value);
     int most = whole("max_items");
     int buckets = whole("buckets");
+    int[] kept = coins.distinctBelow(items.size(), Math.min(items.size(), most));
     int cohort = below(whole("cohorts"));
     // Two items in one bucket must not make it twice as likely.
     BitSet distinct = new BitSet(buckets);
-    for (int kept : Coins.distinctBelow(items.size(), Math.min(items.size(), most))) {
-      distinct.set(Hashing.bucketOf(bytes(items.get(kept)), cohort, buckets));
+    for (int at : kept) {
+      distinct.set(Hashing.bucketOf(bytes(items.get(at)), cohort, buckets));
     }
     int[] hit = distinct.stream().toArray();
     int spare = buckets - most;
@@ -154,10 +186,10 @@ final class Randomizer {
 
   private Payload countMeanSketch() {
     int row = below(whole("rows"));
-    double[] coins = Coins.uniforms(whole("columns"));
-    int truth = Hashing.bucketOf(bytes(value), row, coins.length);
+    double[] drawn = coins.uniforms(whole("columns"));
+    int truth = Hashing.bucketOf(bytes(value), row, drawn.length);
     double rate = flipRate(epsilon() / 2);
-    return new Payload().cohort(row).bits(coins.length, at -> (at == truth) ^ (coins[at] < rate));
+    return new Payload().cohort(row).bits(drawn.length, at -> (at == truth) ^ (drawn[at] < rate));
   }
 
   private Payload hadamardSketch() {
@@ -172,8 +204,8 @@ final class Randomizer {
     double steps = number("steps");
     double alpha = memory.uniforms("alpha", "", 1)[0];
     long point = (long) Math.min((Double) value / number("maximum") * steps + alpha, steps);
-    double[] coins = memory.uniforms("bit", Long.toString(point), 2);
-    boolean remembered = (coins[0] < point / steps) ^ (coins[1] < flipRate(epsilon()));
+    double[] drawn = memory.uniforms("bit", Long.toString(point), 2);
+    boolean remembered = (drawn[0] < point / steps) ^ (drawn[1] < flipRate(epsilon()));
     return new Payload().bit(remembered ^ chance(number("gamma")));
   }
 
@@ -189,11 +221,11 @@ final class Randomizer {
             .mapToInt(Integer::intValue)
             .sorted()
             .toArray();
-    double[] coins = memory.uniforms("bits", Integer.toString(truth), sampled.length);
+    double[] drawn = memory.uniforms("bits", Integer.toString(truth), sampled.length);
     double rate = flipRate(epsilon() / 2);
     return new Payload()
         .indexes(sampled)
-        .bits(sampled.length, at -> (sampled[at] == truth) ^ (coins[at] < rate));
+        .bits(sampled.length, at -> (sampled[at] == truth) ^ (drawn[at] < rate));
   }
 
   private Payload rappor() {
@@ -207,7 +239,7 @@ final class Randomizer {
       bloom.set(position());
     }
     double[] lasting = memory.uniforms("permanent", text(), bits);
-    double[] fresh = Coins.uniforms(bits);
+    double[] fresh = coins.uniforms(bits);
     double f = number("f");
     double p = number("p");
     double q = number("q");
@@ -251,6 +283,14 @@ final class Randomizer {
       joined.add((String) field);
     }
     return joined.toString();
+  }
+
+  private boolean chance(double probability) {
+    return coins.chance(probability);
+  }
+
+  private int below(int limit) {
+    return coins.below(limit);
   }
 
   private static byte[] bytes(Object text) {

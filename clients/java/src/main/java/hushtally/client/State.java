@@ -5,10 +5,13 @@ import static hushtally.client.JsonText.member;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collection;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.TreeSet;
 
 /**
  * What a device must never forget: its secret, used windows, segments and unsent batches. Load,
@@ -24,10 +27,12 @@ final class State {
   final UsedWindows used = new UsedWindows();
   // By metric, the segment that its next report carries, and the one in force.
   final Map<String, List<String>> segments = new LinkedHashMap<>();
+  final Set<String> periods = new TreeSet<>(); // the metrics whose period has begun
   final List<Batch> queue = new ArrayList<>();
   final Map<String, List<Long>> ended = new LinkedHashMap<>();
   Long askedAt;
   boolean isAnswered; // whether `ended` answers the last question
+  long apartUntil; // until then, a shared batch would show an earlier answer
   long failures;
   double failedAt;
   double retryAt;
@@ -47,21 +52,25 @@ final class State {
 
   /**
    * Mends damage, after which the present window counts as full. That has to wait while the clock
-   * is before {@code earliest}, and so cannot be right.
+   * is before every metric's start, and so cannot be right.
    */
-  static State load(Folder folder, double now, long earliest) throws IOException {
+  static State load(Folder folder, double now, Collection<Metric> metrics) throws IOException {
     Map<String, Object> saved = folder.readJson(Folder.STATE);
     byte[] secret = readSecret(folder);
     State state = new State(secret != null ? secret : Coins.bytes(SECRET_BYTES));
     try {
-      state.fill(saved);
+      boolean isFormat1 = JsonText.number(saved.get("format_version")) == 1;
+      state.fill(isFormat1 ? fromFormat1(saved, metrics) : saved);
       if (secret != null) {
+        if (isFormat1) { // so that an earlier library, which knows no bounds, keeps off
+          state.save(folder);
+        }
         return state;
       }
     } catch (IllegalArgumentException damaged) {
       state = new State(state.secret);
     }
-    if (now < earliest) {
+    if (metrics.stream().allMatch(each -> now < each.start)) {
       throw new IOException(
           "the state in " + folder.path + " is damaged, and the clock is not set");
     }
@@ -84,6 +93,8 @@ final class State {
     Map<String, Object> saved = new LinkedHashMap<>();
     saved.put("used", used.toJson());
     saved.put("segments", segments);
+    saved.put("periods", new ArrayList<>(periods));
+    saved.put("apart_until", apartUntil);
     saved.put("lost_at", lostAt);
     saved.put("queue", batches);
     saved.put("ended", ended);
@@ -106,10 +117,16 @@ final class State {
   /** What the next report carries. Null if the server would take nothing. */
   String sentSegment(Metric metric) {
     List<String> both = segments.get(metric.name);
-    return metric.sentSegment(both != null ? both.get(0) : "");
+    return metric.sentSegment(both != null ? both.get(metric.isLasting ? 1 : 0) : "");
+  }
+
+  /** A copy, by which to tell whether they have changed. */
+  Object periodsAndSegments() {
+    return Arrays.asList(new TreeSet<>(periods), new LinkedHashMap<>(segments));
   }
 
   void beginPeriod(Metric metric) {
+    periods.add(metric.name);
     List<String> both = segments.get(metric.name);
     if (both != null) {
       segments.put(metric.name, Arrays.asList(both.get(1), both.get(1)));
@@ -126,6 +143,21 @@ final class State {
             && UsedWindows.overlaps(metric, window, lostAt - DOUBTED_SECONDS, lostAt));
   }
 
+  /** Format 1 has no periods. A metric counts as begun unless it is known to be new. */
+  private static Map<String, Object> fromFormat1(
+      Map<String, Object> saved, Collection<Metric> metrics) {
+    Map<String, Object> used = JsonText.object(saved.get("used"));
+    List<String> begun = new ArrayList<>();
+    for (Metric each : metrics) {
+      if (!each.isLasting && (used.containsKey(each.name) || each.isOptional || used.isEmpty())) {
+        begun.add(each.name);
+      }
+    }
+    Map<String, Object> converted = new LinkedHashMap<>(saved);
+    converted.putAll(JsonText.objectOf("periods", begun, "apart_until", 0));
+    return converted;
+  }
+
   private void fill(Map<String, Object> saved) {
     used.fill(JsonText.object(saved.get("used")));
     for (Map.Entry<String, Object> each : JsonText.object(saved.get("segments")).entrySet()) {
@@ -134,6 +166,10 @@ final class State {
     for (Object each : JsonText.list(saved.get("queue"))) {
       queue.add(Batch.fromJson(JsonText.object(each)));
     }
+    for (Object name : JsonText.list(saved.get("periods"))) {
+      periods.add(JsonText.text(name));
+    }
+    apartUntil = JsonText.whole(saved.get("apart_until"));
     ended.putAll(endedIn(saved));
     lostAt = JsonText.wholeOrNull(member(saved, "lost_at"));
     askedAt = JsonText.wholeOrNull(member(saved, "asked_at"));

@@ -18,7 +18,9 @@ import java.util.concurrent.atomic.AtomicReference;
  *
  * <pre>{@code
  * Telemetry telemetry = Telemetry.builder(manifest, url).app("mytool").build();
- * telemetry.enable(); // once the person has agreed
+ * if (telemetry.consent() == Consent.UNASKED || telemetry.consent() == Consent.OUTDATED) {
+ *   if (ask(telemetry.notice())) telemetry.enable(); else telemetry.disable();
+ * }
  * telemetry.set("shell", "zsh");
  * telemetry.flushInBackground();
  * }</pre>
@@ -105,7 +107,30 @@ public final class Telemetry {
   }
 
   /**
-   * Remembers that the person has agreed, also for later runs.
+   * Tells what the person has answered, and so whether to ask.
+   *
+   * @return {@link Consent#DECLINED} also where nothing may be stored
+   */
+  public Consent consent() {
+    try {
+      return device.consent();
+    } catch (RuntimeException error) { // such as from the app's clock
+      Log.unexpected(error);
+      return Consent.DECLINED;
+    }
+  }
+
+  /**
+   * Gives the text to ask with.
+   *
+   * @return the questions, and the bounds that {@link #enable} stores
+   */
+  public String notice() {
+    return Notice.of(device.manifest);
+  }
+
+  /**
+   * Remembers that the person has agreed to this manifest's bounds, also for later runs.
    *
    * @return {@link #isEnabled}
    */
@@ -115,8 +140,8 @@ public final class Telemetry {
   }
 
   /**
-   * Forgets the consent, the values and the queue. The secret and the counts stay, so that no noise
-   * is drawn anew.
+   * Remembers the refusal, and forgets the values and the queue. The secret and the counts stay, so
+   * that no noise is drawn anew.
    *
    * @return false if the consent could not be removed from the folder; this object then sends
    *     nothing and keeps trying, but a later run would send again
@@ -148,7 +173,8 @@ public final class Telemetry {
   }
 
   /**
-   * Holds text for the next report. The latest wins.
+   * Holds text for the next report, or for all later ones if the metric is lasting. The latest
+   * wins.
    *
    * @param metric the metric's name
    * @param value one of its values, or any text if it lists none
@@ -172,7 +198,7 @@ public final class Telemetry {
     setAny(metric, value);
   }
 
-  /** Holds some or all of a table's fields. The latest wins, for each field. */
+  /** Holds some or all of a table's fields. The latest wins, for each that is not fixed. */
   public void set(String metric, Map<?, ?> fields) {
     setAny(metric, fields);
   }
@@ -244,7 +270,9 @@ public final class Telemetry {
   }
 
   /**
-   * Sends what is due. Call it on a schedule, and never because of an event that is measured.
+   * Sends what is due. Call it on a schedule, and never because of an event that is measured. A
+   * metric's first flush only begins its period, unless it is lasting. What is recorded after the
+   * call belongs to the next period.
    *
    * <p>If the network is silent for {@link Builder#maxWait}, or the thread is interrupted, it
    * returns, and the work goes on in the background.
@@ -293,9 +321,9 @@ public final class Telemetry {
           Metric known = metric(metric);
           List<?> items = (List<?>) read(known, Collections.singletonList(item));
           if (known.kind != Metric.Kind.SET) {
-            device.record(held -> held.set(known, null));
+            device.record(known, held -> held.set(known, null));
           } else if (!items.isEmpty()) {
-            device.record(held -> held.add(known, items));
+            device.record(known, held -> held.add(known, items));
           }
         });
   }
@@ -305,7 +333,7 @@ public final class Telemetry {
         () -> {
           Metric known = metric(metric);
           Object valid = read(known, value);
-          device.record(held -> held.set(known, valid));
+          device.record(known, held -> held.set(known, valid));
         });
   }
 
@@ -314,7 +342,7 @@ public final class Telemetry {
         () -> {
           Metric known = metric(metric);
           Object valid = read(known, value);
-          device.record(held -> held.sample(known, valid));
+          device.record(known, held -> held.sample(known, valid));
         });
   }
 
@@ -337,12 +365,15 @@ public final class Telemetry {
     if (!latest.compareAndSet(earlier, attempt)) {
       return latest.get();
     }
+    device.beginFlush();
     attempt.start(
         () -> {
           try {
             new Delivery(device, address, separateMetrics, attempt).run();
           } catch (IOException error) {
             Log.trouble(error);
+          } finally {
+            device.endFlush();
           }
         });
     return attempt;

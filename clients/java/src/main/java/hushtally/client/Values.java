@@ -1,5 +1,7 @@
 package hushtally.client;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -8,6 +10,7 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.TreeMap;
 
 /** Checks what an app records, and decides what is reported in place of a bad or missing value. */
 final class Values {
@@ -36,6 +39,8 @@ final class Values {
       return readTable(metric, (Map<?, ?>) value);
     } else if (metric.kind == Metric.Kind.SET && value instanceof Iterable) {
       return readSet(metric, (Iterable<?>) value);
+    } else if (metric.hasNone && Metric.NO_NUMBER.equals(Choices.normalText(value))) {
+      single = Metric.NO_NUMBER;
     } else if (metric.kind == Metric.Kind.NUMBER && value instanceof Number) {
       single = clamped(metric, ((Number) value).doubleValue());
     } else if (metric.kind == Metric.Kind.CHOICE || metric.kind == Metric.Kind.TEXT) {
@@ -44,24 +49,33 @@ final class Values {
     return new Reading(single, single != null);
   }
 
-  /** Each item once, in the order of arrival. */
+  /** Each item once, in the order of arrival. That order must not change a lasting report. */
   static List<Object> united(Metric metric, List<?> items) {
     List<Object> distinct = new ArrayList<>(new LinkedHashSet<>(items));
+    if (metric.isLasting) {
+      // In hex, UTF-8 sorts by code point. Java's own order of strings does not.
+      Map<String, Object> sorted = new TreeMap<>();
+      for (Object item : distinct) {
+        sorted.put(Hex.of(Choices.normalText(item).getBytes(UTF_8)), item);
+      }
+      distinct = new ArrayList<>(sorted.values());
+    }
     int most = metric.values.size() > 0 ? metric.values.size() : MOST_OPEN_ITEMS;
     return distinct.subList(0, Math.min(distinct.size(), most));
   }
 
   /** The valid value to randomize. What was held is checked again, since an app gets upgraded. */
-  static Object reported(Metric metric, Object held) {
+  static Object reported(Metric metric, Object held, Coins coins) {
     Object value = read(metric, held).valid;
     Object fallback = read(metric, metric.defaultValue).valid;
     if (metric.kind != Metric.Kind.TABLE) {
-      return first(value, fallback, anyValue(metric));
+      return first(value, fallback, anyValue(metric, coins));
     }
     Map<String, Object> row = new LinkedHashMap<>();
     for (Map.Entry<String, Choices> field : metric.fields.entrySet()) {
       String name = field.getKey();
-      row.put(name, first(fieldOf(value, name), fieldOf(fallback, name), anyOf(field.getValue())));
+      String standIn = anyOf(field.getValue(), coins);
+      row.put(name, first(fieldOf(value, name), fieldOf(fallback, name), standIn));
     }
     return row;
   }
@@ -121,20 +135,24 @@ final class Values {
     return table == null ? null : JsonText.object(table).get(name);
   }
 
-  private static String anyOf(Choices choices) {
-    return choices.listed.get(Coins.below(choices.size()));
+  private static String anyOf(Choices choices, Coins coins) {
+    return choices.listed.get(coins.below(choices.size()));
   }
 
-  private static Object anyValue(Metric metric) {
+  private static Object anyValue(Metric metric, Coins coins) {
     switch (metric.kind) {
       case SET:
         return Collections.emptyList();
       case NUMBER:
-        return metric.lowest + Coins.uniform() * (metric.highest - metric.lowest);
+        return metric.lowest + coins.uniform() * (metric.highest - metric.lowest);
       case CHOICE:
-        return anyOf(metric.values);
+        return anyOf(metric.values, coins);
       default:
-        return Hex.of(Coins.bytes(8));
+        StringBuilder digits = new StringBuilder();
+        while (digits.length() < 16) {
+          digits.append(Character.forDigit(coins.below(16), 16));
+        }
+        return digits.toString();
     }
   }
 }

@@ -22,6 +22,9 @@ final class ChildApp {
         case "enable":
           telemetry.enable();
           break;
+        case "begin":
+          DeviceFixture.beginPeriods(folder);
+          break;
         case "record":
           telemetry.set("shell", "zsh");
           telemetry.set("page", Double.NaN);

@@ -20,13 +20,14 @@ import org.junit.jupiter.api.io.TempDir;
 abstract class DeviceFixture {
   static final int DUE = 4;
   static final Duration LONG_WAIT = Duration.ofSeconds(30);
+  static final long DAY = 86_400;
   static final long START = 1_767_225_600;
 
   @TempDir Path temporary;
   Path folder;
   Collector collector;
 
-  /** A device whose clock stands this many seconds into the first window. */
+  /** A device whose clock stands this many seconds into the second window. */
   static Telemetry.Builder builder(String url, Path folder, long seconds) {
     return Telemetry.builder(manifest(), url, folder)
         .clock(Clock.fixed(Instant.ofEpochSecond(START + seconds), ZoneOffset.UTC));
@@ -59,14 +60,21 @@ abstract class DeviceFixture {
                     + " 'buckets': 64, 'max_items': 2, 'maximum': 1000, 'steps': 1, 'gamma': 0}}")
                 .replace('\'', '"'));
     entry.putAll(objectOf("mechanism", mechanism, "kind", kind, "default", fallback));
-    entry.put("start", START);
+    entry.put("start", START - DAY);
     return entry;
   }
 
-  static Telemetry enabled(Telemetry.Builder builder) {
-    Telemetry telemetry = builder.build();
-    telemetry.enable();
-    return telemetry;
+  /** Agrees and flushes a day earlier, which uses no network, so that reports are due. */
+  static void beginPeriods(Path folder) {
+    Telemetry earlier = builder("http://127.0.0.1:1", folder, -DAY).build();
+    if (earlier.consent() == Consent.UNASKED && earlier.enable()) {
+      earlier.flush();
+    }
+  }
+
+  Telemetry enabled(Telemetry.Builder builder) {
+    beginPeriods(folder);
+    return builder.build();
   }
 
   static Object held(Telemetry telemetry, String metric) {

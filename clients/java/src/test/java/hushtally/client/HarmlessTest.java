@@ -34,14 +34,14 @@ class HarmlessTest extends DeviceFixture {
   @ParameterizedTest
   @ValueSource(strings = {"background", "flush-at-exit"})
   void shortCommandDelivers(String flush) throws Exception {
-    assertEquals(" exit 0", ChildApp.run(collector.url(), folder, "enable record " + flush));
+    assertEquals(" exit 0", ChildApp.run(collector.url(), folder, "begin record " + flush));
     assertEquals(1, collector.posts().size());
   }
 
   @Test
   void refusedConnection() throws Exception {
     collector.close();
-    assertEquals("0 exit 0", ChildApp.run(collector.url(), folder, "enable record flush"));
+    assertEquals("0 exit 0", ChildApp.run(collector.url(), folder, "begin record flush"));
     assertEquals("zsh", held(builder(0).build(), "shell"));
   }
 
@@ -49,7 +49,7 @@ class HarmlessTest extends DeviceFixture {
   void silentServer() throws Exception {
     try (ServerSocket silent = new ServerSocket(0, 50, InetAddress.getByName("127.0.0.1"))) {
       String url = "http://127.0.0.1:" + silent.getLocalPort();
-      assertEquals("0 exit 0", ChildApp.run(url, folder, "enable record background flush"));
+      assertEquals("0 exit 0", ChildApp.run(url, folder, "begin record background flush"));
     }
     assertEquals("zsh", held(builder(0).build(), "shell"));
     assertEquals(DUE, builder(10).build().flush());
@@ -60,7 +60,7 @@ class HarmlessTest extends DeviceFixture {
     try (ServerSocket silent = new ServerSocket(0, 50, InetAddress.getByName("127.0.0.1"))) {
       String url = "http://127.0.0.1:" + silent.getLocalPort();
       String[] heedsCtrlc = {"env", "--default-signal=INT"};
-      Process app = ChildApp.start(url, folder, "enable background announce-exit", heedsCtrlc);
+      Process app = ChildApp.start(url, folder, "begin background announce-exit", heedsCtrlc);
       assertEquals("exiting\n", new String(app.getInputStream().readNBytes(8), UTF_8));
       new ProcessBuilder("sh", "-c", "kill -INT " + app.pid()).start().waitFor();
       assertEquals("", new String(app.getInputStream().readAllBytes(), UTF_8));
@@ -136,7 +136,7 @@ class HarmlessTest extends DeviceFixture {
     Files.setPosixFilePermissions(folder, PosixFilePermissions.fromString("r-x------"));
     // Root ignores permissions, unless it gives up that power.
     String prefix = Files.isWritable(folder) ? "setpriv --bounding-set=-dac_override" : "env";
-    String output = ChildApp.run(collector.url(), folder, "enable record flush", prefix.split(" "));
+    String output = ChildApp.run(collector.url(), folder, "begin record flush", prefix.split(" "));
     Files.setPosixFilePermissions(folder, PosixFilePermissions.fromString("rwx------"));
     assertEquals("0 exit 0", output);
     assertEquals(List.of(), collector.posts());

@@ -69,6 +69,7 @@ class LocationTest extends DeviceFixture {
   void relativeFolderStoresAndSendsNothing(String name) {
     Telemetry.Builder builder = builder(collector.url(), Path.of(name), 0);
     Telemetry telemetry = builder.build();
+    assertEquals(Consent.DECLINED, telemetry.consent());
     assertFalse(telemetry.enable());
     telemetry.set("shell", "zsh");
     assertEquals(0, telemetry.flush());

@@ -12,6 +12,7 @@ import java.net.URLClassLoader;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
 import java.util.concurrent.Callable;
@@ -48,15 +49,22 @@ class SharingTest extends DeviceFixture {
 
   @Test
   void rivalsMakeOneBatchBetweenThem() throws Exception {
-    Telemetry shared = builder(0).build();
+    Telemetry shared = enabled(builder(0));
     List<Callable<Object>> tasks = new ArrayList<>();
     for (int at = 0; at < 4; at++) {
-      tasks.add(() -> enabled(builder(0)).flush());
+      tasks.add(() -> builder(0).build().flush());
       tasks.add(() -> shared.enable() && shared.flush() > 0);
     }
     tasks.add(() -> ChildApp.run(collector.url(), folder, "enable flush"));
     together(tasks);
     assertEquals(1, new HashSet<>(collector.posts()).size());
+  }
+
+  @Test
+  void rivalsThatAgreeAtOnceMakeOneSoundDevice() throws Exception {
+    together(Collections.nCopies(4, () -> builder(-DAY).strict(true).build().enable()));
+    assertEquals(0, builder(-DAY).build().flush());
+    assertEquals(DUE, builder(0).build().flush());
   }
 
   @Test
