@@ -34,7 +34,7 @@ func Example() {
 }
 
 func ExampleTelemetry_Flush() {
-	telemetry, err := hushtally.New(manifest, "https://example.org/v1/reports", "~/.myapp/telemetry", nil)
+	telemetry, err := hushtally.NewForApp(manifest, "https://example.org/v1/reports", "mytool", nil)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -5,14 +5,13 @@ import (
 	"time"
 
 	"hushtally.example/hushtally/internal/delivery"
-	"hushtally.example/hushtally/internal/device"
 )
 
 // stoppingTime is how long Close waits for a flush that it has cancelled.
 const stoppingTime = 50 * time.Millisecond
 
 // Flush sends what is due, and returns the number of reports delivered. Call it on a schedule, and
-// never because of an event that is measured.
+// never because of an event that is measured. What is recorded after the call belongs to the next period.
 //
 // If the network is silent for [Options.MaxWait], it returns, and the work goes on in the background.
 // The work stops when ctx is done. Nothing is lost by that: a later flush takes it up.
@@ -74,14 +73,17 @@ func waitFor(attempt *delivery.Attempt, limit, maxSilence time.Duration) {
 
 // start returns the attempt that is running, or else a new one. After Close it returns nil.
 func (t *Telemetry) start(ctx context.Context) (attempt *delivery.Attempt, isNew bool) {
+	now := t.device.Now()
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	if t.isClosed {
 		return nil, false
 	}
 	if isNew = t.attempt == nil || t.attempt.HasEnded(); isNew {
+		outbox := t.device.BeginFlush(now)
 		t.attempt = delivery.Start(ctx, func(ctx context.Context, attempt *delivery.Attempt) {
-			t.harmlessly(func() error { return attempt.Deliver(ctx, device.Outbox{Device: t.device}, t.address) })
+			defer outbox.EndFlush()
+			t.harmlessly(func() error { return attempt.Deliver(ctx, outbox, t.address) })
 		})
 	}
 	return t.attempt, isNew

@@ -40,6 +40,29 @@ func TestGoroutinesLoseNoValue(t *testing.T) {
 	}
 }
 
+func TestWhatGoroutinesRecordDuringAFlushWaitsForTheNextPeriod(t *testing.T) {
+	f := newFixture(t)
+	telemetry := f.open(func(o *hushtally.Options) { o.Strict = nil })
+	telemetry.Set("shell", "zsh")
+	f.mutex.Lock() // The collector cannot answer a post, so the flush outlasts the calls below.
+	telemetry.FlushInBackground()
+	var group sync.WaitGroup
+	for worker := range 8 {
+		group.Go(func() {
+			telemetry.Set("shell", "bash")
+			telemetry.Add("plugins", fmt.Sprint(worker))
+		})
+	}
+	group.Go(func() { telemetry.Pending() })
+	group.Wait()
+	f.mutex.Unlock()
+	f.expectFlush(telemetry, 0, "zsh")
+	held := telemetry.Pending()
+	if items, _ := held["plugins"].Value.([]string); len(items) != 8 || held["shell"].Value != "bash" {
+		t.Errorf("holds %v", held)
+	}
+}
+
 func TestRivalFlushesSendOneReportForEachMetric(t *testing.T) {
 	f := newFixture(t)
 	rivals := []*hushtally.Telemetry{f.open(), f.open(), f.open()}

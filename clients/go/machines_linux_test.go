@@ -22,7 +22,7 @@ import (
 
 func (f *fixture) useEveryCall(telemetry *hushtally.Telemetry) {
 	f.Helper()
-	if telemetry.Enable() {
+	if telemetry.Enable() || telemetry.Consent() != hushtally.Declined {
 		f.Error("it is enabled")
 	}
 	telemetry.Segment("crash", "a")

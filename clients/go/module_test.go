@@ -53,6 +53,7 @@ func TestANewModuleCanUseTheCheckout(t *testing.T) {
 		must(os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
 		f.url, variables = server.URL, append(variables, "SSL_CERT_FILE="+certificate)
 	}
+	f.beginPeriods()
 	f.runUntilSent("zsh", func() {
 		if output := run("run", ".", "manifest.json", f.url, f.folder); output != "The app has done its work.\n" {
 			t.Errorf("the app printed %q", output)

@@ -3,11 +3,9 @@ package hushtally
 import (
 	"errors"
 	"strings"
-	"unicode/utf8"
 
 	"hushtally.example/hushtally/internal/device"
 	"hushtally.example/hushtally/internal/manifest"
-	"hushtally.example/hushtally/internal/nfc"
 	"hushtally.example/hushtally/internal/values"
 )
 
@@ -21,43 +19,46 @@ var wanted = map[manifest.Kind]string{
 
 // Segment sets what the metric's reports say in the clear, from its next period on. The first
 // segment that is ever set applies at once. It may be set before [Telemetry.Enable].
-func (t *Telemetry) Segment(metric, segment string) {
+func (t *Telemetry) Segment(metric string, segment any) {
 	t.withMetric(metric, func(known *manifest.Metric) error {
 		if len(known.Segments.Listed) == 0 {
 			return mistake(known.Name + " has no segments")
 		}
-		if !utf8.ValidString(segment) {
-			return errors.Join(mistake("the segment of "+known.Name+" is not UTF-8"), t.device.SetSegment(known, ""))
+		text, ok := values.Segment(known, segment)
+		if !ok {
+			return errors.Join(mistake("the segment of "+known.Name+" is not a string in UTF-8"), t.device.SetSegment(known, ""))
 		}
-		return t.device.SetSegment(known, nfc.Of(segment))
+		return t.device.SetSegment(known, text)
 	})
 }
 
-// Set holds the value for the next report. The latest wins, for each field of a table.
+// Set holds the value for the next report, or for all later ones if the metric is lasting. The latest
+// wins, for each field of a table that is not fixed.
 //
-// The value is a string, a number of any size, a slice of strings for a set, or a map of strings
-// for a table. Types that are defined from these will do, except for [time.Duration], which has no
-// unit. A number out of range is clamped. Anything else, NaN and invalid UTF-8 too, is a bad value:
-// it is reported as the metric's default or, with none, as a random valid value.
+// Text is a string or a [fmt.Stringer]. A listed value may also be a whole number, or a bool if two
+// entries mean no and yes. A number may be of any type but [time.Duration], which has no unit, and is
+// clamped to the range. A table is a map. A set is a slice, or a map to bool or to struct{}. Types that
+// are defined from these will do, and so will pointers. Anything else, NaN and invalid UTF-8 too, is a
+// bad value: it is reported as the metric's default or, with none, as a random valid value.
 func (t *Telemetry) Set(metric string, value any) {
 	t.withMetric(metric, func(known *manifest.Metric) error {
 		valid, problem := read(known, value)
-		return errors.Join(problem, t.device.Record(func(held device.Held) { held.Set(known, valid) }))
+		return errors.Join(problem, t.device.Record(known, func(held device.Held) { held.Set(known, valid) }))
 	})
 }
 
 // Add puts an item in the set that the next report describes. A bad item is left out.
-func (t *Telemetry) Add(metric, item string) {
+func (t *Telemetry) Add(metric string, item any) {
 	t.withMetric(metric, func(known *manifest.Metric) error {
-		valid, problem := read(known, []string{item})
+		valid, problem := read(known, []any{item})
 		items, isSet := valid.([]string)
 		if !isSet {
-			return errors.Join(problem, t.device.Record(func(held device.Held) { held.Set(known, nil) }))
+			return errors.Join(problem, t.device.Record(known, func(held device.Held) { held.Set(known, nil) }))
 		}
 		if problem != nil {
 			return problem
 		}
-		return t.device.Record(func(held device.Held) { held.Add(known, items) })
+		return t.device.Record(known, func(held device.Held) { held.Add(known, items) })
 	})
 }
 
@@ -66,7 +67,7 @@ func (t *Telemetry) Add(metric, item string) {
 func (t *Telemetry) Sample(metric string, value any) {
 	t.withMetric(metric, func(known *manifest.Metric) error {
 		valid, problem := read(known, value)
-		return errors.Join(problem, t.device.Record(func(held device.Held) { held.Sample(known, valid) }))
+		return errors.Join(problem, t.device.Record(known, func(held device.Held) { held.Sample(known, valid) }))
 	})
 }
 

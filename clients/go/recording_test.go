@@ -23,9 +23,11 @@ type loud struct{}
 
 func (loud) String() string { panic("the app's method") }
 
+type flag bool
+
 type enum uint8
 
-func (e enum) String() string { return []string{"bash", "zsh"}[e] }
+func (e enum) String() string { return []string{"Bash", "zsh"}[e] }
 
 func TestGoodValuesOfAnyFittingTypeAreHeld(t *testing.T) {
 	marks := strings.Repeat("\u0301", 40)
@@ -35,14 +37,16 @@ func TestGoodValuesOfAnyFittingTypeAreHeld(t *testing.T) {
 	}{
 		{"shell", shell("zsh"), "zsh"},
 		{"shell", new("zsh"), "zsh"},
-		{"shell", enum(1), "zsh"},
+		{"shell", enum(0), "bash"},
+		{"crash", map[string]bool{"crashed": true}, map[string]any{"crashed": "yes"}},
+		{"crash", map[string]any{"crashed": new(flag(false))}, map[string]any{"crashed": "no"}},
 		{"shell", new(enum(1)), "zsh"},
 		{"home", &url.URL{Scheme: "https", Host: "example.com"}, "https://example.com"},
 		{"minutes", new(12), 12.0},
 		{"minutes", enum(1), 1.0},
 		{"crash", &map[any]any{"version": new("1.5")}, map[string]any{"version": "1.5"}},
-		{"plugins", []any{"vim", shell("git"), enum(0)}, []string{"vim", "git", "bash"}},
-		{"plugins", []enum{1, 0}, []string{"zsh", "bash"}},
+		{"plugins", []any{"vim", shell("git"), enum(0)}, []string{"vim", "git", "Bash"}},
+		{"plugins", []enum{1, 0}, []string{"zsh", "Bash"}},
 		{"plugins", map[string]struct{}{"vim": {}, "git": {}}, []string{"git", "vim"}},
 		{"plugins", map[shell]bool{"vim": false, "git": true}, []string{"git"}},
 		{"home", "e" + marks + "\u0301", "\u00e9" + marks},
@@ -185,6 +189,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		{with(`{"values": ["a", "b"], "identifies_device": null}`), url, folder, "identifies_device is not true or false"},
 		{with(`{"values": []}`), url, folder, "values is not a list with entries"},
 		{with(`{"kind": "text"}`), url, folder, "kind is not one"},
+		{with(`{"kind": "number", "range": [0, 1], "default": "none"}`), url, folder, "default is not a number"},
 		{manifest, "example.org", folder, "https://HOST/v1/reports"},
 		{manifest, "https://user:password@example.org", folder, "https://HOST/v1/reports"},
 		{manifest, "https://example.org:70000", folder, "https://HOST/v1/reports"},
@@ -214,7 +219,8 @@ func TestNoPanicReachesTheApp(t *testing.T) {
 		f.expectFlush(telemetry, 0, "")
 		telemetry.Disable()
 		telemetry.Close()
-		if telemetry.Enabled() {
+		telemetry.Notice()
+		if telemetry.Enabled() || telemetry.Consent() != hushtally.Declined {
 			t.Error("it is still enabled")
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"syscall"
 	"testing"
 	"time"
@@ -149,7 +150,8 @@ func TestANullInTheStateIsDamage(t *testing.T) {
 	for _, used := range []string{`null`, `{"shell":null}`, `{"shell":[[null,null]]}`, `{"shell":[[1]]}`} {
 		f := newFixture(t)
 		telemetry := f.open()
-		must(os.WriteFile(f.path("state.json"), bytes.Replace(f.read("state.json"), []byte(`"used":{}`), []byte(`"used":`+used), 1), 0o600))
+		damaged := regexp.MustCompile(`"used":{.*?}`).ReplaceAll(f.read("state.json"), []byte(`"used":`+used))
+		must(os.WriteFile(f.path("state.json"), damaged, 0o600))
 		f.expectFlush(telemetry, 0, "")
 		f.now.Add(day)
 		f.expectFlush(telemetry, metricCount, "unknown")

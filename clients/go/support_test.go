@@ -102,8 +102,20 @@ func (f *fixture) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	io.WriteString(w, `{"ended": {}}`)
 }
 
-// open returns an enabled, strict Telemetry, whose problems go to takeProblems.
+// beginPeriods lets a new device agree and flush on the day before, which uses no network.
+func (f *fixture) beginPeriods() {
+	yesterday := func() time.Time { return time.Unix(f.now.Load()-day, 0) }
+	telemetry, err := hushtally.New(manifest, f.url, f.folder, &hushtally.Options{Clock: yesterday})
+	must(err)
+	if telemetry.Consent() != hushtally.Given {
+		telemetry.Enable()
+		telemetry.Flush(f.Context())
+	}
+}
+
+// open returns an enabled, strict Telemetry whose periods have begun. Its problems go to takeProblems.
 func (f *fixture) open(changes ...func(*hushtally.Options)) *hushtally.Telemetry {
+	f.beginPeriods()
 	options := &hushtally.Options{
 		MaxWait: time.Hour,
 		Clock:   func() time.Time { return time.Unix(f.now.Load(), 0) },

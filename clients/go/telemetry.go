@@ -3,7 +3,7 @@
 // collector.
 //
 // Nothing is stored or sent before [Telemetry.Enable], or while DO_NOT_TRACK is set. True values wait
-// on the device, in a file that only its owner can read, until they are reported.
+// on the device, in a file that only its owner can read, until they are reported or, if lasting, replaced.
 package hushtally
 
 import (
@@ -94,46 +94,15 @@ func open(manifestText []byte, url, path string, pathErr error, options *Options
 		t.log(slog.LevelWarn, "nothing is stored or sent: "+pathErr.Error())
 		pathErr = nil
 	}
-	metrics, manifestErr := manifest.Read(manifestText)
+	known, manifestErr := manifest.Read(manifestText)
 	address, addressErr := collector.NewAddress(url)
 	if err := cmp.Or(manifestErr, addressErr, pathErr); err != nil {
 		return nil, fmt.Errorf("hushtally: %w", err)
 	}
 	t.address, t.device = address, &device.Device{
-		Metrics: metrics, Folder: folder.New(path), SeparateMetrics: t.options.SeparateMetrics, Clock: t.options.Clock, Log: t.log,
+		Manifest: known, Folder: folder.New(path), SeparateMetrics: t.options.SeparateMetrics, Clock: t.options.Clock, Log: t.log,
 	}
 	return t, nil
-}
-
-// Enabled reports whether the person has agreed, and DO_NOT_TRACK is not set.
-func (t *Telemetry) Enabled() (isEnabled bool) {
-	t.harmlessly(func() error {
-		isEnabled = t.device.Enabled()
-		return nil
-	})
-	return isEnabled
-}
-
-// Enable remembers that the person has agreed, and returns [Telemetry.Enabled].
-func (t *Telemetry) Enable() bool {
-	t.strictly(func() error { return t.device.Enable() })
-	return t.Enabled()
-}
-
-// Disable forgets the consent, the values and the queue. The secret and the counts stay, so that no
-// noise is drawn anew.
-//
-// It returns an error if the consent could not be removed from the folder. This Telemetry then
-// sends nothing and keeps trying, but a later run would send again.
-func (t *Telemetry) Disable() (err error) {
-	t.strictly(func() error {
-		isRemoved, problem := t.device.Disable()
-		if !isRemoved {
-			err = fmt.Errorf("hushtally: cannot remove the consent: %w", problem)
-		}
-		return problem
-	})
-	return err
 }
 
 // Pending is what the device holds for one metric.

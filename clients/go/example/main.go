@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 
 	"hushtally.example/hushtally"
 )
@@ -22,15 +23,22 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	telemetry, err := hushtally.New(manifest, os.Args[2], os.Args[3], nil)
+	folder, err := filepath.Abs(os.Args[3])
+	if err != nil {
+		log.Fatal(err)
+	}
+	// A real app calls NewForApp with its name.
+	telemetry, err := hushtally.New(manifest, os.Args[2], folder, nil)
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer telemetry.Close()
 
-	telemetry.Enable() // A real app calls this once the person has agreed.
+	if consent := telemetry.Consent(); consent == hushtally.Unasked || consent == hushtally.Outdated {
+		telemetry.Enable() // A real app first asks, with telemetry.Notice().
+	}
 	telemetry.Set("shell", "zsh")
-	telemetry.Set("crash_by_version", map[string]string{"version": "1.5"})
+	telemetry.Segment("crashed", "1.5")
 	telemetry.Add("features", "lint")
 	telemetry.Sample("startup_ms", 412)
 	telemetry.FlushInBackground()

@@ -6,9 +6,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,7 +32,7 @@ type Change func(Held)
 
 // Device may be shared by goroutines. A method that returns an error has let nothing leave.
 type Device struct {
-	Metrics         manifest.Manifest
+	manifest.Manifest
 	Folder          *folder.Folder
 	SeparateMetrics bool
 	Clock           func() time.Time // nil for the system's
@@ -47,85 +44,14 @@ type Device struct {
 	mutex    sync.Mutex // guards the fields below
 	unsaved  []*Change
 	segments map[string]*ownSegment
+	settings Held // as this process set them, whatever the consent
+	late     late // nil unless a flush of this process runs
 }
 
 // ownSegment is one that this process has set, perhaps before consent.
 type ownSegment struct {
 	text    string
 	isSaved bool // guarded by the folder's lock
-}
-
-func isTrackingRefused() bool {
-	setting := strings.ToLower(strings.TrimSpace(os.Getenv("DO_NOT_TRACK")))
-	return !slices.Contains([]string{"", "0", "false"}, setting)
-}
-
-// Enabled also tries again to remove a consent that Disable could not.
-func (d *Device) Enabled() bool {
-	if d.isWithdrawn.Load() {
-		d.Disable()
-		return false
-	}
-	return d.agrees()
-}
-
-func (d *Device) agrees() bool {
-	return !d.isWithdrawn.Load() && d.mayStore() && d.Folder.Has(folder.Consent)
-}
-
-func (d *Device) mayStore() bool { return !isTrackingRefused() && d.Folder.IsUsable() }
-
-// Enable stores the consent.
-func (d *Device) Enable() error {
-	if d.Enabled() || !d.mayStore() {
-		return nil
-	}
-	if err := d.Folder.Create(); err != nil {
-		return err
-	}
-	return d.locked(context.Background(), usualPatience, func(s *step) error {
-		if !d.agrees() {
-			if err := s.startAfresh(); err != nil {
-				return err
-			}
-			d.dropUnsaved()
-			if err := d.Folder.Write(folder.Consent, nil, folder.Durable); err != nil {
-				return err
-			}
-			d.isWithdrawn.Store(false)
-		}
-		return s.loadState()
-	})
-}
-
-// Disable removes the consent, and then what must not outlast it.
-func (d *Device) Disable() (isRemoved bool, err error) {
-	d.dropUnsaved()
-	if !d.Folder.IsUsable() {
-		if d.Folder.Has(folder.Consent) {
-			return false, errors.New(d.Folder.Path + " belongs to another user")
-		}
-		return true, nil
-	}
-	wasUsed := d.Folder.Has(folder.Consent) || d.Folder.Has(folder.Secret)
-	// Removing a file needs no lock and no free space.
-	err = d.Folder.Remove(folder.Consent)
-	d.isWithdrawn.Store(err != nil)
-	if err != nil {
-		return false, err
-	}
-	if err := d.Folder.Remove(folder.Values); err != nil || !wasUsed {
-		return true, err
-	}
-	if err := d.Folder.Sync(); err != nil {
-		return true, err
-	}
-	return true, d.locked(context.Background(), usualPatience, func(s *step) error {
-		if d.Folder.Has(folder.Consent) {
-			return nil
-		}
-		return s.forget()
-	})
 }
 
 // SetSegment saves the segment. If it cannot, the next use of the state does.
@@ -140,22 +66,67 @@ func (d *Device) SetSegment(metric *manifest.Metric, segment string) error {
 }
 
 // Record saves the change. If it cannot, the change waits in memory and is saved with the next one.
-func (d *Device) Record(change Change) error {
-	if err := d.requireConsent(d.Enabled()); err != nil {
+func (d *Device) Record(metric *manifest.Metric, change Change) error {
+	isEnabled := d.Enabled()
+	d.mutex.Lock()
+	if metric.HasSetting() {
+		d.noteSetting(metric, change)
+	}
+	if d.late != nil && !metric.Lasting {
+		change = d.late.noting(metric.Name, change)
+	}
+	if isEnabled {
+		d.unsaved = append(d.unsaved[max(len(d.unsaved)+1-mostUnsaved, 0):], &change)
+	}
+	d.mutex.Unlock()
+	if err := d.requireConsent(isEnabled); err != nil {
 		return err
 	}
-	d.mutex.Lock()
-	d.unsaved = append(d.unsaved[max(len(d.unsaved)+1-mostUnsaved, 0):], &change)
-	d.mutex.Unlock()
 	return d.saveSoon((*step).saveChanges)
+}
+
+// noteSetting needs the mutex. An app sets these at its start, and the person may agree later, or
+// withdraw and agree. The default would then be reported, and a later change would show that it was not true.
+func (d *Device) noteSetting(metric *manifest.Metric, change Change) {
+	if d.settings == nil {
+		d.settings = Held{}
+	}
+	change(d.settings)
+	if !metric.Lasting {
+		d.settings.dropEvents(metric)
+	}
+}
+
+func (d *Device) hasUnsaved() bool {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	return len(d.unsaved) > 0
+}
+
+func (d *Device) hasSettings() bool {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	return len(d.settings) > 0
+}
+
+func (d *Device) setLate(noted late) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	d.late = noted
+}
+
+// Now returns the clock's time in Unix seconds.
+func (d *Device) Now() float64 {
+	now := time.Now()
+	if d.Clock != nil {
+		now = d.Clock()
+	}
+	return float64(now.Unix()) + float64(now.Nanosecond())/1e9
 }
 
 // Close tries once more to store what waits in memory.
 func (d *Device) Close() error {
-	d.mutex.Lock()
-	hasUnsaved := len(d.unsaved) > 0
-	d.mutex.Unlock()
-	if !d.Enabled() || !hasUnsaved {
+	if !d.Enabled() || !d.hasUnsaved() {
 		return nil
 	}
 	return d.whileEnabled(context.Background(), closingPatience, (*step).saveChanges)
@@ -197,6 +168,9 @@ func (d *Device) whileEnabled(ctx context.Context, patience time.Duration, work 
 	}
 	return d.locked(ctx, patience, func(s *step) error {
 		if err := d.requireConsent(d.agrees()); err != nil {
+			return err
+		}
+		if err := s.bindConsent(); err != nil {
 			return err
 		}
 		return work(s)

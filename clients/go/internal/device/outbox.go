@@ -23,10 +23,26 @@ const (
 
 // Outbox makes at most one report for each metric and window, and counts it before it can leave.
 // Each method is one step under the lock.
-type Outbox struct{ *Device }
+type Outbox struct {
+	*Device
+	beganAt float64
+}
+
+// BeginFlush ends the periods that this flush will report. Only one flush of a Device may run at a time.
+func (d *Device) BeginFlush(now float64) Outbox {
+	d.setLate(late{})
+	return Outbox{d, now}
+}
+
+// EndFlush must follow the last step.
+func (o Outbox) EndFlush() { o.setLate(nil) }
 
 func (o Outbox) step(ctx context.Context, work func(*step) error) error {
 	return o.whileEnabled(ctx, usualPatience, func(s *step) error {
+		s.beganAt = o.beganAt
+		if err := s.loadConsent(); err != nil {
+			return err
+		}
 		if err := s.load(); err != nil {
 			return err
 		}
@@ -37,6 +53,11 @@ func (o Outbox) step(ctx context.Context, work func(*step) error) error {
 // Begin reports whether to use the network now. The attempt counts as failed until it succeeds.
 func (o Outbox) Begin(ctx context.Context) (proceed bool, err error) {
 	err = o.step(ctx, func(s *step) error {
+		for _, metric := range s.Metrics {
+			if _, hasSegment := s.state.sentSegment(metric); !hasSegment {
+				s.notes = append(s.notes, note{slog.LevelWarn, metric.Name + " is not sent, because it lacks a listed segment"})
+			}
+		}
 		if err := s.tidy(); err != nil {
 			return err
 		}
@@ -76,11 +97,14 @@ func (o Outbox) ClaimQuestion(ctx context.Context) (isClaimed bool, err error) {
 // NoteEnded replaces the previous answer.
 func (o Outbox) NoteEnded(ctx context.Context, ended map[string][]int64) error {
 	return o.step(ctx, func(s *step) error {
-		s.state.isAnswered = true
-		clear(s.state.ended)
+		before := s.state.ended
+		s.state.ended, s.state.isAnswered = map[string][]int64{}, true
 		for _, metric := range s.Metrics {
 			if fingerprint := int64(metric.Fingerprint); slices.Contains(ended[metric.Name], fingerprint) {
 				s.state.ended[metric.Name] = []int64{fingerprint}
+			} else if _, hadEnded := before[metric.Name]; hadEnded && !metric.Lasting {
+				// It comes back with a new period, and so is missing from this window's batch.
+				s.state.apartUntil = max(s.state.apartUntil, metric.WindowAt(s.now)+metric.Window)
 			}
 		}
 		if err := s.saveState(); err != nil {
@@ -146,38 +170,10 @@ func (o Outbox) Fail(ctx context.Context, retryAfter float64) error {
 	})
 }
 
-// tidy drops the batches and the values that will never be sent.
-func (s *step) tidy() error {
-	queued, recorded, segments := len(s.state.queue), len(s.held), maps.Clone(s.state.segments)
-	s.state.queue = slices.DeleteFunc(s.state.queue, func(each Batch) bool { return !s.state.isWanted(each, s.now) })
-	maps.DeleteFunc(s.held, func(name string, _ entry) bool { return s.Metrics.Find(name) == nil })
-	for _, metric := range s.Metrics {
-		if !metric.HasEnded(s.now) && !s.state.isEnded(metric) {
-			if _, hasSegment := s.state.sentSegment(metric); hasSegment {
-				continue
-			}
-			s.notes = append(s.notes, note{slog.LevelWarn, metric.Name + " is not sent, because it lacks a listed segment"})
-		}
-		s.held.take(metric)
-		s.state.beginPeriod(metric)
-	}
-	if len(s.held) < recorded {
-		if err := s.keepHeld(); err != nil {
-			return err
-		}
-	}
-	if len(s.state.queue) == queued && maps.Equal(s.state.segments, segments) {
-		return nil
-	}
-	return s.saveState()
-}
-
 // isDue reports whether the metric owes this window a report, unless the server has ended it.
 func (s *step) isDue(metric *manifest.Metric) bool {
-	_, hasSegment := s.state.sentSegment(metric)
-	_, isRecorded := s.held[metric.Name]
-	return s.now >= float64(metric.Start) && !metric.HasEnded(s.now) &&
-		!s.state.hasUsed(metric, metric.WindowAt(s.now)) && hasSegment && (isRecorded || !metric.Optional)
+	return s.isLive(metric) && s.isInTime(metric) && (metric.Lasting || s.state.periods[metric.Name]) &&
+		!s.state.hasUsed(metric, metric.WindowAt(s.now)) && s.isAnswerable(metric) && s.hasValue(metric)
 }
 
 func (s *step) isSendable(metric *manifest.Metric) bool {
@@ -191,7 +187,8 @@ func (s *step) hasWork() bool {
 func (s *step) shouldAsk() bool {
 	windowAt := s.shortest().WindowAt
 	hasAsked := s.state.askedAt != nil && windowAt(float64(*s.state.askedAt)) == windowAt(s.now)
-	return !hasAsked && slices.ContainsFunc(s.Metrics, s.isDue)
+	mayComeBack := func(metric *manifest.Metric) bool { return s.isLive(metric) && s.state.isEnded(metric) }
+	return !hasAsked && (slices.ContainsFunc(s.Metrics, s.isDue) || slices.ContainsFunc(s.Metrics, mayComeBack))
 }
 
 func (s *step) shortest() *manifest.Metric {
@@ -199,6 +196,12 @@ func (s *step) shortest() *manifest.Metric {
 }
 
 func (s *step) queueNewBatch() error {
+	if err := s.tidy(); err != nil { // Another process may have changed the files.
+		return err
+	}
+	if err := s.loadHeld(); err != nil {
+		return err
+	}
 	before := maps.Clone(s.held)
 	batch := s.newBatch()
 	// The values go first: a crash in between loses a value, but never reports it twice.
@@ -216,20 +219,22 @@ func (s *step) queueNewBatch() error {
 func (s *step) newBatch() *Batch {
 	batch, reports, size := Batch{Fingerprints: map[string]int64{}}, [][]byte{}, 0
 	// An old answer may be this device's alone, and the gaps in a batch would then mark it.
-	allGoAlone := s.SeparateMetrics || len(s.state.ended) > 0 && !s.state.isAnswered
+	allGoAlone := s.SeparateMetrics || len(s.state.ended) > 0 && !s.state.isAnswered || s.now < float64(s.state.apartUntil)
 	for _, metric := range s.Metrics {
 		// Remembered noise is an identifier, and would link the other reports over time.
-		goesAlone := allGoAlone || metric.IdentifiesDevice
+		goesAlone := allGoAlone || metric.IsLinkable()
 		if !s.isSendable(metric) || goesAlone && len(reports) > 0 {
 			continue
 		}
 		window := metric.WindowAt(s.now)
 		segment, _ := s.state.sentSegment(metric)
-		payload := randomizers.Randomize(metric, s.held.take(metric), s.state.secret)
+		payload := randomizers.Randomize(metric, s.ofPeriod(metric).Value, s.state.secret)
 		report := wire.Report{Metric: metric.Name, Fingerprint: metric.Fingerprint, Time: window, Segment: segment, Payload: payload}.Bytes()
 		reports, size = append(reports, report), size+len(report)
 		s.state.use(metric.Name, window)
-		s.state.beginPeriod(metric)
+		if !metric.Lasting {
+			s.beginPeriod(metric)
+		}
 		batch.Fingerprints[metric.Name] = int64(metric.Fingerprint)
 		batch.expires = max(batch.expires, window+metric.Window+metric.Lateness)
 		if goesAlone || size >= fullBatchBytes {
@@ -239,7 +244,7 @@ func (s *step) newBatch() *Batch {
 	if len(reports) == 0 {
 		return nil
 	}
-	batch.Body = wire.Batch(reports, coins.Bytes(16))
+	batch.Body = wire.Batch(reports, coins.Fresh.Bytes(16))
 	return &batch
 }
 
@@ -247,7 +252,7 @@ func (s *step) backOff(retryAfter float64) {
 	wait := 0.0
 	if s.state.failures > 0 {
 		longest := min(int64(1)<<min(s.state.failures-1, 30), longestBackoff, s.shortest().Window)
-		wait = float64(longest) * (1 + coins.Uniform()) / 2
+		wait = float64(longest) * (1 + coins.Fresh.Uniform()) / 2
 	}
 	s.state.failedAt, s.state.retryAt = s.now, s.now+wait+min(retryAfter, longestRetryAfter)
 }

@@ -2,6 +2,7 @@ package device
 
 import (
 	"encoding/hex"
+	"maps"
 	"slices"
 
 	"hushtally.example/hushtally/internal/document"
@@ -31,6 +32,8 @@ type state struct {
 	secret            []byte
 	used              map[string][]span    // by metric, in ascending order
 	segments          map[string][2]string // by metric: what its next report carries, and what is in force
+	periods           map[string]bool      // the metrics whose period has begun
+	apartUntil        int64                // until then, a shared batch would show an earlier answer
 	lostAt            *int64               // when damage was found
 	queue             []Batch
 	ended             map[string][]int64
@@ -41,13 +44,16 @@ type state struct {
 }
 
 func newState(secret []byte) *state {
-	return &state{secret: secret, used: map[string][]span{}, segments: map[string][2]string{}, ended: map[string][]int64{}}
+	return &state{
+		secret: secret, used: map[string][]span{}, segments: map[string][2]string{}, periods: map[string]bool{}, ended: map[string][]int64{},
+	}
 }
 
 // readState is of no use if root.Err is set afterwards.
-func readState(root document.Node, secret []byte) *state {
-	return &state{
+func readState(root document.Node, secret []byte, metrics manifest.Metrics) *state {
+	s := &state{
 		secret:     secret,
+		periods:    map[string]bool{},
 		used:       document.Map(root.Key("used"), readSpans),
 		segments:   document.Map(root.Key("segments"), func(n document.Node) [2]string { return readPair(n, document.Text) }),
 		lostAt:     document.Nullable(root.Key("lost_at"), document.Whole),
@@ -59,6 +65,28 @@ func readState(root document.Node, secret []byte) *state {
 		failedAt:   document.Float(root.Key("failed_at")),
 		retryAt:    document.Float(root.Key("retry_at")),
 	}
+	if isFormat1(root) { // It has no periods. A metric counts as begun unless it is known to be new.
+		for _, metric := range metrics {
+			if _, isUsed := s.used[metric.Name]; !metric.Lasting && (isUsed || metric.Optional || len(s.used) == 0) {
+				s.periods[metric.Name] = true
+			}
+		}
+		return s
+	}
+	for _, name := range document.List(root.Key("periods"), document.Text) {
+		s.periods[name] = true
+	}
+	s.apartUntil = document.Whole(root.Key("apart_until"))
+	return s
+}
+
+func isFormat1(root document.Node) bool { return document.Float(root.Key("format_version")) == 1 }
+
+// clone shares the slices: any change to one of them changes its length, or replaces it.
+func (s *state) clone() *state {
+	copied := *s
+	copied.used, copied.segments, copied.periods = maps.Clone(s.used), maps.Clone(s.segments), maps.Clone(s.periods)
+	return &copied
 }
 
 // ReadEnded reads the fingerprints that have ended, by metric.
@@ -93,6 +121,8 @@ func (s *state) save(files *folder.Folder) error {
 	return files.WriteJSON(folder.State, map[string]any{
 		"used":        s.used,
 		"segments":    s.segments,
+		"periods":     append([]string{}, slices.Sorted(maps.Keys(s.periods))...),
+		"apart_until": s.apartUntil,
 		"lost_at":     s.lostAt,
 		"queue":       queue,
 		"ended":       s.ended,
@@ -124,7 +154,11 @@ func (s *state) sentSegment(metric *manifest.Metric) (string, bool) {
 	if len(metric.Segments.Listed) == 0 {
 		return "", true
 	}
-	if listed, ok := metric.Segments.Find(s.segments[metric.Name][0]); ok {
+	segment := s.segments[metric.Name][0]
+	if metric.Lasting { // It has no period.
+		segment = s.segments[metric.Name][1]
+	}
+	if listed, ok := metric.Segments.Find(segment); ok {
 		return listed, true
 	}
 	if metric.OtherSegment == nil {
@@ -134,6 +168,7 @@ func (s *state) sentSegment(metric *manifest.Metric) (string, bool) {
 }
 
 func (s *state) beginPeriod(metric *manifest.Metric) {
+	s.periods[metric.Name] = true
 	if pair, ok := s.segments[metric.Name]; ok {
 		s.segments[metric.Name] = [2]string{pair[1], pair[1]}
 	}
@@ -163,7 +198,7 @@ func (s *state) hasUsed(metric *manifest.Metric, window int64) bool {
 // use counts a report. To stay small, it joins the closest spans, and their gap counts as full.
 // One cut-off would not do: a clock that ran ahead would move it into the future.
 func (s *state) use(name string, window int64) {
-	spans := sorted(append(s.used[name], span{window, window}))
+	spans := sorted(append(slices.Clone(s.used[name]), span{window, window}))
 	gap := func(at int) int64 { return spans[at+1][0] - spans[at][1] }
 	for len(spans) > mostSpans {
 		closest := -1

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"hushtally.example/hushtally/internal/coins"
+	"hushtally.example/hushtally/internal/consent"
 	"hushtally.example/hushtally/internal/folder"
 	"hushtally.example/hushtally/internal/manifest"
 )
@@ -21,11 +22,14 @@ const secretBytes = 32
 // call the library again.
 type step struct {
 	*Device
-	now     float64 // in Unix seconds
-	state   *state
-	held    Held
-	applied []*Change // the changes that held has, and the file lacks
-	notes   []note
+	now           float64 // in Unix seconds
+	beganAt       float64 // when the flush did
+	agreed, asked consent.Bounds
+	state         *state
+	held          Held
+	late          late
+	applied       []*Change // the changes that held has, and the file lacks
+	notes         []note
 }
 
 // note is a message that is logged once the lock is free.
@@ -36,16 +40,11 @@ type note struct {
 
 // locked runs work under the lock, whether or not the person agrees.
 func (d *Device) locked(ctx context.Context, patience time.Duration, work func(*step) error) error {
-	s := &step{Device: d}
-	var now time.Time
-	if d.Clock != nil {
-		now = d.Clock()
-	}
+	s := &step{Device: d, now: d.Now()}
 	err := d.Folder.Locked(ctx, patience, func() error {
-		if d.Clock == nil {
-			now = time.Now()
+		if d.Clock == nil { // The system's is safe to read under the lock, and the wait may have been long.
+			s.now = d.Now()
 		}
-		s.now = float64(now.Unix()) + float64(now.Nanosecond())/1e9
 		return work(s)
 	})
 	for _, each := range s.notes {
@@ -75,10 +74,12 @@ func (s *step) loadStoredState() error {
 	secret, err := hex.AppendDecode(nil, bytes.TrimSpace(text))
 	hasSecret := err == nil && len(secret) == secretBytes
 	if !hasSecret {
-		secret = coins.Bytes(secretBytes)
+		secret = coins.Fresh.Bytes(secretBytes)
 	}
-	if s.state = readState(root, secret); root.Err() != nil {
+	if s.state = readState(root, secret, s.Metrics); root.Err() != nil {
 		s.state = newState(secret)
+	} else if hasSecret && isFormat1(root) {
+		return s.saveState() // An earlier library, which knows no bounds, then keeps off.
 	} else if hasSecret {
 		return nil
 	}
@@ -124,23 +125,32 @@ func (s *step) loadState() error {
 
 func (s *step) saveState() error { return s.state.save(s.Folder) }
 
-// loadHeld also applies this process's unsaved changes.
+// loadHeld also applies this process's unsaved changes, and its settings where the file has none.
 func (s *step) loadHeld() (err error) {
 	if s.held, err = loadHeld(s.Folder); err != nil {
 		return err
 	}
 	s.mutex.Lock()
-	s.applied = slices.Clone(s.unsaved)
+	s.applied, s.late = slices.Clone(s.unsaved), s.Device.late
+	settings := maps.Clone(s.settings)
 	s.mutex.Unlock()
 	for _, change := range s.applied {
 		(*change)(s.held)
 	}
+	s.held.fillFrom(settings)
 	return nil
 }
 
 // saveChanges must never save a segment, or the segment would show that something was recorded.
 func (s *step) saveChanges() error {
-	if err := s.loadHeld(); err != nil || len(s.applied) == 0 {
+	if !s.hasUnsaved() {
+		return nil
+	}
+	return s.saveHeld()
+}
+
+func (s *step) saveHeld() error {
+	if err := s.loadHeld(); err != nil {
 		return err
 	}
 	if err := s.held.save(s.Folder, folder.Quick); err != nil {
@@ -151,16 +161,23 @@ func (s *step) saveChanges() error {
 }
 
 // keepHeld stores the values, or else none: their size must not decide whether a report leaves.
+// What cannot be stored waits in memory, or a lasting value would give way to the default.
 func (s *step) keepHeld() error {
-	if s.held.save(s.Folder, folder.Durable) != nil {
-		if err := s.Folder.Remove(folder.Values); err != nil {
-			return err
-		}
-		if err := s.Folder.Sync(); err != nil {
-			return err
-		}
+	if s.held.save(s.Folder, folder.Durable) == nil {
+		s.settle()
+		return nil
+	}
+	if err := s.Folder.Remove(folder.Values); err != nil {
+		return err
+	}
+	if err := s.Folder.Sync(); err != nil {
+		return err
 	}
 	s.settle()
+	kept := maps.Clone(s.held)
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.unsaved = slices.Insert(s.unsaved, 0, new(Change(func(held Held) { held.fillFrom(kept) })))
 	return nil
 }
 
@@ -179,11 +196,12 @@ func (s *step) forget() error {
 	if err := s.Folder.Remove(folder.Values); err != nil {
 		return err
 	}
-	if err := s.loadStoredState(); err != nil || len(s.state.queue)+len(s.state.segments) == 0 {
+	if err := s.loadStoredState(); err != nil || len(s.state.queue)+len(s.state.segments)+len(s.state.periods) == 0 {
 		return err
 	}
 	s.state.queue = nil
 	clear(s.state.segments)
+	clear(s.state.periods)
 	return s.saveState()
 }
 
@@ -197,7 +215,7 @@ func (s *step) startAfresh() error {
 		}
 	}
 	// The secret goes first: a crash in between then looks like lost counts, which is safe.
-	s.state = newState(coins.Bytes(secretBytes))
+	s.state = newState(coins.Fresh.Bytes(secretBytes))
 	if err := s.state.saveSecret(s.Folder); err != nil {
 		return err
 	}

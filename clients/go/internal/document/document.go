@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -46,6 +47,13 @@ func (n Node) Key(key string) Node {
 	member := Node{value, key, n.err}
 	member.Require(isPresent, "present")
 	return member
+}
+
+// RequireOnly notes a fault if an object has any other key than these.
+func (n Node) RequireOnly(keys []string, wanted string) {
+	for key := range as[map[string]any](n, "an object") {
+		Node{nil, "the key " + key, n.err}.Require(slices.Contains(keys, key), wanted)
+	}
 }
 
 // Any returns the value as encoding/json decodes it.

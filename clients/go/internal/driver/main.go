@@ -16,6 +16,7 @@ import (
 
 	"hushtally.example/hushtally"
 	"hushtally.example/hushtally/internal/coins"
+	"hushtally.example/hushtally/internal/device"
 	"hushtally.example/hushtally/internal/hashing"
 	"hushtally.example/hushtally/internal/manifest"
 	"hushtally.example/hushtally/internal/randomizers"
@@ -39,17 +40,21 @@ type request struct {
 	Secret, Bytes, ID                           hexBytes
 	Now                                         float64
 	SeparateMetrics                             bool `json:"separate_metrics"`
+	Times                                       []float64
+	Calls                                       []request
 	Reports                                     []struct {
 		wire.Report
 		Bits hexBytes
 	}
 }
 
+var errNoMetric = errors.New("the manifest has no such metric")
+
 type object = map[string]any
 
 type driver struct {
 	text      []byte
-	metrics   manifest.Manifest
+	metrics   manifest.Metrics
 	now       atomic.Pointer[time.Time]
 	telemetry *hushtally.Telemetry
 }
@@ -78,18 +83,20 @@ func (d *driver) answer(line []byte) (object, error) {
 	}
 	switch r.Op {
 	case "manifest":
-		metrics, err := manifest.Read([]byte(r.Text))
+		known, err := manifest.Read([]byte(r.Text))
 		if err == nil {
-			d.text, d.metrics = []byte(r.Text), metrics
+			d.text, d.metrics = []byte(r.Text), known.Metrics
 		}
 		return object{}, err
 	case "randomize":
 		return d.randomize(r)
+	case "chosen":
+		return d.chosen(r)
 	case "hash":
 		return object{"hash": hashing.Bucket(r.Bytes, r.Cohort, r.Buckets)}, nil
 	case "remembered":
 		numbers := []int64{}
-		for _, number := range hashing.NewMemory(r.Secret, r.Metric, r.Fingerprint).Uniforms(r.Purpose, r.Key, r.Count) {
+		for _, number := range hashing.NewMemory(r.Secret, r.Metric, r.Fingerprint).Coins(r.Purpose, r.Key).Uniforms(r.Count) {
 			numbers = append(numbers, int64(number*(1<<53)))
 		}
 		return object{"numbers": numbers}, nil
@@ -121,28 +128,34 @@ func (d *driver) call(r request) (object, error) {
 	if d.telemetry == nil {
 		return nil, fmt.Errorf("%q is not an operation, or needs an earlier open", r.Op)
 	}
-	// Segment and Add take only strings. Invalid UTF-8 is the bad value that they can be given.
-	text, isText := r.Value.(string)
-	if !isText {
-		text = "\xff"
-	}
 	switch r.Op {
 	case "enable":
 		d.telemetry.Enable()
 	case "disable":
 		d.telemetry.Disable()
 	case "segment":
-		d.telemetry.Segment(r.Metric, text)
+		d.telemetry.Segment(r.Metric, r.Value)
 	case "set":
 		d.telemetry.Set(r.Metric, r.Value)
 	case "add":
-		d.telemetry.Add(r.Metric, text)
+		d.telemetry.Add(r.Metric, r.Value)
 	case "sample":
 		d.telemetry.Sample(r.Metric, r.Value)
 	case "flush":
 		return object{"delivered": d.telemetry.Flush(context.Background())}, nil
+	case "flush_in_background":
+		d.telemetry.FlushInBackground()
+	case "flush_during":
+		d.telemetry.FlushInBackground()
+		for _, each := range r.Calls {
+			if _, err := d.call(each); err != nil {
+				return nil, err
+			}
+		}
+		d.telemetry.Flush(context.Background())
 	case "pending":
-		return object{"enabled": d.telemetry.Enabled(), "pending": d.pending()}, nil
+		t := d.telemetry
+		return object{"enabled": t.Enabled(), "consent": t.Consent(), "notice": t.Notice(), "pending": d.pending()}, nil
 	default:
 		return nil, fmt.Errorf("%q is not an operation", r.Op)
 	}
@@ -152,18 +165,30 @@ func (d *driver) call(r request) (object, error) {
 func (d *driver) randomize(r request) (object, error) {
 	metric := d.metrics.Find(r.Metric)
 	if metric == nil {
-		return nil, errors.New("the manifest has no such metric")
+		return nil, errNoMetric
 	}
 	var reports [][]byte
 	for range r.Count {
 		secret := r.Secret
 		if secret == nil {
-			secret = coins.Bytes(32)
+			secret = coins.Fresh.Bytes(32)
 		}
 		payload := randomizers.Randomize(metric, r.Value, secret)
 		reports = append(reports, wire.Report{Metric: metric.Name, Fingerprint: metric.Fingerprint, Payload: payload}.Bytes())
 	}
-	return batch(reports, coins.Bytes(16)), nil
+	return batch(reports, coins.Fresh.Bytes(16)), nil
+}
+
+func (d *driver) chosen(r request) (object, error) {
+	metric := d.metrics.Find(r.Metric)
+	if metric == nil {
+		return nil, errNoMetric
+	}
+	chosen := []bool{}
+	for _, now := range r.Times {
+		chosen = append(chosen, device.IsChosen(metric, now, r.Secret))
+	}
+	return object{"chosen": chosen}, nil
 }
 
 func (d *driver) pending() object {

@@ -19,6 +19,7 @@ import (
 // The names of the files.
 const (
 	Consent = "hushtally-enabled"
+	Refusal = "hushtally-declined"
 	Secret  = "hushtally-secret"
 	State   = "hushtally-state.json"
 	Values  = "hushtally-values.json"
@@ -35,7 +36,7 @@ const (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	draftSuffix   = ".new"
 	pollInterval  = 2 * time.Millisecond
 )
@@ -165,7 +166,7 @@ func (f *Folder) ReadJSON(name string) (document.Node, error) {
 	if version > formatVersion {
 		err = fmt.Errorf("%s is from a later version of this library", f.pathOf(name))
 	}
-	root.Require(version == formatVersion, "of a known format")
+	root.Require(version == 1 || version == formatVersion, "of a known format")
 	return root, err
 }
 

@@ -48,9 +48,11 @@ func NewMemory(secret []byte, metric string, fingerprint uint32) Memory {
 	return Memory{sign(secret, metric, strconv.FormatUint(uint64(fingerprint), 10))}
 }
 
-// Uniforms returns count numbers in [0, 1), which are the same whenever purpose and key are.
-func (m Memory) Uniforms(purpose, key string, count int) []float64 {
-	return coins.UniformsOf(sha3.SumSHAKE256(sign(m.key, purpose, key), 8*count))
+// Coins returns draws that are the same whenever purpose and key are.
+func (m Memory) Coins(purpose, key string) coins.Source {
+	stream := sha3.NewSHAKE256()
+	stream.Write(sign(m.key, purpose, key))
+	return coins.From(stream)
 }
 
 func sign(key []byte, first, second string) []byte {

@@ -4,17 +4,33 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"unicode/utf16"
 
 	"hushtally.example/hushtally/internal/document"
 )
 
-const formatVersion = 1
+// NoNumber has a bucket of its own in a histogram whose default it is.
+const NoNumber = "none"
+
+const (
+	year  = 365 * 86400
+	known = "known to this version of the library"
+)
+
+// The keys of format 2. Any other may hold a rule that this library cannot keep.
+var (
+	topKeys    = strings.Fields("format_version device_epsilon metrics")
+	metricKeys = strings.Fields(`mechanism fingerprint start window lateness end epsilon lifetime_epsilon
+		identifies_device segments other_segment kind values fields range default optional parameters
+		description lasting one_in possible_values fixed`)
+)
 
 // Kind says what sort of value a metric takes.
 type Kind string
@@ -52,19 +68,35 @@ type Metric struct {
 	Default                 any
 	Optional                bool
 	Parameters              Parameters
+	Description             string
+	Lasting                 bool
+	OneIn                   int64
+	PossibleValues          *int64
+	Fixed                   []string // empty if it is lasting
 }
 
-// Manifest holds at least one metric, in order of name.
-type Manifest []*Metric
+// Metrics holds at least one metric, in order of name.
+type Metrics []*Metric
+
+// Manifest is what an app may ask.
+type Manifest struct {
+	Metrics       Metrics
+	DeviceEpsilon float64 // its bound, or else the device total
+}
 
 // Read returns an error if this is not a manifest that this library can follow.
 func Read(text []byte) (Manifest, error) {
 	refuse := func(cause any) (Manifest, error) {
-		return nil, fmt.Errorf("cannot use the manifest: %v; pass the text that `hushtally manifest` prints", cause)
+		return Manifest{}, fmt.Errorf("cannot use the manifest: %v; pass the text that `hushtally manifest` prints", cause)
 	}
 	root := document.Parse(inUTF8(text))
-	version := root.Key("format_version")
-	version.Require(document.Whole(version) == formatVersion, "known to this version of the library")
+	version := document.Whole(root.Key("format_version"))
+	root.Key("format_version").Require(version == 1 || version == 2, known)
+	var bound *float64
+	if version == 2 {
+		root.RequireOnly(topKeys, known)
+		bound = document.Nullable(root.Key("device_epsilon"), document.Float)
+	}
 	entries := document.Map(root.Key("metrics"), func(entry document.Node) document.Node { return entry })
 	if root.Err() != nil {
 		return refuse(root.Err())
@@ -72,15 +104,22 @@ func Read(text []byte) (Manifest, error) {
 	if len(entries) == 0 {
 		return refuse("it has no metrics")
 	}
-	var metrics Manifest
+	metrics, total := Metrics{}, 0.0
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		metrics = append(metrics, readMetric(name, entries[name]))
+		metric := readMetric(name, entries[name], version)
 		if root.Err() != nil {
 			return refuse(fmt.Errorf("in %s, %w", name, root.Err()))
 		}
+		metrics, total = append(metrics, metric), total+metric.epsilonInAYear()
 	}
-	return metrics, nil
+	if bound = cmp.Or(bound, &total); IsOver(total, *bound) {
+		return refuse(fmt.Sprintf("its device total of %g is over its device_epsilon", total))
+	}
+	return Manifest{metrics, *bound}, nil
 }
+
+// IsOver allows for the rounding of a sum.
+func IsOver(epsilon, bound float64) bool { return epsilon > bound*(1+1e-9) }
 
 // inUTF8 heeds a byte order mark, which Notepad and PowerShell's > write.
 func inUTF8(text []byte) []byte {
@@ -95,14 +134,14 @@ func inUTF8(text []byte) []byte {
 }
 
 // Find returns nil if there is no such metric.
-func (m Manifest) Find(name string) *Metric {
+func (m Metrics) Find(name string) *Metric {
 	if at := slices.IndexFunc(m, func(each *Metric) bool { return each.Name == name }); at >= 0 {
 		return m[at]
 	}
 	return nil
 }
 
-func readMetric(name string, entry document.Node) *Metric {
+func readMetric(name string, entry document.Node, version int64) *Metric {
 	m := &Metric{
 		Name:             name,
 		Mechanism:        document.Text(entry.Key("mechanism")),
@@ -121,8 +160,14 @@ func readMetric(name string, entry document.Node) *Metric {
 		Fields:           document.List(entry.Key("fields"), readField),
 		Default:          entry.Key("default").Any(),
 		Optional:         document.Bool(entry.Key("optional")),
+		OneIn:            1,
+	}
+	if version == 2 {
+		readFormat2(m, entry)
 	}
 	if m.Kind == Number {
+		_, isText := m.Default.(string)
+		entry.Key("default").Require(!isText || m.HasNone(), "a number")
 		ends := document.List(entry.Key("range"), document.Float)
 		entry.Key("range").Require(len(ends) == 2 && ends[0] < ends[1], "two ascending numbers")
 		if len(ends) == 2 {
@@ -134,6 +179,21 @@ func readMetric(name string, entry document.Node) *Metric {
 	}
 	m.Parameters = readParameters(m, entry)
 	return m
+}
+
+func readFormat2(m *Metric, entry document.Node) {
+	entry.RequireOnly(metricKeys, known)
+	m.Description, m.Lasting = document.Text(entry.Key("description")), document.Bool(entry.Key("lasting"))
+	m.OneIn = wholeWithin(entry.Key("one_in"), 1, math.MaxInt32)
+	m.PossibleValues = document.Nullable(entry.Key("possible_values"), func(node document.Node) int64 { return wholeWithin(node, 1, 1<<53) })
+	fixed := document.List(entry.Key("fixed"), func(item document.Node) string {
+		name := document.Text(item)
+		item.Require(slices.ContainsFunc(m.Fields, func(field Field) bool { return field.Name == name }), "a field")
+		return name
+	})
+	if !m.Lasting {
+		m.Fixed = fixed
+	}
 }
 
 func readField(field document.Node) Field {
@@ -166,3 +226,21 @@ func (m *Metric) WindowAt(now float64) int64 {
 
 // HasEnded reports whether the window around this time starts at or after End.
 func (m *Metric) HasEnded(now float64) bool { return m.End != nil && m.WindowAt(now) >= *m.End }
+
+// HasNone reports whether it is a histogram with a bucket for [NoNumber].
+func (m *Metric) HasNone() bool { return m.Mechanism == "histogram" && m.Default == any(NoNumber) }
+
+// HasSetting reports whether any part of its value outlasts a period.
+func (m *Metric) HasSetting() bool { return m.Lasting || len(m.Fixed) > 0 }
+
+// IsLinkable reports whether its reports carry remembered noise, which can identify a device.
+func (m *Metric) IsLinkable() bool { return m.Lasting || m.IdentifiesDevice }
+
+// epsilonInAYear counts one more report, since a year can begin and end inside a block of windows.
+func (m *Metric) epsilonInAYear() float64 {
+	reports := math.Ceil(year/(float64(m.Window)*float64(m.OneIn))) + 1
+	if m.Lasting && m.PossibleValues != nil {
+		reports = min(reports, float64(*m.PossibleValues))
+	}
+	return float64(reports * m.Epsilon) // The conversion keeps a processor from fusing it with the sum.
+}

@@ -44,7 +44,11 @@ func readParameters(m *Metric, entry document.Node) Parameters {
 		takes(Number)
 		p.Edges = document.List(given.Key("edges"), document.Float)
 		p.GroupSize, p.Groups = size("group_size"), size("groups")
-		p.BucketSubsetSize = within("bucket_subset_size", 1, len(p.Edges)-1)
+		p.Buckets = len(p.Edges) - 1
+		if m.HasNone() {
+			p.Buckets++
+		}
+		p.BucketSubsetSize = within("bucket_subset_size", 1, p.Buckets)
 		p.GroupSubsetSize = within("group_subset_size", 1, p.Groups)
 	case "sampled_flags":
 		takes(Set)
@@ -75,7 +79,7 @@ func readParameters(m *Metric, entry document.Node) Parameters {
 		p.Hash = document.Text(given.Key("hash"))
 		return p
 	default:
-		entry.Key("mechanism").Require(false, "known to this version of the library")
+		entry.Key("mechanism").Require(false, known)
 	}
 	p.LocalEpsilon = document.Float(given.Key("local_epsilon"))
 	return p

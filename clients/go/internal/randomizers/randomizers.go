@@ -7,10 +7,13 @@ package randomizers
 import (
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 
 	"hushtally.example/hushtally/internal/coins"
 	"hushtally.example/hushtally/internal/hashing"
 	"hushtally.example/hushtally/internal/manifest"
+	"hushtally.example/hushtally/internal/nfc"
 	"hushtally.example/hushtally/internal/values"
 	"hushtally.example/hushtally/internal/wire"
 )
@@ -18,35 +21,66 @@ import (
 // Randomize returns one report's fields. Whatever is held, they are valid and meet the metric's
 // epsilon.
 func Randomize(metric *manifest.Metric, held any, secret []byte) wire.Payload {
-	value, p := values.Reported(metric, held), &metric.Parameters
 	memory := hashing.NewMemory(secret, metric.Name, metric.Fingerprint)
-	switch metric.Mechanism {
-	case "randomized_response":
-		return wire.Payload{Index: respond(position(metric, value), metric.Combinations(), p.LocalEpsilon)}
-	case "unary_encoding":
-		return unaryEncoding(p, position(metric, value), metric.Combinations())
-	case "subset_selection":
-		return wire.Payload{Indexes: subset(position(metric, value), metric.Combinations(), p.SubsetSize, p.LocalEpsilon)}
-	case "histogram":
-		return histogram(p, value.(float64))
-	case "sampled_flags":
-		return sampledFlags(p, value.([]string), metric.Values.Listed)
-	case "local_hashing":
-		return hashedResponse(p, []byte(value.(string)), coins.Below(p.Cohorts))
-	case "set_hashing":
-		return setHashing(p, value.([]string))
-	case "heavy_hitters":
-		return heavyHitters(p, value.(string))
-	case "count_mean_sketch":
-		return countMeanSketch(p, value.(string))
-	case "hadamard_sketch":
-		return hadamardSketch(p, value.(string))
+	// Fresh coins in each report would wear a lasting value's noise away, or show that it is bad.
+	coinsFor := func(purpose, key string) coins.Source {
+		if metric.Lasting {
+			return memory.Coins(purpose, key)
+		}
+		return coins.Fresh
+	}
+	value, p := values.Reported(metric, held, coinsFor("stand-in", "")), &metric.Parameters
+	switch metric.Mechanism { // These remember noise in their own way, whether or not the metric is lasting.
 	case "one_bit_mean":
 		return oneBitMean(p, value.(float64), memory)
 	case "d_bit_flip":
 		return dBitFlip(p, value.(float64), metric.Highest, memory)
 	case "rappor":
 		return rappor(metric, value, memory)
+	}
+	return draw(coinsFor("lasting", keyOf(metric, value)), metric, value)
+}
+
+// keyOf returns what a lasting value's coins depend on. Values that count as the same share it.
+func keyOf(metric *manifest.Metric, value any) string {
+	switch metric.Kind {
+	case manifest.Number:
+		return strconv.Itoa(bucketOf(metric.Parameters.Edges, value))
+	case manifest.Set:
+		var items []string
+		for _, item := range value.([]string) {
+			items = append(items, nfc.Of(item))
+		}
+		return strings.Join(items, values.Joiner)
+	case manifest.Text:
+		return value.(string)
+	}
+	return strconv.Itoa(position(metric, value))
+}
+
+func draw(coins coins.Source, metric *manifest.Metric, value any) wire.Payload {
+	p := &metric.Parameters
+	switch metric.Mechanism {
+	case "randomized_response":
+		return wire.Payload{Index: respond(coins, position(metric, value), metric.Combinations(), p.LocalEpsilon)}
+	case "unary_encoding":
+		return unaryEncoding(coins, p, position(metric, value), metric.Combinations())
+	case "subset_selection":
+		return wire.Payload{Indexes: subset(coins, position(metric, value), metric.Combinations(), p.SubsetSize, p.LocalEpsilon)}
+	case "histogram":
+		return histogram(coins, p, value)
+	case "sampled_flags":
+		return sampledFlags(coins, p, value.([]string), metric.Values.Listed)
+	case "local_hashing":
+		return hashedResponse(coins, p, []byte(value.(string)), coins.Below(p.Cohorts))
+	case "set_hashing":
+		return setHashing(coins, p, value.([]string))
+	case "heavy_hitters":
+		return heavyHitters(coins, p, value.(string))
+	case "count_mean_sketch":
+		return countMeanSketch(coins, p, value.(string))
+	case "hadamard_sketch":
+		return hadamardSketch(coins, p, value.(string))
 	}
 	panic("the manifest's reader let an unknown mechanism through")
 }
@@ -66,7 +100,7 @@ func position(metric *manifest.Metric, value any) int {
 
 func flipRate(epsilon float64) float64 { return 1 / (math.Exp(epsilon) + 1) }
 
-func respond(truth, choices int, epsilon float64) int {
+func respond(coins coins.Source, truth, choices int, epsilon float64) int {
 	others := float64(choices - 1)
 	if coins.Chance(others / (math.Exp(epsilon) + others)) {
 		return (truth + 1 + coins.Below(choices-1)) % choices
@@ -74,7 +108,7 @@ func respond(truth, choices int, epsilon float64) int {
 	return truth
 }
 
-func subset(truth, choices, size int, epsilon float64) []int {
+func subset(coins coins.Source, truth, choices, size int, epsilon float64) []int {
 	left := float64(choices - size)
 	var chosen []int
 	if !coins.Chance(left / (float64(size)*math.Exp(epsilon) + left)) {
@@ -90,7 +124,7 @@ func subset(truth, choices, size int, epsilon float64) []int {
 	return chosen
 }
 
-func unaryEncoding(p *manifest.Parameters, truth, count int) wire.Payload {
+func unaryEncoding(coins coins.Source, p *manifest.Parameters, truth, count int) wire.Payload {
 	bits, rate := make([]bool, count), flipRate(p.LocalEpsilon)
 	for at, coin := range coins.Uniforms(count) {
 		bits[at] = coin < rate
@@ -101,20 +135,33 @@ func unaryEncoding(p *manifest.Parameters, truth, count int) wire.Payload {
 	return wire.Payload{Bits: wire.PackBits(bits...)}
 }
 
-func histogram(p *manifest.Parameters, value float64) wire.Payload {
-	bucket, buckets := 0, len(p.Edges)-1
-	for _, edge := range p.Edges[1:buckets] {
-		if edge <= value {
+// bucketOf puts manifest.NoNumber after the buckets of numbers.
+func bucketOf(edges []float64, value any) (bucket int) {
+	number, isNumber := value.(float64)
+	if !isNumber {
+		return len(edges) - 1
+	}
+	for _, edge := range edges[1 : len(edges)-1] {
+		if edge <= number {
 			bucket++
 		}
 	}
-	if coins.Below(2) == 0 {
-		return wire.Payload{Indexes: subset(bucket, buckets, p.BucketSubsetSize, p.LocalEpsilon)}
-	}
-	return wire.Payload{Cohort: 1, Indexes: subset(bucket/p.GroupSize, p.Groups, p.GroupSubsetSize, p.LocalEpsilon)}
+	return bucket
 }
 
-func sampledFlags(p *manifest.Parameters, items, listed []string) wire.Payload {
+func histogram(coins coins.Source, p *manifest.Parameters, value any) wire.Payload {
+	bucket := bucketOf(p.Edges, value)
+	if coins.Below(2) == 0 {
+		return wire.Payload{Indexes: subset(coins, bucket, p.Buckets, p.BucketSubsetSize, p.LocalEpsilon)}
+	}
+	group := bucket / p.GroupSize
+	if value == any(manifest.NoNumber) {
+		group = p.Groups - 1
+	}
+	return wire.Payload{Cohort: 1, Indexes: subset(coins, group, p.Groups, p.GroupSubsetSize, p.LocalEpsilon)}
+}
+
+func sampledFlags(coins coins.Source, p *manifest.Parameters, items, listed []string) wire.Payload {
 	index := coins.Below(len(listed))
 	bit := slices.Contains(items, listed[index]) != coins.Chance(flipRate(p.LocalEpsilon))
 	return wire.Payload{Index: index, Bits: wire.PackBits(bit)}

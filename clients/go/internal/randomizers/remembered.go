@@ -14,17 +14,17 @@ import (
 )
 
 func oneBitMean(p *manifest.Parameters, value float64, memory hashing.Memory) wire.Payload {
-	alpha, steps := memory.Uniforms("alpha", "", 1)[0], float64(p.Steps)
+	alpha, steps := memory.Coins("alpha", "").Uniform(), float64(p.Steps)
 	// The conversion keeps a processor from fusing the product and the sum, which could move the point.
 	point := int(min(float64(value/p.Maximum*steps)+alpha, steps))
-	lasting := memory.Uniforms("bit", strconv.Itoa(point), 2)
+	lasting := memory.Coins("bit", strconv.Itoa(point)).Uniforms(2)
 	remembered := (lasting[0] < float64(point)/steps) != (lasting[1] < flipRate(p.LocalEpsilon))
-	return wire.Payload{Bits: wire.PackBits(remembered != coins.Chance(p.Gamma))}
+	return wire.Payload{Bits: wire.PackBits(remembered != coins.Fresh.Chance(p.Gamma))}
 }
 
 func dBitFlip(p *manifest.Parameters, value, highest float64, memory hashing.Memory) wire.Payload {
 	truth := min(int(value*float64(p.Buckets)/highest), p.Buckets-1)
-	ranks, buckets := memory.Uniforms("buckets", "", p.Buckets), make([]int, p.Buckets)
+	ranks, buckets := memory.Coins("buckets", "").Uniforms(p.Buckets), make([]int, p.Buckets)
 	for at := range buckets {
 		buckets[at] = at
 	}
@@ -33,7 +33,7 @@ func dBitFlip(p *manifest.Parameters, value, highest float64, memory hashing.Mem
 	slices.Sort(sampled)
 
 	bits, rate := make([]bool, p.D), flipRate(p.LocalEpsilon/2)
-	for at, coin := range memory.Uniforms("bits", strconv.Itoa(truth), p.D) {
+	for at, coin := range memory.Coins("bits", strconv.Itoa(truth)).Uniforms(p.D) {
 		bits[at] = (sampled[at] == truth) != (coin < rate)
 	}
 	return wire.Payload{Bits: wire.PackBits(bits...), Indexes: sampled}
@@ -41,7 +41,7 @@ func dBitFlip(p *manifest.Parameters, value, highest float64, memory hashing.Mem
 
 func rappor(metric *manifest.Metric, value any, memory hashing.Memory) wire.Payload {
 	p := &metric.Parameters
-	cohort := int(memory.Uniforms("cohort", "", 1)[0] * float64(p.Cohorts))
+	cohort := int(memory.Coins("cohort", "").Uniform() * float64(p.Cohorts))
 	text, _ := value.(string)
 	if row, isTable := value.([]string); isTable {
 		text = strings.Join(row, values.Joiner)
@@ -52,8 +52,8 @@ func rappor(metric *manifest.Metric, value any, memory hashing.Memory) wire.Payl
 	} else {
 		bloom[position(metric, value)] = true
 	}
-	sent, fresh := make([]bool, p.Bits), coins.Uniforms(p.Bits)
-	for at, coin := range memory.Uniforms("permanent", text, p.Bits) {
+	sent, fresh := make([]bool, p.Bits), coins.Fresh.Uniforms(p.Bits)
+	for at, coin := range memory.Coins("permanent", text).Uniforms(p.Bits) {
 		rate := p.P
 		if coin < p.F/2 || coin >= p.F && bloom[at] {
 			rate = p.Q

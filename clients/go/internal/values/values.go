@@ -5,8 +5,9 @@
 package values
 
 import (
-	"encoding/hex"
 	"math"
+	"reflect"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -26,7 +27,7 @@ const (
 
 // Read returns the valid part of a value, or nil, and whether all of it was valid. Of a table, the
 // valid part holds nil for each field that was given a bad value. It shares no memory that the app
-// could change. It may call the value's String method, so do not give it the app's values under the lock.
+// could change. It may call a String method, so do not give it the app's values under the lock.
 func Read(metric *manifest.Metric, value any) (valid any, isWhole bool) {
 	switch metric.Kind {
 	case manifest.Table:
@@ -37,6 +38,9 @@ func Read(metric *manifest.Metric, value any) (valid any, isWhole bool) {
 		if number := asNumber(value); !math.IsNaN(number) {
 			return min(max(number, metric.Lowest), metric.Highest), true
 		}
+		if metric.HasNone() && slices.Contains(spellings(value), manifest.NoNumber) {
+			return manifest.NoNumber, true
+		}
 	default:
 		if text, ok := readText(metric.Values, value); ok {
 			return text, true
@@ -45,8 +49,12 @@ func Read(metric *manifest.Metric, value any) (valid any, isWhole bool) {
 	return nil, false
 }
 
-// United returns each item once, in the order of arrival.
+// United returns each item once, in the order of arrival. A lasting set is sorted, since that order
+// must not change its report.
 func United(metric *manifest.Metric, items []string) []string {
+	if metric.Lasting {
+		items = slices.SortedFunc(slices.Values(items), func(a, b string) int { return strings.Compare(nfc.Of(a), nfc.Of(b)) })
+	}
 	united, seen := []string{}, map[string]bool{}
 	for _, item := range items {
 		if !seen[item] && (len(united) < mostOpenItems || len(metric.Values.Listed) > 0) {
@@ -58,17 +66,17 @@ func United(metric *manifest.Metric, items []string) []string {
 
 // Reported returns the valid value to randomize, and of a table the fields' values in order, as a
 // []string. What was held is checked again, since an app gets upgraded.
-func Reported(metric *manifest.Metric, held any) any {
+func Reported(metric *manifest.Metric, held any, coins coins.Source) any {
 	value, _ := Read(metric, held)
 	fallback, _ := Read(metric, metric.Default)
 	if metric.Kind != manifest.Table {
-		return first(value, fallback, anyValue(metric))
+		return first(value, fallback, anyValue(metric, coins))
 	}
 	fields, _ := value.(map[string]any)
 	fallbacks, _ := fallback.(map[string]any)
 	var row []string
 	for _, field := range metric.Fields {
-		row = append(row, first(fields[field.Name], fallbacks[field.Name], anyOf(field.Choices)).(string))
+		row = append(row, first(fields[field.Name], fallbacks[field.Name], anyOf(field.Choices, coins)).(string))
 	}
 	return row
 }
@@ -83,18 +91,24 @@ func first(value, fallback, random any) any {
 	return random
 }
 
-func anyOf(choices manifest.Choices) string { return choices.Listed[coins.Below(len(choices.Listed))] }
+func anyOf(choices manifest.Choices, coins coins.Source) string {
+	return choices.Listed[coins.Below(len(choices.Listed))]
+}
 
-func anyValue(metric *manifest.Metric) any {
+func anyValue(metric *manifest.Metric, coins coins.Source) any {
 	switch metric.Kind {
 	case manifest.Set:
 		return []string{}
 	case manifest.Number:
-		return metric.Lowest + coins.Uniform()*(metric.Highest-metric.Lowest)
+		return metric.Lowest + float64(coins.Uniform()*(metric.Highest-metric.Lowest)) // never fused
 	case manifest.Choice:
-		return anyOf(metric.Values)
+		return anyOf(metric.Values, coins)
 	}
-	return hex.EncodeToString(coins.Bytes(8))
+	digits := make([]byte, 16)
+	for at := range digits {
+		digits[at] = "0123456789abcdef"[coins.Below(16)]
+	}
+	return string(digits)
 }
 
 func readTable(metric *manifest.Metric, value any) (any, bool) {
@@ -125,7 +139,7 @@ func readSet(metric *manifest.Metric, value any) (any, bool) {
 	var items []string
 	for _, each := range given {
 		item, _ := readText(metric.Values, each)
-		if item != "" && !strings.Contains(item, Joiner) {
+		if item != "" && plain(each).Kind() != reflect.Bool && !strings.Contains(item, Joiner) {
 			items = append(items, item)
 		}
 	}
@@ -134,11 +148,11 @@ func readSet(metric *manifest.Metric, value any) (any, bool) {
 
 // readText takes any text if the list is empty.
 func readText(choices manifest.Choices, value any) (string, bool) {
+	if len(choices.Listed) > 0 {
+		return readListed(choices, value)
+	}
 	for _, given := range spellings(value) {
-		if listed, ok := choices.Find(given); ok {
-			return listed, true
-		}
-		if len(choices.Listed) == 0 && utf8.ValidString(given) {
+		if utf8.ValidString(given) {
 			text := []rune(nfc.Of(given))
 			return string(text[:min(len(text), longestText)]), true
 		}
