@@ -1,8 +1,6 @@
 /** Conversions between text and bytes that work alike in Node.js and in a browser. */
 
-const encoder = new TextEncoder();
-
-export const utf8 = (text: string): Uint8Array => encoder.encode(text);
+export const utf8 = (text: string): Uint8Array => new TextEncoder().encode(text);
 
 export const viewOf = (bytes: Uint8Array): DataView =>
   new DataView(bytes.buffer, bytes.byteOffset, bytes.length);

@@ -37,7 +37,7 @@ export class Device {
   /** As this object set them, also before consent. */
   readonly #segments = new Map<string, Segment>();
   readonly #store: Store;
-  readonly #isTrackingRefused: () => boolean;
+  readonly #isOff: () => boolean;
   readonly #carryOver: Platform["carryOver"];
   readonly #clock: () => number;
   /** Set until the consent has gone from the storage. */
@@ -50,7 +50,7 @@ export class Device {
     readonly log: Log,
   ) {
     this.#store = platform.store;
-    this.#isTrackingRefused = platform.isTrackingRefused;
+    this.#isOff = platform.isOff;
     this.#carryOver = platform.carryOver;
     this.#clock = () => json.number(clock());
   }
@@ -64,7 +64,7 @@ export class Device {
   }
 
   async enable(): Promise<void> {
-    if (this.#isTrackingRefused()) return;
+    if (this.#isOff()) return;
     const wasWithdrawn = this.isWithdrawalPending;
     this.#withdrawal = undefined;
     await this.#locked("enable", (files, log) => {
@@ -128,7 +128,7 @@ export class Device {
 
   #mayTrack(): boolean {
     if (this.#withdrawal === "failed") this.disable().catch(() => undefined);
-    return !this.#withdrawal && !this.#isTrackingRefused();
+    return !this.#withdrawal && !this.#isOff();
   }
 
   async #withConsent<Result>(

@@ -4,7 +4,21 @@ export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
 function check(isValid: boolean, what: string): void {
-  if (!isValid) throw new TypeError(`${what} is missing`);
+  if (!isValid) throw new TypeError(`must be ${what}`);
+}
+
+/** Reads one key of an object, and puts the key before the message of a failure. */
+export function at<Item>(
+  parent: Record<string, unknown>,
+  key: string,
+  read: (item: unknown) => Item,
+): Item {
+  try {
+    return read(parent[key]);
+  } catch (cause) {
+    const problem = parent[key] === undefined ? "is missing" : (cause as Error).message;
+    throw new TypeError(`${key}: ${problem}`, { cause });
+  }
 }
 
 export function object(value: unknown): Record<string, unknown> {
@@ -19,6 +33,11 @@ export function number(value: unknown): number {
 
 export function whole(value: unknown): number {
   check(Number.isInteger(value), "a whole number");
+  return value as number;
+}
+
+export function positive(value: unknown): number {
+  check(whole(value) >= 1, "at least 1");
   return value as number;
 }
 

@@ -1,6 +1,8 @@
 /** The manifest that an app ships with: its metrics, their values and their windows. */
 
+import { Choices } from "./choices.js";
 import * as json from "./json.js";
+import { type ManifestSource, parsed } from "./manifest-source.js";
 
 export const JOINER = "|";
 const KINDS = ["choice", "text", "number", "table", "set"] as const;
@@ -37,26 +39,6 @@ export type ParametersOf<Name extends Mechanism> = {
       : number;
 };
 
-/** A string in NFC. Null for anything else, and for a string that UTF-8 cannot hold. */
-export const normalText = (value: unknown): string | null =>
-  typeof value === "string" && !/\p{Surrogate}/u.test(value) ? value.normalize("NFC") : null;
-
-/** A closed list. Text matches an entry if the two are equal in NFC. */
-export class Choices {
-  readonly listed: readonly string[];
-  #entries: Map<string | null, string> | undefined;
-
-  constructor(listed: unknown) {
-    this.listed = json.listOf(listed, json.string);
-  }
-
-  /** The matching entry, as the list spells it. */
-  find(value: unknown): string | null {
-    this.#entries ??= new Map(this.listed.map((each) => [each.normalize("NFC"), each]));
-    return this.#entries.get(normalText(value)) ?? null;
-  }
-}
-
 /** One question of the manifest. docs/wire-format.md describes its keys. */
 export class Metric {
   readonly mechanism: Mechanism;
@@ -83,34 +65,36 @@ export class Metric {
     readonly name: string,
     entry: Record<string, unknown>,
   ) {
-    this.mechanism = entry.mechanism as Mechanism;
-    this.kind = entry.kind as Kind;
+    const at = <Item>(key: string, read: (item: unknown) => Item): Item =>
+      json.at(entry, key, read);
+    this.mechanism = at("mechanism", json.string) as Mechanism;
+    this.kind = at("kind", json.string) as Kind;
     if (!Object.hasOwn(PARAMETERS, this.mechanism) || !KINDS.includes(this.kind)) {
-      throw new TypeError(`${name} needs a later version of hushtally-client`);
+      throw new TypeError("needs a later version of hushtally-client");
     }
-    // A missing number would be NaN in a randomizer, which would then add no noise.
-    const given = json.object(entry.parameters);
-    this.parameters = Object.fromEntries(
-      PARAMETERS[this.mechanism].map((key) => [key, parameter(key, given[key])]),
+    this.parameters = at("parameters", (given) => parametersOf(this.mechanism, json.object(given)));
+    this.fingerprint = at("fingerprint", json.whole);
+    this.start = at("start", json.whole);
+    this.window = at("window", json.positive);
+    this.lateness = at("lateness", json.whole);
+    this.end = at("end", numberOrNull);
+    this.epsilon = at("epsilon", json.number);
+    this.lifetimeEpsilon = at("lifetime_epsilon", numberOrNull);
+    this.identifiesDevice = at("identifies_device", json.boolean);
+    this.segments = at("segments", choices);
+    this.otherSegment = at("other_segment", (given) => json.orNull(given, json.string));
+    this.values = at("values", choices);
+    this.fields = at("fields", (given) =>
+      json
+        .listOf(given, json.object)
+        .map(
+          (field) =>
+            [json.at(field, "name", json.string), json.at(field, "values", choices)] as const,
+        ),
     );
-    this.fingerprint = json.whole(entry.fingerprint);
-    this.start = json.whole(entry.start);
-    this.window = json.whole(entry.window);
-    if (this.window < 1) throw new TypeError(`the window of ${name} is empty`);
-    this.lateness = json.whole(entry.lateness);
-    this.end = json.orNull(entry.end, json.number);
-    this.epsilon = json.number(entry.epsilon);
-    this.lifetimeEpsilon = json.orNull(entry.lifetime_epsilon, json.number);
-    this.identifiesDevice = json.boolean(entry.identifies_device);
-    this.segments = new Choices(entry.segments);
-    this.otherSegment = json.orNull(entry.other_segment, json.string);
-    this.values = new Choices(entry.values);
-    this.fields = json
-      .listOf(entry.fields, json.object)
-      .map((field) => [json.string(field.name), new Choices(field.values)]);
-    [this.lowest = 0, this.highest = 0] = json.listOf(entry.range ?? [], json.number);
+    [this.lowest, this.highest] = at("range", (given) => json.pairOf(given ?? [0, 0], json.number));
     this.default = entry.default;
-    this.optional = json.boolean(entry.optional);
+    this.optional = at("optional", json.boolean);
   }
 
   /** The start of the window around this time, even before `start` or after `end`. */
@@ -123,24 +107,46 @@ export class Metric {
   }
 }
 
-function parameter(key: string, value: unknown): unknown {
-  if (key === "edges") return json.listOf(value, json.number);
-  return key === "hash" ? json.string(value) : json.number(value);
+const choices = (given: unknown): Choices => new Choices(json.listOf(given, json.string));
+
+const numberOrNull = (given: unknown): number | null => json.orNull(given, json.number);
+
+/** A missing number would be NaN in a randomizer, which would then add no noise. */
+function parametersOf(
+  mechanism: Mechanism,
+  given: Record<string, unknown>,
+): Record<string, unknown> {
+  const read = (key: string, value: unknown): unknown => {
+    if (key === "edges") return json.listOf(value, json.number);
+    return key === "hash" ? json.string(value) : json.number(value);
+  };
+  return Object.fromEntries(
+    PARAMETERS[mechanism].map((key) => [key, json.at(given, key, (value) => read(key, value))]),
+  );
+}
+
+function metricsOf(given: unknown): Map<string, Metric> {
+  const entries = json.object(given);
+  const names = Object.keys(entries).sort();
+  if (!names.length) throw new TypeError("there are none");
+  return new Map(
+    names.map((name) => [
+      name,
+      json.at(entries, name, (each) => new Metric(name, json.object(each))),
+    ]),
+  );
 }
 
 /** The metrics in order of name. Throws TypeError if this is not a manifest. */
-export function readManifest(given: string | object): ReadonlyMap<string, Metric> {
+export function readManifest(given: ManifestSource): ReadonlyMap<string, Metric> {
   try {
-    const manifest = json.object(typeof given === "string" ? JSON.parse(given.trim()) : given);
-    if (manifest.format_version !== 1) {
-      throw new TypeError("its format is not one that this version of hushtally-client reads");
+    const manifest = json.object(parsed(given));
+    if (json.at(manifest, "format_version", json.whole) !== 1) {
+      throw new TypeError("its format needs another version of hushtally-client");
     }
-    const entries = [...json.mapOf(manifest.metrics, json.object)];
-    if (!entries.length) throw new TypeError("it has no metrics");
-    entries.sort(([one], [other]) => (one < other ? -1 : 1));
-    return new Map(entries.map(([name, entry]) => [name, new Metric(name, entry)]));
+    return json.at(manifest, "metrics", metricsOf);
   } catch (cause) {
-    const cure = "pass the text that `hushtally manifest` prints";
+    const cure = "pass what `hushtally manifest` prints, and not a path or a promise";
     throw new TypeError(`cannot use the manifest: ${(cause as Error).message}; ${cure}`, { cause });
   }
 }

@@ -2,6 +2,7 @@
 
 import type { State } from "./state.js";
 import type { Change } from "./held.js";
+import type { Log } from "./types.js";
 
 // Files in Node.js, as in the other languages, and keys of a database in a browser.
 export const CONSENT = "hushtally-enabled";
@@ -70,7 +71,10 @@ export interface Network {
 export interface Platform {
   store: Store;
   newNetwork: () => Network;
-  isTrackingRefused: () => boolean;
+  /** Whether nothing may be stored or sent at this moment, whatever the person has agreed to. */
+  isOff: () => boolean;
+  /** Why it is always off. A warning is the app's mistake. */
+  problem?: Parameters<Log>;
   /** Fills a new device's state from what it stored without this library. */
   carryOver?: (state: State, metrics: string[], now: number) => void;
 }

@@ -5,7 +5,9 @@ import { Attempt } from "./attempt.js";
 import { deliver } from "./delivery.js";
 import { Device } from "./device.js";
 import type { Change } from "./held.js";
-import { JOINER, type Kind, type Metric, normalText, readManifest } from "./manifest.js";
+import { asText } from "./choices.js";
+import type { ManifestSource } from "./manifest-source.js";
+import { JOINER, type Kind, type Metric, readManifest } from "./manifest.js";
 import { Outbox } from "./outbox.js";
 import { type Network, NotEnabledError, type Platform, StorageError } from "./platform.js";
 import type { Log, Options, Pending, Value } from "./types.js";
@@ -21,6 +23,20 @@ const WANTED: Record<Kind, string> = {
   set: `items that are strings, hold no ${JOINER}, and are listed if it has a list`,
 };
 
+/** The folder or the app's name, and the options, from a constructor's last arguments. */
+export function placeAndOptions<Given extends Options>(
+  first: string | Given,
+  second?: Given,
+): [place: string, options: Partial<Given>] {
+  const isFolder = typeof first === "string";
+  const options = { ...(isFolder ? second : first) } as Partial<Given>;
+  const place = isFolder ? options.app === undefined && first : options.app;
+  if (!place || typeof place !== "string" || (!isFolder && second)) {
+    throw new TypeError('give either { app: "NAME" } with the other options, or a folder');
+  }
+  return [place, options];
+}
+
 /**
  * Nothing is stored or sent before `enable`. No method throws or rejects, unless `strict` is set.
  * Calls take effect in the order in which they are made, so none needs to be awaited.
@@ -35,7 +51,7 @@ export abstract class SharedTelemetry {
   #isQuiet = false; // about failing storage, until the next flush
 
   protected constructor(
-    manifest: string | object,
+    manifest: ManifestSource,
     url: string | URL,
     platform: Platform,
     options: Options,
@@ -46,6 +62,10 @@ export abstract class SharedTelemetry {
     this.#newNetwork = platform.newNetwork;
     this.#options = { ...options };
     this.#maxWait = options.maxWait ?? DEFAULT_MAX_WAIT;
+    if (!platform.problem) return;
+    const [problem, level] = platform.problem;
+    if (options.strict && level === "warning") throw new TypeError(problem);
+    this.#log(`nothing is stored or sent: ${problem}`, level);
   }
 
   /** Whether the person has agreed, and the system does not refuse tracking. */
@@ -74,14 +94,14 @@ export abstract class SharedTelemetry {
    * Sets what the metric's reports say in the clear, from its next period on. The first segment
    * that is ever set applies at once. It may be set before `enable`.
    */
-  segment(metric: string, segment: string): void {
-    const [known, text] = [this.#metric(metric), normalText(segment)];
+  segment(metric: string, segment: string | number | bigint): void {
+    const [known, text] = [this.#metric(metric), asText(segment)];
     if (!known) return;
     if (!known.segments.listed.length) {
       this.#complain(`${metric} has no segments`);
       return;
     }
-    if (text === null) this.#complain(`the segment of ${metric} is not a string`);
+    if (text === null) this.#complain(`the segment of ${metric} is not a string or a whole number`);
     this.#device.setSegment(metric, text ?? "").catch(this.#note);
   }
 
@@ -92,7 +112,7 @@ export abstract class SharedTelemetry {
   }
 
   /** Adds an item to the set that the next report describes. */
-  add(metric: string, item: string): void {
+  add(metric: string, item: string | number | bigint): void {
     const known = this.#metric(metric);
     if (!known) return;
     const items = this.#read(known, [item]);

@@ -1,14 +1,15 @@
 /** The types that an app sees. */
 
-/** A string, a number, some of a table's fields, or a set's items. */
+/** A whole number matches its decimal text in a list, and a boolean a pair such as no and yes. */
+type Single = string | number | bigint | boolean;
+
+/** A single value, some of a table's fields, or a set's items. */
 export type Value =
-  | string
-  | number
-  | bigint
-  | Readonly<Record<string, string>>
-  | ReadonlyMap<string, string>
-  | readonly string[]
-  | ReadonlySet<string>;
+  | Single
+  | Readonly<Record<string, Single>>
+  | ReadonlyMap<string, Single>
+  | readonly Exclude<Single, boolean>[]
+  | ReadonlySet<Exclude<Single, boolean>>;
 
 /** What a device holds for one metric. */
 export interface Pending {
@@ -25,6 +26,8 @@ export interface Pending {
 export type Log = (message: string, level: "info" | "warning") => void;
 
 export interface Options {
+  /** The app's name, which picks where the device keeps its state. It must never change. */
+  app?: string | undefined;
   /** For tests. A bad value throws TypeError. `enable`, `disable` and `pending` may reject. */
   strict?: boolean | undefined;
   /** Sends every report in a batch of its own. */

@@ -2,8 +2,9 @@
 
 import { randomBytes } from "#crypto";
 import { toHex } from "./bytes.js";
+import { type Choices, normalText } from "./choices.js";
 import { below, uniform } from "./coins.js";
-import { type Choices, JOINER, type Metric, normalText } from "./manifest.js";
+import { JOINER, type Metric } from "./manifest.js";
 import type { Pending } from "./types.js";
 
 // These keep the stored values small, so that saving them cannot fail because of one value.
@@ -32,7 +33,7 @@ export function read(metric: Metric, value: unknown): [valid: Valid, isWhole: bo
   if (metric.kind === "set" && (type === "Set" || type === "Array")) {
     const given = type === "Set" ? [...(value as Set<unknown>)] : Object.values(value as unknown[]);
     const items = given
-      .map((each) => textOf(metric, each) ?? "")
+      .map((each) => (typeof each === "boolean" ? "" : (textOf(metric, each) ?? "")))
       .filter((item) => item && !item.includes(JOINER));
     const most = metric.values.listed.length || MOST_OPEN_ITEMS;
     return [[...new Set(items)].slice(0, most), items.length === given.length];

@@ -1,15 +1,7 @@
 // The conformance suite runs the build for Node.js. A browser's build differs from it in these.
 import assert from "node:assert/strict";
-import path from "node:path";
 import { test } from "node:test";
-import { buildSync } from "esbuild";
-import { ROOT } from "./support.mjs";
-
-function load(file) {
-  const options = { bundle: true, format: "esm", external: ["node:*"], write: false };
-  const { outputFiles } = buildSync({ entryPoints: [path.join(ROOT, file)], ...options });
-  return import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`);
-}
+import { load } from "./support.mjs";
 
 const [browser, node] = [await load("src/browser/crypto.ts"), await load("src/node/crypto.ts")];
 

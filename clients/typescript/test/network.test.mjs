@@ -1,9 +1,12 @@
 // The time that an exit takes on a silent network is not measured here.
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import fs from "node:fs";
 import net from "node:net";
+import { text } from "node:stream/consumers";
 import { test } from "node:test";
-import { app, listen, METRICS, newDevice, run, runApp } from "./support.mjs";
+import { app, listen, load, METRICS, newDevice, run, runApp } from "./support.mjs";
 
 test("a short command delivers from the background", async (t) => {
   const device = await newDevice(t);
@@ -22,6 +25,43 @@ for (const call of ["await telemetry.flush()", "telemetry.flushInBackground()"])
     await assert.rejects(runApp(device, code, {}), { code: 7, stdout: "done\n", stderr: "" });
   });
 }
+
+test("Ctrl-C is quiet while an exit waits for the collector", async (t) => {
+  const silent = net.createServer((socket) => socket.resume().on("error", () => {}));
+  const device = { ...(await newDevice(t)), url: `http://127.0.0.1:${await listen(t, silent)}` };
+  const child = spawn(
+    process.execPath,
+    app(device, "telemetry.enable(); telemetry.flushInBackground();"),
+  );
+  await once(silent, "connection");
+  child.kill("SIGINT");
+  const ending = await Promise.all([text(child.stderr), once(child, "exit")]);
+  assert.deepEqual(ending, ["", [null, "SIGINT"]]);
+});
+
+test("an address that is slow is not given up when the next is tried", async (t) => {
+  const { connectToAny } = await load("src/node/connect.ts");
+  const port = await listen(
+    t,
+    net.createServer((socket) => socket.end()),
+  );
+  const [{ connect }, tried] = [net, []];
+  const distant = new net.Socket();
+  // Loopback has no delay, so the first address is held back until the other has been refused.
+  t.mock.method(net, "connect", (options) => {
+    if (tried.push(options.host) === 1) return distant;
+    const refused = connect({ host: "127.0.0.1", port: closedPort });
+    return refused.on("close", () => distant.connect(port, "127.0.0.1"));
+  });
+  const closed = net.createServer();
+  const closedPort = await listen(t, closed);
+  closed.close();
+  const socket = await connectToAny(["127.0.0.1", "::1"], port);
+  assert.deepEqual([socket.remotePort, tried], [port, ["127.0.0.1", "::1"]]);
+  socket.destroy();
+  t.mock.restoreAll();
+  await assert.rejects(connectToAny(["127.0.0.1", "127.0.0.1"], closedPort), /REFUSED/);
+});
 
 test("a flush that outlasts maxWait goes on while the app lives", async (t) => {
   const { telemetry, posts } = await newDevice(t, { maxWait: 0 });

@@ -17,16 +17,33 @@ test("the tarball installs, type-checks, runs and bundles in a new project", asy
     path.join(cwd, "app.ts"),
     `import { type Options, Telemetry } from "hushtally-client";
      const options: Options = { maxWait: 30 };
-     const telemetry = new Telemetry(${JSON.stringify(MANIFEST)}, "${url}", "device", options);
+     const telemetry = new Telemetry(${JSON.stringify(MANIFEST)}, "${url}", "${cwd}/device", options);
      await telemetry.enable();
-     // @ts-expect-error A value cannot be a boolean.
-     telemetry.set("shell", true);
+     // @ts-expect-error A value cannot be null.
+     telemetry.set("shell", null);
      const delivered: number = await telemetry.flush();
      console.log(delivered);`,
   );
   const tsc = ["--strict", "--target", "es2022", "app.ts"];
   await run(tool("tsc"), [...tsc, "--module", "nodenext"], { cwd });
   assert.equal((await run("node", ["app.js"], { cwd })).stdout, `${METRICS}\n`);
+
+  fs.writeFileSync(
+    path.join(cwd, "required.cts"),
+    `import { Telemetry } from "hushtally-client";
+     const telemetry = new Telemetry(${JSON.stringify(MANIFEST)}, "${url}", { app: "a", maxWait: 30 });
+     telemetry.enable().then(() => telemetry.flush()).then(console.log);`,
+  );
+  await run(tool("tsc"), ["--strict", "--module", "node16", "required.cts"], { cwd });
+  // Before 20.19, Node.js has no such flag, and cannot require a module either.
+  const flags = ["--no-experimental-require-module"].filter((flag) =>
+    process.allowedNodeEnvironmentFlags.has(flag),
+  );
+  const required = await run(process.execPath, [...flags, "required.cjs"], {
+    cwd,
+    env: { HOME: cwd },
+  });
+  assert.equal(required.stdout, `${METRICS}\n`);
 
   const bundler = ["--module", "preserve", "--customConditions", "browser", "--noEmit"];
   await run(tool("tsc"), [...tsc, ...bundler], { cwd });

@@ -4,7 +4,18 @@ import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
-import { app, heldBy, MANIFEST, METRICS, newDevice, run, runApp } from "./support.mjs";
+import {
+  app,
+  giveToStranger,
+  heldBy,
+  IS_ROOT,
+  MANIFEST,
+  METRICS,
+  newDevice,
+  run,
+  runApp,
+  STRANGER,
+} from "./support.mjs";
 
 const SILENCE = { stdout: "", stderr: "" };
 const tickets = (folder) => fs.readdirSync(folder).filter((name) => name.includes("lock"));
@@ -62,11 +73,11 @@ test("values too large for the disk do not hold a report back", async (t) => {
 test("a read-only folder sends nothing, and `disable` says that it failed", async (t) => {
   const device = await newDevice(t);
   await device.telemetry.enable();
-  fs.chmodSync(path.dirname(device.folder), 0o755);
+  if (IS_ROOT) giveToStranger(device.folder); // root may write anywhere
   fs.chmodSync(device.folder, 0o555);
   const { stdout } = await runApp(
     device,
-    `if (process.getuid() === 0) process.setuid("nobody"); // root may write anywhere
+    `if (${IS_ROOT}) process.setuid(${STRANGER});
      telemetry.set("shell", "zsh");
      console.log(await telemetry.isEnabled(), await telemetry.flush());
      console.log(await telemetry.disable(), await telemetry.isEnabled());`,

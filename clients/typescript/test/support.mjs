@@ -7,10 +7,18 @@ import os from "node:os";
 import path from "node:path";
 import { buffer } from "node:stream/consumers";
 import { promisify } from "node:util";
+import { buildSync } from "esbuild";
 import { Telemetry } from "hushtally-client";
 
 export const run = promisify(execFile);
 export const ROOT = path.dirname(import.meta.dirname);
+
+/** The exports of a source file. */
+export function load(file) {
+  const options = { bundle: true, format: "esm", external: ["node:*"], write: false };
+  const { outputFiles } = buildSync({ entryPoints: [path.join(ROOT, file)], ...options });
+  return import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`);
+}
 
 const metric = (entry) => ({
   mechanism: "randomized_response",
@@ -50,6 +58,17 @@ export function newFolder(test) {
   const parent = fs.mkdtempSync(path.join(os.tmpdir(), "hushtally-"));
   test.after(() => fs.rmSync(parent, { recursive: true }));
   return path.join(parent, "device");
+}
+
+export const IS_ROOT = process.getuid() === 0;
+/** A user who has no account. */
+export const STRANGER = 54321;
+
+/** Also the folder's parent, which stands for that user's home. */
+export function giveToStranger(folder) {
+  const home = path.dirname(folder);
+  for (const name of ["", ...fs.readdirSync(home, { recursive: true })])
+    fs.chownSync(path.join(home, name), STRANGER, STRANGER);
 }
 
 export async function listen(test, server) {

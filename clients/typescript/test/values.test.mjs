@@ -89,11 +89,23 @@ test("a logger that throws changes nothing", async (t) => {
   assert.equal(await telemetry.flush(), METRICS);
 });
 
-test("the constructor names what is wrong", () => {
-  const url = "https://example.org/v1/reports";
-  const noEpsilon = MANIFEST.replace('"local_epsilon":100', '"local_epsilon":"two"');
-  assert.throws(() => new Telemetry(noEpsilon, url, "x"), /hushtally manifest/);
-  assert.throws(() => new Telemetry(MANIFEST, "example.org", "x"), /write https/);
-  assert.throws(() => new Telemetry(MANIFEST, "https://a:b@example.org", "x"), /password/);
-  assert.throws(() => new Telemetry(MANIFEST, url, ""), /folder/);
+test("a whole number or a boolean finds its entry in a list", async (t) => {
+  const manifest = JSON.parse(MANIFEST);
+  manifest.metrics.shell = { ...manifest.metrics.shell, values: ["1", "2", "1.5"], default: "2" };
+  manifest.metrics.plugins.values = ["1", "2"];
+  const { url, folder } = await newDevice(t);
+  const telemetry = new Telemetry(manifest, url, folder);
+  await telemetry.enable();
+  for (const [metric, given, held] of [
+    ["shell", 1, "1"],
+    ["shell", 1.5, null],
+    ["shell", 2n, "2"],
+    ["shell", true, null],
+    ["plugins", new Set([1, 2n]), ["1", "2"]],
+    ["table", { constructor: true }, { constructor: "yes" }],
+    ["table", { constructor: false }, { constructor: "no" }],
+  ]) {
+    telemetry.set(metric, given);
+    assert.deepEqual(await heldBy(telemetry, metric), held);
+  }
 });

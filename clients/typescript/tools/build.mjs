@@ -1,5 +1,5 @@
 // Bundles the library into dist/, and the conformance driver into build/.
-import { writeFileSync } from "node:fs";
+import { cpSync, writeFileSync } from "node:fs";
 import { buildSync } from "esbuild";
 import { minify } from "terser";
 
@@ -12,9 +12,16 @@ const worker = bundle("src/node/worker.ts", { format: "cjs", minify: true, write
 const define = { WORKER_SOURCE: JSON.stringify(worker.outputFiles[0].text) };
 const browser = { platform: "browser" };
 
-bundle("src/node/index.ts", { outfile: "dist/node.js", define });
+for (const [format, extension] of Object.entries({ esm: "js", cjs: "cjs" })) {
+  bundle("src/node/index.ts", { outfile: `dist/node.${extension}`, format, define });
+  const outfile = `dist/browser.${extension}`;
+  bundle("src/browser/index.ts", { outfile, format, ...browser, external: ["@noble/*"] });
+}
 bundle("tools/driver.ts", { outfile: "build/driver.mjs", define });
-bundle("src/browser/index.ts", { outfile: "dist/browser.js", ...browser, external: ["@noble/*"] });
+
+// TypeScript lets CommonJS use only declarations that are marked as CommonJS.
+cpSync("dist/types", "dist/require-types", { recursive: true });
+writeFileSync("dist/require-types/package.json", '{ "type": "commonjs" }\n');
 
 const whole = bundle("src/browser/index.ts", { ...browser, minify: true, write: false });
 const { code } = await minify(whole.outputFiles[0].text, { module: true, compress: { passes: 2 } });

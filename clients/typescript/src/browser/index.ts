@@ -1,13 +1,21 @@
 /** The library for web pages, their workers, and Electron's renderers. */
 
-import { SharedTelemetry } from "../telemetry.js";
-import type { Options } from "../types.js";
+import type { ManifestSource } from "../manifest-source.js";
+import type { Platform } from "../platform.js";
+import { placeAndOptions, SharedTelemetry } from "../telemetry.js";
+import type { Options as SharedOptions } from "../types.js";
 import { Database } from "./database.js";
 import { fetchNetwork } from "./network.js";
 
-export type { Options, Pending, Value } from "../types.js";
+export type { Pending, Value } from "../types.js";
 
-function isTrackingRefused(): boolean {
+export interface Options extends SharedOptions {
+  /** What `isTrackingRefused()` gives in the page. A worker needs it, and is off without it. */
+  trackingRefused?: boolean | undefined;
+}
+
+/** Whether Global Privacy Control or Do Not Track is on. Ask in a page: no worker sees the latter. */
+export function isTrackingRefused(): boolean {
   const signals = navigator as { globalPrivacyControl?: boolean; doNotTrack?: string | null };
   return signals.globalPrivacyControl === true || signals.doNotTrack === "1";
 }
@@ -15,16 +23,29 @@ function isTrackingRefused(): boolean {
 /** Holds an app's values, and sends one randomized report for each metric in each window. */
 export class Telemetry extends SharedTelemetry {
   /**
-   * Stores nothing. Throws TypeError for a bad manifest, URL or name.
+   * Stores nothing new. Throws TypeError for a bad manifest, URL or name.
    *
-   * @param manifest The text that `hushtally manifest` prints, or that text parsed.
+   * @param manifest What `hushtally manifest` prints: as text, as bytes, parsed or imported.
    * @param url The collector's, such as https://example.org/v1/reports.
-   * @param name Names the IndexedDB database, `hushtally:NAME`. All of the app's tabs share it.
+   * @param options With `app`, which names the database `hushtally:APP`. All tabs share it.
    */
-  constructor(manifest: string | object, url: string | URL, name: string, options: Options = {}) {
-    if (!name) throw new TypeError("the name is missing; give one that the app will keep");
-    const store = new Database(`hushtally:${name}`);
-    super(manifest, url, { store, newNetwork: () => fetchNetwork, isTrackingRefused }, options);
+  constructor(manifest: ManifestSource, url: string | URL, options: Options & { app: string });
+  /** @param name Stands for `app`, so that a call with a folder also runs in a browser. */
+  constructor(manifest: ManifestSource, url: string | URL, name: string, options?: Options);
+  constructor(manifest: ManifestSource, url: string | URL, ...rest: [string | Options, Options?]) {
+    const [name, options] = placeAndOptions(...rest);
+    const { trackingRefused } = options;
+    const isBlind = "WorkerGlobalScope" in globalThis && typeof trackingRefused !== "boolean";
+    const platform: Platform = {
+      store: new Database(`hushtally:${name}`),
+      newNetwork: () => fetchNetwork,
+      isOff: () => isBlind || !!trackingRefused || isTrackingRefused(),
+    };
+    if (isBlind) {
+      const cure = "pass the page's isTrackingRefused() as trackingRefused";
+      platform.problem = [`a worker cannot see Do Not Track; ${cure}`, "warning"];
+    }
+    super(manifest, url, platform, options);
     // This opens the database, if there is one. A closing page would have no time for that.
     void this.isEnabled();
   }

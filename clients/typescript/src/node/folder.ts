@@ -1,7 +1,6 @@
 /** The files of one device, which processes may share. Recording is saved before it returns. */
 
 import fs from "node:fs";
-import os from "node:os";
 import path from "node:path";
 import type { Change } from "../held.js";
 import {
@@ -15,6 +14,7 @@ import {
   VALUES,
   type Waiter,
 } from "../platform.js";
+import { isAnotherUsers } from "./location.js";
 import { codeOf, tryLock, unlock } from "./lock.js";
 
 const LOCK_MILLISECONDS = 2000;
@@ -27,6 +27,14 @@ function saveAtExit(): void {
   for (const save of savesAtExit.values()) save();
 }
 
+/** For a device that has no folder. */
+export const NOWHERE: Store = {
+  locked: () => Promise.reject(new NotEnabledError()),
+  hasConsent: () => Promise.resolve(false),
+  record: () => Promise.resolve(),
+  withdraw: () => Promise.resolve(false),
+};
+
 /* eslint-disable @typescript-eslint/require-await -- `async` turns a throw into a rejection */
 export class Folder implements Store {
   readonly #path: string;
@@ -34,8 +42,7 @@ export class Folder implements Store {
   #isFailing = false;
 
   constructor(folder: string) {
-    // Absolute, so that a change of the working folder cannot start a second device.
-    this.#path = path.resolve(folder.replace(/^~(?=$|[/\\])/, () => os.homedir()));
+    this.#path = folder;
   }
 
   async locked<Result>(waiter: Waiter, work: (files: Files) => Result): Promise<Result> {
@@ -78,6 +85,10 @@ export class Folder implements Store {
 
   async withdraw(): Promise<boolean> {
     this.#unsaved.length = 0;
+    if (isAnotherUsers(this.#path, SECRET)) {
+      if (this.#hasConsent()) throw new StorageError(`${this.#path} belongs to another user`);
+      return false;
+    }
     if (!onDisk(() => this.#has(CONSENT) || this.#has(SECRET))) return false;
     // Removing a file needs no lock and no free space.
     onDisk(() => {

@@ -1,11 +1,13 @@
 /** The library for Node.js and Electron's main process. */
 
 import path from "node:path";
-import type { Platform } from "../platform.js";
-import { SharedTelemetry } from "../telemetry.js";
+import type { ManifestSource } from "../manifest-source.js";
+import { type Platform, SECRET } from "../platform.js";
+import { placeAndOptions, SharedTelemetry } from "../telemetry.js";
 import type { Options as SharedOptions } from "../types.js";
 import { carryOver } from "./carry-over.js";
-import { Folder } from "./folder.js";
+import { Folder, NOWHERE } from "./folder.js";
+import { folderOfApp, isAnotherUsers, withHome } from "./location.js";
 import { ThreadNetwork } from "./network.js";
 
 export type { Pending, Value } from "../types.js";
@@ -15,24 +17,39 @@ export interface Options extends SharedOptions {
   stateFile?: string | undefined;
 }
 
-const isTrackingRefused = (): boolean =>
+/** Whether the person has set `DO_NOT_TRACK`. */
+export const isTrackingRefused = (): boolean =>
   !["", "0", "false"].includes((process.env.DO_NOT_TRACK ?? "").trim().toLowerCase());
 
 /** Holds an app's values, and sends one randomized report for each metric in each window. */
 export class Telemetry extends SharedTelemetry {
   /**
-   * Touches no file. Throws TypeError for a bad manifest, URL or folder.
+   * Changes no file. Throws TypeError for a bad manifest, URL or name.
    *
-   * @param manifest The text that `hushtally manifest` prints, or that text parsed.
+   * @param manifest What `hushtally manifest` prints: as text, as bytes, parsed or imported.
    * @param url The collector's, such as https://example.org/v1/reports.
-   * @param folder Where the device keeps its state. It must last, and belong to this app alone.
+   * @param options With `app`, which picks a folder among the user's own.
    */
-  constructor(manifest: string | object, url: string | URL, folder: string, options: Options = {}) {
-    if (!folder) throw new TypeError("the folder is missing; give one that lasts between runs");
-    const newNetwork = (): ThreadNetwork => new ThreadNetwork();
-    const platform: Platform = { store: new Folder(folder), newNetwork, isTrackingRefused };
+  constructor(manifest: ManifestSource, url: string | URL, options: Options & { app: string });
+  /** @param folder An absolute path, or one below `~`. It must last, and be this app's alone. */
+  constructor(manifest: ManifestSource, url: string | URL, folder: string, options?: Options);
+  constructor(manifest: ManifestSource, url: string | URL, ...rest: [string | Options, Options?]) {
+    const [place, options] = placeAndOptions(...rest);
+    const platform = platformAt(withHome(options.app ? folderOfApp(place) : place));
     if (options.stateFile)
       platform.carryOver = carryOver.bind(null, path.resolve(options.stateFile));
     super(manifest, url, platform, options);
   }
+}
+
+function platformAt(folder: string | undefined): Platform {
+  const newNetwork = (): ThreadNetwork => new ThreadNetwork();
+  const off = { store: NOWHERE, newNetwork, isOff: () => true };
+  if (folder === undefined) return { ...off, problem: ["this user has no home folder", "info"] };
+  if (!path.isAbsolute(folder)) {
+    const cause = `the folder ${folder} is relative, so each working folder would be a new device`;
+    return { ...off, problem: [`${cause}; give { app: "NAME" } or an absolute path`, "warning"] };
+  }
+  const isOff = (): boolean => isTrackingRefused() || isAnotherUsers(folder, SECRET);
+  return { store: new Folder(folder), newNetwork, isOff };
 }

@@ -7,7 +7,7 @@
 
 import dns from "node:dns";
 import fs from "node:fs";
-import type { LookupFunction } from "node:net";
+import { isIP } from "node:net";
 
 const HOSTS =
   process.platform === "win32"
@@ -24,29 +24,24 @@ export function textOf(file: string | undefined): string {
   }
 }
 
-/** For a socket with `autoSelectFamily`, which asks for all addresses. */
-export const lookup: LookupFunction = (host, _, done) => {
-  addressesOf(host).then(
-    (addresses) => done(null, addresses),
-    (error: unknown) => done(error as Error, []),
-  );
-};
-
-async function addressesOf(host: string): Promise<dns.LookupAddress[]> {
+/** At least one. Throws if there is none. */
+export async function addressesOf(host: string): Promise<string[]> {
+  if (isIP(host)) return [host];
   // People block telemetry in the hosts file, so it comes first.
   const listed = textOf(HOSTS).replace(/#.*/g, "").toLowerCase().split(/\s+/);
   const found = host === "localhost" || listed.includes(host) ? [] : await askNameServer(host);
-  return found.length ? found : dns.promises.lookup(host, { all: true });
+  if (found.length) return found;
+  return (await dns.promises.lookup(host, { all: true })).map(({ address }) => address);
 }
 
 /** Empty if the name server does not know the name. Throws if it is silent. */
-async function askNameServer(host: string): Promise<dns.LookupAddress[]> {
+async function askNameServer(host: string): Promise<string[]> {
   const resolver = new dns.promises.Resolver();
-  const ask = async (family: 4 | 6): Promise<dns.LookupAddress[]> => {
+  const ask = async (family: 4 | 6): Promise<string[]> => {
     try {
       const addresses = await resolver[`resolve${family}`](host);
       setTimeout(() => resolver.cancel(), SECOND_FAMILY_MILLISECONDS);
-      return addresses.map((address) => ({ address, family }));
+      return addresses;
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === dns.TIMEOUT) throw error;
       return [];

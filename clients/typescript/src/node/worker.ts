@@ -6,7 +6,8 @@ import net from "node:net";
 import tls from "node:tls";
 import { parentPort } from "node:worker_threads";
 import { type Answer, LONGEST_ANSWER } from "../platform.js";
-import { lookup, textOf } from "./lookup.js";
+import { connectToAny } from "./connect.js";
+import { addressesOf, textOf } from "./lookup.js";
 import { hostOf, loginFor, portOf, proxyFor } from "./proxy.js";
 
 export type Order = { connect: string } | { request: string; body: Uint8Array | undefined };
@@ -46,8 +47,7 @@ async function connect(url: URL): Promise<undefined> {
   socket?.destroy();
   const proxy = proxyFor(url);
   const [host, port] = [hostOf(proxy ?? url), portOf(proxy ?? url)];
-  const plain = keep(net.connect({ host, port, lookup, autoSelectFamily: true }));
-  await once(plain, "connect");
+  const plain = keep(await connectToAny(await addressesOf(host), port));
   if (url.protocol !== "https:") return;
   if (proxy) await tunnel(plain, `${url.hostname}:${portOf(url)}`, proxy);
   trusted ??= tls.createSecureContext({ ca: certificates() });
@@ -113,10 +113,6 @@ parentPort?.on("message", (order: Order) => {
       : request(new URL(order.request), order.body);
   work.then(
     (answer) => reply({ answer }),
-    // The error for several addresses has a code and no message.
-    (error: unknown) => {
-      const { message, code } = error as NodeJS.ErrnoException;
-      reply({ failure: message || String(code) });
-    },
+    (error: unknown) => reply({ failure: (error as Error).message }),
   );
 });
