@@ -22,15 +22,37 @@ from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.clients, pytest.mark.parametrize("site", ["typescript"], indirect=True)]
 
-ALWAYS_SENT = ["crash_by_version", "features", "shell"]
+ALWAYS_SENT = ["crashed", "features", "shell"]
+WEEK = 7 * 86_400
 GLOBAL_PRIVACY_CONTROL = "--enable-features=GlobalPrivacyControlForce"
 START = """async ([manifest, url, now]) => {
     const { Telemetry } = await import("/dist/browser.min.js");
-    window.messages = [];
+    Object.assign(window, { messages: [], now });
     const log = (message) => messages.push(message);
-    const options = { maxWait: 30, backOff: false, clock: () => now, log };
-    window.telemetry = new Telemetry(manifest, url, "test", options);
+    const options = { maxWait: 30, backOff: false, clock: () => window.now, log };
+    window.telemetry = new Telemetry(manifest, url, { app: "test", ...options });
     await telemetry.isEnabled();
+}"""
+BEGIN_PERIODS = """async (ago) => {
+    now -= ago;
+    const isEnabled = await telemetry.enable();
+    await telemetry.flush();
+    now += ago;
+    return isEnabled;
+}"""
+IN_WORKER = """async ([manifest, url, isTold]) => {
+    const library = `${origin}/dist/browser.min.js`;
+    const { isTrackingRefused } = await import(library);
+    const code = `onmessage = async ({ data: [manifest, url, options] }) => {
+        const { Telemetry } = await import("${library}");
+        const messages = [];
+        const log = (message) => messages.push(message);
+        const telemetry = new Telemetry(manifest, url, { app: "w", maxWait: 30, log, ...options });
+        postMessage([await telemetry.enable(), await telemetry.flush(), messages.join()]);
+    }`;
+    const worker = new Worker(URL.createObjectURL(new Blob([code], { type: "text/javascript" })));
+    worker.postMessage([manifest, url, isTold ? { trackingRefused: isTrackingRefused() } : {}]);
+    return (await new Promise((resolve) => (worker.onmessage = resolve))).data;
 }"""
 STORED = """async () => {
     const done = (request) => new Promise((resolve) => (request.onsuccess = resolve))
@@ -56,6 +78,14 @@ class Pages(SimpleHTTPRequestHandler):
         pass
 
 
+def of_events(starter):
+    """The starter's manifest, a week older and with nothing lasting, so that one post holds all."""
+    manifest = json.loads(starter) | {"device_epsilon": None}
+    for name, metric in manifest["metrics"].items():
+        metric.update(start=metric["start"] - WEEK, lasting=False, optional=name == "startup_ms")
+    return json.dumps(manifest)
+
+
 @pytest.fixture(scope="module")
 def site(request, tmp_path_factory):
     folder, client = tmp_path_factory.mktemp("site"), built_driver(request.param).parent
@@ -72,7 +102,8 @@ def site(request, tmp_path_factory):
             yield SimpleNamespace(
                 url=collector.wait_to_say(r"listening on (\S+)\n")[1],
                 origin=f"http://127.0.0.1:{pages.server_port}",
-                manifest=(folder / "manifest.json").read_text(),
+                starter=(folder / "manifest.json").read_text(),
+                manifest=of_events((folder / "manifest.json").read_text()),
                 now=time.time(),
                 incoming=incoming,
                 public=public,
@@ -110,7 +141,7 @@ class Device:
         tab = self.context.new_page()
         tab.goto(self._site.origin + path)
         tab.evaluate(START, [self._site.manifest, self._site.url, self._site.now])
-        assert not enable or tab.evaluate("telemetry.enable()")
+        assert not enable or tab.evaluate(BEGIN_PERIODS, WEEK)
         return tab
 
     def reported(self):
@@ -155,14 +186,18 @@ def test_the_example_page_reports_once_the_box_is_ticked(device, site):
     page = site.public / "examples/page.html"
     page.write_text(page.read_text().replace("http://127.0.0.1:8080/v1/reports", site.url))
     device.context.add_cookies([{"name": "who", "value": "me", "url": site.url}])
-    tab = device.context.new_page()
-    tab.goto(f"{site.origin}/examples/page.html")
-    expect(tab.get_by_role("checkbox")).to_be_enabled()
+    second, tab = device.context.new_page(), device.context.new_page()
+    for each in (second, tab):
+        each.goto(f"{site.origin}/examples/page.html")
+        expect(each.locator("#sent")).to_contain_text(": 0.")
+    expect(tab.locator("#notice")).to_contain_text("1000 in a year")
     assert (tab.evaluate("indexedDB.databases()"), device.requests) == ([], [])
     assert tab.evaluate("localStorage.length") == 0
     with tab.expect_response(site.url):
         tab.get_by_role("checkbox").check()
-    assert device.reported() == [*ALWAYS_SENT, "startup_ms"]
+    assert device.reported() == ["shell"]  # the others have only begun their periods
+    expect(tab.locator("#sent")).to_contain_text(": 1.")
+    expect(second.get_by_role("checkbox")).to_be_checked()
     assert [each.method for each in device.requests] == ["GET", "POST"]
     for request in device.requests:
         assert not {"cookie", "referer"} & {*filter(request.header_value, request.all_headers())}
@@ -170,6 +205,50 @@ def test_the_example_page_reports_once_the_box_is_ticked(device, site):
     expect(tab.locator("#pending")).to_contain_text("search")
     tab.reload()
     expect(tab.get_by_role("checkbox")).to_be_checked()
+    tab.get_by_role("checkbox").click()
+    expect(second.get_by_role("checkbox")).not_to_be_checked()
+
+
+def test_a_refusal_is_remembered_and_a_looser_manifest_asks_again(device, site):
+    tab = device.tab()
+    assert tab.evaluate("telemetry.consent()") == "unasked"
+    assert tab.evaluate("telemetry.disable()")
+    assert device.tab().evaluate("telemetry.consent()") == "declined"
+    assert "hushtally-secret" not in tab.evaluate(STORED)
+    assert tab.evaluate("telemetry.enable(), telemetry.consent()") == "given"
+    tab.evaluate(START, [site.starter, site.url, site.now])  # its shell can be linked
+    assert tab.evaluate("telemetry.consent()") == "outdated"
+    assert tab.evaluate("telemetry.flush()") == 0
+    assert tab.evaluate("telemetry.enable(), telemetry.consent()") == "given"
+
+
+def test_a_lasting_value_from_before_consent_is_sent_and_kept(device, site):
+    tab = device.tab()
+    tab.evaluate(START, [site.starter, site.url, site.now])
+    calls = "telemetry.set('shell', 'zsh'), telemetry.enable(), telemetry.flush()"
+    assert tab.evaluate(calls) == 1
+    assert held(device.tab(), "shell") == "zsh"
+
+
+def test_what_is_recorded_during_a_flush_waits_for_the_next_report(device):
+    tab = device.tab(enable=True)
+    delivered = tab.evaluate("""() => {
+        telemetry.add("features", "lint");
+        const flushed = telemetry.flush();
+        telemetry.add("features", "search");
+        telemetry.sample("startup_ms", 100);
+        return flushed;
+    }""")
+    assert (delivered, device.reported()) == (3, ALWAYS_SENT)
+    assert (held(tab, "features"), held(tab, "startup_ms")) == (["search"], 100)
+
+
+def test_a_worker_reports_only_if_it_was_told_of_the_signals(device, site):
+    tab = device.tab()
+    *outcome, message = tab.evaluate(IN_WORKER, [site.starter, site.url, False])
+    assert outcome == [False, 0]
+    assert "trackingRefused" in message
+    assert tab.evaluate(IN_WORKER, [site.starter, site.url, True]) == [True, 1, ""]
 
 
 def test_tabs_share_one_secret_one_cap_and_all_values(device):
@@ -177,7 +256,10 @@ def test_tabs_share_one_secret_one_cap_and_all_values(device):
     at_once = """() => new Promise((ready) => {
         const channel = new BroadcastChannel("go");
         window.done = new Promise((resolve) => (channel.onmessage = resolve)).then(async () => {
+            now -= 7 * 86400;
             telemetry.enable();
+            await telemetry.flush();
+            now += 7 * 86400;
             for (let i = 0; i < 50; i++) telemetry.sample("startup_ms", 100);
             await telemetry.pending();
         });
@@ -386,4 +468,10 @@ def test_a_signal_against_tracking_overrides_the_consent(site, browser, tmp_path
         assert tab.evaluate(f"navigator.{signal}") in (True, "1")
         assert not tab.evaluate("telemetry.enable()")
         device.assert_is_silent(tab)
-        assert tab.evaluate("indexedDB.databases()") == []
+        for is_told in (True, False):
+            assert tab.evaluate(IN_WORKER, [site.starter, site.url, is_told])[:2] == [False, 0]
+        assert tab.evaluate("telemetry.disable(), telemetry.consent()") == "declined"
+        tab.goto(f"{site.origin}/examples/page.html")
+        expect(tab.get_by_role("status")).to_contain_text("not to track")
+        expect(tab.get_by_role("checkbox")).to_be_disabled()
+        assert (tab.evaluate("indexedDB.databases()"), device.reported()) == ([], [])

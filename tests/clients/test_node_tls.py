@@ -74,7 +74,7 @@ def test_only_a_trusted_certificate_gets_reports(flush, trust):
         assert flush(server.url) == 0
         assert flush(server.url.replace("127.0.0.1", "localhost"), trust) == 0
         assert server.bodies == []
-        assert flush(server.url, trust) == 3
+        assert flush(server.url, trust) == 1
 
 
 def test_https_goes_through_the_proxy(flush):
@@ -83,5 +83,5 @@ def test_https_goes_through_the_proxy(flush):
         with tunnelling_proxy(server, status=407) as (proxy, _):
             assert flush(url, "SSL_CERT_FILE", HTTPS_PROXY=proxy) == 0
         with tunnelling_proxy(server) as (proxy, requests):
-            assert flush(url, "SSL_CERT_FILE", https_proxy=f"http://me:a%40b@{proxy}") == 3
+            assert flush(url, "SSL_CERT_FILE", https_proxy=f"http://me:a%40b@{proxy}") == 1
     assert requests == [(f"localhost:{server.server_port}", "Basic bWU6YUBi")] * 2

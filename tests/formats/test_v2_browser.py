@@ -80,6 +80,7 @@ def reports_by_metric(bodies):
 
 
 def test_the_consent_the_values_the_journal_and_the_notes_are_kept(tab):
+    assert tab.evaluate("telemetry.consent()") == "given"
     assert tab.evaluate("telemetry.isEnabled()")
     pending = tab.evaluate("telemetry.pending()")
     assert {name: each["value"] for name, each in pending.items()} == {

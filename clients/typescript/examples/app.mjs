@@ -1,15 +1,19 @@
 // An app with the metrics of `hushtally init`: node app.mjs MANIFEST URL FOLDER
 import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { Telemetry } from "hushtally-client";
 
 const [manifest, url, folder] = process.argv.slice(2);
-const telemetry = new Telemetry(readFileSync(manifest, "utf8"), url, folder);
-await telemetry.enable(); // A real app calls this once, when the person agrees.
+// A real app gives { app: "NAME" } in place of a folder.
+const telemetry = new Telemetry(readFileSync(manifest), url, resolve(folder));
+if (["unasked", "outdated"].includes(await telemetry.consent())) {
+  await telemetry.enable(); // A real app first asks, with telemetry.notice.
+}
 
 telemetry.set("shell", "zsh");
-telemetry.set("crash_by_version", { version: "1.5" });
-telemetry.add("features", "lint");
-telemetry.sample("startup_ms", performance.now());
+telemetry.segment("crashed", "1.5");
 telemetry.flushInBackground();
 
+telemetry.sample("startup_ms", performance.now());
+telemetry.add("features", "lint");
 console.log("Linted 3 files.");

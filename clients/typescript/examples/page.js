@@ -1,33 +1,63 @@
 // A page with the metrics of `hushtally init`. With a bundler, import from "hushtally-client".
-import { Telemetry } from "../dist/browser.min.js";
+import { isTrackingRefused, Telemetry } from "../dist/browser.min.js";
 import manifest from "./manifest.json" with { type: "json" };
 
+const loadTime = performance.now();
 const url = document.querySelector("meta[name=collector]").content;
-const telemetry = new Telemetry(manifest, url, "example");
-const consent = document.querySelector("#consent");
+const telemetry = new Telemetry(manifest, url, { app: "example", maxWait: 10 });
+const box = document.querySelector("#consent");
+const otherTabs = new BroadcastChannel("example");
+const write = (id, text) => (document.getElementById(id).textContent = text);
+
+const STATUS = {
+  unasked: "Nothing is stored or sent until you agree.",
+  given: "You have agreed.",
+  declined: "Nothing is sent.",
+  outdated: "This version asks for more than you agreed to. It sends only the earlier questions.",
+};
+const REFUSED = "The box is disabled, because your browser asks sites not to track you.";
+const BLOCKED = "The box is disabled, because your browser does not let this page store anything.";
+let hindrance = isTrackingRefused() ? REFUSED : "";
 
 async function show() {
-  const pending = await telemetry.pending();
-  document.querySelector("#pending").textContent = JSON.stringify(pending, null, 2);
+  const [consent, pending] = await Promise.all([telemetry.consent(), telemetry.pending()]);
+  box.checked = consent === "given";
+  box.disabled = !!hindrance;
+  document.querySelector("#withdraw").hidden = consent !== "outdated";
+  write("status", hindrance || STATUS[consent]);
+  write("pending", JSON.stringify(pending, null, 2));
+}
+
+async function showInAllTabs() {
+  await show();
+  otherTabs.postMessage(null);
 }
 
 async function start() {
-  telemetry.set("crash_by_version", { version: "1.5" });
+  telemetry.segment("crashed", "1.5");
+  const flushed = telemetry.flush();
   telemetry.sample("startup_ms", loadTime);
-  telemetry.flushInBackground();
-  await show();
-  consent.checked = await telemetry.isEnabled();
-  consent.disabled = false;
+  await showInAllTabs();
+  write(
+    "sent",
+    `Reports that this tab sent at ${new Date().toLocaleTimeString()}: ${await flushed}.`,
+  );
+  await showInAllTabs();
 }
 
-consent.addEventListener("change", async () => {
-  await (consent.checked ? telemetry.enable() : telemetry.disable());
+async function choose(agrees) {
+  if (!agrees) await telemetry.disable();
+  else if (!(await telemetry.enable())) hindrance = BLOCKED;
   await start();
-});
+}
+
+box.addEventListener("change", () => choose(box.checked));
+document.querySelector("#withdraw").addEventListener("click", () => choose(false));
 document.querySelector("#search").addEventListener("click", async () => {
   telemetry.add("features", "search");
-  await show();
+  await showInAllTabs();
 });
+otherTabs.addEventListener("message", show);
 
-const loadTime = performance.now();
+write("notice", telemetry.notice);
 await start();

@@ -1,4 +1,4 @@
-/** Fresh randomness from the system's cryptographic generator. */
+/** Draws from a source of uniform numbers, which is fresh or is remembered. */
 
 import { randomBytes } from "#crypto";
 import { viewOf } from "./bytes.js";
@@ -16,28 +16,34 @@ export function uniformsOf(bytes: Uint8Array): number[] {
   });
 }
 
-export const uniforms = (count: number): number[] => uniformsOf(randomBytes(8 * count));
+/** Each draw takes the source's next number, so a change of order redraws lasting noise. */
+export class Coins {
+  constructor(readonly uniforms: (count: number) => number[]) {}
 
-export const uniform = (): number => uniforms(1)[0]!;
-
-/** Rounding makes true likelier, so callers ask for the outcome that adds noise. */
-export const chance = (probability: number): boolean => uniform() < probability;
-
-/** A whole number from 0. The few draws that would favour some numbers are made again. */
-export function below(limit: number): number {
-  const fair = WHOLE - (WHOLE % limit);
-  let drawn;
-  do drawn = uniform() * WHOLE;
-  while (drawn >= fair);
-  return drawn % limit;
-}
-
-/** A uniform subset in ascending order, by Floyd's method. */
-export function distinctBelow(limit: number, count: number): number[] {
-  const chosen = new Set<number>();
-  for (let last = limit - count; last < limit; last++) {
-    const drawn = below(last + 1);
-    chosen.add(chosen.has(drawn) ? last : drawn);
+  uniform(): number {
+    return this.uniforms(1)[0]!;
   }
-  return [...chosen].sort(ascending);
+
+  /** Rounding makes true likelier, so callers ask for the outcome that adds noise. */
+  chance(probability: number): boolean {
+    return this.uniform() < probability;
+  }
+
+  /** A whole number from 0. No number's chance is off by more than 2^-52. */
+  below(limit: number): number {
+    return Math.floor(this.uniform() * limit);
+  }
+
+  /** A uniform subset in ascending order, by Floyd's method. */
+  distinctBelow(limit: number, count: number): number[] {
+    const chosen = new Set<number>();
+    for (let last = limit - count; last < limit; last++) {
+      const drawn = this.below(last + 1);
+      chosen.add(chosen.has(drawn) ? last : drawn);
+    }
+    return [...chosen].sort(ascending);
+  }
 }
+
+/** The system's cryptographic generator. */
+export const FRESH = new Coins((count) => uniformsOf(randomBytes(8 * count)));

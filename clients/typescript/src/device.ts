@@ -1,13 +1,16 @@
 /** A device's consent and its storage, behind one lock. */
 
-import { type Change, Held } from "./held.js";
+import { FRESH } from "./coins.js";
+import { agreementTo, allowedBy, covers } from "./consent.js";
+import { type Change, changed, Held, type Kept, Late, withoutEvents } from "./held.js";
 import * as json from "./json.js";
-import type { Metric } from "./manifest.js";
+import type { Manifest, Metric } from "./manifest.js";
 import {
   CONSENT,
   type Files,
   NotEnabledError,
   type Platform,
+  REFUSAL,
   SECRET,
   STATE,
   type Store,
@@ -15,13 +18,15 @@ import {
   type Waiter,
 } from "./platform.js";
 import { State } from "./state.js";
-import type { Log } from "./types.js";
+import type { Consent, Log } from "./types.js";
 
 /** All that is stored, at one moment under the lock. */
 export interface Snapshot {
   now: number;
   state: State;
   held: Held;
+  /** The metrics that the consent covers. */
+  allowed: Metric[];
   /** Keeps a message until the lock is released. */
   log: Log;
 }
@@ -32,27 +37,35 @@ interface Segment {
   isSaved: boolean;
 }
 
+const isNew = (files: Files): boolean => (files.read(SECRET) ?? files.read(STATE)) === undefined;
+
 /** A method that rejects has sent nothing. */
 export class Device {
   /** As this object set them, also before consent. */
   readonly #segments = new Map<string, Segment>();
+  readonly #kept: Kept = { settings: new Map(), dropped: [], late: undefined };
+  readonly metrics: Manifest["metrics"];
+  readonly #manifest: Manifest;
   readonly #store: Store;
   readonly #isOff: () => boolean;
   readonly #carryOver: Platform["carryOver"];
-  readonly #clock: () => number;
+  readonly clock: () => number;
+  #enables = 0;
   /** Set until the consent has gone from the storage. */
   #withdrawal: "begun" | "failed" | undefined;
 
   constructor(
-    readonly metrics: ReadonlyMap<string, Metric>,
+    manifest: Manifest,
     platform: Platform,
     clock: () => number,
     readonly log: Log,
   ) {
+    this.#manifest = manifest;
+    this.metrics = manifest.metrics;
     this.#store = platform.store;
     this.#isOff = platform.isOff;
     this.#carryOver = platform.carryOver;
-    this.#clock = () => json.number(clock());
+    this.clock = () => json.number(clock());
   }
 
   get isWithdrawalPending(): boolean {
@@ -60,29 +73,47 @@ export class Device {
   }
 
   async isEnabled(): Promise<boolean> {
-    return this.#mayTrack() && this.#store.hasConsent();
+    return this.#mayTrack() && this.#store.look((read) => read(CONSENT) !== undefined);
+  }
+
+  async consent(): Promise<Consent> {
+    if (!this.#mayTrack()) return "declined";
+    const [agreement, trace] = await this.#store.look((read) => [
+      read(CONSENT),
+      read(REFUSAL) ?? read(SECRET),
+    ]);
+    if (agreement === undefined) return trace === undefined ? "unasked" : "declined";
+    if (agreement) return covers(agreement, this.#manifest) ? "given" : "outdated";
+    await this.#withConsent("recording", () => undefined).catch(() => undefined); // which binds it
+    return "given";
   }
 
   async enable(): Promise<void> {
     if (this.#isOff()) return;
+    this.#enables++;
     const wasWithdrawn = this.isWithdrawalPending;
     this.#withdrawal = undefined;
     await this.#locked("enable", (files, log) => {
       if (wasWithdrawn || files.read(CONSENT) === undefined) {
-        if ((files.read(SECRET) ?? files.read(STATE)) === undefined)
+        if (isNew(files))
           State.create(files, (state) =>
-            this.#carryOver?.(state, [...this.metrics.keys()], this.#clock()),
+            this.#carryOver?.(state, [...this.metrics.keys()], this.clock()),
           );
         else this.#forget(files, log); // a `disable` may have been cut short
-        files.write(CONSENT, "", true);
+        this.#dropKept();
       }
-      this.#stateWithSegments(files, this.#clock(), log);
+      this.#agree(files, log);
+      files.remove(REFUSAL);
+      this.#stateWithSegments(files, this.clock(), log);
+      if (this.#kept.settings.size) this.#held(files).save();
     });
   }
 
   async disable(): Promise<void> {
     this.#withdrawal = "begun";
-    const wasUsed = await this.#store.withdraw().catch((error: unknown) => {
+    this.#dropKept();
+    const enables = this.#enables;
+    const wasUsed = await this.#store.withdraw(!this.#isOff()).catch((error: unknown) => {
       if (error instanceof NotEnabledError) return false;
       this.#withdrawal = "failed";
       throw error;
@@ -90,7 +121,10 @@ export class Device {
     this.#withdrawal = undefined;
     if (!wasUsed) return;
     await this.#locked("disable", (files, log) => {
-      if (files.read(CONSENT) === undefined) this.#forget(files, log);
+      if (enables !== this.#enables) return; // a later `enable` has forgotten what it had to
+      // Again, since a process that held the lock may have been storing its bounds.
+      files.remove(CONSENT);
+      if (!isNew(files)) this.#forget(files, log);
     });
   }
 
@@ -102,12 +136,31 @@ export class Device {
 
   /** It must never save a segment, or the segment would show that something was recorded. */
   async record(change: Change, onFailure: (error: unknown) => void): Promise<void> {
+    const { settings, late } = this.#kept;
+    const metric = this.metrics.get(change[1])!;
+    if (metric.lasting || metric.fixed.length) {
+      // Or an app whose user agrees later would report the default, and then show a change.
+      const entry = changed(settings.get(metric.name) ?? {}, change, metric);
+      const setting = metric.lasting ? entry : withoutEvents(entry, metric);
+      if (setting) settings.set(metric.name, setting);
+    }
     if (!this.#mayTrack()) return;
+    if (!metric.lasting) late?.tags.add((change[3] = FRESH.uniform()));
     await this.#store.record(change, () => {
       this.#withConsent("recording", (files) => {
-        if (files.changes().length) new Held(files, this.metrics).save();
+        if (files.changes().length) this.#held(files).save();
       }).catch(onFailure);
     });
+  }
+
+  /** What this object records until `flush` ends belongs to the next period. */
+  async flushing(flush: () => Promise<void>): Promise<void> {
+    this.#kept.late = new Late();
+    try {
+      await flush();
+    } finally {
+      this.#kept.late = undefined;
+    }
   }
 
   /** Rejects with NotEnabledError unless the person agrees at this moment. */
@@ -117,10 +170,11 @@ export class Device {
   ): Promise<Result> {
     let segments: Segment[] = [];
     const result = await this.#withConsent(waiter, (files, log) => {
-      const now = this.#clock();
+      const now = this.clock();
       const state = this.#stateWithSegments(files, now, log);
       segments = [...this.#segments.values()];
-      return work({ now, state, held: new Held(files, this.metrics), log });
+      const allowed = allowedBy(files.read(CONSENT) ?? "", this.#manifest);
+      return work({ now, state, held: this.#held(files), allowed, log });
     });
     for (const segment of segments) segment.isSaved = true;
     return result;
@@ -138,8 +192,28 @@ export class Device {
     if (!this.#mayTrack()) throw new NotEnabledError();
     return this.#locked(waiter, (files, log) => {
       if (this.#withdrawal || files.read(CONSENT) === undefined) throw new NotEnabledError();
+      if (files.read(CONSENT) === "") this.#agree(files, log); // from a library without bounds
       return work(files, log);
+    }).catch((error: unknown) => {
+      if (error instanceof NotEnabledError) this.#kept.dropped = [];
+      throw error;
     });
+  }
+
+  #agree(files: Files, log: Log): void {
+    this.#storedState(files, this.clock(), log); // which fails in a later library's storage
+    const agreement = agreementTo(this.#manifest);
+    if (files.read(CONSENT) !== agreement) files.write(CONSENT, agreement, true);
+  }
+
+  #held(files: Files): Held {
+    return new Held(files, this.metrics, this.#kept);
+  }
+
+  /** No event outlasts the consent. */
+  #dropKept(): void {
+    this.#kept.dropped = [];
+    this.#kept.late?.metrics.clear();
   }
 
   /** The app's `log` may call this library, so it never runs under the lock. */
@@ -157,10 +231,11 @@ export class Device {
   #forget(files: Files, log: Log): void {
     files.remove(VALUES);
     files.clearChanges();
-    const state = this.#storedState(files, this.#clock(), log);
-    if (state.queue.length || state.segments.size) {
+    const state = this.#storedState(files, this.clock(), log);
+    if (state.queue.length || state.segments.size || state.periods.size) {
       state.queue = [];
       state.segments.clear();
+      state.periods.clear();
       state.save();
     }
   }
@@ -175,7 +250,6 @@ export class Device {
   }
 
   #storedState(files: Files, now: number, log: Log): State {
-    const earliest = Math.min(...Array.from(this.metrics.values(), (metric) => metric.start));
-    return State.load(files, now, earliest, log);
+    return State.load(files, now, [...this.metrics.values()], log);
   }
 }

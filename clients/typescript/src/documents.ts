@@ -3,7 +3,7 @@
 import { isObject } from "./json.js";
 import { type Files, StorageError } from "./platform.js";
 
-const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 /** Empty if the file is missing or damaged. One from a later version throws, and is left alone. */
 export function readDocument(files: Files, name: string): Record<string, unknown> {
@@ -18,7 +18,7 @@ export function readDocument(files: Files, name: string): Record<string, unknown
   if (content.format_version > FORMAT_VERSION) {
     throw new StorageError(`${name} is from a later version of this library`);
   }
-  return content.format_version === FORMAT_VERSION ? content : {};
+  return [1, FORMAT_VERSION].includes(content.format_version) ? content : {};
 }
 
 export function writeDocument(files: Files, name: string, content: object, durable = false): void {

@@ -2,7 +2,7 @@
 
 import { hmacSha256, md5, sha256, shake256 } from "#crypto";
 import { utf8, viewOf } from "./bytes.js";
-import { uniformsOf } from "./coins.js";
+import { Coins, uniformsOf } from "./coins.js";
 
 const word = (number: bigint): bigint => BigInt.asUintN(64, number);
 
@@ -40,4 +40,14 @@ export function memoryOf(secret: Uint8Array, metric: string, fingerprint: number
     const metricKey = hmacSha256(secret, utf8(`${metric}\0${fingerprint}`));
     return uniformsOf(shake256(hmacSha256(metricKey, utf8(`${purpose}\0${key}`)), 8 * count));
   };
+}
+
+/** Hands out the lasting numbers of one purpose and key in turn. */
+export function lastingCoins(memory: Memory, purpose: string, key: string | number): Coins {
+  let [numbers, used]: [number[], number] = [[], 0];
+  return new Coins((count) => {
+    used += count;
+    if (used > numbers.length) numbers = memory(purpose, key, 2 * used);
+    return numbers.slice(used - count, used);
+  });
 }

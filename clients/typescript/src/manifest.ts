@@ -5,6 +5,20 @@ import * as json from "./json.js";
 import { type ManifestSource, parsed } from "./manifest-source.js";
 
 export const JOINER = "|";
+/** As a histogram's default, it has a bucket of its own. */
+export const NO_NUMBER = "none";
+const YEAR = 365 * 86_400;
+const KEYS =
+  "mechanism fingerprint start window lateness end epsilon lifetime_epsilon identifies_device " +
+  "segments other_segment kind values fields range default optional parameters " +
+  "description lasting one_in possible_values fixed";
+const IN_FORMAT_1 = {
+  description: "",
+  lasting: false,
+  one_in: 1,
+  possible_values: null,
+  fixed: [],
+};
 const KINDS = ["choice", "text", "number", "table", "set"] as const;
 const PARAMETERS = {
   randomized_response: ["local_epsilon"],
@@ -51,7 +65,15 @@ export class Metric {
   readonly end: number | null;
   readonly epsilon: number;
   readonly lifetimeEpsilon: number | null;
-  readonly identifiesDevice: boolean;
+  readonly description: string;
+  readonly lasting: boolean;
+  readonly oneIn: number;
+  /** The most local epsilon that its reports can cost in any 365 days. */
+  readonly epsilonInAYear: number;
+  /** Remembered noise is an identifier. */
+  readonly isLinkable: boolean;
+  readonly fixed: readonly string[];
+  readonly hasNone: boolean;
   readonly segments: Choices;
   readonly otherSegment: string | null;
   readonly values: Choices;
@@ -80,7 +102,15 @@ export class Metric {
     this.end = at("end", numberOrNull);
     this.epsilon = at("epsilon", json.number);
     this.lifetimeEpsilon = at("lifetime_epsilon", numberOrNull);
-    this.identifiesDevice = at("identifies_device", json.boolean);
+    this.description = at("description", json.string);
+    this.lasting = at("lasting", json.boolean);
+    this.oneIn = at("one_in", json.positive);
+    this.isLinkable = at("identifies_device", json.boolean) || this.lasting;
+    const possible = at("possible_values", (given) => json.orNull(given, json.positive));
+    // A year can begin and end inside a window, and likewise inside a block of `one_in`.
+    const reports = Math.ceil(YEAR / (this.window * this.oneIn)) + 1;
+    this.epsilonInAYear =
+      this.epsilon * (this.lasting && possible ? Math.min(reports, possible) : reports);
     this.segments = at("segments", choices);
     this.otherSegment = at("other_segment", (given) => json.orNull(given, json.string));
     this.values = at("values", choices);
@@ -95,6 +125,13 @@ export class Metric {
     [this.lowest, this.highest] = at("range", (given) => json.pairOf(given ?? [0, 0], json.number));
     this.default = entry.default;
     this.optional = at("optional", json.boolean);
+    this.hasNone = this.mechanism === "histogram" && this.default === NO_NUMBER;
+    if (this.kind === "number" && !this.hasNone) at("default", numberOrNull);
+    const fixed = at("fixed", choices).listed;
+    if (!fixed.every((each) => this.fields.some(([field]) => field === each))) {
+      throw new TypeError("fixed: must name fields");
+    }
+    this.fixed = this.lasting ? [] : fixed;
   }
 
   /** The start of the window around this time, even before `start` or after `end`. */
@@ -125,26 +162,53 @@ function parametersOf(
   );
 }
 
-function metricsOf(given: unknown): Map<string, Metric> {
+export interface Manifest {
+  /** In order of name. */
+  metrics: ReadonlyMap<string, Metric>;
+  /** The bound, or without one the device total. */
+  deviceEpsilon: number;
+}
+
+/** Allows for the rounding of a sum. Everything is over a bound that is no number. */
+export const isOver = (epsilon: number, bound: unknown): boolean =>
+  typeof bound !== "number" || epsilon > bound * (1 + 1e-9);
+
+/** An unknown key may hold a rule that this library cannot keep. */
+function withKeys(given: unknown, keys: string): Record<string, unknown> {
+  const [object, known] = [json.object(given), keys.split(" ")];
+  for (const key of [...Object.keys(object), ...known]) {
+    if (!known.includes(key)) throw new TypeError(`${key}: needs a later hushtally-client`);
+    if (!(key in object)) throw new TypeError(`${key}: is missing`);
+  }
+  return object;
+}
+
+function metricsOf(given: unknown, format: number): Map<string, Metric> {
   const entries = json.object(given);
   const names = Object.keys(entries).sort();
   if (!names.length) throw new TypeError("there are none");
+  const whole = (entry: unknown): Record<string, unknown> =>
+    format === 1 ? { ...json.object(entry), ...IN_FORMAT_1 } : withKeys(entry, KEYS);
   return new Map(
-    names.map((name) => [
-      name,
-      json.at(entries, name, (each) => new Metric(name, json.object(each))),
-    ]),
+    names.map((name) => [name, json.at(entries, name, (each) => new Metric(name, whole(each)))]),
   );
 }
 
-/** The metrics in order of name. Throws TypeError if this is not a manifest. */
-export function readManifest(given: ManifestSource): ReadonlyMap<string, Metric> {
+/** Throws TypeError if this is not a manifest, or is over its own bound. */
+export function readManifest(given: ManifestSource): Manifest {
   try {
     const manifest = json.object(parsed(given));
-    if (json.at(manifest, "format_version", json.whole) !== 1) {
+    const format = json.at(manifest, "format_version", json.whole);
+    if (format === 2) withKeys(manifest, "format_version device_epsilon metrics");
+    else if (format !== 1)
       throw new TypeError("its format needs another version of hushtally-client");
+    const metrics = json.at(manifest, "metrics", (entries) => metricsOf(entries, format));
+    const total = [...metrics.values()].reduce((sum, each) => sum + each.epsilonInAYear, 0);
+    const bound = format === 1 ? null : json.at(manifest, "device_epsilon", numberOrNull);
+    if (isOver(total, bound ?? total)) {
+      throw new TypeError(`its device total of ${total} is over its device_epsilon`);
     }
-    return json.at(manifest, "metrics", metricsOf);
+    return { metrics, deviceEpsilon: bound ?? total };
   } catch (cause) {
     const cure = "pass what `hushtally manifest` prints, and not a path or a promise";
     throw new TypeError(`cannot use the manifest: ${(cause as Error).message}; ${cure}`, { cause });

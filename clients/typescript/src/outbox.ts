@@ -2,9 +2,10 @@
 
 import { randomBytes } from "#crypto";
 import { toHex } from "./bytes.js";
-import { uniform } from "./coins.js";
+import { FRESH } from "./coins.js";
 import type { Device, Snapshot } from "./device.js";
 import type { Metric } from "./manifest.js";
+import { beginPeriod, isChosen, liveIn, turnPeriod } from "./periods.js";
 import { randomize } from "./randomizers.js";
 import type { Batch } from "./state.js";
 import type { Options } from "./types.js";
@@ -20,10 +21,12 @@ export class Outbox {
   readonly #metrics: Metric[];
   readonly #shortest: Metric;
   readonly #options: Options;
+  readonly #beganAt: number;
 
   constructor(device: Device, options: Options) {
     this.#device = device;
     this.#options = options;
+    this.#beganAt = device.clock();
     this.#metrics = [...device.metrics.values()];
     this.#shortest = this.#metrics.reduce((best, each) =>
       each.window < best.window ? each : best,
@@ -33,7 +36,11 @@ export class Outbox {
   /** Whether to use the network now. The attempt counts as failed until it succeeds. */
   begin(): Promise<boolean> {
     return this.#step((snapshot) => {
-      const { now, state } = snapshot;
+      const { now, state, log } = snapshot;
+      for (const metric of this.#metrics) {
+        if (state.sentSegment(metric) === null)
+          log(`${metric.name} is not sent, because it lacks a listed segment`, "warning");
+      }
       this.#tidy(snapshot);
       if (this.#options.backOff !== false && state.failedAt <= now && now < state.retryAt)
         return false;
@@ -65,11 +72,17 @@ export class Outbox {
 
   noteEnded(ended: Map<string, number[]>): Promise<void> {
     return this.#step((snapshot) => {
-      const { state } = snapshot;
+      const { now, state } = snapshot;
+      const before = state.ended;
       state.isAnswered = true;
-      state.ended.clear();
-      for (const { name, fingerprint } of this.#metrics) {
+      state.ended = new Map();
+      for (const metric of this.#metrics) {
+        const { name, fingerprint } = metric;
         if (ended.get(name)?.includes(fingerprint)) state.ended.set(name, [fingerprint]);
+        else if (before.has(name) && !metric.lasting) {
+          // It comes back with a new period, and so is missing from this window's batch.
+          state.apartUntil = Math.max(state.apartUntil, metric.windowAt(now) + metric.window);
+        }
       }
       state.save();
       this.#tidy(snapshot);
@@ -85,7 +98,8 @@ export class Outbox {
     return this.#step((snapshot) => {
       const { state, held } = snapshot;
       if (state.queue.length) return state.queue[0];
-      const before = [...held.entries];
+      this.#tidy(snapshot); // another process may have changed the files
+      const before = new Map(held.entries);
       const batch = this.#newBatch(snapshot);
       if (!batch) return undefined;
       // The values go first: a crash in between loses a value, but never reports it twice.
@@ -95,7 +109,7 @@ export class Outbox {
         state.save();
       } catch (error) {
         if (!state.isStoredWith(batch)) {
-          for (const [name, entry] of before) held.entries.set(name, entry);
+          held.entries = before;
           held.save();
         }
         throw error;
@@ -135,37 +149,58 @@ export class Outbox {
     return this.#device.withSnapshot("flush", work);
   }
 
-  /** Drops the batches and the values that will never be sent. */
-  #tidy({ now, state, held, log }: Snapshot): void {
-    const [queued, count] = [state.queue.length, held.entries.size];
+  /** Drops the batches and the events that will never be sent, and begins periods. */
+  #tidy(snapshot: Snapshot): void {
+    const { now, state, held } = snapshot;
+    const valuesAsText = (): string => JSON.stringify([...held.entries]);
+    const stateAsText = (): string =>
+      JSON.stringify([
+        state.queue.length,
+        [...state.segments],
+        [...state.periods],
+        [...state.used],
+      ]);
+    const [valuesBefore, stateBefore] = [valuesAsText(), stateAsText()];
     state.queue = state.queue.filter(
       ({ expires, fingerprints }) =>
         now < expires && ![...fingerprints].every((each) => state.isEnded(...each)),
     );
-    let hasChanged = state.queue.length < queued;
-    for (const name of held.entries.keys()) if (!this.#device.metrics.has(name)) held.take(name);
-    for (const metric of this.#metrics) {
-      const { name } = metric;
-      if (!metric.hasEnded(now) && !state.isEnded(name, metric.fingerprint)) {
-        if (state.sentSegment(metric) !== null) continue;
-        log(`${name} is not sent, because it lacks a listed segment`, "warning");
-      }
-      held.take(name);
-      hasChanged = state.beginPeriod(name) || hasChanged;
+    const { metrics } = this.#device;
+    // Another version of the app may share the storage, and still need its lasting values.
+    for (const [name, { lasting }] of held.entries) {
+      if (!metrics.has(name) && !lasting) held.entries.delete(name);
     }
-    if (held.entries.size < count) held.saveOrDrop();
-    if (hasChanged) state.save();
+    const live = liveIn(snapshot).filter((each) => !each.lasting);
+    for (const metric of this.#metrics.filter((each) => !each.lasting)) {
+      if (!live.includes(metric)) beginPeriod(metric, snapshot);
+      else if (this.#isInTime(metric, now)) turnPeriod(metric, snapshot);
+    }
+    for (const name of state.periods) {
+      if (!live.some((each) => each.name === name)) state.periods.delete(name);
+    }
+    if (valuesAsText() !== valuesBefore) held.saveOrDrop();
+    if (stateAsText() !== stateBefore) state.save();
+  }
+
+  /**
+   * A flush acts only in the window in which it began. Or the collector could stall it into the
+   * next one, and get a report of an empty period.
+   */
+  #isInTime(metric: Metric, now: number): boolean {
+    return metric.windowAt(now) === metric.windowAt(this.#beganAt);
   }
 
   /** The metrics that owe this window a report, unless the server has ended them. */
-  #due({ now, state, held }: Snapshot): Metric[] {
-    return this.#metrics.filter(
+  #due(snapshot: Snapshot): Metric[] {
+    const { now, state, held } = snapshot;
+    return liveIn(snapshot).filter(
       (metric) =>
-        now >= metric.start &&
-        !metric.hasEnded(now) &&
+        (metric.lasting || state.periods.has(metric.name)) &&
+        this.#isInTime(metric, now) &&
         !state.hasUsed(metric, metric.windowAt(now)) &&
+        isChosen(metric, now, state.secret) &&
         state.sentSegment(metric) !== null &&
-        (!metric.optional || held.entries.has(metric.name)),
+        (!metric.optional || held.wasRecorded(metric)),
     );
   }
 
@@ -183,7 +218,10 @@ export class Outbox {
     const [{ askedAt }, shortest] = [snapshot.state, this.#shortest];
     const hasAsked =
       askedAt !== null && shortest.windowAt(askedAt) === shortest.windowAt(snapshot.now);
-    return !hasAsked && this.#due(snapshot).length > 0;
+    const mayComeBack = liveIn(snapshot).some((each) =>
+      snapshot.state.isEnded(each.name, each.fingerprint),
+    );
+    return !hasAsked && (mayComeBack || this.#due(snapshot).length > 0);
   }
 
   #newBatch(snapshot: Snapshot): Batch | undefined {
@@ -192,18 +230,20 @@ export class Outbox {
     let [expires, bytes] = [0, 0];
     // An old answer may be this device's alone, and the gaps in a batch would then mark it.
     const allGoAlone =
-      !!this.#options.separateMetrics || (state.ended.size > 0 && !state.isAnswered);
+      !!this.#options.separateMetrics ||
+      (state.ended.size > 0 && !state.isAnswered) ||
+      now < state.apartUntil;
     for (const metric of this.#sendable(snapshot)) {
       // Remembered noise is an identifier, and would link the other reports over time.
-      const goesAlone = allGoAlone || metric.identifiesDevice;
+      const goesAlone = allGoAlone || metric.isLinkable;
       if (goesAlone && reports.length) continue;
       const { name, fingerprint } = metric;
       const [time, segment] = [metric.windowAt(now), state.sentSegment(metric) ?? ""];
-      const payload = randomize(metric, held.take(name), state.secret);
+      const payload = randomize(metric, held.ofPeriod(metric).value, state.secret);
       const report = reportBytes({ metric: name, fingerprint, time, segment, ...payload });
       reports.push(report);
       state.use(name, time);
-      state.beginPeriod(name);
+      if (!metric.lasting) beginPeriod(metric, snapshot);
       fingerprints.set(name, fingerprint);
       expires = Math.max(expires, time + metric.window + metric.lateness);
       bytes += report.length;
@@ -215,7 +255,7 @@ export class Outbox {
 
   #backOff({ now, state }: Snapshot, retryAfter: number): void {
     const longest = Math.min(2 ** (state.failures - 1), LONGEST_BACKOFF, this.#shortest.window);
-    const wait = state.failures > 0 ? (longest * (1 + uniform())) / 2 : 0;
+    const wait = state.failures > 0 ? (longest * (1 + FRESH.uniform())) / 2 : 0;
     state.failedAt = now;
     state.retryAt = now + wait + Math.min(retryAfter, LONGEST_RETRY_AFTER);
   }

@@ -6,6 +6,7 @@ import type { Log } from "./types.js";
 
 // Files in Node.js, as in the other languages, and keys of a database in a browser.
 export const CONSENT = "hushtally-enabled";
+export const REFUSAL = "hushtally-declined";
 export const SECRET = "hushtally-secret";
 export const STATE = "hushtally-state.json";
 export const VALUES = "hushtally-values.json";
@@ -40,16 +41,17 @@ export type Waiter = "enable" | "disable" | "recording" | "pending" | "flush";
 
 /** Calls take effect in the order in which they are made, except that a flush may give way. */
 export interface Store {
-  /** Runs `work`, and resolves once its changes are stored. Only "enable" creates the storage. */
+  /** Runs `work`, and resolves once its changes are stored. Only "enable" may create the storage. */
   locked<Result>(waiter: Waiter, work: (files: Files) => Result): Promise<Result>;
-  hasConsent(): Promise<boolean>;
+  /** Reads without creating anything, and in Node.js without the lock. */
+  look<Result>(work: (read: Files["read"]) => Result): Promise<Result>;
   /** Keeps the change if there is consent, and calls `save` when it should join the values. */
   record(change: Change, save: () => void): Promise<void>;
   /**
    * Removes the consent and the values, even if the storage is full or the page is closing.
-   * Resolves to whether the storage was ever in use.
+   * Notes the refusal if it can. Resolves to false if the storage was never in use.
    */
-  withdraw(): Promise<boolean>;
+  withdraw(mayCreate: boolean): Promise<boolean>;
 }
 
 export interface Answer {

@@ -29,6 +29,10 @@ export class State {
   used = new Map<string, readonly Span[]>();
   /** By metric, the segment that its next report carries, and the one in force. */
   segments = new Map<string, readonly [period: string, current: string]>();
+  /** The metrics whose period has begun. */
+  periods = new Set<string>();
+  /** Until then, a shared batch would show an earlier answer. */
+  apartUntil = 0;
   /** When damage was found. */
   lostAt: number | null = null;
   queue: Batch[] = [];
@@ -59,19 +63,25 @@ export class State {
 
   /**
    * Mends damage, after which the present window counts as full. That has to wait while the clock
-   * is before `earliest`, and so cannot be right.
+   * is before every metric's start, and so cannot be right.
    */
-  static load(files: Files, now: number, earliest: number, log: Log): State {
+  static load(files: Files, now: number, metrics: Metric[], log: Log): State {
     const [saved, text] = [readDocument(files, STATE), files.read(SECRET)?.trim()];
     const secret = isHex(text) && text.length === 2 * SECRET_BYTES ? fromHex(text) : undefined;
     let state = new State(files, secret);
+    let isWhole = !!secret;
+    const isFormat1 = saved.format_version === 1;
     try {
-      state.#fill(saved);
-      if (secret) return state;
+      state.#fill(isFormat1 ? fromFormat1(saved, metrics) : saved);
     } catch {
-      state = new State(files, secret);
+      [state, isWhole] = [new State(files, secret), false];
     }
-    if (now < earliest) throw new StorageError("the state is damaged, and the clock is not set");
+    if (isWhole) {
+      if (isFormat1) state.save(); // so that an earlier library, which knows no bounds, keeps off
+      return state;
+    }
+    if (metrics.every(({ start }) => now < start))
+      throw new StorageError("the state is damaged, and the clock is not set");
     log("the state was damaged; reports wait for the next window", "info");
     state.lostAt ??= Math.floor(now);
     state.save();
@@ -84,6 +94,8 @@ export class State {
     const saved = {
       used,
       segments,
+      periods: [...this.periods].sort(),
+      apart_until: this.apartUntil,
       lost_at: this.lostAt,
       queue,
       ended,
@@ -110,16 +122,15 @@ export class State {
   }
 
   /** What the next report carries. Null if the server would take nothing. */
-  sentSegment({ name, segments, otherSegment }: Metric): string | null {
+  sentSegment({ name, segments, otherSegment, lasting }: Metric): string | null {
     if (!segments.listed.length) return "";
-    return segments.find(this.segments.get(name)?.[0]) ?? otherSegment;
+    return segments.find(this.segments.get(name)?.[+lasting]) ?? otherSegment;
   }
 
-  /** Returns whether anything changed. */
-  beginPeriod(name: string): boolean {
-    const [period, current] = this.segments.get(name) ?? [];
+  beginPeriod(name: string): void {
+    this.periods.add(name);
+    const current = this.segments.get(name)?.[1];
     if (current !== undefined) this.segments.set(name, [current, current]);
-    return period !== current;
   }
 
   isEnded(name: string, fingerprint: number): boolean {
@@ -161,6 +172,8 @@ export class State {
       json.listOf(spans, (span) => json.pairOf(span, json.whole)),
     );
     this.segments = json.mapOf(saved.segments, (pair) => json.pairOf(pair, json.string));
+    this.periods = new Set(json.listOf(saved.periods, json.string));
+    this.apartUntil = json.whole(saved.apart_until);
     this.queue = json.listOf(saved.queue, json.object).map(({ body, fingerprints, expires }) => ({
       body: json.string(isHex(body) && body),
       fingerprints: json.mapOf(fingerprints, json.whole),
@@ -174,4 +187,16 @@ export class State {
     this.failedAt = json.number(saved.failed_at);
     this.retryAt = json.number(saved.retry_at);
   }
+}
+
+/** Format 1 has no periods. A metric counts as begun unless it is known to be new. */
+function fromFormat1(saved: Record<string, unknown>, metrics: Metric[]): Record<string, unknown> {
+  const used = Object.keys(json.object(saved.used));
+  const periods = metrics
+    .filter(
+      ({ name, optional, lasting }) =>
+        !lasting && (used.includes(name) || optional || !used.length),
+    )
+    .map(({ name }) => name);
+  return { ...saved, periods, apart_until: 0 };
 }

@@ -2,6 +2,7 @@
 
 import { type Address, addressOf } from "./address.js";
 import { Attempt } from "./attempt.js";
+import { noticeOf } from "./consent.js";
 import { deliver } from "./delivery.js";
 import { Device } from "./device.js";
 import type { Change } from "./held.js";
@@ -10,7 +11,7 @@ import type { ManifestSource } from "./manifest-source.js";
 import { JOINER, type Kind, type Metric, readManifest } from "./manifest.js";
 import { Outbox } from "./outbox.js";
 import { type Network, NotEnabledError, type Platform, StorageError } from "./platform.js";
-import type { Log, Options, Pending, Value } from "./types.js";
+import type { Consent, Log, Options, Pending, Value } from "./types.js";
 import { read, type Valid } from "./values.js";
 
 const DEFAULT_MAX_WAIT = 0.8; // seconds; with the rest of an exit, this stays under one
@@ -42,6 +43,8 @@ export function placeAndOptions<Given extends Options>(
  * Calls take effect in the order in which they are made, so none needs to be awaited.
  */
 export abstract class SharedTelemetry {
+  /** The text with which to ask for consent: the questions, and what their answers can reveal. */
+  readonly notice: string;
   readonly #address: Address;
   readonly #device: Device;
   readonly #newNetwork: () => Network;
@@ -58,7 +61,9 @@ export abstract class SharedTelemetry {
   ) {
     const clock = options.clock ?? (() => Date.now() / 1000);
     this.#address = addressOf(url);
-    this.#device = new Device(readManifest(manifest), platform, clock, this.#log);
+    const checked = readManifest(manifest);
+    this.notice = noticeOf(checked);
+    this.#device = new Device(checked, platform, clock, this.#log);
     this.#newNetwork = platform.newNetwork;
     this.#options = { ...options };
     this.#maxWait = options.maxWait ?? DEFAULT_MAX_WAIT;
@@ -73,14 +78,20 @@ export abstract class SharedTelemetry {
     return this.#device.isEnabled().catch(() => false);
   }
 
-  /** Remembers that the person has agreed. Resolves to `isEnabled()`. */
+  /** Ask if it is "unasked" or "outdated". It is "declined" wherever nothing can be stored. */
+  consent(): Promise<Consent> {
+    return this.#device.consent().catch(() => "declined");
+  }
+
+  /** Remembers that the person has agreed to `notice`. Resolves to `isEnabled()`. */
   async enable(): Promise<boolean> {
     await this.#device.enable().catch(this.#noteOrThrow);
     return this.isEnabled();
   }
 
   /**
-   * Forgets the consent, the values and the queue. The secret and the counts stay.
+   * Forgets the consent, the values and the queue, and remembers the refusal. The secret and the
+   * counts stay.
    *
    * Resolves to false if the consent could not be removed from the storage. This object then sends
    * nothing and keeps trying, but a later run would send again.
@@ -134,7 +145,7 @@ export abstract class SharedTelemetry {
     const pendingOf = (metric: Metric): Pending => {
       const segment = stored ? stored.state.sentSegment(metric) : metric.otherSegment;
       return {
-        value: (stored?.held.take(metric.name) ?? null) as Valid,
+        value: (stored?.held.entries.get(metric.name)?.value ?? null) as Valid,
         segment: segment === "" ? null : segment,
         epsilon: metric.epsilon,
         lifetimeEpsilon: metric.lifetimeEpsilon,
@@ -166,10 +177,14 @@ export abstract class SharedTelemetry {
 
   #start(): Attempt {
     this.#isQuiet = false;
-    const outbox = new Outbox(this.#device, this.#options);
     const [address, network, log] = [this.#address, this.#newNetwork(), this.#log];
     this.#attempt = new Attempt((attempt) =>
-      deliver({ outbox, address, network, attempt, log }).catch(this.#note),
+      this.#device
+        .flushing(() => {
+          const outbox = new Outbox(this.#device, this.#options);
+          return deliver({ outbox, address, network, attempt, log });
+        })
+        .catch(this.#note),
     );
     return this.#attempt;
   }

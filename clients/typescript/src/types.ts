@@ -11,6 +11,9 @@ export type Value =
   | readonly Exclude<Single, boolean>[]
   | ReadonlySet<Exclude<Single, boolean>>;
 
+/** "outdated" means that the manifest is looser than the one that the person agreed to. */
+export type Consent = "unasked" | "given" | "declined" | "outdated";
+
 /** What a device holds for one metric. */
 export interface Pending {
   /** The true value. Show it only to the person. */

@@ -1,10 +1,9 @@
 /** Checks what an app records, and decides what is reported in place of a bad or missing value. */
 
-import { randomBytes } from "#crypto";
-import { toHex } from "./bytes.js";
+import { toHex, utf8 } from "./bytes.js";
 import { type Choices, normalText } from "./choices.js";
-import { below, uniform } from "./coins.js";
-import { JOINER, type Metric } from "./manifest.js";
+import type { Coins } from "./coins.js";
+import { JOINER, type Metric, NO_NUMBER } from "./manifest.js";
 import type { Pending } from "./types.js";
 
 // These keep the stored values small, so that saving them cannot fail because of one value.
@@ -36,7 +35,12 @@ export function read(metric: Metric, value: unknown): [valid: Valid, isWhole: bo
       .map((each) => (typeof each === "boolean" ? "" : (textOf(metric, each) ?? "")))
       .filter((item) => item && !item.includes(JOINER));
     const most = metric.values.listed.length || MOST_OPEN_ITEMS;
-    return [[...new Set(items)].slice(0, most), items.length === given.length];
+    const distinct = [...new Set(items)];
+    // The order of arrival must not change a lasting report.
+    return [
+      (metric.lasting ? byCodePoint(distinct) : distinct).slice(0, most),
+      items.length === given.length,
+    ];
   }
   let single = null;
   if (metric.kind === "number") single = numberOf(metric, value);
@@ -45,23 +49,33 @@ export function read(metric: Metric, value: unknown): [valid: Valid, isWhole: bo
 }
 
 /** The valid value to randomize. What was held is checked again, since an app gets upgraded. */
-export function reported(metric: Metric, held: unknown): Reported {
+export function reported(metric: Metric, held: unknown, coins: Coins): Reported {
   const [[value], [fallback]] = [read(metric, held), read(metric, metric.default)];
-  if (metric.kind !== "table") return (value ?? fallback ?? anyValue(metric)) as Reported;
+  if (metric.kind !== "table") return (value ?? fallback ?? anyValue(metric, coins)) as Reported;
   const fieldOf = (table: Valid, name: string): string | null | undefined =>
     new Map(Object.entries((table ?? {}) as Record<string, string | null>)).get(name);
-  return metric.fields.map(
-    ([name, choices]) => fieldOf(value, name) ?? fieldOf(fallback, name) ?? anyOf(choices),
-  );
+  return metric.fields.map(([name, choices]) => {
+    const standIn = anyOf(choices, coins); // drawn even if unused, so that each field has its own
+    return fieldOf(value, name) ?? fieldOf(fallback, name) ?? standIn;
+  });
 }
 
-const anyOf = ({ listed }: Choices): string => listed[below(listed.length)]!;
+const anyOf = ({ listed }: Choices, coins: Coins): string => listed[coins.below(listed.length)]!;
 
-function anyValue(metric: Metric): Reported {
-  if (metric.kind === "set") return [];
-  if (metric.kind === "number") return metric.lowest + uniform() * (metric.highest - metric.lowest);
-  return metric.kind === "choice" ? anyOf(metric.values) : toHex(randomBytes(8));
+function anyValue(metric: Metric, coins: Coins): Reported {
+  const { kind, lowest, highest } = metric;
+  if (kind === "set") return [];
+  if (kind === "number") return lowest + coins.uniform() * (highest - lowest);
+  if (kind === "choice") return anyOf(metric.values, coins);
+  return Array.from({ length: 16 }, () => coins.below(16).toString(16)).join("");
 }
+
+/** By their bytes in NFC. JavaScript's own order is that of UTF-16, which differs. */
+const byCodePoint = (items: string[]): string[] =>
+  items
+    .map((item) => [toHex(utf8(item.normalize())), item] as const)
+    .sort(([one], [other]) => (one < other ? -1 : 1))
+    .map(([, item]) => item);
 
 function textOf(metric: Metric, value: unknown): string | null {
   if (metric.values.listed.length) return metric.values.find(value);
@@ -75,7 +89,8 @@ function textOf(metric: Metric, value: unknown): string | null {
   );
 }
 
-function numberOf(metric: Metric, value: unknown): number | null {
+function numberOf(metric: Metric, value: unknown): number | string | null {
+  if (metric.hasNone && value === NO_NUMBER) return NO_NUMBER;
   if ((typeof value !== "number" && typeof value !== "bigint") || Number.isNaN(value)) return null;
   return Math.min(Math.max(Number(value), metric.lowest), metric.highest);
 }

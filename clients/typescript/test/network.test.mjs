@@ -11,7 +11,7 @@ import { app, listen, load, METRICS, newDevice, run, runApp } from "./support.mj
 test("a short command delivers from the background", async (t) => {
   const device = await newDevice(t);
   await runApp(device, "telemetry.enable(); telemetry.flushInBackground();");
-  assert.equal(device.posts.length, 1);
+  assert.equal(device.posts.length, METRICS);
 });
 
 for (const call of ["await telemetry.flush()", "telemetry.flushInBackground()"]) {
@@ -67,8 +67,8 @@ test("a flush that outlasts maxWait goes on while the app lives", async (t) => {
   const { telemetry, posts } = await newDevice(t, { maxWait: 0 });
   await telemetry.enable();
   await telemetry.flush();
-  while (!posts.length) await new Promise((wake) => setTimeout(wake, 20));
-  assert.match(posts[0].toString(), /shell/);
+  while (posts.length < METRICS) await new Promise((wake) => setTimeout(wake, 20));
+  assert.match(posts[0].toString(), /page/);
   await telemetry.disable();
 });
 
@@ -85,7 +85,7 @@ test("flushes at once make each report once", async (t) => {
   const { telemetry, posts } = await newDevice(t);
   await telemetry.enable();
   assert.deepEqual(await Promise.all([1, 2, 3].map(() => telemetry.flush())), [METRICS, 0, 0]);
-  assert.equal(posts.length, 1);
+  assert.equal(posts.length, METRICS);
 });
 
 test("a proxy of another kind means no connection, unless no_proxy lists the host", async (t) => {

@@ -37,22 +37,29 @@ const metric = (entry) => ({
   range: null,
   default: null,
   optional: false,
+  description: "",
+  lasting: true, // so that the first flush reports
+  one_in: 1,
+  possible_values: null,
+  fixed: [],
   parameters: { local_epsilon: 100, cohorts: 1, buckets: 64, max_items: 2, d: 64 },
   ...entry,
 });
 const fields = ["constructor", "__proto__"].map((name) => ({ name, values: ["no", "yes"] }));
 
 export const MANIFEST = JSON.stringify({
-  format_version: 1,
+  format_version: 2,
+  device_epsilon: null,
   metrics: {
     shell: metric({ kind: "choice", values: ["bash", "zsh", "unknown"], default: "unknown" }),
     page: metric({ kind: "text", mechanism: "local_hashing" }),
-    load: metric({ kind: "number", mechanism: "d_bit_flip", range: [0, 64] }),
+    load: metric({ kind: "number", mechanism: "d_bit_flip", range: [0, 64], lasting: false }),
     plugins: metric({ kind: "set", mechanism: "set_hashing" }),
     table: metric({ kind: "table", fields }),
   },
 });
-export const METRICS = 5;
+/** Those that the first flush reports, each in a post of its own. */
+export const METRICS = 4;
 
 export function newFolder(test) {
   const parent = fs.mkdtempSync(path.join(os.tmpdir(), "hushtally-"));

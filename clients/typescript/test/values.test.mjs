@@ -36,7 +36,7 @@ for (const [name, value] of Object.entries(BAD_EVERYWHERE)) {
       for (const verb of ["add", "sample", "set"]) telemetry[verb](metric, value);
       assert.equal(await heldBy(telemetry, metric), null);
     }
-    assert.equal(messages.length, 3 * METRICS);
+    assert.equal(messages.length, 3 * names.length);
     assert.doesNotMatch(messages.join(), /private/);
     assert.equal(await telemetry.flush(), METRICS);
   });

@@ -6,6 +6,7 @@ import { fromHex, toHex } from "../src/bytes.js";
 import { bucketOf, memoryOf } from "../src/hashing.js";
 import { type Metric, readManifest } from "../src/manifest.js";
 import { Telemetry } from "../src/node/index.js";
+import { isChosen } from "../src/periods.js";
 import { randomize } from "../src/randomizers.js";
 import { batchBytes, type Report, reportBytes } from "../src/wire.js";
 
@@ -17,6 +18,9 @@ type Request = Record<
   Record<"count" | "cohort" | "buckets" | "fingerprint" | "now", number> & {
     secret: string | null;
     separate_metrics?: boolean;
+    app?: string;
+    times: number[];
+    calls: Request[];
     reports: (Omit<Report, "bits"> & { bits: string })[];
   };
 
@@ -27,7 +31,7 @@ let telemetry: Telemetry;
 
 const handlers: Record<string, (request: Request) => unknown> = {
   manifest({ text }) {
-    metrics = readManifest(text);
+    metrics = readManifest(text).metrics;
     manifest = text;
   },
   randomize({ metric, value, count, secret }) {
@@ -44,6 +48,9 @@ const handlers: Record<string, (request: Request) => unknown> = {
     });
     return { batch: toHex(batchBytes(reports, randomBytes(16))) };
   },
+  chosen: ({ metric, secret, times }) => ({
+    chosen: times.map((time) => isChosen(metrics.get(metric)!, time, fromHex(secret!))),
+  }),
   hash: ({ bytes, cohort, buckets }) => ({ hash: bucketOf(fromHex(bytes), cohort, buckets) }),
   remembered({ secret, metric, fingerprint, purpose, key, count }) {
     const memory = memoryOf(fromHex(secret!), metric, fingerprint);
@@ -54,9 +61,13 @@ const handlers: Record<string, (request: Request) => unknown> = {
     return { batch: toHex(batchBytes(written, fromHex(id))) };
   },
   clock: (request) => void (now = request.now),
-  open({ url, folder, separate_metrics: separateMetrics = false }) {
+  open({ url, folder, app, separate_metrics: separateMetrics = false }) {
     const clock = (): number => now ?? Date.now() / 1000;
-    telemetry = new Telemetry(manifest, url, folder, { separateMetrics, maxWait: 30, clock });
+    const options = { separateMetrics, maxWait: 30, clock };
+    telemetry =
+      app === undefined
+        ? new Telemetry(manifest, url, folder, options)
+        : new Telemetry(manifest, url, { app, ...options });
   },
   async enable() {
     await telemetry.enable();
@@ -69,12 +80,19 @@ const handlers: Record<string, (request: Request) => unknown> = {
   add: ({ metric, value }) => telemetry.add(metric, value),
   sample: ({ metric, value }) => telemetry.sample(metric, value),
   flush: async () => ({ delivered: await telemetry.flush() }),
+  flush_in_background: () => telemetry.flushInBackground(),
+  async flush_during({ calls }) {
+    telemetry.flushInBackground();
+    for (const call of calls) await handlers[call.op]!(call);
+    await telemetry.flush();
+  },
   async pending() {
     const pending = Object.entries(await telemetry.pending()).map(
       ([name, { lifetimeEpsilon, ...rest }]) =>
         [name, { ...rest, lifetime_epsilon: lifetimeEpsilon }] as const,
     );
-    return { enabled: await telemetry.isEnabled(), pending: Object.fromEntries(pending) };
+    const [enabled, consent] = [await telemetry.isEnabled(), await telemetry.consent()];
+    return { enabled, consent, notice: telemetry.notice, pending: Object.fromEntries(pending) };
   },
 };
 

@@ -5,12 +5,13 @@
  * transaction of any tab moves both into the values, and each change only once.
  */
 
-import { uniform } from "../coins.js";
+import { FRESH } from "../coins.js";
 import type { Change } from "../held.js";
 import {
   CONSENT,
   type Files,
   NotEnabledError,
+  REFUSAL,
   type Store,
   VALUES,
   type Waiter,
@@ -26,7 +27,7 @@ const JOURNAL_MILLISECONDS = 1000;
 export class Database implements Store {
   readonly #transactions: Transactions;
   readonly #notes: Notes;
-  readonly #tab = String(uniform());
+  readonly #tab = String(FRESH.uniform());
   #time = 0;
   #willSave = false;
   #withdrawals = 0;
@@ -48,8 +49,15 @@ export class Database implements Store {
     }
   }
 
-  hasConsent(): Promise<boolean> {
-    return this.locked("pending", (files) => files.read(CONSENT) !== undefined);
+  async look<Result>(work: (read: Files["read"]) => Result): Promise<Result> {
+    try {
+      return await this.locked("pending", (files) => work((name) => files.read(name)));
+    } catch (error) {
+      if (!(error instanceof NotEnabledError)) throw error;
+      // There is no database, but a closing page may have noted a refusal.
+      const isRefused = this.#notes.consent === "withdrawn";
+      return work((name) => (isRefused && name === REFUSAL ? "" : undefined));
+    }
   }
 
   async record(change: Change, save: () => void): Promise<void> {
@@ -74,14 +82,19 @@ export class Database implements Store {
     }, JOURNAL_MILLISECONDS);
   }
 
-  async withdraw(): Promise<boolean> {
+  async withdraw(mayCreate: boolean): Promise<boolean> {
     this.#notes.consent = "withdrawn";
     this.#withdrawals++;
     await this.#transactions
-      .run((files, journal) => {
-        dropConsent(files, journal);
-        files.put("", NO_CONSENT);
-      })
+      .run(
+        (files, journal) => {
+          dropConsent(files, journal);
+          files.put("", NO_CONSENT);
+          files.put("", REFUSAL);
+        },
+        "strict",
+        mayCreate,
+      )
       .catch(async (error: unknown) => {
         if (isFull(error)) await this.#transactions.run(dropConsent);
         else if (!(error instanceof NotEnabledError)) throw error;

@@ -7,7 +7,7 @@ import type { Options as SharedOptions } from "../types.js";
 import { Database } from "./database.js";
 import { fetchNetwork } from "./network.js";
 
-export type { Pending, Value } from "../types.js";
+export type { Consent, Pending, Value } from "../types.js";
 
 export interface Options extends SharedOptions {
   /** What `isTrackingRefused()` gives in the page. A worker needs it, and is off without it. */

@@ -8,6 +8,7 @@ import {
   type Files,
   MOST_UNSAVED,
   NotEnabledError,
+  REFUSAL,
   SECRET,
   StorageError,
   type Store,
@@ -15,6 +16,7 @@ import {
   type Waiter,
 } from "../platform.js";
 import { isAnotherUsers } from "./location.js";
+import { textOf } from "./text.js";
 import { codeOf, tryLock, unlock } from "./lock.js";
 
 const LOCK_MILLISECONDS = 2000;
@@ -30,7 +32,7 @@ function saveAtExit(): void {
 /** For a device that has no folder. */
 export const NOWHERE: Store = {
   locked: () => Promise.reject(new NotEnabledError()),
-  hasConsent: () => Promise.resolve(false),
+  look: (work) => Promise.resolve(work(() => undefined)),
   record: () => Promise.resolve(),
   withdraw: () => Promise.resolve(false),
 };
@@ -46,8 +48,7 @@ export class Folder implements Store {
   }
 
   async locked<Result>(waiter: Waiter, work: (files: Files) => Result): Promise<Result> {
-    if (waiter === "enable")
-      onDisk(() => fs.mkdirSync(this.#path, { recursive: true, mode: 0o700 }));
+    if (waiter === "enable") onDisk(() => this.#create());
     else if (waiter !== "disable" && !this.#hasConsent()) throw new NotEnabledError();
     const deadline = performance.now() + this.#patience(waiter);
     this.#isFailing = true;
@@ -70,8 +71,12 @@ export class Folder implements Store {
     }
   }
 
-  async hasConsent(): Promise<boolean> {
-    return this.#hasConsent();
+  /** A file that cannot be read looks empty. */
+  async look<Result>(work: (read: Files["read"]) => Result): Promise<Result> {
+    return work((name) => {
+      const file = path.join(this.#path, name);
+      return fs.existsSync(file) ? textOf(file) : undefined;
+    });
   }
 
   async record(change: Change, save: () => void): Promise<void> {
@@ -83,20 +88,30 @@ export class Folder implements Store {
     savesAtExit.set(this, save);
   }
 
-  async withdraw(): Promise<boolean> {
+  async withdraw(mayCreate: boolean): Promise<boolean> {
     this.#unsaved.length = 0;
     if (isAnotherUsers(this.#path, SECRET)) {
       if (this.#hasConsent()) throw new StorageError(`${this.#path} belongs to another user`);
       return false;
     }
-    if (!onDisk(() => this.#has(CONSENT) || this.#has(SECRET))) return false;
+    const wasUsed = onDisk(() => this.#has(CONSENT) || this.#has(SECRET));
     // Removing a file needs no lock and no free space.
     onDisk(() => {
       for (const name of [CONSENT, VALUES])
         unlessMissing(() => fs.unlinkSync(path.join(this.#path, name)));
-      syncNames(this.#path);
+      if (wasUsed) syncNames(this.#path);
     });
-    return true;
+    try {
+      if (mayCreate) this.#create();
+      fs.writeFileSync(path.join(this.#path, REFUSAL), "", { mode: 0o600 });
+    } catch {
+      // A secret without consent also shows the refusal.
+    }
+    return wasUsed;
+  }
+
+  #create(): void {
+    fs.mkdirSync(this.#path, { recursive: true, mode: 0o700 });
   }
 
   #has(name: string): boolean {

@@ -10,7 +10,7 @@ import { Folder, NOWHERE } from "./folder.js";
 import { folderOfApp, isAnotherUsers, withHome } from "./location.js";
 import { ThreadNetwork } from "./network.js";
 
-export type { Pending, Value } from "../types.js";
+export type { Consent, Pending, Value } from "../types.js";
 
 export interface Options extends SharedOptions {
   /** A JSON file of counts and an unsent batch, which the first `enable` takes over. */

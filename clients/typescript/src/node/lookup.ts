@@ -6,23 +6,14 @@
  */
 
 import dns from "node:dns";
-import fs from "node:fs";
 import { isIP } from "node:net";
+import { textOf } from "./text.js";
 
 const HOSTS =
   process.platform === "win32"
     ? `${process.env.SystemRoot ?? "C:\\Windows"}\\System32\\drivers\\etc\\hosts`
     : "/etc/hosts";
 const SECOND_FAMILY_MILLISECONDS = 50; // as RFC 8305 advises
-
-/** Empty if there is no such file, or it cannot be read. */
-export function textOf(file: string | undefined): string {
-  try {
-    return file ? fs.readFileSync(file, "utf8") : "";
-  } catch {
-    return "";
-  }
-}
 
 /** At least one. Throws if there is none. */
 export async function addressesOf(host: string): Promise<string[]> {

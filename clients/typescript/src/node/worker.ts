@@ -7,8 +7,9 @@ import tls from "node:tls";
 import { parentPort } from "node:worker_threads";
 import { type Answer, LONGEST_ANSWER } from "../platform.js";
 import { connectToAny } from "./connect.js";
-import { addressesOf, textOf } from "./lookup.js";
+import { addressesOf } from "./lookup.js";
 import { hostOf, loginFor, portOf, proxyFor } from "./proxy.js";
+import { textOf } from "./text.js";
 
 export type Order = { connect: string } | { request: string; body: Uint8Array | undefined };
 export interface Reply {
