@@ -76,7 +76,7 @@ def unsealed_names(folder: Path) -> set[str]:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as inbox:
             inbox.execute("BEGIN")
             rows = inbox.execute(_UNSEALED).fetchall()
-            if inbox.execute("PRAGMA table_info(aside)").fetchall():  # the first release had none
+            if inbox.execute("PRAGMA table_info(aside)").fetchall():  # format 1 has none
                 rows += inbox.execute("SELECT number, name FROM files JOIN aside ON file = number")
             return {name for _, name in rows}
     except sqlite3.Error as error:

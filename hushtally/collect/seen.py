@@ -62,7 +62,7 @@ class SeenBatches:
         """Call it in the transaction that deletes the file's waiting batches."""
         rows = [(digest, file) for digest in sorted(self._by_file.get(file, ()))]
         for values, parameters in in_bulk(rows):
-            # The inbox of an earlier release has them already.
+            # An inbox of format 1 has them already.
             self._db.execute(f"INSERT OR IGNORE INTO seen VALUES {values}", parameters)
 
     def drop_waiting(self, file: int) -> None:

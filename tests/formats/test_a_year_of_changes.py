@@ -1,4 +1,4 @@
-"""A year of an app, from a ledger of the first release: three versions, whose fleets overlap."""
+"""A year of an app, from a ledger of format 1: three versions, whose fleets overlap."""
 
 import time
 from collections import Counter

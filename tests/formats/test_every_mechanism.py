@@ -1,4 +1,4 @@
-"""A whole project of the first release, with a metric for each mechanism and kind of tally.
+"""A whole project of format 1, with a metric for each mechanism and kind of tally.
 
 Days 1 and 2 are published and day 2 is revised. Day 3 is charged, but its run died before it could
 decode. `reports` and the collector's `incoming` hold day 4. `state` was written in /srv/app.

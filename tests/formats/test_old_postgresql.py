@@ -1,4 +1,4 @@
-"""A PostgreSQL ledger of the first release, restored from its dump."""
+"""A PostgreSQL ledger of format 1, restored from its dump."""
 
 import psycopg
 import pytest
