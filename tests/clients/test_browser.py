@@ -82,7 +82,8 @@ def of_events(starter):
     """The starter's manifest, a week older and with nothing lasting, so that one post holds all."""
     manifest = json.loads(starter) | {"device_epsilon": None}
     for name, metric in manifest["metrics"].items():
-        metric.update(start=metric["start"] - WEEK, lasting=False, optional=name == "startup_ms")
+        metric.update(start=metric["start"] - WEEK, optional=name == "startup_ms")
+        metric.update(lasting=False, identifies_device=False)
     return json.dumps(manifest)
 
 
