@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 
-const LIMIT = 18.5 * 1024;
+const LIMIT = 18_600;
 const { length } = gzipSync(readFileSync("dist/browser.min.js"));
 console.log(`dist/browser.min.js is ${length} bytes gzipped, and must be under ${LIMIT}`);
 process.exitCode = length < LIMIT ? 0 : 1;
