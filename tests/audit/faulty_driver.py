@@ -81,8 +81,8 @@ def change_reports(request, reports):
 def patch_client():
     respond, uniforms = randomizers._respond, hashing.Memory.uniforms
 
-    def next_bucket(truth, choices, epsilon):
-        return (truth + (respond(truth, choices, epsilon) != truth)) % choices
+    def next_bucket(coins, truth, choices, epsilon):
+        return (truth + (respond(coins, truth, choices, epsilon) != truth)) % choices
 
     def without_key(self, purpose, key, count):
         return uniforms(self, purpose, "", count)

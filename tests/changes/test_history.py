@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import time
@@ -95,6 +96,8 @@ def test_a_removed_metric_and_budget_read_as_they_did(changed, tmp_path):
     ]
     before, files = [invoke(*each).output for each in queries], files_in(tmp_path / "releases")
     write_config(tmp_path)
+    # The device total is that of the present configuration, of which the metric is no part.
+    before = [re.sub(r'("summary"|"device_total"): .*,', r"\1: null,", each) for each in before]
     assert [invoke(*each).output for each in queries] == before
     assert "crashed, shell" in invoke("query", changed, "--metric", "shel", exit_code=2).stderr
     shutil.rmtree(tmp_path / "releases")
