@@ -160,6 +160,8 @@ class Manifest:
         self.metrics = {name: Metric(name, entry) for name, entry in sorted(entries.items())}
         total = sum(metric.epsilon_in_a_year for metric in self.metrics.values())
         self.device_epsilon: float = total if bound is None else bound
+        if self.device_epsilon == float("inf"):  # consent to that would cover anything
+            raise ValueError("its epsilons must be finite")
         if is_over(total, self.device_epsilon):
             raise ValueError(f"its device total of {total:g} is over its device_epsilon")
 
