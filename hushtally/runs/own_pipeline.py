@@ -102,7 +102,8 @@ def check_has_history(used: RecordedConfig, recorded: RecordedConfig) -> None:
         if not (known and metric.is_assumed):
             continue
         has_other_tally = known.mechanism.tally_kind != metric.mechanism.tally_kind
-        if known.earlier or known.former_segments or has_other_tally:
+        was_corrected = known.first_fingerprint != metric.first_fingerprint
+        if known.earlier or known.former_segments or has_other_tally or was_corrected:
             raise LedgerError(
                 f"the generations, segments and tally of {name} could not be read from the "
                 "ledger when the pipeline was built, so nothing was charged; build it again"

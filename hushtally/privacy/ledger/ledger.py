@@ -1,5 +1,6 @@
 """The ledger's operations. Each is one transaction."""
 
+import json
 import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +19,7 @@ from sqlalchemy import (
     update,
 )
 
-from hushtally.base.times import LATEST
+from hushtally.base.times import LATEST, parse_span
 from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Budget, Config
 from hushtally.config.recorded import mechanism_from
@@ -161,6 +162,10 @@ class Ledger(LedgerReader):
         """Moves these metrics' first windows back, on an operator's command."""
         with self.transaction(write=True) as connection:
             for name, first in firsts.items():
+                # After a correction, `first` could begin windows that overlap the released ones.
+                row = connection.execute(select(metrics).filter_by(name=name)).one()
+                if (row.first_window - first) % parse_span(json.loads(row.parameters)["window"]):
+                    raise LedgerError(f"the windows of {name} have been corrected; replay again")
                 later = (metrics.c.name == name) & (metrics.c.first_window > first)
                 connection.execute(update(metrics).where(later).values(first_window=first))
 

@@ -4,9 +4,11 @@ import time
 
 import pytest
 
+from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.errors import ConfigError, LedgerError
 from hushtally.privacy.ledger import Ledger
+from hushtally.runs.own_pipeline import check_has_history
 from hushtally.runs.usable_config import without_refused_metrics
 from tests.support.deployment import day
 from tests.support.drafts import charge, fits, metric_table
@@ -95,3 +97,27 @@ def test_a_mechanism_that_has_not_begun_is_replaced_with_the_way_back(open_ledge
     ledger.enroll()
     assert [each.epsilon for each in ledger.config.metrics["new"].mechanisms] == [pytest.approx(3)]
     assert "[[metrics.new.earlier]]" in caplog.text
+
+
+def test_a_replay_that_began_before_a_correction_opens_no_overlapping_windows(
+    open_ledger, tmp_path
+):
+    open_ledger()
+    replaying, path = open_ledger(more=added(None)), tmp_path / "hushtally.toml"
+    replaying.enroll()
+    path.write_text(path.read_text().replace("2026-01-01T00", "2026-01-01T12"))
+    with Ledger(load_config(path)) as ledger:
+        ledger.enroll()
+    with pytest.raises(LedgerError, match="replay again"):
+        replaying.start_earlier({"new": day(2)})
+    assert replaying.metric_record("new")[0].first_window == ledger.first_windows["new"]
+
+
+def test_a_stage_that_lacked_the_ledger_does_not_guess_a_corrected_mechanism(open_ledger, tmp_path):
+    open_ledger()
+    path = tmp_path / "hushtally.toml"
+    path.write_text(path.read_text().replace("local_epsilon = 2", "local_epsilon = 3"))
+    invoke("budget", path, "--apply")
+    config = load_config(path)
+    with Ledger(config) as ledger, pytest.raises(LedgerError, match="build it again"):
+        check_has_history(RecordedConfig.assumed(config), ledger.config)
