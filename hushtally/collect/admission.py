@@ -83,6 +83,7 @@ class Admission:
     def __init__(self, config: RecordedConfig) -> None:
         self._counts = AddressCounts()
         self._told: dict[str, int] = {}  # by cause, the window in which the log last named it
+        self._complete_through = LATEST
         self._adopt(config)
 
     def _adopt(self, config: RecordedConfig) -> None:
@@ -94,11 +95,17 @@ class Admission:
         self._unknown = _Terms(_UNKNOWN, windows[-1], min(t.limit for t in self._terms.values()))
 
     def admit(
-        self, config: RecordedConfig, batch: ReportBatch, address: bytes | None, now: int
+        self,
+        config: RecordedConfig,
+        batch: ReportBatch,
+        address: bytes | None,
+        now: int,
+        complete_through: int = LATEST,
     ) -> Charges:
         """Marks the excess in a batch without marks. Raises OverLimitError if it is too much."""
         if config is not self._config:
             self._adopt(config)
+        self._complete_through = complete_through
         self._counts.tidy()
         held, charges = None, Charges()
         if not batch.id:
@@ -150,7 +157,9 @@ class Admission:
         time = min(max(report.time, 0), now + self._config.max_clock_skew + windows.length)
         window, named = windows.containing(time), f"{address.hex()} {report.metric}".encode()
         left = windows.closes(window) - now
-        if left > 0 or not counts.has_expired(terms.scope, window):
+        # After an outage, or under a doubtful clock, COMPLETE keeps a window open for longer.
+        is_open = windows.closes(window) > min(now, self._complete_through)
+        if is_open or not counts.has_expired(terms.scope, window):
             seconds = max(left, windows.lateness) + windows.length
             account = counts.account(terms.scope, window, named, seconds)
             used = account.used

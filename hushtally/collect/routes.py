@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from hushtally.base.limits import IDLE_SECONDS
+from hushtally.base.times import LATEST
 from hushtally.collect.addresses import Senders
 from hushtally.collect.admission import Admission, OverLimitError
 from hushtally.collect.capacity import SMALL_BYTES, BusyError, Capacity
@@ -146,7 +147,8 @@ class Routes:
             remove_marks(batch)  # only the collector may set them
         forwarded_for = request.headers.getall("X-Forwarded-For", ())
         address = self._senders.address_of(request.remote, forwarded_for)
-        charges = self._admission.admit(config, batch, address, int(time.time()))
+        through = complete.through if (complete := self._sink.complete_file) else LATEST
+        charges = self._admission.admit(config, batch, address, int(time.time()), through)
         try:
             is_new = await self._sink.store(batch)
         except HushtallyError:

@@ -1,9 +1,18 @@
+import asyncio
 from collections import Counter
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
+from aiohttp.test_utils import RawTestServer, TestClient
 
-from hushtally.collect import addresses
+from hushtally.base.times import format_time
+from hushtally.collect import addresses, routes
 from hushtally.collect.admission import Admission, OverLimitError
+from hushtally.collect.cors import Origins
+from hushtally.collect.error_log import ErrorLog
+from hushtally.collect.folder import FolderSink
+from hushtally.collect.live_config import LiveConfig
 from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.errors import ConfigError
@@ -11,7 +20,8 @@ from hushtally.ingest.duplicates import identify
 from hushtally.ingest.screening import screen
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import in_pieces
-from tests.support.deployment import answers, day
+from tests.support.deployment import answers, day, write_config
+from tests.support.running import batches_in
 
 METRIC = '[metrics.{}]\nmechanism = "randomized_response"\nvalues = ["no", "yes"]\n'
 
@@ -84,6 +94,33 @@ def test_a_window_whose_counts_were_forgotten_gives_no_new_allowance(tmp_path, m
     monkeypatch.setattr(addresses.time, "monotonic", lambda: later)
     assert door.post(answers(day(5), 1), now=day(8)) == {"a!crashed": 1}
     assert door.post(answers(day(8), 1), now=day(8)) == {"crashed": 1}
+
+
+@pytest.mark.parametrize(("complete", "counted"), [(day(5), 2), (day(8), 1)])
+def test_a_retry_after_a_long_outage_counts_while_its_window_is_kept_open(
+    tmp_path, monkeypatch, complete, counted
+):
+    clock = SimpleNamespace(time=lambda: clock.now, monotonic=lambda: clock.now)
+    for module in (addresses, routes):
+        monkeypatch.setattr(module, "time", clock)
+    config, folder = LiveConfig(write_config(tmp_path), validates=False), tmp_path / "in"
+    folder.mkdir()
+    (folder / "COMPLETE").write_text(format_time(complete))
+    rules = routes.Rules(config=config, origins=Origins(), max_body=1000, timeout=60)
+
+    async def post_before_and_after(sink):
+        storing = asyncio.create_task(sink.run_in_background())
+        server = RawTestServer(routes.Routes(sink, rules, ErrorLog()).answer)
+        async with TestClient(server) as client:
+            for clock.now, address in ((day(5), "198.51.100.1"), (day(8), "198.51.100.2")):
+                headers = {"X-Forwarded-For": address}
+                answer = await client.post("/", data=answers(day(5), 1), headers=headers)
+                assert answer.status == 200
+        storing.cancel()
+
+    with closing(FolderSink(config.reload, folder)) as sink:
+        asyncio.run(post_before_and_after(sink))
+    assert sum(len(each.reports) for each in batches_in(folder)) == counted
 
 
 @pytest.mark.parametrize(

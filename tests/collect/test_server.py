@@ -90,7 +90,7 @@ def test_bad_requests_are_told_the_cause_harm_nobody_and_leave_no_trace(tmp_path
 class FaultySink:
     """Its background work is a device's, so the server stops when that is done."""
 
-    problem = busy_since = None
+    problem = busy_since = complete_file = None
 
     def __init__(self, error):
         self.overload = Overload()
