@@ -35,12 +35,14 @@ def undecided_excess(
         yield _excess_in(config, KeptFile.at(stem), reasons, input_names)
 
 
-def holds_excess_from(config: RecordedConfig, stem: str, cutoffs: Mapping[str, int]) -> bool:
-    """Says whether the file has excess for a window at or after its metric's cutoff."""
+def holds_excess_from(
+    config: RecordedConfig, stem: str, written: float, cutoffs: Mapping[str, int]
+) -> bool:
+    """Says whether the file may have excess for a window at or after its metric's cutoff."""
     try:
         held = _excess_in(config, KeptFile.at(stem), MARKS.keys(), ())
-    except InputError:  # no replay could take it
-        return False
+    except InputError:  # such a window waits for it, and it may become readable again
+        return written >= min(cutoffs.values()) - config.max_clock_skew
     return any(window >= cutoffs[name] for name, window in held)
 
 

@@ -1,6 +1,7 @@
 """Deletes old reports once their windows are settled."""
 
 import logging
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -68,11 +69,14 @@ def apply_retention(ledger: Ledger, index: FileIndex, listing: Listing) -> None:
         storage.delete(link)
     if is_url(config.rejected) or storage.exists(config.rejected):
         # An invalid report has no window to go by, so it ages from when it was set aside.
-        kept = storage.walk(config.rejected)
-        aged = [file for file in kept if is_rejected_file(file.path) and file.modified < old]
-        stems = {file.path.rpartition(".")[0] for file in aged}
-        waiting = {stem for stem in stems if holds_excess_from(config, stem, cutoffs)}
-        expired += [file for file in aged if file.path.rpartition(".")[0] not in waiting]
+        pairs = defaultdict(list)  # half of one would be taken for damage
+        for file in storage.walk(config.rejected):
+            if is_rejected_file(file.path):
+                pairs[file.path.rpartition(".")[0]].append(file)
+        for stem, pair in pairs.items():
+            written = max(file.modified for file in pair)
+            if written < old and not holds_excess_from(config, stem, written, cutoffs):
+                expired += sorted(pair, key=lambda file: file.path)  # runs go by the .json
     for file in expired:
         storage.delete(file.path)
     # A record goes after its file, so that a crash leaves no file unprotected.

@@ -1,11 +1,13 @@
 import os
 import time
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 from hushtally.base.times import DAY
 from hushtally.cli.starter import write_starter
+from hushtally.collect.inbox import Arrival, Inbox
 from hushtally.config.load import load_config
 from hushtally.errors import InputError
 from hushtally.inputs.file_index import FileIndex
@@ -135,3 +137,28 @@ def test_a_shard_of_some_other_programs_data_is_never_deleted(tmp_path):
     os.utime(shard, (day(0), day(0)))
     site.run(1)
     assert list(site.incoming.iterdir()) == [shard]
+
+
+@pytest.mark.parametrize("fault", ["cut off", "the explanation is younger"])
+def test_retention_leaves_a_waiting_window_its_excess_and_no_half_of_a_pair(tmp_path, fault):
+    config = replace(deploy(tmp_path), retention=DAY)
+    with closing(Inbox(tmp_path / "in")) as inbox:
+        metric = "a!crashed" if fault == "cut off" else "a!unknown"
+        inbox.add([Arrival(None, day(0), answers(day(0), 1, received=day(0), metric=metric))])
+        inbox.seal(config)
+    explanation, reports = pair = sorted((tmp_path / "rejected").iterdir())
+    if fault == "cut off":
+        reports.write_bytes(reports.read_bytes()[:-1])
+    os.utime(reports, (0, day(8) - 1))
+    os.utime(explanation, (0, day(8) - (fault == "cut off")))
+
+    def left_on(number):
+        with Ledger(config) as ledger:
+            apply_retention(ledger, FileIndex(config, ledger.id), Listing([], [], day(number)))
+        return sorted((tmp_path / "rejected").iterdir())
+
+    assert left_on(9) == pair
+    request = Request(inputs=[str(tmp_path / "in")], until=day(10), skip_missing=True)
+    (tmp_path / "in/COMPLETE").write_text(str(day(11)))
+    batch.run(replace(config, retention=None), replace(request, allow_empty=True))
+    assert left_on(11) == []
