@@ -133,6 +133,8 @@ def _compare_metric(
     columns = _changeable(metric) | {"parameters": json.dumps(parameters), "first_window": first}
     if old is None or first < old.first_window:
         kept_from = retained_from(connection, amendment.config, known.values())
+        if old:  # retention did wait for the windows that the metric already had
+            kept_from = max(old.pruned_before, min(kept_from, old.first_window))
         columns["pruned_before"] = kept_from if old or first < time.time() else 0
         if known and (count := backlog(connection, metric, first, old)):
             amendment.loosenings.append(

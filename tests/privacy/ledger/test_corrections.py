@@ -121,3 +121,12 @@ def test_a_stage_that_lacked_the_ledger_does_not_guess_a_corrected_mechanism(ope
     config = load_config(path)
     with Ledger(config) as ledger, pytest.raises(LedgerError, match="build it again"):
         check_has_history(RecordedConfig.assumed(config), ledger.config)
+
+
+def test_an_earlier_start_gives_up_only_the_windows_that_retention_has_passed(open_ledger):
+    ledger = open_ledger(more=added("2026-01-03"))
+    ledger.enroll()
+    ledger.mark_pruned({"crashed": day(4), "new": day(1)})
+    ledger = open_ledger(more=added("2026-01-01"))
+    ledger.enroll()
+    assert ledger.pruned_before("new") == day(2)
