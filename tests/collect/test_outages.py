@@ -131,7 +131,7 @@ def marks_of(site):
 
 @pytest.mark.slow
 def test_a_kill_and_an_overload_mark_their_windows_in_the_result_and_the_export(tmp_path):
-    with Site(tmp_path, window="2s", lateness="1s") as site:
+    with Site(tmp_path, window="2s", lateness="1s", top="enforce_cap = false") as site:
         site.collect().kill()
         killed = time.time()
         time.sleep(8)
