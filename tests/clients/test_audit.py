@@ -18,8 +18,8 @@ CONFIG = ROOT / "tests" / "clients" / "every_mechanism.toml"
 PLANTED_FAULTS = {
     "python": (
         "hushtally_client/randomizers.py",
-        "if chance((choices - 1) / (math.exp(epsilon) + choices - 1)):",
-        "if chance(1 / (math.exp(epsilon) + choices - 1)):",
+        "if coins.chance((choices - 1) / (math.exp(epsilon) + choices - 1)):",
+        "if coins.chance(1 / (math.exp(epsilon) + choices - 1)):",
     ),
     "typescript": (
         "src/randomizers.ts",
