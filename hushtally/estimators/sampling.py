@@ -5,12 +5,12 @@ variance is that of choosing each device anew in each window. A device answers o
 block, so a sum over a block of windows has less wherever devices stay and keep their values.
 """
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hushtally.base.arrays import Floats
+from hushtally.config.device_total import windows_touched
 from hushtally.estimators.estimate import Estimate
 from hushtally.estimators.quantiles import RunningSums
 
@@ -33,7 +33,7 @@ class Sampling:
 
         Blocks may begin anywhere, since they follow the `start` that an app shipped with.
         """
-        blocks = math.ceil((max(span, windows) - 1) / self.one_in) + 1
+        blocks = windows_touched(self.one_in, max(span, windows) - 1)
         return min(windows, blocks) * self.together
 
     def variance(self, count: Floats | float, total: Floats | float) -> Floats:
