@@ -97,4 +97,4 @@ lint-clients:
 # The mapped include path gives the module the name that pickle will look for.
 protos: .venv/.dev
 	$(BIN)/python -m grpc_tools.protoc -Ihushtally/wire=protos --python_out=. --pyi_out=. \
-		hushtally/wire/report.proto
+		hushtally/wire/report.proto hushtally/wire/relay.proto

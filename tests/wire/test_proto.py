@@ -27,11 +27,12 @@ def python(folder, *arguments):
     subprocess.run([sys.executable, *arguments], cwd=folder, check=True)
 
 
-def test_the_generated_modules_are_current(tmp_path):
+@pytest.mark.parametrize("proto", ["report", "relay"])
+def test_the_generated_modules_are_current(tmp_path, proto):
     outputs = (f"--python_out={tmp_path}", f"--pyi_out={tmp_path}")
-    source = ("-Ihushtally/wire=protos", "hushtally/wire/report.proto")
+    source = ("-Ihushtally/wire=protos", f"hushtally/wire/{proto}.proto")
     python(ROOT, "-m", "grpc_tools.protoc", *outputs, *source)
-    for name in ("hushtally/wire/report_pb2.py", "hushtally/wire/report_pb2.pyi"):
+    for name in (f"hushtally/wire/{proto}_pb2.py", f"hushtally/wire/{proto}_pb2.pyi"):
         assert (ROOT / name).read_text() == (tmp_path / name).read_text(), "run `make protos`"
 
 
