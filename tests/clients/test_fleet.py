@@ -20,7 +20,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.results.model import result_from_json
 from hushtally.wire import ReportBatch
 from tests.clients.fleet.answers import QUESTIONS, choice_of, tolerance, true_rows
-from tests.clients.fleet.relay import Relay
+from tests.clients.fleet.proxy import Proxy
 from tests.clients.languages import LANGUAGES, built_driver
 from tests.support.deployment import hushtally
 from tests.support.running import Site
@@ -66,8 +66,8 @@ def deploy(site, start):
 class Fleet:
     """Each call starts a new process for each language, which serves its devices in turn."""
 
-    def __init__(self, site, relay, folder):
-        self._folder, self._relay = folder, relay
+    def __init__(self, site, proxy, folder):
+        self._folder, self._proxy = folder, proxy
         self._commands = {language: [built_driver(language)] for language in LANGUAGES}
         printed = hushtally("manifest", site.path)
         assert printed.returncode == 0, printed.stderr
@@ -87,7 +87,7 @@ class Fleet:
                 for metric, question in QUESTIONS.items():
                     driver.ask("set", metric=metric, value=question.values[choice])
             if device in KILLED:
-                self._relay.before_answering[device] = driver.kill
+                self._proxy.before_answering[device] = driver.kill
                 with pytest.raises(MismatchError, match="the driver ended"):
                     driver.ask("flush")
             else:
@@ -108,7 +108,7 @@ class Fleet:
                     if (driver := drivers.get()) is not last:
                         driver.ask("manifest", text=self._manifest)
                         driver.ask("clock", now=now)
-                    url, folder = self._relay.url(device), str(self._folder / str(device))
+                    url, folder = self._proxy.url(device), str(self._folder / str(device))
                     driver.ask("open", url=url, folder=folder, separate_metrics=False)
                     action(last := driver, device)
 
@@ -118,18 +118,18 @@ class Fleet:
 
 @pytest.fixture(scope="module")
 def lived(tmp_path_factory):
-    """The site and the relay, after the fleet has lived through its windows and a run has ended."""
+    """The site and the proxy, after the fleet has lived through its windows and a run has ended."""
     start = int(time.time()) - WINDOWS * DAY - 7 * 3600
     with (
         Site(tmp_path_factory.mktemp("fleet")) as site,
-        Relay(site) as relay,
+        Proxy(site) as proxy,
         quick_folder() as devices,
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setenv("PYTHON", sys.executable)
         site.start = start
         deploy(site, start)
-        fleet, collector = Fleet(site, relay, Path(devices)), site.collect()
+        fleet, collector = Fleet(site, proxy, Path(devices)), site.collect()
         fleet.install_apps(start - 3600)
         for window in range(WINDOWS):
             now = start + window * DAY + 3600
@@ -141,7 +141,7 @@ def lived(tmp_path_factory):
         collector.stop()
         run = site.launch("run", site.incoming, "--to", format_time(start + WINDOWS * DAY))
         assert run.child.wait(300) == 0, run.log
-    return site, relay
+    return site, proxy
 
 
 def releases(site, metric):
@@ -151,35 +151,35 @@ def releases(site, metric):
 
 
 def test_the_outage_and_the_kills_made_devices_retry(lived):
-    _, relay = lived
-    assert relay.questions.keys() == {200, 502}
+    _, proxy = lived
+    assert proxy.questions.keys() == {200, 502}
     for device in range(DEVICES):
-        posts = relay.posts[device]
+        posts = proxy.posts[device]
         failures = [status for _, status in posts if status != 200]
         assert failures == [502] * WINDOWS * (device in DURING_OUTAGE), language_of(device)
         retries = len(posts) - len({body for body, _ in posts})
         assert retries == WINDOWS * (device in KILLED or device in DURING_OUTAGE), device
 
 
-def reports_of(relay, device):
-    batches = map(ReportBatch.FromString, {body for body, _ in relay.posts[device]})
+def reports_of(proxy, device):
+    batches = map(ReportBatch.FromString, {body for body, _ in proxy.posts[device]})
     return [each for batch in batches for each in batch.reports]
 
 
 def test_each_device_sent_one_report_for_each_metric_and_window(lived):
-    site, relay = lived
+    site, proxy = lived
     once = {(metric, site.start + n * DAY): 1 for metric in QUESTIONS for n in range(WINDOWS)}
     once["shell", site.start - DAY] = 1  # A first flush sends only what is lasting.
     for device in range(DEVICES):
-        reports = (each for each in reports_of(relay, device) if each.metric != "sampled")
+        reports = (each for each in reports_of(proxy, device) if each.metric != "sampled")
         sent = Counter((each.metric, each.time) for each in reports)
         assert sent == once, f"device {device}, in {language_of(device)}"
 
 
 def test_each_device_answered_a_sampled_metric_in_one_window_of_the_block(lived):
-    site, relay = lived
+    site, proxy = lived
     for device in range(DEVICES):
-        assert [each.metric for each in reports_of(relay, device)].count("sampled") == 1, device
+        assert [each.metric for each in reports_of(proxy, device)].count("sampled") == 1, device
     totals = [each.noisy_total for each in releases(site, "sampled")]
     assert sum(totals) == DEVICES * WINDOWS  # Each report stands for that many devices.
     assert totals == pytest.approx([DEVICES] * WINDOWS, abs=120)  # six deviations

@@ -6,7 +6,7 @@ from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-class Relay(ThreadingHTTPServer):
+class Proxy(ThreadingHTTPServer):
     """Answers 502 while the collector is down."""
 
     def __init__(self, site):
@@ -27,17 +27,17 @@ class Relay(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        relay, (_, device, route) = self.server, self.path.split("/", 2)
+        proxy, (_, device, route) = self.server, self.path.split("/", 2)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         try:
-            status, text = relay.site.ask(self.command, f"/{route}", body)
+            status, text = proxy.site.ask(self.command, f"/{route}", body)
         except (OSError, HTTPException):
             status, text = 502, "the collector is down"
         if self.command == "GET":
-            relay.questions[status] += 1
+            proxy.questions[status] += 1
         else:
-            relay.posts[int(device)].append((body, status))
-            if action := relay.before_answering.pop(int(device), None):
+            proxy.posts[int(device)].append((body, status))
+            if action := proxy.before_answering.pop(int(device), None):
                 action()
                 return
         self.send_response_only(status)
