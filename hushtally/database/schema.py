@@ -111,6 +111,8 @@ releases = Table(
     Column("segments", Text, nullable=False),  # JSON
     # For how long in the window devices could not deliver.
     Column("outage_seconds", BigInteger, nullable=False, default=0),
+    # JSON: the variance of a relay's cover in each segment, if the tally has one.
+    Column("cover_variance", Text, nullable=False, default="[]"),
     Column("cells", LargeBinary),  # the noisy tally: .npy under zlib
     Column("result", LargeBinary),  # the published JSON under zlib
 )

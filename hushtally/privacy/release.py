@@ -42,6 +42,7 @@ class Part(NamedTuple):
     squared_sensitivity: int | None
     noise_scale: float
     shape: tuple[int, ...]  # for each segment
+    cover_variance: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +55,7 @@ class _NoisyTally(_Charge):
     squared_sensitivity: int | None = None  # in L2, for Gaussian noise
     tally: TallyKind = PLAIN
     noise_scale: float
+    cover_variance: tuple[float, ...] = ()  # of a relay's cover in each segment, if it has one
     segments: tuple[str, ...]
     cells: Ints
     outage_seconds: int = 0  # of the window, in which devices could not deliver
@@ -146,6 +148,8 @@ def _draft_alike(
                 f"a tally of {metric.name} must be signed integers of shape {shape}, "
                 f"not {tally.cells.dtype} of shape {tally.cells.shape}"
             )
+        if any(len(each) != shape[0] for each in tally.cover.values()):
+            raise UsageError(f"a tally of {metric.name} needs a cover for each of its segments")
     by_generation = zip(*(split_cells(tally.cells, shapes) for tally in tallies), strict=True)
     parts, noisy = [], []
     for (fingerprint, own), exact in zip(metric.generations.items(), by_generation, strict=True):
@@ -154,7 +158,10 @@ def _draft_alike(
         parts.append(Part(fingerprint, kind, own.sensitivity, squared, noise.scale, own.shape[1:]))
         drawn = (sampler(e, noise.scale) for e in exact) if sampler else noise.add_to_each(exact)
         noisy.append([narrowed(each) for each in drawn])
-    fields = _fields_of(parts[0])
+    covered = [
+        tuple(each._replace(cover_variance=tally.cover.get(each.fingerprint, ())) for each in parts)
+        for tally in tallies
+    ]
     return [
         Draft(
             metric=metric.name,
@@ -167,10 +174,10 @@ def _draft_alike(
             segments=metric.segments,
             other_segment=metric.other_segment,
             cells=np.hstack([e.reshape(len(e), -1) for e in cells]) if metric.earlier else cells[0],
-            parts=tuple(parts) if metric.earlier else (),
-            **fields,
+            parts=own_parts if metric.earlier else (),
+            **_fields_of(own_parts[0]),
         )
-        for tally, *cells in zip(tallies, *noisy, strict=True)
+        for tally, own_parts, *cells in zip(tallies, covered, *noisy, strict=True)
     ]
 
 

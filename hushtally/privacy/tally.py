@@ -1,8 +1,8 @@
 """Valid reports and their exact sums. Neither has noise, so both are for the operator only."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -70,6 +70,8 @@ class Tally:
     window: int
     cells: Ints
     follows: int | None = None  # in a stream, the metric's window that closed just before
+    # By fingerprint, the variance of a relay's cover in each segment. Its mean is not in the cells.
+    cover: Mapping[int, tuple[float, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

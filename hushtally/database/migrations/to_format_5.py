@@ -1,4 +1,4 @@
-"""Format 5 gives every table a primary key, and records each window's outage.
+"""Format 5 gives every table a primary key, and records each window's outage and cover.
 
 PostgreSQL refuses to update a table that is replicated and has no key.
 """
@@ -26,4 +26,7 @@ def upgrade(connection: Connection) -> None:
         connection.execute(text("ALTER TABLE ledger ADD PRIMARY KEY (id)"))
     connection.execute(
         text("ALTER TABLE releases ADD COLUMN outage_seconds BIGINT NOT NULL DEFAULT 0")
+    )
+    connection.execute(
+        text("ALTER TABLE releases ADD COLUMN cover_variance TEXT NOT NULL DEFAULT '[]'")
     )

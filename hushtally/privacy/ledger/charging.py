@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -183,6 +182,7 @@ def _charge_or_withhold(account: Account, draft: Draft) -> dict[str, object]:
         "fingerprint": draft.fingerprint,
         "parts": json.dumps(draft.parts, default=str),
         "noise_scale": draft.noise_scale,
+        "cover_variance": json.dumps(draft.cover_variance),
         "outage_seconds": draft.outage_seconds,
         "segments": json.dumps(draft.segments),
         "cells": pack_cells(draft.cells) if paid else None,
@@ -200,7 +200,7 @@ def to_withheld(row: Mapping[Any, Any]) -> Withheld:
 def to_release(row: Mapping[Any, Any], first_fingerprint: int) -> Release:
     """A row that was read without its cells gives a tally of no cells, with all its noise."""
     segments = tuple(json.loads(row["segments"]))
-    parts = tuple(starmap(_to_part, json.loads(row["parts"])))
+    parts = tuple(_to_part(Part(*each)) for each in json.loads(row["parts"]))
     if "cells" in row:
         cells = unpack_cells(row["cells"])
     else:
@@ -214,6 +214,7 @@ def to_release(row: Mapping[Any, Any], first_fingerprint: int) -> Release:
         fingerprint=row["fingerprint"] or first_fingerprint,  # 0 before format 4
         parts=parts,
         noise_scale=row["noise_scale"],
+        cover_variance=tuple(json.loads(row["cover_variance"])),
         segments=segments,
         cells=cells,
         outage_seconds=row["outage_seconds"],
@@ -221,8 +222,9 @@ def to_release(row: Mapping[Any, Any], first_fingerprint: int) -> Release:
     )
 
 
-def _to_part(fingerprint: int, tally: str, l1: int, squared: int, scale: float, shape: Any) -> Part:
-    return Part(fingerprint, TallyKind.parse(tally), l1, squared, scale, tuple(shape))
+def _to_part(stored: Part) -> Part:
+    tally, cover = TallyKind.parse(str(stored.tally)), tuple(stored.cover_variance)
+    return stored._replace(tally=tally, shape=tuple(stored.shape), cover_variance=cover)
 
 
 def _common(row: Mapping[Any, Any]) -> dict[str, Any]:
