@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context, Decimal, localcontext
+from fractions import Fraction
 from functools import lru_cache
 
 from hushtally.config.epsilon import from_units, to_units
@@ -64,6 +65,15 @@ def rho_of(epsilon: Decimal, delta: Decimal) -> int:
     with localcontext(_PRECISE):
         rho = (epsilon - _overhead(order, delta)) / order
         return max(math.floor(_CUT.plus(rho) * UNITS_PER_RHO), 0)
+
+
+def sigma_of(squared_sensitivity: int, rho: int) -> float:
+    """The least Gaussian noise, up to a rounding, whose cost does not exceed rho."""
+    exact = Fraction(squared_sensitivity * UNITS_PER_RHO, 2 * rho)
+    sigma = math.sqrt(exact)
+    while Fraction(sigma) ** 2 < exact:
+        sigma = math.nextafter(sigma, math.inf)
+    return sigma
 
 
 @lru_cache(maxsize=1024)

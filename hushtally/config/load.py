@@ -14,7 +14,8 @@ from hushtally.base.text_files import read_text
 from hushtally.config.derived import even_epsilon, with_tally_setting
 from hushtally.config.device_total import check_device_total, device_total
 from hushtally.config.metric_section import Inherited, read_metric
-from hushtally.config.model import Budget, Config
+from hushtally.config.model import Budget, Config, Relay
+from hushtally.config.relay_section import read_relay
 from hushtally.config.section import TOP_KEYS, Section, prefixed
 from hushtally.errors import ConfigError, HushtallyError, require
 
@@ -63,7 +64,8 @@ def _toml_cure(file: Path, error: tomllib.TOMLDecodeError) -> str:
 
 def _config(top: Section, candidates: bool) -> Config:
     top.allow_only(TOP_KEYS)
-    inherited, budgets, metrics, even = Inherited.read(top), {}, {}, []
+    relays = _relays(top)
+    inherited, budgets, metrics, even = Inherited.read(top, relays), {}, {}, []
     for name, table in top.tables("budgets").items():
         with prefixed(f"budgets.{name}."):
             budgets[name] = _budget(table)
@@ -79,6 +81,7 @@ def _config(top: Section, candidates: bool) -> Config:
     config = Config(
         metrics=metrics,
         budgets=budgets,
+        relays=relays,
         ledger=top.place("ledger", "ledger.db"),
         output=top.place("output", "releases"),
         rejected=rejected,
@@ -112,6 +115,22 @@ def _config(top: Section, candidates: bool) -> Config:
             metric = replace(metric, device_total=total, device_epsilon=bound)
             derived[name] = with_tally_setting(metric, metric.tally)
     return replace(config, metrics=derived)
+
+
+def _relays(top: Section) -> dict[str, Relay]:
+    written, relays = top.entries.get("relays", {}), {}
+    require(
+        isinstance(written, dict)
+        and all(
+            re.fullmatch(r"[\w.-]+", k, re.ASCII) and type(v) is dict for k, v in written.items()
+        ),
+        "relays",
+        "write each relay's keys under [relays.NAME], with a name of letters, digits, '_' and '-'",
+    )
+    for name, table in top.tables("relays").items():
+        with prefixed(f"relays.{name}."):
+            relays[name] = read_relay(name, table)
+    return relays
 
 
 def _address_limit(written: object) -> float:

@@ -1,7 +1,7 @@
 """Reads a [metrics.NAME] table, with its mechanism and its earlier generations."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, fields
 from decimal import Decimal
 from itertools import product
@@ -12,6 +12,7 @@ from hushtally.base.limits import MAX_LISTED_VALUES
 from hushtally.base.times import LATEST
 from hushtally.base.windows import Windows
 from hushtally.config.model import Budget, Generation, Metric
+from hushtally.config.relay_section import cannot_relay, check_relayed, relay_named
 from hushtally.config.section import Section, prefixed
 from hushtally.errors import ConfigError, require
 from hushtally.mechanisms.histogram import Histogram
@@ -38,9 +39,11 @@ class Inherited:
     lateness: int | None
     local_epsilon: float | None
     expected_reports: int | None
+    relay: str
+    relays: Collection[str]  # the names that `relay` may have
 
     @classmethod
-    def read(cls, top: Section) -> Self:
+    def read(cls, top: Section, relays: Collection[str]) -> Self:
         for key, example in (("start", "2026-01-31"), ("window", '"1d"')):
             cure = f"is missing; add it above the first [table], as in {key} = {example}"
             require(key in top.entries, key, cure)
@@ -50,6 +53,8 @@ class Inherited:
             lateness=top.span("lateness", None),
             local_epsilon=top.get("local_epsilon", float, None),
             expected_reports=top.get("expected_reports", int, None),
+            relay=relay_named(top, relays, ""),
+            relays=relays,
         )
 
     def __post_init__(self) -> None:
@@ -69,7 +74,7 @@ def default_lateness(window: int) -> int:
 def read_metric(
     name: str, table: Section, top: Inherited, budgets: Mapping[str, Budget], candidates: bool
 ) -> Metric:
-    mechanism = _mechanism(table, candidates, top)
+    mechanism = _mechanism(table, candidates, top, relay_named(table, top.relays, top.relay))
     require(
         "budget" in table.entries or len(budgets) == 1,
         "budget",
@@ -83,7 +88,7 @@ def read_metric(
     )
     window = table.span("window", top.window)
     lateness = default_lateness(window) if top.lateness is None else top.lateness
-    return Metric(
+    metric = Metric(
         name=name,
         mechanism=mechanism,
         windows=Windows(
@@ -92,7 +97,7 @@ def read_metric(
             lateness=table.span("lateness", lateness),
             end=table.time("end", LATEST),
         ),
-        earlier=tuple(_earlier(table, candidates)),
+        earlier=tuple(_earlier(table, candidates, top.relays)),
         other_segment=table.get("other_segment", str, None),
         default=_default(table, mechanism),
         optional=table.get("optional", bool, False),
@@ -109,9 +114,11 @@ def read_metric(
         max_reports_per_client=table.get("max_reports_per_client", int, 1),
         expected_reports=table.get("expected_reports", int, top.expected_reports),
     )
+    check_relayed(metric)
+    return metric
 
 
-def _earlier(table: Section, candidates: bool) -> Iterator[Generation]:
+def _earlier(table: Section, candidates: bool, relays: Collection[str]) -> Iterator[Generation]:
     listed = table.entries.get("earlier", [])
     require(
         isinstance(listed, list) and all(isinstance(each, dict) for each in listed),
@@ -125,7 +132,8 @@ def _earlier(table: Section, candidates: bool) -> Iterator[Generation]:
             allowed = {"mechanism", "end", *["default"] * _has_none(own)}
             for key in entries.keys() & {*_METRIC_KEYS} - allowed:
                 raise ConfigError(f"{key}: is the metric's own; move it above the `earlier` tables")
-            generation = Generation(_mechanism(own, candidates, None), own.time("end", LATEST))
+            mechanism = _mechanism(own, candidates, None, relay_named(own, relays, ""))
+            generation = Generation(mechanism, own.time("end", LATEST))
         yield generation
 
 
@@ -135,7 +143,7 @@ def _has_none(table: Section) -> bool:
     return entries.get("mechanism") == Histogram.name and entries.get("default") == NO_NUMBER
 
 
-def _mechanism(table: Section, candidates: bool, top: Inherited | None) -> Mechanism:
+def _mechanism(table: Section, candidates: bool, top: Inherited | None, relay: str) -> Mechanism:
     """An earlier generation has no `top`, since it must not change when the top level does."""
     require(
         "noise_on" not in table.entries,
@@ -144,10 +152,13 @@ def _mechanism(table: Section, candidates: bool, top: Inherited | None) -> Mecha
         '"candidates", or the default, tally = "open", in place of "cells"',
     )
     kind = mechanism_class(table.get("mechanism", str))
+    if relay and not kind.can_be_relayed:
+        raise cannot_relay(kind.name)
     keys = [field for field in fields(kind) if field.name not in DERIVED_FIELDS]
     names = [field.name for field in keys]
     table.allow_only([*names, *["fields"] * ("values" in names), *_METRIC_KEYS])
     settings = _table_of_fields(table) if "fields" in table.entries else {}
+    settings["relay"] = relay
     if "default" in names:
         settings["default"] = NO_NUMBER if _has_none(table) else None
     if "local_epsilon" in names and "local_epsilon" not in table.entries:

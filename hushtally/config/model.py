@@ -1,5 +1,6 @@
 """The configuration as validated, immutable values that can be sent to Beam workers."""
 
+import base64
 import math
 import re
 from collections.abc import Mapping
@@ -15,12 +16,12 @@ from hushtally.base.times import DAY, LATEST, format_time
 from hushtally.base.windows import Windows
 from hushtally.config.accounting import Accounting, rho_of
 from hushtally.config.epsilon import check_epsilon
-from hushtally.errors import UsageError, require
+from hushtally.config.secrets import check_reference
+from hushtally.errors import ConfigError, UsageError, require
 from hushtally.mechanisms.interface import Mechanism
 
 _SAFE_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,98}[A-Za-z0-9_])?")
 _PASSWORD_IN_URL = re.compile(r"^\w+://[^/@:]*:.*@|[?&]\w*password=", re.IGNORECASE)
-_PASSWORD_PLACE = re.compile(r"env:\w+|file:/.+|secret:projects/.+/secrets/.+/versions/.+")
 _LEDGER_CURES = {
     "sqlite": "; remove sqlite:/// and write the path alone",
     "file": "; remove file:// and write the path alone",
@@ -59,6 +60,23 @@ class Budget:
     @property
     def accounting(self) -> Accounting:
         return Accounting(self.delta)
+
+
+@dataclass(frozen=True)
+class Relay:
+    """Someone else's server, which holds encrypted answers and mixes in cover."""
+
+    name: str
+    url: str  # the project's, without a slash at its end
+    public_key: bytes  # an uncompressed point of P-256
+    # These two say where to find a secret, and never hold it.
+    private_key: str
+    token: str
+
+    @property
+    def written_key(self) -> str:
+        """The public key as a configuration and a manifest write it."""
+        return base64.b64encode(self.public_key).decode()
 
 
 @dataclass(frozen=True)
@@ -242,6 +260,7 @@ class Config:
     output: str
     rejected: str
     state: str
+    relays: Mapping[str, Relay] = field(default_factory=dict)
     complete_through: str | None = None
     retention: int | None = None
     archive: str | None = None
@@ -277,6 +296,10 @@ class Config:
             folders.add(name.lower())
         self._check_ledger()
         private = {"rejected": self.rejected, "state": self.state, "archive": self.archive}
+        for name, relay in self.relays.items():
+            for key, place in (("private_key", relay.private_key), ("token", relay.token)):
+                if place.startswith("file:"):
+                    private[f"relays.{name}.{key}"] = place.removeprefix("file:")
         for key, folder in private.items():
             require(
                 not (folder and is_inside(folder, self.output)),
@@ -310,12 +333,8 @@ class Config:
             "contains a password, which would be stored in Beam's job graph; remove it from the "
             "URL and set ledger_password",
         )
-        require(
-            self.ledger_password is None or bool(_PASSWORD_PLACE.fullmatch(self.ledger_password)),
-            "ledger_password",
-            'must say where to find the password; write "env:NAME", "file:/absolute/path" or '
-            '"secret:projects/PROJECT/secrets/NAME/versions/latest"',
-        )
+        if self.ledger_password is not None:
+            check_reference("ledger_password", self.ledger_password)
 
     @property
     def longest_pause(self) -> int:
@@ -334,6 +353,15 @@ class Config:
         one_in = max(each.one_in for each in metric.mechanisms)  # the weight of a forged report
         by_size = math.ceil(math.sqrt((metric.expected_reports or 0) / one_in) / 2)
         return self.max_reports_per_address or max(20, by_size, metric.max_reports_per_client)
+
+    def relay(self, name: str) -> Relay:
+        """Raises ConfigError if a retired generation's relay has been removed from the file."""
+        if name not in self.relays:
+            raise ConfigError(
+                f"relays.{name}: is missing, and a retired generation still has windows there; "
+                "put the table back until they are released"
+            )
+        return self.relays[name]
 
     def metric(self, name: str) -> Metric:
         """The metric with this name. Raises UsageError if there is none."""

@@ -23,7 +23,7 @@ T = TypeVar("T")
 Default = TypeVar("Default")
 _REQUIRED: Any = MISSING
 TOP_KEYS = (
-    *("start", "window", "lateness", "local_epsilon", "expected_reports"),
+    *("start", "window", "lateness", "local_epsilon", "expected_reports", "relay"),
     *(field.name for field in fields(Config) if field.name != "written_limits"),
 )
 _KINDS: dict[object, str] = {

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Engine, NullPool, create_engine, exc, make_ur
 from hushtally.base.extras import needs_extra
 from hushtally.base.paths import is_url
 from hushtally.config.model import Config
-from hushtally.config.password import resolve_password
+from hushtally.config.secrets import resolve_secret
 from hushtally.errors import ConfigError, LedgerError, LedgerUnavailableError
 
 LOCK_TIMEOUT_SECONDS = 60
@@ -127,7 +127,8 @@ def _postgresql(config: Config) -> Engine:
     except (exc.ArgumentError, ValueError):
         raise ConfigError("ledger: write it as postgresql://USER@HOST:PORT/DATABASE") from None
     settings = {
-        "password": resolve_password(config.ledger_password),
+        # Without one, libpq looks at PGPASSWORD and ~/.pgpass.
+        "password": (place := config.ledger_password) and resolve_secret("ledger_password", place),
         "connect_timeout": 10,
         "keepalives_idle": 30,
         "prepare_threshold": None,  # a statement with several commands cannot be prepared

@@ -76,6 +76,23 @@ generations = Table(
     Column("settings_digest", Text),
 )
 
+relays = Table(
+    "relays",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("public_key", Text, nullable=False),  # base64
+    Column("since", BigInteger),  # when the relay first had terms, as it first told this ledger
+)
+
+# The largest sigma that each relayed generation has had, which a shipped app may insist on.
+covers = Table(
+    "covers",
+    metadata,
+    Column("metric", Text, primary_key=True),
+    Column("fingerprint", BigInteger, primary_key=True, autoincrement=False),
+    Column("sigma", Double, nullable=False),
+)
+
 # The releases' costs summed by budget and date, so that a check reads few rows.
 charges = Table(
     "charges",

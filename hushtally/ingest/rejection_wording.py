@@ -16,6 +16,7 @@ IN_TIME = "a report before its window's release"
 REASONS_WITHIN_A_METRIC = (
     "wrong_fingerprint",
     "generation_ended",
+    "relayed_generation",
     "unlisted_segment",
     "time_before_start",
     "time_ahead_of_arrival",
@@ -63,6 +64,8 @@ def describe(
             hint = "the client's parameters must match the configuration"
             expected = f"fingerprint {' or '.join(map(str, metric.generations))} ({hint})"
             got = values("fingerprint")
+        case "relayed_generation":
+            return "its generation is relayed, and counts only through the relay"
         case "generation_ended":
             expected = "a generation whose `end` is after the start of the report's window"
             got = (f"fingerprint {each}" for each in values("fingerprint"))

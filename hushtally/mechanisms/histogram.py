@@ -14,6 +14,7 @@ from hushtally.mechanisms.parts.domains import NO_NUMBER, Domain, Range
 from hushtally.mechanisms.parts.edges import listed_edges, spaced_edges
 from hushtally.mechanisms.parts.payloads import NO_INDEX, Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
+from hushtally.mechanisms.parts.response import Response
 from hushtally.mechanisms.parts.subsets import Subsets
 from hushtally.mechanisms.parts.values import numbers_in
 
@@ -27,9 +28,11 @@ class Histogram(LocallyPrivate):
     Cohort 0 is the buckets, and cohort 1 is groups of neighbouring buckets. The tally has a cell
     for each bucket and then one for each group, which counts the reports that name it.
     With default = "none", the devices without a number have a last bucket and a last group.
+    A relayed one has no groups: a report is one bucket, by randomized response.
     """
 
     name = "histogram"
+    can_be_relayed = True
 
     minimum: float | None = None
     maximum: float | None = None
@@ -78,7 +81,14 @@ class Histogram(LocallyPrivate):
         return Subsets(buckets, self.local_epsilon), Subsets(groups, self.local_epsilon)
 
     @property
+    def response(self) -> Response:
+        """The randomizer of a relayed histogram."""
+        return Response(self.possible_values, self.local_epsilon)
+
+    @property
     def layout(self) -> Layout:
+        if self.relay:
+            return Layout(positions=self.possible_values)
         return Layout(
             cohorts=2,
             samples=self.levels[0].size,
@@ -89,11 +99,11 @@ class Histogram(LocallyPrivate):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (sum(level.choices for level in self.levels),)
+        return (self.possible_values if self.relay else sum(each.choices for each in self.levels),)
 
     @property
     def sensitivity(self) -> int:
-        return max(level.size for level in self.levels)
+        return 1 if self.relay else max(level.size for level in self.levels)
 
     @property
     def squared_sensitivity(self) -> int:
@@ -123,7 +133,10 @@ class Histogram(LocallyPrivate):
         return np.where(is_none, len(edges) - 1, np.searchsorted(edges[1:-1], numbers, "right"))
 
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
-        bucket, cohort = self.buckets_of(values)[held], pick(coins.fresh(len(held)), 2)
+        bucket = self.buckets_of(values)[held]
+        if self.relay:
+            return Payloads.of(len(held), index=self.response.randomize(bucket, coins))
+        cohort = pick(coins.fresh(len(held)), 2)
         indexes = np.full((len(held), self.layout.samples), NO_INDEX, np.int64)
         for number, truth in enumerate((bucket, self.group_of[bucket])):
             level, chosen = self.levels[number], cohort == number
@@ -131,6 +144,9 @@ class Histogram(LocallyPrivate):
         return Payloads.of(len(held), cohort=cohort, indexes=indexes)
 
     def tally(self, payloads: Payloads, cells: Ints) -> None:
+        if self.relay:
+            np.add.at(cells, payloads.index, 1)
+            return
         buckets = self.levels[0].choices
         # The padding is counted too, in a spare cell before each level, and then left out.
         first_cell = payloads.cohort.astype(np.int64) * (buckets + 1) - NO_INDEX

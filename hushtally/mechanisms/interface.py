@@ -27,7 +27,7 @@ from hushtally.mechanisms.parts.tally_kinds import PLAIN, TallyGoal, TallyKind
 Parameter = int | float | str | tuple[str, ...] | tuple[float, ...]
 DERIVED_FIELDS = ("chosen_tally", "field_names")
 # The keys that every mechanism has. At these defaults they are in no fingerprint and no ledger.
-REPORTING_DEFAULTS: dict[str, Parameter] = {"lasting": False, "one_in": 1}
+REPORTING_DEFAULTS: dict[str, Parameter] = {"lasting": False, "one_in": 1, "relay": ""}
 _MOST_COUNTED_ITEMS = 30
 
 
@@ -44,11 +44,13 @@ class Mechanism(ABC):
     # Fields that clients never see, and so are no part of the fingerprint.
     server_fields: ClassVar[tuple[str, ...]] = ("candidates", "decoder")
     remembers_noise: ClassVar[bool] = False  # in a way of its own, which `lasting` leaves alone
+    can_be_relayed: ClassVar[bool] = False  # a report is then `envelopes` different cells
 
     chosen_tally: TallyKind | None = None  # no key of its own: the metric's `tally` decides it
     field_names: tuple[str, ...] = ()  # if `values` are the combinations of the key `fields`
     lasting: bool = False  # a setting: the device keeps its value, and remembers its noise
     one_in: int = 1  # a device answers in one window of every so many
+    relay: str = ""  # the name of the relay that its reports go through, if any
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Beam unpickles a copy for each step of a job. They share the strings of a long list."""
@@ -80,6 +82,11 @@ class Mechanism(ABC):
     def squared_sensitivity(self) -> int:
         """The square of the same in L2. The default is safe, but too large for most tallies."""
         return self.sensitivity**2
+
+    @property
+    def envelopes(self) -> int:
+        """How many envelopes one report is, if it is relayed."""
+        return 1
 
     @abstractmethod
     def encode(self, values: Sequence[str], held: Ints, coins: Coins) -> Payloads:
@@ -152,7 +159,7 @@ class Mechanism(ABC):
         return {name: getattr(self, name) for name in names}
 
     def reporting(self) -> dict[str, Parameter]:
-        """`lasting` and `one_in`, each only if it is not at its default."""
+        """`lasting`, `one_in` and `relay`, each only if it is not at its default."""
         written = {key: getattr(self, key) for key in REPORTING_DEFAULTS}
         return {key: value for key, value in written.items() if value != REPORTING_DEFAULTS[key]}
 

@@ -19,6 +19,7 @@ class RandomizedResponse(LocallyPrivate):
     """A report is the position of one listed value. The tally counts the reports of each."""
 
     name = "randomized_response"
+    can_be_relayed = True
 
     values: tuple[str, ...]
 

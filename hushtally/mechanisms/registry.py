@@ -9,6 +9,7 @@ from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
+from hushtally.mechanisms.padded_set import PaddedSet
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.sampled_flags import SampledFlags
@@ -24,6 +25,7 @@ _KINDS: tuple[type[Mechanism], ...] = (
     Histogram,
     LocalHashing,
     OneBitMean,
+    PaddedSet,
     RandomizedResponse,
     Rappor,
     SampledFlags,

@@ -12,7 +12,7 @@ from hushtally.base.hashing import buckets_of, keys_of
 from hushtally.mechanisms.interface import LocallyPrivate
 from hushtally.mechanisms.parts.bucket_tallies import BucketTally, bucket_tally_errors
 from hushtally.mechanisms.parts.domains import AnyText, Domain, ItemSet
-from hushtally.mechanisms.parts.item_sets import check_items, flattened
+from hushtally.mechanisms.parts.item_sets import check_items, flattened, kept_positions
 from hushtally.mechanisms.parts.payloads import Layout, Payloads
 from hushtally.mechanisms.parts.randomness import Coins, pick
 from hushtally.mechanisms.parts.set_response import SetResponse
@@ -60,7 +60,7 @@ class SetHashing(TalliedByRule, LocallyPrivate):
         items, sizes = flattened(values)
         buckets, firsts = self.response.buckets, np.cumsum(sizes) - sizes
         cohort = pick(coins.fresh(len(held)), self.cohorts)
-        kept = _kept_positions(sizes[held], self.max_items, coins)
+        kept = kept_positions(sizes[held], self.max_items, coins)
         client, slot = np.nonzero(kept < sizes[held][:, None])
         keys = keys_of(items)[firsts[held[client]] + kept[client, slot]]
         hit = np.full(kept.shape, buckets)
@@ -70,13 +70,3 @@ class SetHashing(TalliedByRule, LocallyPrivate):
     def least_noise_tally(self, goal: TallyGoal) -> TallyKind:
         errors = bucket_tally_errors(self.response, goal)
         return min(errors, key=errors.__getitem__)
-
-
-def _kept_positions(sizes: Ints, most: int, coins: Coins) -> Ints:
-    """For each set, `most` distinct positions, by Floyd's sampling. A small set is padded."""
-    kept = np.empty((len(sizes), most), np.int64)
-    for slot in range(most):
-        last = np.maximum(sizes, most) - most + slot
-        drawn = pick(coins.fresh(len(sizes)), last + 1)
-        kept[:, slot] = np.where((kept[:, :slot] == drawn[:, None]).any(axis=1), last, drawn)
-    return kept

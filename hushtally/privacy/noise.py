@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from hushtally.base.arrays import Ints
-from hushtally.config.accounting import UNITS_PER_RHO
+from hushtally.config.accounting import sigma_of
 from hushtally.config.model import Metric
 
 # A test's stand-in for OpenDP. It takes the cells and a scale, and returns the cells with noise.
@@ -42,11 +42,7 @@ class ReleaseNoise:
     @classmethod
     def gaussian(cls, squared_sensitivity: int, rho: int) -> Self:
         """The least noise, up to a rounding, whose cost does not exceed rho."""
-        exact = Fraction(squared_sensitivity * UNITS_PER_RHO, 2 * rho)
-        scale = math.sqrt(exact)
-        while Fraction(scale) ** 2 < exact:
-            scale = math.nextafter(scale, math.inf)
-        return cls(scale, is_gaussian=True)
+        return cls(sigma_of(squared_sensitivity, rho), is_gaussian=True)
 
     @classmethod
     def for_metric(cls, metric: Metric) -> Self:

@@ -115,7 +115,9 @@ def _by_generation(
     for key, at in group_rows(keys):
         period, fingerprint = divmod(key, 1 << 32)
         then = metric.at(metric.change_times[period - 1] if period else -1)
-        if fingerprint in then.generations:
+        if metric.generations[fingerprint].mechanism.relay:  # it counts only with its cover
+            verdict.failed.append((metric, "relayed_generation", rows[at]))
+        elif fingerprint in then.generations:
             yield then.generations[fingerprint], rows[at]
         else:
             verdict.failed.append((metric, "generation_ended", rows[at]))

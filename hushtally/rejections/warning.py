@@ -24,6 +24,7 @@ _CURES = {
     "unlisted_segment": "Add the segment to the metric's `segments`, or set `other_segment`",
     "wrong_fingerprint": "Add the app's mechanism to the metric, as an `earlier` table or as "
     "the new generation",
+    "relayed_generation": "Reports of a relayed metric came directly, so check what sends them",
     "generation_ended": "Apps still use a generation that has ended, so check its `end`",
     "unknown_metric": "Add the metric to the configuration",
     "time_before_start": "Unless apps sent the metric before the server had it, check the "

@@ -3,7 +3,7 @@
 import pytest
 from google.auth.exceptions import DefaultCredentialsError
 
-from hushtally.config.password import resolve_password
+from hushtally.config.secrets import resolve_secret
 from hushtally.errors import InputError, LedgerUnavailableError
 from hushtally.storage import pubsub
 
@@ -19,7 +19,7 @@ def test_a_secret(monkeypatch):
         "google.cloud.secretmanager.SecretManagerServiceClient", without_credentials
     )
     with pytest.raises(LedgerUnavailableError, match=r"cannot read the secret .*no credentials"):
-        resolve_password("secret:projects/p/secrets/s/versions/1")
+        resolve_secret("ledger_password", "secret:projects/p/secrets/s/versions/1")
 
 
 def test_a_subscription(monkeypatch):

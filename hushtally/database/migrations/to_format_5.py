@@ -3,7 +3,7 @@
 PostgreSQL refuses to update a table that is replicated and has no key.
 """
 
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection, Double, text
 
 # SQLite cannot add a key to a table.
 _REBUILD = """
@@ -15,10 +15,19 @@ _REBUILD = """
     INSERT INTO ledger SELECT format_version, id, created, last_active FROM old_ledger;
     DROP TABLE old_ledger
 """
+_RELAY_TABLES = (
+    "CREATE TABLE relays (name TEXT NOT NULL, public_key TEXT NOT NULL, since BIGINT, "
+    "PRIMARY KEY (name))",
+    "CREATE TABLE covers (metric TEXT NOT NULL, fingerprint BIGINT NOT NULL, "
+    "sigma {double} NOT NULL, PRIMARY KEY (metric, fingerprint))",
+)
 _HAS_KEY = "SELECT 1 FROM pg_constraint WHERE conrelid = 'ledger'::regclass AND contype = 'p'"
 
 
 def upgrade(connection: Connection) -> None:
+    double = Double().compile(connection.dialect)
+    for statement in _RELAY_TABLES:
+        connection.execute(text(statement.format(double=double)))
     if connection.dialect.name == "sqlite":
         for statement in _REBUILD.split(";"):
             connection.execute(text(statement))

@@ -23,7 +23,7 @@ from hushtally.base.times import LATEST, parse_span
 from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Budget, Config
 from hushtally.config.recorded import mechanism_from
-from hushtally.database import schema
+from hushtally.database import relays, schema
 from hushtally.database.connection import Database
 from hushtally.database.migrations import format_of, migrate, newest_format
 from hushtally.database.reader import LedgerReader, ReleaseKey
@@ -152,6 +152,20 @@ class Ledger(LedgerReader):
                 self.refuse_loosenings()
             amendment.record(connection)
         self._adopt(terms.Amendment(amendment.config, amendment.metrics, amendment.first_windows))
+
+    def cover_sigma(self, metric: str, fingerprint: int) -> float:
+        """The largest that this generation has had, so that no shipped app is turned away."""
+        key, configured = (
+            (metric, fingerprint),
+            relays.configured_sigmas([self.config.metric(metric)]),
+        )
+        with self.transaction() as connection:
+            return max(relays.remembered_sigmas(connection).get(key, 0), configured.get(key, 0))
+
+    def relay_since(self, name: str, told: int) -> int:
+        """The first time that this relay gave as the start of its terms. Call `enroll` first."""
+        with self.transaction(write=True) as connection:
+            return relays.first_since(connection, name, told)
 
     def retained_from(self) -> int:
         """Before this time, retention may have deleted reports of windows that no metric had."""

@@ -15,6 +15,7 @@ from hushtally.config import recorded
 from hushtally.config.epsilon import to_units
 from hushtally.config.history import FormerSegments, RecordedMetric
 from hushtally.config.model import Budget, Config, Metric
+from hushtally.database.relays import compare_covers, compare_relays
 from hushtally.database.schema import budgets, metrics, releases
 from hushtally.errors import ConfigError
 from hushtally.privacy.ledger.account import Account, recorded_terms
@@ -78,6 +79,11 @@ def compare(
         _compare_budget(connection, amendment, name, budget, known_budgets.get(name))
     for written in config.metrics.values():
         _compare_metric(connection, amendment, written, known_metrics, for_collector)
+    if not for_collector:
+        amendment.statements += compare_relays(connection, config)
+        amendment.statements += compare_covers(
+            connection, amendment.metrics.values(), lowers=corrects
+        )
     return amendment
 
 

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from hushtally.config.load import load_config
-from hushtally.config.password import resolve_password
+from hushtally.config.secrets import resolve_secret
 from hushtally.errors import ConfigError
 from tests.support.deployment import write_config
 from tests.support.invoking import invoke
@@ -17,21 +17,21 @@ def test_a_variable_is_read_when_it_is_needed(tmp_path, monkeypatch):
     config = load_config(write_config(tmp_path, top=top))
     assert "hunter2" not in repr(config)
     monkeypatch.setenv("THE_PASSWORD", "changed")
-    assert resolve_password(config.ledger_password) == "changed"
+    assert resolve_secret("ledger_password", config.ledger_password) == "changed"
 
 
 @pytest.mark.parametrize("ending", ["", "\n", "\r\n"])
 def test_a_file_loses_only_its_line_ending(tmp_path, ending):
     (tmp_path / "password").write_bytes(f" a:b@c {ending}".encode())
-    assert resolve_password(f"file:{tmp_path}/password") == " a:b@c "
+    assert resolve_secret("ledger_password", f"file:{tmp_path}/password") == " a:b@c "
 
 
 def test_a_file_may_have_a_byte_order_mark_but_must_be_utf_8(tmp_path):
     (tmp_path / "password").write_text("pässword\n", "utf-8-sig")
-    assert resolve_password(f"file:{tmp_path}/password") == "pässword"
+    assert resolve_secret("ledger_password", f"file:{tmp_path}/password") == "pässword"
     (tmp_path / "password").write_text("pässword\n", "utf-16")
     with pytest.raises(ConfigError, match="is not UTF-8"):
-        resolve_password(f"file:{tmp_path}/password")
+        resolve_secret("ledger_password", f"file:{tmp_path}/password")
 
 
 def test_a_secret_names_the_extra_that_it_needs(tmp_path, monkeypatch):
@@ -45,9 +45,9 @@ def test_a_secret_names_the_extra_that_it_needs(tmp_path, monkeypatch):
 def test_a_reference_to_nothing_is_named(tmp_path, monkeypatch):
     monkeypatch.delenv("THE_PASSWORD", raising=False)
     with pytest.raises(ConfigError, match="no variable THE_PASSWORD"):
-        resolve_password("env:THE_PASSWORD")
+        resolve_secret("ledger_password", "env:THE_PASSWORD")
     with pytest.raises(ConfigError, match=r"cannot read .*absent: No such file"):
-        resolve_password(f"file:{tmp_path}/absent")
+        resolve_secret("ledger_password", f"file:{tmp_path}/absent")
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,27 @@
-"""Finds the ledger's password where the code runs, so that no job has to carry it."""
+"""Finds a password, a token or a key where the code runs, so that no job has to carry it."""
 
 import os
+import re
 
 from hushtally.base.extras import needs_extra
 from hushtally.base.text_files import read_text
-from hushtally.errors import ConfigError, LedgerUnavailableError, UsageError
+from hushtally.errors import ConfigError, LedgerUnavailableError, UsageError, require
+
+_REFERENCE = re.compile(r"env:\w+|file:(/|[A-Za-z]:).+|secret:projects/.+/secrets/.+/versions/.+")
 
 
-def resolve_password(reference: str | None) -> str | None:
-    """Without a reference, libpq looks at PGPASSWORD and ~/.pgpass."""
-    if reference is None:
-        return None
+def check_reference(key: str, reference: str) -> None:
+    """The message quotes nothing, in case the secret itself was written."""
+    require(
+        bool(_REFERENCE.fullmatch(reference)),
+        key,
+        'must say where to find the secret, and not hold it; write "env:NAME", '
+        '"file:/absolute/path" or "secret:projects/PROJECT/secrets/NAME/versions/latest"',
+    )
+
+
+def resolve_secret(key: str, reference: str) -> str:
+    """The secret that a reference names. `key` is the configuration's, for a message."""
     kind, _, name = reference.partition(":")
     if kind == "secret":
         return _from_secret_manager(name)
@@ -19,7 +30,7 @@ def resolve_password(reference: str | None) -> str | None:
     except (KeyError, UsageError) as error:
         cause = f"there is no variable {name} here" if kind == "env" else error
         raise ConfigError(
-            f"ledger_password: {cause}; the launcher and every worker need it"
+            f"{key}: {cause}; it is read wherever it is used, on a runner's workers too"
         ) from None
 
 
