@@ -14,18 +14,21 @@ import numpy as np
 from scipy import special
 
 from hushtally.config.accounting import Accounting
+from hushtally.config.cover import configured_sigma
 from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
 from hushtally.errors import ConfigError
 from hushtally.estimators.estimate import ErrorProfile, Estimate, TallyNoise
 from hushtally.estimators.parts.hashed import LARGE_COUNT_THRESHOLD, MOST_PASSES, most_fitted_values
 from hushtally.estimators.registry import estimator_for
+from hushtally.estimators.sampling import Sampling
 from hushtally.estimators.tails import FALSE_DISCOVERY_RATE, p_values
 from hushtally.planning.gains import CLEARLY_BETTER, release_changes, with_mechanism
 from hushtally.privacy.noise import ReleaseNoise
 
 # Noise under this share of the reports is harmless, however small the local error is.
 _HARMLESS_SHARE = 0.0005
+_HARMLESS_IF_RELAYED = 0.01  # there the release noise and the cover are meant to be the error
 POWER = 0.8
 MOST_CLIENTS = 10**12
 # How many standard errors below its mean an estimate stays above, with that probability.
@@ -41,16 +44,15 @@ class CountErrors:
 
     reports: float
     local: float
-    release: float
+    release: float  # with a relay's cover
 
     @property
     def total(self) -> float:
         return math.hypot(self.local, self.release)
 
-    @property
-    def release_dominates(self) -> bool:
-        """Whether the release noise more than doubles the error, and is too large to ignore."""
-        return self.total > 2 * self.local and self.release > _HARMLESS_SHARE * self.reports
+    def release_dominates(self, harmless: float) -> bool:
+        """Whether the release noise more than doubles the error, and is over this share."""
+        return self.total > 2 * self.local and self.release > harmless * self.reports
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,10 @@ def expected_errors(metric: Metric, reports: float, tallies: int | None = None) 
     errors are weighted: they stand for all devices, of which one in `one_in` answers.
     """
     one_in = metric.mechanism.one_in
-    noise = TallyNoise.of(ReleaseNoise.for_metric(metric))
+    noise = ReleaseNoise.for_metric(metric)
+    cover = configured_sigma(metric) ** 2 if metric.mechanism.relay else 0
     local, release = estimator_for(metric.mechanism).variances(
-        reports / one_in, noise.variance * (tallies or metric.shape[0])
+        reports / one_in, (noise.variance + cover) * (tallies or metric.shape[0])
     )
     earlier = earlier_noise(metric, tallies) if metric.earlier else 0
     return CountErrors(reports, one_in * local**0.5, math.hypot(one_in * release**0.5, earlier))
@@ -93,7 +96,8 @@ def noise_warning(metric: Metric, reports: int) -> str | None:
     """A warning with remedies if the release noise would dominate the error, or else None."""
     reports = max(reports, 1)
     errors = expected_errors(metric, reports)
-    if not errors.release_dominates:
+    harmless = _HARMLESS_IF_RELAYED if metric.mechanism.relay else _HARMLESS_SHARE
+    if not errors.release_dominates(harmless):
         return None
     cures = [
         f"{change}, for an error of {error:,.0f}"
@@ -104,15 +108,13 @@ def noise_warning(metric: Metric, reports: int) -> str | None:
         with suppress(ConfigError):  # its first tally is too large
             smaller = with_mechanism(metric, replace(metric.mechanism, **changes))
             after = expected_errors(smaller, reports)
-            if not after.release_dominates and after.total < errors.total:
+            if not after.release_dominates(harmless) and after.total < errors.total:
                 cures.append(", ".join(f"{key} = {value}" for key, value in settings.items()))
                 break
     # The local error grows as the root of the reports.
-    tolerable = max(math.sqrt(3) * errors.local, _HARMLESS_SHARE * reports)
+    tolerable = max(math.sqrt(3) * errors.local, harmless * reports)
     epsilon = _round_up(_epsilon_dividing_noise(metric, errors.release / tolerable))
-    enough = min(
-        reports * errors.release**2 / 3 / errors.local**2, errors.release / _HARMLESS_SHARE
-    )
+    enough = min(reports * errors.release**2 / 3 / errors.local**2, errors.release / harmless)
     cures.append(f"release_epsilon = {epsilon:f}")
     cures.append(f"a window long enough to hold {math.ceil(_round_up(enough)):,} reports")
     return (
@@ -166,12 +168,10 @@ class Forecast:
 
     @cached_property
     def _profile(self) -> ErrorProfile:
-        """A client answers once in each block. A part of a block repeats a part of its noise."""
+        """As in a roll-up, a client may repeat its noise in each block that the windows touch."""
         mechanism = self.metric.mechanism
-        repeats = self.metric.max_reports_per_client * max(self.windows / mechanism.one_in, 1)
-        profile = estimator_for(mechanism).error_profile(whole := math.ceil(repeats))
-        part = (repeats - 1) / max(whole - 1, 1)
-        return replace(profile, repetition=1 + (profile.repetition - 1) * part)
+        sampling = Sampling(mechanism.one_in, self.metric.max_reports_per_client)
+        return estimator_for(mechanism).error_profile(sampling.repeats(self.windows))
 
     def errors(self, clients: int, share: float, *, as_fitted: bool = False) -> CountErrors:
         """The errors in the count of a value that this share of the clients holds."""
@@ -194,11 +194,11 @@ class Forecast:
 
     @property
     def _unheard(self) -> float:
-        """The share of the answers that sampling leaves out. A whole block hears every setting."""
+        """The share of the answers that sampling leaves out of each window."""
         mechanism = self.metric.mechanism
         if estimator_for(mechanism).mean_up_to:  # its local error is a bound that covers this
             return 0
-        return max(1 - (self.windows if mechanism.lasting else 1) / mechanism.one_in, 0)
+        return 1 - 1 / mechanism.one_in
 
     def std_error(self, clients: int, share: float) -> StandardError:
         """The same errors in the value's share, or in the mean if the metric has one."""

@@ -85,11 +85,17 @@ def reaches(
 def _reach(forecast: Forecast, clients: int, goal: Goal, sees: _Test) -> Reach:
     length = forecast.metric.windows.length
     allowed, most = (max(days * DAY // length, 1) for days in (goal.days, MOST_DAYS))
-    windows = fewest(lambda count: sees(replace(forecast, windows=count), clients), most)
+    one_in = forecast.metric.mechanism.one_in
+
+    def within(windows: int, clients: int) -> bool:
+        # A sum that touches one more block can have more error than a shorter one.
+        counts = {windows, windows - (windows - 1) % one_in}
+        return any(sees(replace(forecast, windows=each), clients) for each in counts)
+
+    windows = fewest(lambda count: within(count, clients), most)
     verdict: Verdict = "not_at_this_size"
     if windows is not None and windows <= allowed:
         verdict = "in_one_window" if windows == 1 else "in_time"
-    summed = replace(forecast, windows=allowed)
     return Reach(
         goal="share",
         size=goal.share,
@@ -99,7 +105,7 @@ def _reach(forecast: Forecast, clients: int, goal: Goal, sees: _Test) -> Reach:
         windows_needed=windows,
         days_needed=None if windows is None else windows * length / DAY,
         days_allowed=goal.days,
-        clients_needed_in_time=fewest(lambda count: sees(summed, count), MOST_CLIENTS),
+        clients_needed_in_time=fewest(lambda count: within(allowed, count), MOST_CLIENTS),
     )
 
 

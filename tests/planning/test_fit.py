@@ -283,7 +283,10 @@ def test_the_error_of_sampled_and_lasting_windows(lasting, one_in, windows):
         estimate = estimator_for(mechanism).estimate(cells, TallyNoise.of(drawn))
         errors.append(estimate.raw[1] / estimate.total - 0.3)
     promised = Forecast(metric, 2, windows).std_error(2000, 0.3).total
-    assert rms(np.array(errors)) == pytest.approx(promised, rel=0.12)
+    if lasting and one_in > 1:  # a roll-up must allow for blocks that begin anywhere
+        assert 0.65 * promised < rms(np.array(errors)) < promised
+    else:
+        assert rms(np.array(errors)) == pytest.approx(promised, rel=0.12)
 
 
 def simulated_error(metric, clients, trials, generator):
