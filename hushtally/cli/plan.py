@@ -113,6 +113,9 @@ def _sizes(text: str) -> tuple[int, ...]:
     help="Print CONFIG again, with the one_in and release_epsilon that give the least error "
     "within device_epsilon and the budgets.",
 )
+@click.option(
+    "--relay", is_flag=True, help="With --fit, convert CONFIG's metrics to relayed ones first."
+)
 @format_option("table", "json")
 @click.pass_context
 def plan(
@@ -133,6 +136,7 @@ def plan(
     group: int,
     metric: str | None,
     fits: bool,
+    relay: bool,
     form: str,
     **sizes: Any,
 ) -> None:
@@ -161,6 +165,11 @@ def plan(
         segment_shares=dict(segment_shares),
         row_share=row_share,
     )
+    if relay and not fits:
+        raise click.UsageError(
+            "--relay converts a configuration; give CONFIG and --fit too. Every plan compares "
+            "both ways without it"
+        )
     if fits and (config_path is None or metric is not None or form != "table"):
         raise click.UsageError(
             "--fit prints the whole of a configuration as TOML; give CONFIG, and neither --metric "
@@ -192,7 +201,7 @@ def plan(
         whole = partial(plan_from_config, goal=goal, metric=metric, clients=clients, group=group)
         if fits:
             written = as_tallied(load_config(config_path, bounded=False))
-            fitted = fit(config_path, written, clients, share)
+            fitted = fit(config_path, written, clients, share, relay=relay)
             planned = whole(as_tallied(fitted.config))
             click.echo(fitted.text.encode(), nl=False)
             say("\n\n".join((overview(planned), *fitted.notes, *planned.notes)))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from hushtally.base.paths import with_home
 from hushtally.base.text_files import read_text
-from hushtally.config.load import load_config
 from hushtally.config.model import Config
+from hushtally.planning.conversion import conversion_notes, load_draft, relayed_text
 from hushtally.planning.division import best_choices, release_epsilon
 from hushtally.planning.exposure import budget_plans
 from hushtally.planning.plan import clients_of
@@ -27,10 +27,25 @@ class Fit:
     notes: list[str]
 
 
-def fit(path: str, config: Config, clients: int | None, share: float) -> Fit:
-    """For `config` as loaded from `path`. Reads the ledger if there is one, and changes nothing."""
-    sizes = {name: clients_of(each, clients) for name, each in config.metrics.items()}
+def fit(path: str, config: Config, clients: int | None, share: float, *, relay: bool) -> Fit:
+    """For `config` as loaded from `path`. Reads the ledger if there is one, and changes nothing.
+
+    With `relay`, it first converts the metrics to relayed ones.
+    """
     recorded, text = _recorded(config), read_text(with_home(path))
+    if not relay:
+        return _divided(path, Fit(text, config, []), clients, share, recorded)
+    text = relayed_text(text, config, recorded)
+    converted = Fit(text, load_draft(path, text, bounded=False), [])
+    kept = [name for name in recorded if config.metrics[name].mechanism.relay]
+    fitted = _divided(path, converted, clients, share, kept)
+    notes = conversion_notes(config, fitted.config, recorded)
+    return replace(fitted, notes=[*notes, *fitted.notes])
+
+
+def _divided(path: str, given: Fit, clients: int | None, share: float, recorded: list[str]) -> Fit:
+    text, config = given.text, given.config
+    sizes = {name: clients_of(each, clients) for name, each in config.metrics.items()}
     chosen = best_choices(config, sizes, share, recorded)
 
     def using(parts: Mapping[str, float]) -> Fit:
@@ -41,7 +56,7 @@ def fit(path: str, config: Config, clients: int | None, share: float) -> Fit:
             for e in chosen
         )
         new = rewritten(text, config, metrics)
-        return Fit(new, load_config(path, text=new), [])
+        return Fit(new, load_draft(path, new), [])
 
     parts = dict.fromkeys(config.budgets, 1.0)
     fitted = using(parts)
@@ -76,7 +91,7 @@ def _running_out(config: Config) -> list[str]:
 
 def _notes(old: Config, new: Config, sizes: Mapping[str, int], recorded: list[str]) -> list[str]:
     notes = []
-    if old.device_epsilon is None:
+    if old.device_epsilon is None and not all(e.mechanism.relay for e in old.metrics.values()):
         notes.append("no `device_epsilon` is set, so each `one_in` stays as it is")
     notes += (
         f"budget {name} never renews, so its metrics keep their `release_epsilon`; give it a "

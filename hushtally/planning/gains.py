@@ -13,7 +13,7 @@ from hushtally.errors import ConfigError
 from hushtally.mechanisms.interface import Mechanism
 
 CLEARLY_BETTER = 0.95  # of the present error
-_SUGGESTED_DELTA = "1e-6"
+SUGGESTED_DELTA = "1e-6"
 _THREE_DIGITS = Context(prec=3, rounding=ROUND_FLOOR)
 
 
@@ -24,7 +24,7 @@ def release_changes(metric: Metric) -> Iterator[tuple[str, Metric]]:
         with suppress(ConfigError):  # its share of the budget is too small
             gaussian = _with_delta(metric)
             settings = (
-                f"delta = {_SUGGESTED_DELTA} in budget {metric.budget} with release_epsilon = "
+                f"delta = {SUGGESTED_DELTA} in budget {metric.budget} with release_epsilon = "
                 f"{gaussian.release_epsilon:f} (the same share of the budget)"
             )
             starts.append((settings, gaussian))
@@ -46,7 +46,7 @@ def with_mechanism(metric: Metric, mechanism: Mechanism) -> Metric:
 
 def _with_delta(metric: Metric) -> Metric:
     """The metric with Gaussian noise, taking the same share of its budget in each window."""
-    delta, epsilon, terms = Decimal(_SUGGESTED_DELTA), metric.release_epsilon, metric.budget_terms
+    delta, epsilon, terms = Decimal(SUGGESTED_DELTA), metric.release_epsilon, metric.budget_terms
     accounting, unreserved = Accounting(delta), terms.epsilon - terms.reserve
     rho = accounting.limit(unreserved) * Fraction(epsilon) // Fraction(unreserved)
     epsilon = _THREE_DIGITS.plus(accounting.left(rho))

@@ -29,6 +29,8 @@ class Recommendation:
 
 def _alternatives(mechanism: Mechanism) -> Iterator[tuple[str, dict[str, Any]]]:
     """The mechanisms that answer the same question, each with its settings."""
+    if mechanism.relay:  # each kind of question has one relayed mechanism
+        return
     closed, candidates = getattr(mechanism, "values", ()), getattr(mechanism, "candidates", ())
     # With fewer, collisions with unlisted values, which no forecast can know, would dominate.
     pools = halvings(2 * 65_536, 128)

@@ -1,7 +1,8 @@
 """Writes new `one_in` and `release_epsilon` into a configuration's text, and keeps the rest."""
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import tomlkit
@@ -9,6 +10,7 @@ from tomlkit.items import AoT, Table
 
 from hushtally.config.model import Config, Metric
 from hushtally.config.recorded import earlier_table, settings_of
+from hushtally.mechanisms.interface import Mechanism
 
 
 def rewritten(text: str, config: Config, fitted: Iterable[Metric]) -> str:
@@ -16,31 +18,43 @@ def rewritten(text: str, config: Config, fitted: Iterable[Metric]) -> str:
     document: Any = tomlkit.parse(text)
     for new in fitted:
         old, table = config.metrics[new.name], document["metrics"][new.name]
-        # A comment above the next table is, to the parser, the end of this one.
-        body, after = _last_body(table), []
-        while body and body[-1][0] is None:
-            after.append(body.pop())
-        if new.budget_terms.per is not None:
-            table["release_epsilon"] = tomlkit.value(f"{new.release_epsilon:f}")
-        if new.mechanism.one_in != old.mechanism.one_in:
-            table["one_in"] = new.mechanism.one_in
-            _update_earlier(table, old, new)
-        _last_body(table).extend(reversed(after))
+        with comments_kept(table):
+            if new.budget_terms.per is not None:
+                table["release_epsilon"] = tomlkit.value(f"{new.release_epsilon:f}")
+            if new.mechanism.one_in != old.mechanism.one_in:
+                table["one_in"] = new.mechanism.one_in
+                if old.mechanism.fingerprint in new.generations:
+                    add_earlier(table, old.mechanism)
+                drop_earlier(table, old, new.mechanism)
     return tomlkit.dumps(document)
 
 
-def _update_earlier(table: Any, old: Metric, new: Metric) -> None:
-    if old.mechanism.fingerprint in new.generations:
-        written = tomllib.loads(earlier_table("m", settings_of(old.mechanism)))
-        [settings] = written["metrics"]["m"]["earlier"]
-        if "candidates" in settings:  # they may be a long list, in a file
-            settings["candidates"] = table["candidates"].unwrap()
-        if "earlier" not in table:
-            has_header = isinstance(table, Table) and not table.is_super_table()
-            table["earlier"] = tomlkit.aot() if has_header else tomlkit.array()
-        table["earlier"].append(settings)
-    for position, each in enumerate(old.earlier):
-        if each.mechanism.fingerprint == new.mechanism.fingerprint:  # it is current again
+@contextmanager
+def comments_kept(table: Any) -> Iterator[None]:
+    """A comment above the next table is, to the parser, the end of this one. It stays last."""
+    body, after = _last_body(table), []
+    while body and body[-1][0] is None:
+        after.append(body.pop())
+    yield
+    _last_body(table).extend(reversed(after))
+
+
+def add_earlier(table: Any, mechanism: Mechanism) -> None:
+    """Adds the mechanism that the metric's table has, as an earlier generation."""
+    written = tomllib.loads(earlier_table("m", settings_of(mechanism)))
+    [settings] = written["metrics"]["m"]["earlier"]
+    if "candidates" in settings:  # they may be a long list, in a file
+        settings["candidates"] = table["candidates"].unwrap()
+    if "earlier" not in table:
+        has_header = isinstance(table, Table) and not table.is_super_table()
+        table["earlier"] = tomlkit.aot() if has_header else tomlkit.array()
+    table["earlier"].append(settings)
+
+
+def drop_earlier(table: Any, metric: Metric, current: Mechanism) -> None:
+    """Removes the earlier generation that is current again, if there is one."""
+    for position, each in enumerate(metric.earlier):
+        if each.mechanism.fingerprint == current.fingerprint:
             del table["earlier"][position]
 
 
