@@ -14,7 +14,7 @@ from hushtally.cli.options import config_argument, format_option, load, say
     "--apply",
     is_flag=True,
     help="Accept changes to the configuration that allow more spending, such as a larger budget, "
-    "and corrections of a metric that has no release.",
+    "corrections of a metric that has no release, and a smaller cover at a relay.",
 )
 @format_option("table", "json")
 def budget(config_path: str, apply: bool, form: str) -> None:
@@ -25,11 +25,14 @@ def budget(config_path: str, apply: bool, form: str) -> None:
     budget.
     """
     from hushtally.base.json_text import to_json
+    from hushtally.database.relays import oversized_covers
     from hushtally.privacy.ledger import Ledger
     from hushtally.queries.budget_status import BudgetStatus, budget_statuses
     from hushtally.text.render import table
 
     with Ledger(load(config_path), corrects=apply) as ledger:
+        with ledger.transaction() as connection:
+            covers = list(oversized_covers(connection, ledger.config.metrics.values()))
         changes = ledger.loosenings
         if apply:
             from hushtally.results.capacity import check_decodable
@@ -38,6 +41,8 @@ def budget(config_path: str, apply: bool, form: str) -> None:
             ledger.enroll(apply=True)
         for change in changes:
             say(f"applied: {change}" if apply else f"waiting for --apply: {change}")
+        for change in covers:
+            say(f"applied: {change}" if apply else f"only with --apply: {change}")
         statuses = budget_statuses(ledger)
     if form == "json":
         click.echo(to_json(statuses), nl=False)

@@ -61,7 +61,7 @@ def init(config_path: str, reports: int | None) -> None:
         if created
         else "the ledger already exists and was kept"
     )
-    for title, text in zip(("Device total", "Budget"), protections(config), strict=True):
+    for title, text in protections(config).items():
         click.echo(textwrap.fill(f"{title}. {text}", 100) + "\n")
     rows, warnings = [], []
     for name, metric in live.items():

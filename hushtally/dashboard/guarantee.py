@@ -19,6 +19,8 @@ class MetricGuarantee:
     revised_windows: int
     most_revealing: Guarantee | None  # of all releases of one revised window together
     totals: tuple[PrivacyTotal, ...]  # at today's settings
+    relays: tuple[str, ...]  # of the generations in the range
+    has_direct: bool
 
 
 def metric_guarantee(ledger: Ledger, history: History, since: int, until: int) -> MetricGuarantee:
@@ -37,8 +39,11 @@ def metric_guarantee(ledger: Ledger, history: History, since: int, until: int) -
         epsilon, delta = float(metric.release_epsilon), float(metric.delta or 0)
     lifetime = sum(each.lifetime_epsilon for each in metric.mechanisms)
     together = (combined_guarantee(each) for each in revised.values() if len(each) > 1)
+    in_range = metric.at(min(revisions, default=0)).mechanisms
     return MetricGuarantee(
-        local_epsilon=max(e.epsilon for e in metric.at(min(revisions, default=0)).mechanisms),
+        relays=tuple(sorted({each.relay for each in in_range if each.relay})),
+        has_direct=not all(each.relay for each in in_range),
+        local_epsilon=max(each.epsilon for each in in_range),
         lifetime_epsilon=lifetime if math.isfinite(lifetime) else None,
         release_epsilon=max([epsilon, *(float(each.release_epsilon) for each in replaced)]),
         delta=max([delta, *(float(each.delta or 0) for each in replaced)]),

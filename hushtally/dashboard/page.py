@@ -6,6 +6,7 @@ from dataclasses import replace
 from plotly.offline import get_plotlyjs
 
 from hushtally.base.times import LATEST
+from hushtally.config.cover import relayed_figures
 from hushtally.config.device_total import device_total, largest_total
 from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Config, Metric
@@ -46,6 +47,7 @@ def render_page(ledger: Ledger, since: int = 0, until: int = LATEST, live: bool 
         device_total=device_total(ledger.config),
         older_total=largest_total(_with_live_generations(ledger)),
         protections=protections(ledger.config),
+        relayed=relayed_figures(ledger.config.metrics.values()),
         epsilon_meaning=EPSILON_MEANING,
         reading_notes=reading_notes,
         budgets=budget_statuses(ledger),

@@ -53,6 +53,18 @@ def remembered_sigmas(connection: Connection) -> dict[tuple[str, int], float]:
     return {(row.metric, row.fingerprint): row.sigma for row in connection.execute(select(covers))}
 
 
+def oversized_covers(connection: Connection, metrics: Iterable[Metric]) -> Iterator[str]:
+    """Describes each remembered sigma that is larger than the configuration needs."""
+    known = remembered_sigmas(connection)
+    for (name, fingerprint), sigma in configured_sigmas(metrics).items():
+        if (largest := known.get((name, fingerprint), 0)) > sigma:
+            yield (
+                f"the cover of {name} (fingerprint {fingerprint}) goes down from sigma "
+                f"{largest:.6g} to {sigma:.6g}, and the relay turns away apps that were shipped "
+                "with the larger one"
+            )
+
+
 def first_since(connection: Connection, name: str, told: int) -> int:
     own = relays.c.name == name
     connection.execute(update(relays).where(own, relays.c.since.is_(None)).values(since=told))

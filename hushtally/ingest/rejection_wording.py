@@ -65,7 +65,8 @@ def describe(
             expected = f"fingerprint {' or '.join(map(str, metric.generations))} ({hint})"
             got = values("fingerprint")
         case "relayed_generation":
-            return "its generation is relayed, and counts only through the relay"
+            expected = "a generation that is not relayed, since those count only through the relay"
+            got = (f"fingerprint {each}" for each in values("fingerprint"))
         case "generation_ended":
             expected = "a generation whose `end` is after the start of the report's window"
             got = (f"fingerprint {each}" for each in values("fingerprint"))

@@ -12,6 +12,8 @@ from typing import Any
 
 from hushtally.base.times import LATEST
 from hushtally.base.toml_text import toml_key, toml_value
+from hushtally.config.cover import configured_sigma, delivered_rho
+from hushtally.config.device_total import shown_total
 from hushtally.config.model import Config, Metric
 from hushtally.errors import ConfigError
 from hushtally.mechanisms.d_bit_flip import DBitFlip
@@ -39,15 +41,16 @@ def manifest_of(config: Config, *, strict: bool = True) -> dict[str, Any]:
     """The manifest as plain JSON values, with the metrics in order of name.
 
     Raises ConfigError, naming every such metric, if a client library could not report one
-    faithfully. Without `strict` nothing is refused, and a metric that has neither a default nor
-    `optional` is written as optional.
+    faithfully. Without `strict` only what would weaken a relay's guarantee is refused, and a
+    metric that has neither a default nor `optional` is written as optional.
     """
     metrics = [config.metrics[name] for name in sorted(config.metrics)]
-    if strict and (faults := list(_faults(metrics))):
+    if faults := [*_relay_faults(metrics), *(_faults(metrics) if strict else ())]:
         raise ConfigError("\n".join(faults))
     return {
         "format_version": FORMAT_VERSION,
         "device_epsilon": config.device_epsilon,
+        **_relay(config, metrics[0]),
         "metrics": {metric.name: _entry(metric) for metric in metrics},
     }
 
@@ -57,6 +60,39 @@ def manifest_schema() -> bytes:
     return (
         files("hushtally.manifest").joinpath(f"manifest-{FORMAT_VERSION}.schema.json").read_bytes()
     )
+
+
+def _relay(config: Config, metric: Metric) -> dict[str, Any]:
+    if not metric.mechanism.relay:
+        return {}
+    relay, budget = config.relay(metric.mechanism.relay), metric.budget_terms
+    terms = {"epsilon": float(budget.epsilon), "delta": float(budget.delta or 0), "per": budget.per}
+    return {"relay": {"url": relay.url, "public_key": relay.written_key, "budget": terms}}
+
+
+def _relay_faults(metrics: list[Metric]) -> Iterator[str]:
+    if not any(each.mechanism.relay for each in metrics):
+        return
+    ways: dict[str, list[str]] = {}
+    for each in metrics:
+        relay = each.mechanism.relay
+        way = f"through relay {relay} under budget {each.budget}" if relay else "directly"
+        ways.setdefault(way, []).append(each.name)
+    budget = metrics[0].budget_terms
+    if len(ways) > 1:
+        listed = "; ".join(f"{way}: {', '.join(names)}" for way, names in ways.items())
+        yield (
+            "an app's metrics must all be direct, or all have one relay and one budget, but these "
+            f"report {listed}. "
+            "Give them the same `relay` and `budget`, or choose one app's metrics with --metric"
+        )
+    elif (rho := sum(map(delivered_rho, metrics))) > budget.accounting.limit(budget.epsilon):
+        yield (
+            f"budgets.{metrics[0].budget}.epsilon: is {budget.epsilon:f}, but these metrics' "
+            f"deliveries would reveal {shown_total(float(budget.accounting.spent(rho)))} in its "
+            "span, and a delivery cannot be withheld. Lower their `release_epsilon`, or leave it "
+            "out for even shares"
+        )
 
 
 def _faults(metrics: list[Metric]) -> Iterator[str]:
@@ -123,6 +159,7 @@ def _may_stay_silent(metric: Metric) -> bool:
 def _entry(metric: Metric) -> dict[str, Any]:
     mechanism, domain, windows = metric.mechanism, metric.mechanism.domain, metric.windows
     lifetime = mechanism.lifetime_epsilon
+    cover = mechanism.relay and {"cells": mechanism.shape[0], "sigma": configured_sigma(metric)}
     return {
         "description": metric.description,
         "mechanism": mechanism.name,
@@ -147,6 +184,7 @@ def _entry(metric: Metric) -> dict[str, Any]:
         "default": None if metric.default is None else as_given(metric.default, domain),
         "optional": _may_stay_silent(metric),
         "parameters": _parameters(mechanism),
+        **(cover or {}),
     }
 
 
@@ -187,6 +225,8 @@ def _parameters(mechanism: Mechanism) -> dict[str, Any]:
     match mechanism:
         case SubsetSelection():
             shared["subset_size"] = mechanism.subsets.size
+        case Histogram() if mechanism.relay:
+            return {"local_epsilon": mechanism.local_epsilon, "edges": list(mechanism.bucket_edges)}
         case Histogram():
             buckets, groups = mechanism.levels
             shared.pop("default", None)  # the entry has it

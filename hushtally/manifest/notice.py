@@ -4,6 +4,7 @@ import math
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from hushtally.base.times import DAY, format_time
@@ -28,20 +29,40 @@ Your device adds random noise to each answer before sending it. A report may or 
 true answer, but we can still estimate totals over many people. Your true answers wait on your
 device until they are reported.
 
+{seen}"""
+_SEEN_DIRECTLY = """\
 Reports hold no name or account. As with any connection, our server sees your network address and
 the time. It also sees which question each report answers, which can show the app's version, and
 which reports arrive together. These can let us link your reports to each other and to you.
 """
+_SEEN_BY_THE_RELAY = """\
+We are the operator. Reports hold no name or account. Your device encrypts them, and sends them
+only to the relay at {url}. The relay can link your reports to each other and to you, but cannot
+read them. We can read them, but cannot tell whose they are, or which ones the relay made up.
+
+The figures for each question below are those of your device's own noise. They are what is left if
+we and the relay work together.
+"""
+_TITLES = {
+    "Device total": "Privacy from us",
+    "The operator": "Privacy from us",
+    "The relay": "Privacy from the relay",
+    "Both together": "If we and the relay work together",
+}
 
 
 def notice_of(config: Config) -> str:
     """Says for each metric what is asked, what is sent without noise, and what the noise hides."""
-    sections = [_INTRODUCTION.format(protections=_protections(config))]
-    for name, metric in manifest_of(config)["metrics"].items():
+    manifest = manifest_of(config)
+    relay = manifest.get("relay")
+    seen = _SEEN_BY_THE_RELAY.format(url=_literal(relay["url"])) if relay else _SEEN_DIRECTLY
+    in_the_clear = "Seen by the relay" if relay else "Sent without noise"
+    sections = [_INTRODUCTION.format(protections=_protections(config), seen=seen)]
+    for name, metric in manifest["metrics"].items():
         points = {
             "What is asked": _question(metric),
             "How often": _frequency(metric),
-            "Sent without noise": " ".join(_in_the_clear(metric)),
+            in_the_clear: " ".join(_in_the_clear(metric)),
             "One report": f"Its epsilon is {_meaning(metric['epsilon'])}",
             "Many reports": " ".join(_over_time(metric)),
         }
@@ -53,10 +74,12 @@ def notice_of(config: Config) -> str:
 
 
 def _protections(config: Config) -> str:
-    on_the_device, in_results = protections(config)
+    shipped = {name: replace(each, earlier=()) for name, each in config.metrics.items()}
     points = (
-        f"- **Privacy from us.** {on_the_device}",
-        f"- **Privacy from everyone else.** {in_results} You have to trust us to add that noise.",
+        f"- **{_TITLES[title]}.** {text}"
+        if title in _TITLES
+        else f"- **Privacy from everyone else.** {text} You have to trust us to add that noise."
+        for title, text in protections(replace(config, metrics=shipped)).items()
     )
     wrapped = (textwrap.fill(each, 100, subsequent_indent="  ") for each in points)
     return "\n".join((*wrapped, "", EPSILON_MEANING))

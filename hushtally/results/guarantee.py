@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
+from msgspec import UNSET
+
 from hushtally.config.accounting import UNITS_PER_RHO, Accounting
+from hushtally.config.cover import relayed_figures
 from hushtally.config.epsilon import to_units
 from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
-from hushtally.config.protection import from_operator, from_readers
+from hushtally.config.protection import from_direct, from_operator, from_readers, through_relay
 from hushtally.privacy.release import Release
-from hushtally.results.model import Guarantee
+from hushtally.results.model import Guarantee, RelayedGuarantee
 from hushtally.results.privacy_totals import Loss, privacy_totals
 
 MIXED = "mixed"
@@ -19,13 +22,18 @@ MIXED = "mixed"
 
 def guarantee_of(metric: RecordedMetric, release: Release) -> Guarantee:
     """The guarantee of one release."""
-    live = (metric.generations[each].mechanism for each in release.fingerprints)
+    live = [metric.generations[each].mechanism for each in release.fingerprints]
+    has_relayed, has_direct = any(e.relay for e in live), not all(e.relay for e in live)
     # Each generation draws a client's remembered noise anew, and what an ended one revealed stays.
     lifetime = sum(each.lifetime_epsilon for each in metric.mechanisms)
     metric_then = metric.at(release.window)
     total, is_current = metric.device_total, _has_same_terms(metric, release)
+    figures = relayed_figures([metric]) if is_current else None
     return Guarantee(
-        summary=_summary(metric) if is_current else None,
+        summary=_summary(metric, has_relayed, has_direct) if is_current else None,
+        relayed=RelayedGuarantee(in_a_year=figures, has_direct=has_direct)
+        if has_relayed
+        else UNSET,
         device_total=total and round(total, 6),
         device_epsilon=metric.device_epsilon,
         local_epsilon=round(max(each.epsilon for each in live), 6),
@@ -46,10 +54,17 @@ def guarantee_of(metric: RecordedMetric, release: Release) -> Guarantee:
     )
 
 
-def _summary(metric: Metric) -> str | None:
+def _summary(metric: Metric, has_relayed: bool, has_direct: bool) -> str | None:
     """None for a metric that has left the configuration."""
     if metric.device_total is None:
         return None
+    direct = from_direct([metric], "direct reports to this metric") if has_direct else {}
+    if has_relayed:
+        figures = relayed_figures([metric])
+        relayed = figures and through_relay([metric], figures, "relayed reports to this metric")
+        return " ".join((relayed | direct).values()) if relayed else None
+    if metric.mechanism.relay:  # the device total is of an app that sent none of these reports
+        return " ".join((*direct.values(), from_readers([metric.budget_terms])))
     on_the_device = from_operator(metric.device_total, metric.device_epsilon)
     return f"{on_the_device} {from_readers([metric.budget_terms])}"
 
@@ -71,8 +86,7 @@ def combined_guarantee(parts: Sequence[Guarantee]) -> Guarantee:
     loss = Loss.total(map(_loss_of, parts))
     tallies, noises = {each.tally for each in parts}, {each.noise for each in parts}
     combined = replace(
-        parts[-1],
-        summary=parts[-1].summary if all(each.summary for each in parts) else None,
+        _with_both_ways(parts),
         local_epsilon=max(each.local_epsilon for each in parts),
         release_epsilon=sum((each.release_epsilon for each in parts), Decimal(0)),
         max_reports_per_client=sum(each.max_reports_per_client for each in parts),
@@ -94,6 +108,19 @@ def combined_guarantee(parts: Sequence[Guarantee]) -> Guarantee:
         rho=Decimal(rho) / UNITS_PER_RHO,
         l2_sensitivity=math.hypot(*(each.l2_sensitivity or each.sensitivity for each in parts)),
     )
+
+
+def _with_both_ways(parts: Sequence[Guarantee]) -> Guarantee:
+    """The last window's, but what holds for a relay is never said of a direct report."""
+    relayed = [each.relayed for each in parts if each.relayed is not UNSET]
+    summaries = {each.relayed and each.relayed.has_direct: each.summary or "" for each in parts}
+    summary = summaries.get(True) or " ".join(summaries.values())  # one of both ways says it all
+    last = replace(parts[-1], summary=summary if all(each.summary for each in parts) else None)
+    if not relayed:
+        return last
+    figures = relayed[-1].in_a_year if all(each.in_a_year for each in relayed) else None
+    has_direct = len(relayed) < len(parts) or any(each.has_direct for each in relayed)
+    return replace(last, relayed=RelayedGuarantee(in_a_year=figures, has_direct=has_direct))
 
 
 def _loss_of(part: Guarantee) -> Loss:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from hushtally.config.cover import RelayedFigures
 from hushtally.estimators.estimate import Fit
 
 
@@ -89,6 +90,14 @@ class PrivacyTotal:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RelayedGuarantee:
+    """What holds for the reports that came through a relay."""
+
+    in_a_year: RelayedFigures | None  # of its whole budget; None if the terms have changed since
+    has_direct: bool  # some reports could come directly, and these figures do not cover them
+
+
+@dataclass(frozen=True, kw_only=True)
 class Guarantee:
     """What one release reveals about a client, and what its metric's releases add up to."""
 
@@ -113,6 +122,7 @@ class Guarantee:
     totals: tuple[PrivacyTotal, ...] = ()  # of this metric alone, at its settings of the time
     # Over any number of reports of one value, in all generations. None if there is no such bound.
     lifetime_local_epsilon: float | None = None
+    relayed: RelayedGuarantee | msgspec.UnsetType = msgspec.UNSET  # a direct result has no such key
 
 
 @dataclass(frozen=True, kw_only=True)
