@@ -30,8 +30,15 @@ class Driver:
         return {}
 
     def manifest(self, text: str) -> None:
-        self._metrics = read_manifest(text).metrics
-        self._manifest = text
+        known = read_manifest(text)
+        if known.relay:
+            from hushtally_client.sealing import Sealer
+
+            self._sealer = Sealer(known.relay)
+        self._metrics, self._manifest = known.metrics, text
+
+    def seal(self, metric: str, window: int, cell: int) -> dict[str, str]:
+        return {"envelope": self._sealer.envelope(self._metrics[metric], window, cell).hex()}
 
     def randomize(
         self, metric: str, value: object, count: int, secret: str | None
@@ -61,7 +68,7 @@ class Driver:
     def clock(self, now: float) -> None:
         self._now = now
 
-    def open(self, url: str, **options: Any) -> None:
+    def open(self, url: str | None = None, **options: Any) -> None:
         self._telemetry = Telemetry(
             self._manifest,
             url,

@@ -1,4 +1,4 @@
-"""A collector's URL, checked when the app starts and without the cost of importing `urllib`."""
+"""A server's URL, checked when the app starts and without the cost of importing `urllib`."""
 
 from __future__ import annotations
 
@@ -10,17 +10,21 @@ if TYPE_CHECKING:
 
 _URL = r"(?i)(https?)://(\[[0-9a-f:.]+\]|[a-z0-9_.-]+)(?::([0-9]{1,5}))?(/[^?#]*)?(\?[^#]*)?(#.*)?"
 _REPORTS = "/v1/reports"
+_LOOPBACK = r"(?i)localhost|::1|127(\.(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])){3}"
 
 
 class Address:
     """Where reports go, and where to ask which metrics have ended."""
 
-    def __init__(self, url: str, ssl_context: SSLContext | None = None) -> None:
+    def __init__(
+        self, url: str, ssl_context: SSLContext | None = None, *, is_relay: bool = False
+    ) -> None:
         is_plain = isinstance(url, str) and url.isascii() and url.isprintable() and " " not in url
         match = re.fullmatch(_URL, url) if is_plain else None
         if not match or not 0 < int(match[3] or 1) < 65_536:
+            owner, path = ("relay", "/PROJECT") if is_relay else ("collector", _REPORTS)
             raise ValueError(
-                "the URL is not a collector's; write https://HOST/v1/reports, in ASCII and without "
+                f"the URL is not a {owner}'s; write https://HOST{path}, in ASCII and without "
                 "a user or a password"
             )
         self.scheme, self.host = match[1].lower(), match[2].strip("[]")
@@ -29,6 +33,12 @@ class Address:
         path, query = (match[4] or "").rstrip("/"), match[5] or ""
         self.reports = (path or _REPORTS) + query
         self.ended = f"{path.removesuffix(_REPORTS)}/v1/ended{query}"
+        if is_relay:
+            if query or match[6]:
+                raise ValueError("a relay's URL has no query or fragment")
+            if self.scheme != "https" and not re.fullmatch(_LOOPBACK, self.host):
+                raise ValueError("a relay's URL must be https, unless it is on this machine")
+            self.reports, self.ended = f"{path}/v1/envelopes", f"{path}/v1/ended"
         self._ssl_context = ssl_context
         self.checked_context()
 

@@ -57,8 +57,8 @@ class Connection:
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise NetworkError(f"cannot connect to {address.authority}: {error}") from None
 
-    def request(self, target: str, body: bytes | None = None) -> Answer:
-        """A POST of the body, or a GET without one."""
+    def request(self, target: str, body: bytes | None = None, *, reads: bool = True) -> Answer:
+        """A POST of the body, or a GET without one. Unless it `reads`, only the head is awaited."""
         method = "GET" if body is None else "POST"
         headers = {**self._headers, **({"Content-Type": "application/x-protobuf"} if body else {})}
         try:
@@ -71,10 +71,10 @@ class Connection:
                     answer.status,
                     answer.headers.get_content_type() == "text/html",
                     int(wait[:18]) if wait.isascii() and wait.isdigit() else 0,
-                    answer.read(_LONGEST_ANSWER) if body is None else b"",
+                    answer.read(_LONGEST_ANSWER) if reads else b"",
                 )
         except (OSError, ValueError, http.client.HTTPException) as error:
-            raise NetworkError(f"the collector did not answer: {error}") from None
+            raise NetworkError(f"the server did not answer: {error}") from None
 
     def close(self) -> None:
         self._http.close()

@@ -1,8 +1,9 @@
-"""One flush's talk with the collector: which metrics have ended, then each batch in turn."""
+"""One flush's talk with the collector or the relay: which metrics have ended, then each batch."""
 
 from __future__ import annotations
 
 import json
+import re
 from contextlib import closing, suppress
 from http import HTTPStatus
 
@@ -11,6 +12,7 @@ from .address import Address
 from .attempt import Attempt
 from .connection import Answer, Connection, NetworkError
 from .outbox import Outbox
+from .state import Batch
 
 
 def deliver(outbox: Outbox, address: Address, attempt: Attempt) -> None:
@@ -24,7 +26,7 @@ def deliver(outbox: Outbox, address: Address, attempt: Attempt) -> None:
         outbox.end(failed=True)
         return
     if refusal:
-        log.info(f"reports wait for a later flush: the collector's answer was {refusal.status}")
+        log.info(f"reports wait for a later flush: the server's answer was {refusal.status}")
     outbox.end(failed=bool(refusal), retry_after=refusal.retry_after if refusal else 0)
 
 
@@ -61,13 +63,26 @@ def _post_all(outbox: Outbox, address: Address, attempt: Attempt) -> Answer | No
             if not (batch := outbox.next_batch()):
                 break
             with attempt.waiting_for_network():
-                answer = connection.request(address.reports, batch.body)
+                answer = connection.request(address.reports, batch.body, reads=bool(batch.route))
         if answer.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             # Its parts cannot be sent apart: an earlier attempt may have been stored.
-            log.warning("a batch is dropped, because the collector refuses it as too large")
+            log.warning("a batch is dropped, because the server refuses it as too large")
             outbox.remove(batch)
         elif answer.status // 100 != 2 or answer.is_web_page:  # such as a network's login page
             return answer
         elif outbox.remove(batch):
-            attempt.delivered += len(batch.fingerprints)
+            attempt.delivered += _taken(batch, answer) if batch.route else len(batch.fingerprints)
     return None
+
+
+def _taken(post: Batch, answer: Answer) -> int:
+    """How many parts the relay took. A refused one is lost, or a relay could ask for more draws."""
+    with suppress(AttributeError, KeyError, RecursionError, TypeError, ValueError):
+        said = json.loads(answer.body)
+        for name in post.fingerprints:
+            if (reason := said.get("refused", {}).get(name)) is not None:
+                is_plain = isinstance(reason, str) and re.fullmatch("[a-z_]{1,40}", reason)
+                log.warning(f"the relay refused {name}: {reason if is_plain else 'no reason'}")
+        if isinstance(said["taken"], list):
+            return sum(name in said["taken"] for name in post.fingerprints)
+    return 0

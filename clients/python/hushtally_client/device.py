@@ -67,7 +67,7 @@ class Device:
             was_asked = self.is_withdrawn or self.folder.has(REFUSAL) or self.folder.has(SECRET)
             return "unasked" if self._may_store and not was_asked else "declined"
         with suppress(OSError, NotEnabledError):
-            if self.folder.read(CONSENT) != b"":
+            if not self._binds_consent():
                 return "given" if consent.covers(self._agreed(), self.manifest) else "outdated"
             with self.locked(_RECORDING_LOCK_SECONDS):
                 pass  # which binds it
@@ -76,6 +76,14 @@ class Device:
     def allowed(self) -> set[str]:
         """The metrics that the consent covers. The caller holds the lock."""
         return consent.allowed(self._agreed(), self.manifest)
+
+    def may_use_route(self) -> bool:
+        """Whether the consent is for this manifest's way of sending. The caller holds the lock."""
+        return consent.has_route(self._agreed(), self.manifest)
+
+    def _binds_consent(self) -> bool:
+        """An empty file is from a library that stored no bounds, and that knew no relay."""
+        return not self.manifest.relay and self.folder.read(CONSENT) == b""
 
     def _agreed(self) -> dict[str, Any]:
         """The stored bounds. There are none in a file that is damaged or from a later version."""
@@ -213,7 +221,7 @@ class Device:
             self._check_enabled()
             self._thread.has_lock = True
             try:
-                if self.folder.read(CONSENT) == b"":  # from a library that stored no bounds
+                if self._binds_consent():
                     self._agree()
                 yield
             finally:

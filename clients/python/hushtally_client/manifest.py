@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import unicodedata
 from collections.abc import Mapping
+
+from .relay import Relay, is_positive
 
 TYPE_CHECKING = False  # importing `typing` would slow an app's start
 if TYPE_CHECKING:
@@ -17,7 +20,7 @@ _YEAR = 365 * 86_400
 _KEYS = (
     "mechanism fingerprint start window lateness end epsilon lifetime_epsilon identifies_device "
     "segments other_segment kind values fields range default optional parameters "
-    "description lasting one_in possible_values fixed"
+    "description lasting one_in possible_values fixed cells sigma"
 )
 _IN_FORMAT_1 = {
     "description": "",
@@ -42,6 +45,12 @@ PARAMETERS = {
     "d_bit_flip": "local_epsilon buckets d",
     "rappor": "f p q bits hashes cohorts hash",
 }
+_RELAYED_PARAMETERS = {
+    "randomized_response": "local_epsilon",
+    "histogram": "local_epsilon edges",
+    "padded_set": "local_epsilon max_items",
+}
+_MOST_ENVELOPES = 64
 
 
 def in_nfc(text: str) -> str:
@@ -82,10 +91,12 @@ class Metric:
         self.name = name
         self.mechanism: str = entry["mechanism"]
         self.kind: str = entry["kind"]
-        if self.mechanism not in PARAMETERS or self.kind not in _KINDS:
+        self.is_relayed = "cells" in entry or "sigma" in entry
+        parameters = _RELAYED_PARAMETERS if self.is_relayed else PARAMETERS
+        if self.mechanism not in parameters or self.kind not in _KINDS:
             raise ValueError(f"{name} needs a later version of hushtally-client")
         self.parameters = {
-            key: entry["parameters"][key] for key in PARAMETERS[self.mechanism].split()
+            key: entry["parameters"][key] for key in parameters[self.mechanism].split()
         }
         self.fingerprint = int(entry["fingerprint"])
         self.start, self.window = int(entry["start"]), int(entry["window"])
@@ -118,6 +129,29 @@ class Metric:
             or (self.kind == "number" and isinstance(self.default, str) and not self.has_none)
         ):
             raise ValueError(f"the entry of {name} is damaged")
+        if self.is_relayed:
+            self.cells: int = entry["cells"]
+            self.sigma: float = entry["sigma"]
+            self.envelopes: int = self.parameters.get("max_items", 1)
+            if (
+                not all(type(each) is int and each >= 1 for each in (self.cells, self.envelopes))
+                or self.envelopes > _MOST_ENVELOPES
+                or self.cells != self._count_cells()
+                or not is_positive(self.sigma)
+                or self.optional is not False
+            ):
+                raise ValueError(f"the entry of {name} cannot be relayed")
+
+    def _count_cells(self) -> int | None:
+        """None if the mechanism does not fit the kind of value."""
+        listed, form = len(self.values.listed), (self.mechanism, self.kind)
+        if form == ("randomized_response", "choice") and not self.fields:
+            return listed
+        if form == ("randomized_response", "table"):
+            return math.prod(len(each.listed) for each in self.fields.values())
+        if form == ("histogram", "number"):
+            return len(self.parameters["edges"]) - 1 + self.has_none
+        return listed + self.envelopes if form == ("padded_set", "set") and listed else None
 
     @property
     def epsilon_in_a_year(self) -> float:
@@ -145,10 +179,12 @@ class Manifest:
     def __init__(self, document: Mapping[str, Any]) -> None:
         entries, bound = document["metrics"], None
         if document["format_version"] == 1:
+            if "relay" in document:
+                raise ValueError("its format has no relay")
             entries = {name: {**entry, **_IN_FORMAT_1} for name, entry in entries.items()}
         elif document["format_version"] == 2:
             # An unknown key may hold a rule that this library cannot keep.
-            unknown = set(document) - {"format_version", "device_epsilon", "metrics"}
+            unknown = set(document) - {"format_version", "device_epsilon", "metrics", "relay"}
             unknown |= {key for entry in entries.values() for key in entry} - set(_KEYS.split())
             if unknown:
                 raise ValueError(f"its key {min(unknown)} needs a later hushtally-client")
@@ -158,6 +194,12 @@ class Manifest:
         if not entries:
             raise ValueError("it has no metrics")
         self.metrics = {name: Metric(name, entry) for name, entry in sorted(entries.items())}
+        self.relay = Relay(document["relay"]) if "relay" in document else None
+        self.route = self.relay.route if self.relay else None
+        if any(metric.is_relayed != bool(self.relay) for metric in self.metrics.values()):
+            raise ValueError("its metrics must be all relayed or all direct")
+        if self.relay:
+            self.relay.check_cover(self.metrics.values())
         total = sum(metric.epsilon_in_a_year for metric in self.metrics.values())
         self.device_epsilon: float = total if bound is None else bound
         if self.device_epsilon == float("inf"):  # consent to that would cover anything
@@ -181,7 +223,7 @@ def read_manifest(given: str | bytes | os.PathLike[str] | Mapping[str, Any]) -> 
                 given = file.read()
         # From bytes, `loads` also reads the UTF-16 that PowerShell writes.
         return Manifest(json.loads(given.lstrip("\ufeff") if isinstance(given, str) else given))
-    except (AttributeError, KeyError, OSError, OverflowError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, KeyError, OSError, TypeError, ValueError) as error:
         cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
         raise ValueError(
             f"cannot use the manifest: {cause}; pass the text that `hushtally manifest` prints, "

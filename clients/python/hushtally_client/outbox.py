@@ -13,6 +13,10 @@ from .held import Held
 from .manifest import Metric
 from .state import Batch, State
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .sealing import Sealer
+
 _FULL_BATCH_BYTES = 16 << 10
 _LONGEST_BACKOFF = 3600
 _LONGEST_RETRY_AFTER = 86_400
@@ -21,8 +25,8 @@ _LONGEST_RETRY_AFTER = 86_400
 class Outbox:
     """Makes at most one report for each metric and window, and counts it before it can leave."""
 
-    def __init__(self, device: Device, *, separate_metrics: bool) -> None:
-        self._device, self._separate_metrics = device, separate_metrics
+    def __init__(self, device: Device, sealer: Sealer | None, *, separate_metrics: bool) -> None:
+        self._device, self._sealer, self._separate_metrics = device, sealer, separate_metrics
         self._shortest = min(device.metrics.values(), key=lambda metric: metric.window)
         self._began_at = device.clock()
 
@@ -79,12 +83,15 @@ class Outbox:
         """A batch to retry, or else a new one. Call it only once connected."""
         with self._device.locked():
             now, state, held = self._load()
-            if state.queue:
-                return state.queue[0]
+            if queued := self._queued(state):
+                return queued[0]
             self._tidy(now, state, held)  # another process may have changed the files
             held = self._device.held()
             before = Held(held.entries.copy())
-            batch = self._new_batch(now, state, held)
+            if self._sealer:
+                batch = self._new_post(now, state, held, self._sealer)
+            else:
+                batch = self._new_batch(now, state, held)
             # The values go first: a crash in between loses a value, but never reports it twice.
             self._device.keep_only(held)
             if batch:
@@ -93,7 +100,7 @@ class Outbox:
                     state.save(self._device.folder)
                 except OSError:
                     with suppress(OSError):
-                        if not self._device.state().queue:
+                        if not self._queued(self._device.state()):
                             before.save(self._device.folder)
                     raise
         return batch
@@ -182,7 +189,12 @@ class Outbox:
         return [each for each in due if not state.is_ended(each.name, each.fingerprint)]
 
     def _has_work(self, now: float, state: State, held: Held) -> bool:
-        return bool(state.queue or self._sendable(now, state, held))
+        return bool(self._queued(state) or self._sendable(now, state, held))
+
+    def _queued(self, state: State) -> list[Batch]:
+        """What was made for another relay or key, or for a collector, waits until it expires."""
+        own = [each for each in state.queue if each.route == self._device.manifest.route]
+        return own if own and self._device.may_use_route() else []
 
     def _should_ask(self, now: float, state: State, held: Held) -> bool:
         window_at = self._shortest.window_at
@@ -192,7 +204,7 @@ class Outbox:
 
     def _new_batch(self, now: float, state: State, held: Held) -> Batch | None:
         reports: list[bytes] = []
-        fingerprints, expires = {}, 0
+        metrics = []
         # An old answer may be this device's alone, and the gaps in a batch would then mark it.
         shows_old_answer = bool(state.ended and not state.is_answered) or now < state.apart_until
         for metric in self._sendable(now, state, held):
@@ -203,16 +215,30 @@ class Outbox:
             reports.append(
                 wire.report_bytes(metric.name, metric.fingerprint, window, sent, payload)
             )
-            state.use(metric.name, window)
-            if not metric.lasting:
-                state.begin_period(metric)
-            fingerprints[metric.name] = metric.fingerprint
-            expires = max(expires, window + metric.window + metric.lateness)
+            metrics.append(metric)
             if goes_alone or sum(map(len, reports)) >= _FULL_BATCH_BYTES:
                 break
         if not reports:
             return None
-        return Batch(wire.batch_bytes(reports, os.urandom(16)), fingerprints, expires)
+        return self._counted(wire.batch_bytes(reports, os.urandom(16)), metrics, now, state)
+
+    def _new_post(self, now: float, state: State, held: Held, sealer: Sealer) -> Batch | None:
+        """All that is due. Nothing is stored yet, so a failure to seal uses up nothing."""
+        metrics = self._sendable(now, state, held)
+        parts = [
+            sealer.part(each, each.window_at(now), *_take_report(each, state, held))
+            for each in metrics
+        ]
+        return self._counted(sealer.post(parts), metrics, now, state) if parts else None
+
+    def _counted(self, body: bytes, metrics: list[Metric], now: float, state: State) -> Batch:
+        for metric in metrics:
+            state.use(metric.name, metric.window_at(now))
+            if not metric.lasting:
+                state.begin_period(metric)
+        fingerprints = {each.name: each.fingerprint for each in metrics}
+        expires = max(each.window_at(now) + each.window + each.lateness for each in metrics)
+        return Batch(body, fingerprints, expires, self._device.manifest.route)
 
     def _back_off(self, now: float, state: State, failures: int, retry_after: float) -> None:
         longest = min(2 ** min(failures - 1, 30), _LONGEST_BACKOFF, self._shortest.window)

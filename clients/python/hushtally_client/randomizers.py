@@ -25,7 +25,8 @@ def randomize(metric: Metric, held: object, secret: bytes) -> Payload:
     if metric.mechanism in _REMEMBERING:
         return _REMEMBERING[metric.mechanism](metric, value, memory, **metric.parameters)
     coins = memory.coins("lasting", _key(metric, value)) if metric.lasting else FRESH
-    return _RANDOMIZERS[metric.mechanism](metric, value, coins, **metric.parameters)
+    randomizers = _RELAYED if metric.is_relayed else _RANDOMIZERS
+    return randomizers[metric.mechanism](metric, value, coins, **metric.parameters)
 
 
 def _key(metric: Metric, value: Any) -> str | int:
@@ -102,6 +103,24 @@ def _histogram(
     )
     truth, choices, size = levels[cohort]
     return Payload(cohort, indexes=_subset(coins, truth, choices, size, local_epsilon))
+
+
+def _relayed_histogram(
+    metric: Metric, value: float | str, coins: Coins, local_epsilon: float, edges: list[float]
+) -> Payload:
+    return Payload(position=_respond(coins, _bucket(value, edges), metric.cells, local_epsilon))
+
+
+def _padded_set(
+    metric: Metric, items: list[str], coins: Coins, local_epsilon: float, max_items: int
+) -> Payload:
+    held = sorted(map(metric.values.listed.index, items))
+    kept = [held[at] for at in coins.distinct_below(len(held), min(len(held), max_items))]
+    pads = range(len(metric.values.listed), metric.cells)
+    truths = [*kept, *pads][:max_items]
+    # The cover hides a device only if it adds at most one envelope to each cell.
+    sent = {_respond(coins, truth, metric.cells, local_epsilon) for truth in truths}
+    return Payload(indexes=sorted([*sent, *(pad for pad in pads if pad not in sent)][:max_items]))
 
 
 def _sampled_flags(metric: Metric, items: list[str], coins: Coins, local_epsilon: float) -> Payload:
@@ -237,6 +256,11 @@ _RANDOMIZERS: dict[str, Callable[..., Payload]] = {
     "heavy_hitters": _heavy_hitters,
     "count_mean_sketch": _count_mean_sketch,
     "hadamard_sketch": _hadamard_sketch,
+}
+_RELAYED: dict[str, Callable[..., Payload]] = {
+    "randomized_response": _randomized_response,
+    "histogram": _relayed_histogram,
+    "padded_set": _padded_set,
 }
 # These have their own way to remember noise, whether or not the metric is lasting.
 _REMEMBERING: dict[str, Callable[..., Payload]] = {

@@ -22,10 +22,28 @@ _DOUBTED_SECONDS = 30 * 86_400
 
 
 class Batch:
-    """A batch that has been counted. Every attempt sends the same bytes."""
+    """A batch that has been counted. Every attempt sends the same bytes.
 
-    def __init__(self, body: bytes, fingerprints: dict[str, int], expires: int) -> None:
-        self.body, self.fingerprints, self.expires = body, fingerprints, expires
+    With a `route`, which is a relay's URL and key, it is a post for that relay alone.
+    """
+
+    def __init__(
+        self,
+        body: bytes,
+        fingerprints: dict[str, int],
+        expires: int,
+        route: tuple[str, str] | None = None,
+    ) -> None:
+        self.body, self.fingerprints, self.expires, self.route = body, fingerprints, expires, route
+
+    @classmethod
+    def of(cls, saved: dict[str, Any], route: tuple[str, str] | None = None) -> Batch:
+        body = bytes.fromhex(saved["body"])
+        return cls(body, dict(saved["fingerprints"]), int(saved["expires"]), route)
+
+    def saved(self) -> dict[str, Any]:
+        saved = dict(zip(("url", "public_key"), self.route or ()), body=self.body.hex())
+        return {**saved, "fingerprints": self.fingerprints, "expires": self.expires}
 
 
 class Waiting:
@@ -102,9 +120,8 @@ class State:
             for name, (period, current) in saved["segments"].items()
         }
         self.periods, self.apart_until = set(map(str, saved["periods"])), int(saved["apart_until"])
-        self.queue = [
-            Batch(bytes.fromhex(each["body"]), dict(each["fingerprints"]), int(each["expires"]))
-            for each in saved["queue"]
+        self.queue = [Batch.of(each) for each in saved["queue"]] + [
+            Batch.of(each, (each["url"], each["public_key"])) for each in saved.get("posts", ())
         ]
         self.waiting = {name: Waiting(each) for name, each in saved.get("waiting", {}).items()}
         self.ended = {name: list(map(int, listed)) for name, listed in saved["ended"].items()}
@@ -115,17 +132,13 @@ class State:
         self.failed_at, self.retry_at = float(saved["failed_at"]), float(saved["retry_at"])
 
     def save(self, folder: Folder) -> None:
-        queue = [
-            {"body": each.body.hex(), "fingerprints": each.fingerprints, "expires": each.expires}
-            for each in self.queue
-        ]
         saved: dict[str, object] = {
             "used": self.used,
             "segments": self.segments,
             "periods": sorted(self.periods),
             "apart_until": self.apart_until,
             "lost_at": self.lost_at,
-            "queue": queue,
+            "queue": [each.saved() for each in self.queue if not each.route],
             "ended": self.ended,
             "asked_at": self.asked_at,
             "is_answered": self.is_answered,
@@ -133,6 +146,9 @@ class State:
             "failed_at": self.failed_at,
             "retry_at": self.retry_at,
         }
+        # Apart from the queue, which a library that knows no relay would send to a collector.
+        if posts := [each.saved() for each in self.queue if each.route]:
+            saved["posts"] = posts
         if self.waiting:
             saved["waiting"] = {name: each.saved for name, each in self.waiting.items()}
         folder.write_json(STATE, saved, durable=True)
@@ -156,7 +172,7 @@ class State:
         must look in the clear exactly like the report that would be sent without it.
         """
         waiting = self.waiting.get(metric.name)
-        if waiting is None or waiting.fingerprint != metric.fingerprint:
+        if waiting is None or metric.is_relayed or waiting.fingerprint != metric.fingerprint:
             return None
         segment = metric.segment_for(waiting.segment)
         fits = segment is not None and (metric.optional or segment == self.sent_segment(metric))

@@ -23,23 +23,26 @@ if TYPE_CHECKING:
     from ssl import SSLContext
     from typing import Any
 
+    from .sealing import Sealer
+
 
 class Telemetry:
     """Holds an app's values, and sends one randomized report for each metric in each window.
 
     Nothing is stored or sent before `enable`. The constructor raises ValueError for a bad
-    manifest or URL, and stores nothing. No method raises, unless `strict` is set. Threads may
-    share one Telemetry, and processes may share one folder.
+    manifest or URL, and ImportError for a relayed manifest without the extra `relay`. It stores
+    nothing. No method raises, unless `strict` is set. Threads may share one Telemetry, and
+    processes may share one folder.
 
     Args:
         manifest: What `hushtally manifest` prints: its text or bytes, its Path, or its parsed JSON.
-        url: The collector's, such as https://example.org/v1/reports.
+        url: The collector's, such as https://example.org/v1/reports. A relayed manifest takes none.
         folder: In place of `app`, an absolute path that lasts and belongs to this app alone.
         app: The app's name. The device keeps its state in this user's folder for that app.
         strict: For tests. A bad value raises ValueError, and a failure to store raises OSError.
-        separate_metrics: Sends every report in a batch and a connection of its own.
+        separate_metrics: Sends every direct report in a batch and a connection of its own.
         max_wait: The seconds for which `flush` waits on a network that gives no answer.
-        ssl_context: For other root certificates than the system's. It must verify the collector.
+        ssl_context: For other root certificates than the system's. It must verify the server.
         sender_file: The file that a `hushtally.Sender` left. The first `enable` takes over its
             secret, its counts and its unsent reports.
         client_state: The saved `state` of a `hushtally.Client`, for its secret and its counts.
@@ -49,7 +52,7 @@ class Telemetry:
     def __init__(
         self,
         manifest: str | bytes | os.PathLike[str] | Mapping[str, Any],
-        url: str,
+        url: str | None = None,
         folder: str | os.PathLike[str] | None = None,
         *,
         app: str | None = None,
@@ -61,8 +64,18 @@ class Telemetry:
         client_state: str | bytes | None = None,
         clock: Callable[[], float] | None = None,
     ) -> None:
-        self._address = Address(url, ssl_context)
-        known, path = read_manifest(manifest), folder_path(folder, app, strict=strict)
+        known = read_manifest(manifest)
+        self._sealer: Sealer | None = None
+        if known.relay:
+            if url is not None:
+                raise ValueError("a relayed manifest holds its relay's URL; pass no other")
+            with forking.importing:
+                from . import sealing
+            url, self._sealer = known.relay.url, sealing.Sealer(known.relay)
+        elif url is None:
+            raise ValueError("this manifest has no relay; pass the collector's URL")
+        self._address = Address(url, ssl_context, is_relay=bool(known.relay))
+        path = folder_path(folder, app, strict=strict)
         self._device = Device(known, Folder(path), clock or _now)
         self._strict, self._separate_metrics, self._max_wait = strict, separate_metrics, max_wait
         self._sender_file = None if sender_file is None else _where_sender_keeps(sender_file)
@@ -192,7 +205,7 @@ class Telemetry:
         try:
             with forking.importing:
                 from .outbox import Outbox
-            outbox = Outbox(self._device, separate_metrics=self._separate_metrics)
+            outbox = Outbox(self._device, self._sealer, separate_metrics=self._separate_metrics)
             if outbox.begin():
                 with forking.importing:
                     from .delivery import deliver

@@ -1,9 +1,12 @@
-"""Writes the protobuf messages of protos/report.proto. A runtime would outweigh this library."""
+"""Writes the protobuf messages that a device sends. A runtime would outweigh this library."""
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from .manifest import Metric
 
 
 class Payload(NamedTuple):
@@ -41,6 +44,24 @@ def report_bytes(metric: str, fingerprint: int, time: int, segment: str, payload
 def batch_bytes(reports: Iterable[bytes], batch_id: bytes) -> bytes:
     framed = (b"\x0a" + _varint(len(each)) + each for each in reports)
     return b"".join(framed) + _bytes_field(2, batch_id)
+
+
+def part_bytes(metric: Metric, window: int, segment: str, envelopes: Iterable[bytes]) -> bytes:
+    return b"".join(
+        [
+            _bytes_field(1, metric.name.encode()),
+            b"\x15" + metric.fingerprint.to_bytes(4, "little") if metric.fingerprint else b"",
+            _number_field(3, window),
+            _number_field(4, metric.cells),
+            b"\x29" + struct.pack("<d", metric.sigma),
+            _bytes_field(6, segment.encode()),
+            *(_bytes_field(7, each) for each in envelopes),
+        ]
+    )
+
+
+def post_bytes(public_key: bytes, parts: Iterable[bytes]) -> bytes:
+    return _bytes_field(1, public_key) + b"".join(_bytes_field(2, each) for each in parts)
 
 
 def _varint(number: int) -> bytes:
