@@ -14,8 +14,7 @@ FAULTY = [sys.executable, ROOT / "tests/clients/conformance/faulty_driver.py"]
 
 
 def run_suite(driver, *options):
-    # Without `site`, the runner finds nothing but the standard library.
-    runner = [sys.executable, "-S", "-E", ROOT / "clients/conformance/run.py"]
+    runner = [sys.executable, "-E", ROOT / "clients/conformance/run.py"]
     command = [*runner, *options, shlex.join(map(str, driver))]
     return subprocess.run(command, capture_output=True, text=True)
 
@@ -42,6 +41,7 @@ def test_the_client_conforms(language, monkeypatch):
         ("ignores separate_metrics", "separate_metrics", 'got [["crashed", "linted", "shell"]]'),
         ("rounds its clock", "waits for the next window", "step 8, at 86399.999 s of day 0"),
         ("draws its noise anew", "lasting: kept_subset, b", "sent [cohort, index, bits, indexes]"),
+        ("seals for another window", "envelopes: ", "an envelope does not open"),
         ("ends", "no backlog", "the driver ended; its log ends:\nout of memory"),
         ("prints", "no backlog", "which is no JSON object"),
     ],

@@ -8,6 +8,7 @@ from . import data
 from .driver import Driver, Drivers
 from .expecting import Json, MismatchError, expect, require, shown
 from .life import live
+from .relay import Operator
 from .wire import parse_batch
 
 
@@ -23,7 +24,7 @@ def all_cases() -> Iterator[Case]:
     checks: dict[str, Callable[..., None]]
     checks = dict.fromkeys(("hashes", "remembered", "batches"), _check_answer)
     checks |= {"manifests": _check_manifest, "fingerprints": _check_fingerprint}
-    checks |= {"reports": _check_reports, "lasting": _check_lasting}
+    checks |= {"reports": _check_reports, "lasting": _check_lasting, "envelopes": _check_envelopes}
     checks |= {f"lives/{file.stem}": live for file in sorted(data.FOLDER.glob("lives/*.json"))}
     for file, check in checks.items():
         for name, case in data.load(file).items():
@@ -67,6 +68,20 @@ def _check_lasting(case: Json, drivers: Drivers) -> None:
     for value in case["values"]:
         counts_as = case["values"][0]
         _check_reports(case | {"value": value, "counts_as": counts_as, "count": 2}, drivers)
+
+
+def _check_envelopes(case: Json, drivers: Drivers) -> None:
+    driver, operator, entries = drivers.get(), Operator(), data.metrics([case["metric"]])
+    [(name, entry)] = entries.items()
+    driver.ask("manifest", text=data.manifest_text(entries, case))
+    for _ in range(2):
+        answer = driver.ask("seal", metric=name, window=case["window"], cell=case["cell"])
+        try:
+            envelope = bytes.fromhex(answer["envelope"])
+        except (KeyError, TypeError, ValueError):
+            raise MismatchError(f"expected an envelope in hex, got {shown(answer)}") from None
+        cell = operator.open(envelope, case["key"], name, entry["fingerprint"], case["window"])
+        expect("the envelope's cell", cell, case["cell"])
 
 
 def _randomize(

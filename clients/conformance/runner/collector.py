@@ -1,4 +1,4 @@
-"""A collector on loopback that answers as a script says, and records what it is sent."""
+"""A collector or a relay on loopback that answers as a script says, and records what it is sent."""
 
 import json
 import socket
@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
-from .expecting import Json
+from .expecting import Json, MismatchError
+from .wire import parse_post
 
 _MOST_REQUESTS = 20  # in one step
 
@@ -64,9 +65,17 @@ class Collector:
             body = json.dumps({"ended": self.ended.get("ended")})
             return {"body": body, "type": "application/json"} | self.ended
         try:
-            return self.answers.popleft()
+            answer = self.answers.popleft()
         except IndexError:
-            return {}
+            answer = {}
+        if request.target.endswith("/v1/envelopes"):
+            with suppress(MismatchError):  # the step reports it
+                names = [part["metric"] for part in parse_post(request.body)[1]]
+                refused = answer.get("refused", {})
+                taken = [name for name in names if name not in refused]
+                body = json.dumps({"taken": taken, "refused": refused})
+                return {"body": body, "type": "application/json"} | answer
+        return answer
 
 
 class _Server(ThreadingTCPServer):

@@ -22,10 +22,21 @@ def metrics(keys: Iterable[str]) -> dict[str, Json]:
     return {key.partition("--")[0]: load("metrics")[key] for key in keys}
 
 
+def is_relayed(entries: dict[str, Json]) -> bool:
+    return any("cells" in entry for entry in entries.values())
+
+
 def manifest_text(entries: dict[str, Json], options: Json | None = None) -> str:
-    """The options are `device_epsilon`, and `format` to write format 1."""
+    """The options are those of the step `launch`, and the relay's `url`."""
     options = options or {}
-    manifest = {"format_version": 2, "device_epsilon": options.get("device_epsilon")}
+    manifest: Json = {"format_version": 2, "device_epsilon": options.get("device_epsilon")}
+    if is_relayed(entries):
+        relay = load("relay")
+        manifest["relay"] = {
+            "url": options.get("url", "https://relay.example/project"),
+            "public_key": relay["keys"][options.get("key", 0)]["public_key"],
+            "budget": relay["budget"] | options.get("budget", {}),
+        }
     if options.get("format") == 1:
         manifest = {"format_version": 1}
         entries = {

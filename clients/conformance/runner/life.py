@@ -36,7 +36,7 @@ class Life(FolderSteps):
         self._processes: dict[str, Driver] = {}
         self._now: float = DAY_ZERO + 3600
         self._metrics: Json = {}
-        self._origin = ""
+        self._base, self._key = "", 0
         self._posts = Posts()
         self._counted: Counter[object] = Counter()
 
@@ -64,8 +64,10 @@ class Life(FolderSteps):
         options = options or {}
         address = f"http://127.0.0.1:{self._collector.port}"
         environment = options.get("environment", {})
-        self._origin = _BEHIND_PROXY if options.get("proxy") else ""
-        if self._origin:
+        origin = _BEHIND_PROXY if options.get("proxy") else ""
+        path = options.get("path", PREFIX)
+        self._base, self._key = origin + path, options.get("key", 0)
+        if origin:
             environment = environment | {"http_proxy": address}
         place = {"folder": options.get("folder", str(self.folder))}
         if "app" in options:
@@ -77,14 +79,20 @@ class Life(FolderSteps):
         process = options.get("process", "first")
         self._driver = self._processes[process] = self._drivers.get(process, environment)
         self._metrics = data.metrics(keys)
-        self._driver.ask("manifest", text=data.manifest_text(self._metrics, options))
+        for name, changes in options.get("changes", {}).items():
+            self._metrics[name] = self._metrics[name] | changes
+        url = f"{origin or address}{path}"
+        self._driver.ask("manifest", text=data.manifest_text(self._metrics, options | {"url": url}))
         self._driver.ask("clock", now=self._now)
-        self._driver.ask(
-            "open",
-            url=f"{self._origin or address}{PREFIX}/v1/reports",
-            separate_metrics=options.get("separate_metrics", False),
-            **place,
-        )
+        request = place | {"separate_metrics": options.get("separate_metrics", False)}
+        is_wrong = options.get("wrong_url", False)
+        if data.is_relayed(self._metrics) == is_wrong:
+            request["url"] = f"{url}/v1/reports"
+        if is_wrong:
+            self._driver.send({"op": "open"} | request)
+            require("error" in self._driver.receive(), "expected `open` to answer an error")
+        else:
+            self._driver.ask("open", **request)
 
     def do_begin(self) -> None:
         self.do_advance(-DAY)
@@ -117,9 +125,13 @@ class Life(FolderSteps):
         self._collector.ended = {"ended": ended} | (answer or {})
 
     def do_posted_before(self, batch: str) -> None:
-        self._posts.record(bytes.fromhex(batch))
+        self._posts.record(bytes.fromhex(batch), self._metrics, self._key)
 
     def do_pending(self, expected: Json) -> None:
+        if "notice" in expected:
+            expected = expected | {
+                "notice": expected["notice"].replace(":PORT", f":{self._collector.port}")
+            }
         expect_part("pending()", self._driver.ask("pending"), expected)
 
     def do_count(self, metric: str) -> None:
@@ -177,8 +189,9 @@ class Life(FolderSteps):
     def _check_requests(self, expected: Json, *, ignores_retries: bool = False) -> None:
         requests = self._collector.take_requests()
         for request in requests:
-            check_request(request, self._origin)
-        posts = [self._posts.record(each.body) for each in requests if each.method == "POST"]
+            check_request(request, self._base, is_relayed=data.is_relayed(self._metrics))
+        bodies = [each.body for each in requests if each.method == "POST"]
+        posts = [self._posts.record(each, self._metrics, self._key) for each in bodies]
         if "asks" in expected:
             expect("requests for /v1/ended", len(requests) - len(posts), expected["asks"])
         if ignores_retries:

@@ -3,6 +3,7 @@
 from . import data
 from .collector import Request
 from .expecting import Json, expect, expect_part, require, shown
+from .relay import Operator
 from .wire import parse_batch
 
 PREFIX = "/telemetry"
@@ -11,10 +12,11 @@ _HARMLESS_HEADERS = {"host", "content-type", "content-length", "connection", "pr
 _HARMLESS_HEADERS |= {"accept", "accept-encoding", "cache-control", "pragma"}
 
 
-def check_request(request: Request, origin: str) -> None:
-    """`origin` is empty unless the request should come through a proxy."""
-    route = "/v1/reports" if request.method == "POST" else "/v1/ended"
-    expect(f"the target of a {request.method}", request.target, origin + PREFIX + route)
+def check_request(request: Request, base: str, *, is_relayed: bool) -> None:
+    """`base` is the path before `/v1`, or the URL if the request should come through a proxy."""
+    posting = "/v1/envelopes" if is_relayed else "/v1/reports"
+    route = posting if request.method == "POST" else "/v1/ended"
+    expect(f"the target of a {request.method}", request.target, base + route)
     require(not request.reuses_connection, "a request used the connection of an earlier one")
     telling = {k: v for k, v in request.headers.items() if v and k not in _HARMLESS_HEADERS}
     require(not telling, f"a request has headers that could tell devices apart: {shown(telling)}")
@@ -30,21 +32,26 @@ class Posts:
         self._bodies: list[bytes] = []
         self._ids: set[bytes] = set()
         self._used: set[tuple[str, int]] = set()
+        self._operator = Operator()
 
-    def record(self, body: bytes) -> int | list[Json]:
+    def record(self, body: bytes, metrics: Json, key: int) -> int | list[Json]:
         """The number of the earlier batch with these bytes, or else the new batch's reports."""
         if body in self._bodies:
             return self._bodies.index(body) + 1
-        batch = parse_batch(body)
-        expect("the length of a batch's id", len(batch.id), 16)
-        require(batch.id not in self._ids, "a batch has an earlier one's id, but other bytes")
         self._bodies.append(body)
-        self._ids.add(batch.id)
-        for report in batch.reports:
+        if data.is_relayed(metrics):
+            reports = self._operator.reports_in(body, key, metrics)
+        else:
+            batch = parse_batch(body)
+            expect("the length of a batch's id", len(batch.id), 16)
+            require(batch.id not in self._ids, "a batch has an earlier one's id, but other bytes")
+            self._ids.add(batch.id)
+            reports = batch.reports
+        for report in reports:
             window = report["metric"], report["time"]
             require(window not in self._used, f"a second report for one window: {shown(report)}")
             self._used.add(window)
-        return batch.reports
+        return reports
 
 
 def expect_posts(

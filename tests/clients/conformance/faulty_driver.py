@@ -15,6 +15,7 @@ FAULTS = {
     "ignores disable": ("disable", lambda asked: {"op": "pending"}),
     "ignores separate_metrics": ("open", lambda asked: {"separate_metrics": False}),
     "rounds its clock": ("clock", lambda asked: {"now": round(asked["now"])}),
+    "seals for another window": ("seal", lambda asked: {"window": asked["window"] + 1}),
     "ends": ("flush", lambda asked: sys.exit("out of memory")),
     "prints": ("enable", lambda asked: print("enabled!", flush=True) or {}),
 }

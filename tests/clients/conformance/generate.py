@@ -4,23 +4,29 @@ Run `python -m tests.clients.conformance.generate`. The lives are not generated.
 The reports of lasting metrics come from the Python client, since the server draws in another order.
 """
 
+import base64
 import json
 import re
 import tempfile
 import zlib
+from dataclasses import replace
+from decimal import Decimal
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from hushtally import load_config
 from hushtally.audit.python_client.manifest import Metric
 from hushtally.audit.python_client.randomizers import randomize
 from hushtally.base.hashing import buckets_of, keys_of
+from hushtally.config.accounting import rho_of
 from hushtally.config.device_total import epsilon_in_a_year
 from hushtally.manifest.document import manifest_of
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.wire import Report, ReportBatch
+from hushtally.wire.envelopes import point_of
 from tests.clients.conformance.values import (
     CAFE_APART,
     LASTING,
@@ -39,10 +45,17 @@ DRAWS_PER_REPORT = 30
 _TOTALS = ("shell", "shell--weekly", "busy", "shell--lasting", "crashed--one_in_4", "kept_text")
 
 
-def suite_config():
-    head, *tables = re.split(
-        r"(?=\[metrics\.)", Path(__file__).with_name("metrics.toml").read_text()
-    )
+def key_pair(secret):
+    key = ec.derive_private_key(int.from_bytes(secret), ec.SECP256R1()).public_key()
+    return {"private_key": secret.hex(), "public_key": base64.b64encode(point_of(key)).decode()}
+
+
+KEYS = [key_pair(each) for each in SECRETS[2:4]]
+
+
+def suite_config(file="metrics.toml"):
+    text = Path(__file__).with_name(file).read_text().replace("PUBLIC_KEY", KEYS[0]["public_key"])
+    head, *tables = re.split(r"(?=\[metrics\.)", text)
     for table in tables:
         head += f'{table}budget = "app"\nrelease_epsilon = 0.001\n'
         if "rappor" not in table and "local_epsilon" not in table:
@@ -124,8 +137,8 @@ def manifests(config, entries):
     old = {"format_version": 1, "without": new_keys}
     yield "format 1", case(True, **old)
     yield "format 1 ignores unknown keys", case(True, {"colour": [{}]}, comment="hello", **old)
-    yield "an unknown key at the top", case(False, relay={"url": "https://relay.example"})
-    yield "an unknown key of a metric", case(False, {"sigma": None})
+    yield "an unknown key at the top", case(False, colour="red")
+    yield "an unknown key of a metric", case(False, {"colour": None})
     for key in new_keys:
         yield f"without {key}", case(False, without=[key])
     for key, value in [
@@ -153,6 +166,86 @@ def manifests(config, entries):
     yield "an unknown kind", case(False, {"kind": "picture"})
     yield "an epsilon that is no number", case(False, {"epsilon": None})
     yield "not JSON", {"text": "[metrics.shell]", "valid": False}
+
+
+def relayed_manifests(relay, entries):
+    def case(valid, changes=(), key="shell--relayed", budget=(), top=(), **settings):
+        entry = {k: v for k, v in (entries[key] | dict(changes)).items() if v is not ...}
+        own = relay | {"budget": relay["budget"] | dict(budget)} | settings
+        manifest = {"format_version": 2, "device_epsilon": None, "relay": own}
+        manifest |= {"metrics": {"m": entry}} | dict(top)
+        return {"text": json.dumps({k: v for k, v in manifest.items() if v is not ...})} | {
+            "valid": valid
+        }
+
+    for key in ("shell", "table", "startup", "features", "wide_a"):
+        cells = entries[name := f"{key}--relayed"]["cells"]
+        yield name, case(True, key=name)
+        yield f"{name} with a cell more", case(False, {"cells": cells + 1}, name)
+        yield f"{name} with a cell less", case(False, {"cells": cells - 1}, name)
+    for url in ("http://localhost:1/p", "http://127.8.0.255/p/", "http://[::1]:1/p", "https://a.b"):
+        yield f"a relay at {url}", case(True, url=url)
+    for url in (
+        *("http://relay.example/p", "http://127.0.0.1.example/p", "http://localhost.example/p"),
+        *("http://127.0.0.256/p", "http://localhost@relay.example/p", "ftp://localhost/p"),
+        *("https://a.b/p?x=1", "https://a.b/p#x", "", None),
+    ):
+        yield f"a relay at {url!r}", case(False, url=url)
+    point = base64.b64decode(relay["public_key"])
+    for name, damaged in {
+        "off the curve": point[:-1] + bytes([point[-1] ^ 1]),
+        "that is compressed": bytes([2 + point[-1] % 2]) + point[1:33],
+        "in the hybrid form": bytes([6 + point[-1] % 2]) + point[1:],
+    }.items():
+        yield f"a key {name}", case(False, public_key=base64.b64encode(damaged).decode())
+    for key, values in {"epsilon": (0, "8"), "delta": (0, 1, None), "per": (0, 0.5)}.items():
+        for value in values:
+            yield f"a budget whose {key} is {value!r}", case(False, budget={key: value})
+    for key, values in {"sigma": (0, -500, "500", ...), "cells": (...,), "optional": (True,)}.items():
+        for value in values:
+            said = "missing" if value is ... else repr(value)
+            yield f"a relayed metric whose {key} is {said}", case(False, {key: value})
+    for size in (0, 65):
+        changes = {"cells": 2 + size, "parameters": {"local_epsilon": 100, "max_items": size}}
+        yield f"max_items is {size}", case(False, changes, "wide_a--relayed")
+    yield "a padded set without values", case(False, {"values": [], "cells": 64}, "wide_a--relayed")
+    yield "a mechanism that cannot be relayed", case(False, {"mechanism": "unary_encoding"})
+    yield "a relayed mechanism of another kind", case(False, {"kind": "text"})
+    yield "an unknown key of the relay", case(False, colour="red")
+    yield "an unknown key of the budget", case(False, budget={"colour": 1})
+    mixed = {"a": entries["shell"], "b": entries["shell--relayed"]}
+    yield "direct and relayed metrics", case(False, top={"metrics": mixed})
+    yield "a relay for a direct metric", case(False, key="shell")
+    yield "a relay that is null", case(False, key="shell", top={"relay": None})
+    yield "a relayed metric without a relay", case(False, top={"relay": ...})
+    yield "a relay in format 1", case(False, top={"format_version": 1})
+    direct = {"cells": ..., "sigma": ...}
+    yield "a direct padded set", case(False, direct, "features--relayed", top={"relay": ...})
+    yield "relayed and over device_epsilon", case(False, top={"device_epsilon": 36_599})
+    for epsilon, delta, key, window, copies in [
+        (8, 1e-6, "shell--relayed", 86_400, 1),
+        (8, 1e-6, "features--relayed", 7 * 86_400, 3),
+        (0.1, 1e-30, "shell--relayed_lasting", 400 * 86_400, 1),
+        (100, 0.01, "crashed--relayed_one_in_4", 86_400, 2),
+    ]:
+        windows = -(-relay["budget"]["per"] // window)
+        envelopes = copies * windows * entries[key]["parameters"].get("max_items", 1)
+        least = (envelopes / (2 * float(rho_of(Decimal(str(epsilon)), delta)))) ** 0.5
+        for name, valid, factor in (("just enough", True, 1), ("too little", False, 0.9999)):
+            entry = entries[key] | {"window": window, "sigma": round(least * factor, 7)}
+            top = {"metrics": {f"m{each}": entry for each in range(copies)}}
+            budget = {"epsilon": epsilon, "delta": delta}
+            yield f"{name} cover for {key}", case(valid, budget=budget, top=top)
+
+
+def envelopes():
+    for name, metric, key, window, cell in [
+        ("cell 0", "crashed--relayed", 0, START, 0),
+        ("another key", "shell--relayed", 1, START, 3),
+        ("a window above 2^32", "features--relayed", 0, 2**32 + 5, 5),
+        ("four different bytes", "startup--relayed", 0, 0, 0x01020384),
+    ]:
+        yield name, {"metric": metric, "key": key, "window": window, "cell": cell}
 
 
 def fingerprints(config):
@@ -221,9 +314,15 @@ def generated():
     """The text of each file, by name. A case takes one line."""
     config = suite_config()
     entries = manifest_of(config, strict=False)["metrics"]  # one lacks other_segment
+    relayed = suite_config("relayed.toml")
+    relayed_manifest = manifest_of(relayed)
+    relay, entries = relayed_manifest["relay"], entries | relayed_manifest["metrics"]
+    config = replace(config, metrics={**config.metrics, **relayed.metrics})
     files = {
+        "relay": {"budget": relay["budget"], "keys": KEYS}.items(),
+        "envelopes": envelopes(),
         "metrics": entries.items(),
-        "manifests": manifests(config, entries),
+        "manifests": [*manifests(config, entries), *relayed_manifests(relay, entries)],
         "hashes": hashes(),
         "remembered": remembered(),
         "batches": batches(),

@@ -106,6 +106,19 @@ WITH_NEW_SECRETS = {
     # 1 / 49 * 49 is below 1, so the order of the operations matters.
     "counter": [*plain(-1, below(1), 1, 2, 47.5, 48, 49, 1e18), ("text", "7", "5")],
     "scaled_counter": plain(0.24, 0.25, 0.75, 2.25, 2.5),
+    "shell--relayed": [*plain("fish"), ("not listed", "ksh", "unknown")],
+    "table--relayed": [("a missing field", {"crashed": True}, "other|yes")],
+    "startup--relayed": [*plain(-1, below(20), 20, 1e300, "none"), ("null", None, "none")],
+    "startup--relayed_default": [*plain(1000), ("none needs its cell", "none", "75")],
+    "features--relayed": [
+        ("empty", [], ""),
+        ("one item, in NFC", ["re\u0301sume\u0301"], "r\u00e9sum\u00e9"),
+        ("as many as max_items", ["build", "lint"], "build|lint"),
+        ("more than max_items", ["sync", "build", "lint"], "build|lint|sync"),
+        ("repeated and bad items", ["sync", "sync", "", "lint|sync", "fly", 1, None], "sync"),
+        ("text in place of an array", "lint", ""),
+    ],
+    "noisy_features--relayed": [("pads replace repeats", ["lint"], "lint")],
 }
 
 _PAGES = [*plain("example.com", SMILE), ("NFC", CAFE_APART, CAFE), ("null", None, "unknown")]
@@ -151,5 +164,13 @@ LASTING = {
     "kept_sketch": {"the default": ["unknown", None]},
     "kept_hadamard": {"text": ["example.com"]},
     "kept_word": {"short": ["the"], "long": ["there"]},
+    "kept_response--relayed": {"a": ["a", None]},
+    "kept_number--relayed": {"one bucket": [20, 49.9], "none": [None, "none"]},
+    "kept_items--relayed": {
+        "cut": [["a", "b", CREME, "d", "e"], ["e", "d", CREME_APART, "z", "b", "a", "a"]],
+        "full": [["a", "d", "b"]],
+        "one": [["b"]],
+        "empty": [[], None],
+    },
 }
 LASTING_ONCE = {"kept_set": {"over 256 items": [_MANY, _MANY[::-1]]}}

@@ -35,7 +35,7 @@ def test_the_wheel_installs_alone_and_is_small(tmp_path, server):
     assert (tmp_path / "device/hushtally-enabled").exists()
 
 
-def test_the_oldest_python_conforms():
+def test_the_oldest_python_conforms(tmp_path):
     found = [
         *ROOT.glob(".engines/python3.9/bin/python"),  # .ci/run installs this one
         *Path.home().glob(".pyenv/versions/3.9.*/bin/python"),
@@ -43,4 +43,7 @@ def test_the_oldest_python_conforms():
     ]
     assert found[0], "Python 3.9 is missing; put python3.9 on the PATH, or install it with pyenv"
     assert run(found[0], "--version").startswith("Python 3.9.")
-    run(sys.executable, CLIENTS / "conformance/run.py", f"{found[0]} {CLIENTS}/python/driver.py")
+    source, python = shutil.copytree(CLIENTS / "python", tmp_path / "src"), tmp_path / "bin/python"
+    run(found[0], "-m", "venv", tmp_path)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", f"{source}[relay]"], check=True)
+    run(sys.executable, CLIENTS / "conformance/run.py", f"{python} {CLIENTS}/python/driver.py")
