@@ -21,7 +21,7 @@ from hushtally import load_config
 from hushtally.audit.python_client.manifest import Metric
 from hushtally.audit.python_client.randomizers import randomize
 from hushtally.base.hashing import buckets_of, keys_of
-from hushtally.config.accounting import rho_of
+from hushtally.config.accounting import rho_of, sigma_of
 from hushtally.config.device_total import epsilon_in_a_year
 from hushtally.manifest.document import manifest_of
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
@@ -230,7 +230,7 @@ def relayed_manifests(relay, entries):
     ]:
         windows = -(-relay["budget"]["per"] // window)
         envelopes = copies * windows * entries[key]["parameters"].get("max_items", 1)
-        least = (envelopes / (2 * float(rho_of(Decimal(str(epsilon)), delta)))) ** 0.5
+        least = sigma_of(envelopes, rho_of(Decimal(str(epsilon)), Decimal(str(delta))))
         for name, valid, factor in (("just enough", True, 1), ("too little", False, 0.9999)):
             entry = entries[key] | {"window": window, "sigma": round(least * factor, 7)}
             top = {"metrics": {f"m{each}": entry for each in range(copies)}}
