@@ -201,7 +201,11 @@ def relayed_manifests(relay, entries):
     for key, values in {"epsilon": (0, "8"), "delta": (0, 1, None), "per": (0, 0.5)}.items():
         for value in values:
             yield f"a budget whose {key} is {value!r}", case(False, budget={key: value})
-    for key, values in {"sigma": (0, -500, "500", ...), "cells": (...,), "optional": (True,)}.items():
+    for key, values in {
+        "sigma": (0, -500, "500", ...),
+        "cells": (...,),
+        "optional": (True,),
+    }.items():
         for value in values:
             said = "missing" if value is ... else repr(value)
             yield f"a relayed metric whose {key} is {said}", case(False, {key: value})
