@@ -9,7 +9,6 @@ import json
 import re
 import tempfile
 import zlib
-from dataclasses import replace
 from decimal import Decimal
 from itertools import product
 from pathlib import Path
@@ -126,7 +125,7 @@ def batches():
         yield name, exchange({"batch": golden}, op="encode", id=batch_id.hex(), reports=filled)
 
 
-def manifests(config, entries):
+def manifests(metrics, entries):
     def case(valid, changes=(), key="shell", without=(), **top):
         entry = {k: v for k, v in (entries[key] | dict(changes)).items() if k not in without}
         manifest = {"format_version": 2, "device_epsilon": None, "metrics": {"m": entry}} | top
@@ -152,7 +151,7 @@ def manifests(config, entries):
     yield "none for another mechanism", case(False, {"default": "none"}, "minutes")
     yield "other text as a histogram's default", case(False, {"default": "few"}, "startup")
     for key in _TOTALS:
-        total = epsilon_in_a_year(config.metrics[key])
+        total = epsilon_in_a_year(metrics[key])
         yield f"{key} at its device total", case(True, key=key, device_epsilon=total)
         yield f"{key} over device_epsilon", case(False, key=key, device_epsilon=total * 0.999999)
     pair = {"a": entries["shell"], "b": entries["quiet"]}
@@ -252,9 +251,9 @@ def envelopes():
         yield name, {"metric": metric, "key": key, "window": window, "cell": cell}
 
 
-def fingerprints(config):
+def fingerprints(metrics):
     seen = set()
-    for name, metric in config.metrics.items():
+    for name, metric in metrics.items():
         text = "".join(
             f"{key}={item if isinstance(item, str) else format(item, '.6f')}\n"
             for key, value in sorted(metric.mechanism.parameters().items())
@@ -282,18 +281,18 @@ def distinct_reports(mechanism, texts, devices, coins):
     return sorted(set(rows))
 
 
-def reports(config):
+def reports(metrics):
     for metric, cases in WITH_NEW_SECRETS.items():
         for name, value, *texts in cases:
             coins = SimulatedCoins(np.random.default_rng(0))
-            possible = distinct_reports(config.metrics[metric].mechanism, texts, 3000, coins)
+            possible = distinct_reports(metrics[metric].mechanism, texts, 3000, coins)
             assert len(possible) <= 64, f"{metric}, {name} has too much noise"
             case = {"metric": metric, "value": value, "counts_as": texts, "secret": None}
             count = DRAWS_PER_REPORT * len(possible)
             yield f"{metric}, {name}", case | {"count": count, "reports": possible}
     for metric, (cases, secrets) in WITH_GIVEN_SECRETS.items():
         for number, secret in enumerate(SECRETS[:secrets]):
-            mechanism = config.metrics[metric].mechanism
+            mechanism = metrics[metric].mechanism
             coins = DeviceCoins(secret, f"{name_of(metric)}\0{mechanism.fingerprint}")
             for name, value, text in cases:
                 case = {"metric": metric, "value": value, "counts_as": [text]}
@@ -321,17 +320,17 @@ def generated():
     relayed = suite_config("relayed.toml")
     relayed_manifest = manifest_of(relayed)
     relay, entries = relayed_manifest["relay"], entries | relayed_manifest["metrics"]
-    config = replace(config, metrics={**config.metrics, **relayed.metrics})
+    metrics = {**config.metrics, **relayed.metrics}
     files = {
         "relay": {"budget": relay["budget"], "keys": KEYS}.items(),
         "envelopes": envelopes(),
         "metrics": entries.items(),
-        "manifests": [*manifests(config, entries), *relayed_manifests(relay, entries)],
+        "manifests": [*manifests(metrics, entries), *relayed_manifests(relay, entries)],
         "hashes": hashes(),
         "remembered": remembered(),
         "batches": batches(),
-        "fingerprints": fingerprints(config),
-        "reports": reports(config),
+        "fingerprints": fingerprints(metrics),
+        "reports": reports(metrics),
         "lasting": lasting(entries),
     }
     return {f"{name}.json": _one_case_a_line(list(cases)) for name, cases in files.items()}
