@@ -58,10 +58,11 @@ def _url(text: str) -> str:
 
 
 def _is_loopback(host: str) -> bool:
+    """In the spellings that every client library accepts."""
     try:
-        return ipaddress.ip_address(host).is_loopback
+        return ipaddress.IPv4Address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return host in ("localhost", "::1")
 
 
 def _point(text: str) -> bytes:

@@ -36,18 +36,19 @@ the time. It also sees which question each report answers, which can show the ap
 which reports arrive together. These can let us link your reports to each other and to you.
 """
 _SEEN_BY_THE_RELAY = """\
-We are the operator. Reports hold no name or account. Your device encrypts them, and sends them
-only to the relay at {url}. The relay can link your reports to each other and to you, but cannot
-read them. We can read them, but cannot tell whose they are, or which ones the relay made up.
+Reports hold no name or account. Your device encrypts them, and sends them only to the relay, at
+{url}.
+The relay can link your reports to each other and to you, but cannot read them. We can read them,
+but cannot tell whose they are, or which ones the relay made up.
 
 The figures for each question below are those of your device's own noise. They are what is left if
 we and the relay work together.
 """
 _TITLES = {
     "Device total": "Privacy from us",
-    "The operator": "Privacy from us",
+    "The operator": "Privacy from us, the operator",
     "The relay": "Privacy from the relay",
-    "Both together": "If we and the relay work together",
+    "Both together": "Privacy from both together",
 }
 
 

@@ -37,6 +37,8 @@ def example_metrics():
     """Each example's metrics with next to no release noise, and sketches with each `tally`."""
     for file in sorted(EXAMPLES.glob("*.toml")):
         for name, table in tomllib.loads(file.read_text())["metrics"].items():
+            if "relay" in table:  # a collector takes none of its reports
+                continue
             table |= {"budget": "app", "release_epsilon": 1_000_000}
             table |= {key: min(table[key], SMALLER[key]) for key in SMALLER.keys() & table.keys()}
             for key in ("start", "end", "window", "lateness"):

@@ -23,6 +23,7 @@ DERIVED = {
     "histogram": {"group_size": 8, "groups": 9, "bucket_subset_size": 8, "group_subset_size": 1},
     "local_hashing": {"cohorts": 256, "buckets": 56},
     "one_bit_mean": {"maximum": 360, "steps": 1, "gamma": 0.2},
+    "padded_set": {"max_items": 3},
     "randomized_response": {},
     "rappor": dict(f=0.5, p=0.25, q=0.75, bits=32, hashes=2, cohorts=16, hash="python"),  # noqa: C408
     "sampled_flags": {},

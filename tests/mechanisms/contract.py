@@ -55,6 +55,16 @@ class Case:
             delta=delta,
         )
 
+    def relayed(self, release_epsilon):
+        return replace(
+            self,
+            name=f"{self.name}_relayed",
+            mechanism=replace(self.mechanism, relay="r"),
+            small=replace(self.small, relay="r"),
+            release_epsilon=release_epsilon,
+            delta="1e-6",
+        )
+
     def truth(self, population):
         """What each published row estimates. A mechanism that does not count overrides it."""
         return population

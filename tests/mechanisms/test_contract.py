@@ -144,7 +144,17 @@ def reports_near(layout):
     )
 
 
-@every_case
+@cases_where(lambda case: case.mechanism.relay)
+def test_a_relayed_report_adds_one_to_a_different_cell_for_each_envelope(case):
+    mechanism, generator = case.mechanism, np.random.default_rng(1)
+    assert mechanism.sensitivity == mechanism.squared_sensitivity == mechanism.envelopes
+    for value in [*case.population] * 50:
+        [moved] = tally_of(mechanism, {value: 1}, generator).nonzero()
+        assert len(moved) == mechanism.envelopes
+    assert tally_of(mechanism, {value: 100}, generator).sum() == 100 * mechanism.envelopes
+
+
+@cases_where(lambda case: not case.mechanism.relay)
 def test_no_accepted_report_moves_the_tally_by_more_than_the_sensitivity(case):
     mechanism, moves = case.mechanism, []
     config = config_of(metric_of(mechanism))

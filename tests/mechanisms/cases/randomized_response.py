@@ -23,3 +23,4 @@ CASES = [
     ),
 ]
 CASES.append(CASES[1].with_tally("plain", "0.4", delta="1e-6"))
+CASES.append(CASES[1].relayed("0.4"))
