@@ -59,7 +59,8 @@ def deploy(site, start):
         encoding="utf-8",
     )
     Ledger.create(config := load_config(site.path))
-    assert {each.mechanism.name for each in config.metrics.values()} == set(mechanism_names())
+    direct = set(mechanism_names()) - {"padded_set"}
+    assert {each.mechanism.name for each in config.metrics.values()} == direct
     assert config.metrics.keys() == {*QUESTIONS, "sampled"}
 
 

@@ -106,6 +106,8 @@ def test_the_manifests_keys(name):
     config = load_config(ROOT / f"examples/mechanisms/{name}.toml", candidates=False)
     [entry] = manifest_of(config)["metrics"].values()
     keys = [key for row in table_under("The manifest")[1:] for key in re.findall(r"\w+", row[0])]
-    assert sorted(keys) == sorted(entry)
-    [row] = [row for row in table_under("The manifest's parameters") if name in row[0]]
-    assert sorted(re.findall(r"\w+", row[1])) == sorted(entry["parameters"])
+    is_relayed = bool(config.relays)
+    assert sorted(keys + ["cells", "sigma"] * is_relayed) == sorted(entry)
+    heading = "A relayed manifest" if is_relayed else "The manifest's parameters"
+    [row] = [row for row in table_under(heading) if name in row[0]]
+    assert sorted(re.findall(r"\w+", row[1].partition(", which")[0])) == sorted(entry["parameters"])
