@@ -1,17 +1,20 @@
 """Simulates many clients at once, with the mechanisms' array encoders."""
 
 import logging
+import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from hushtally.base.arrays import Bools
+from hushtally.base.arrays import Bools, group_rows
+from hushtally.config.cover import configured_sigma, cover_mean
 from hushtally.config.model import Metric
 from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
-from hushtally.privacy.tally import Reports
+from hushtally.privacy.tally import Reports, Tally
 
 _BITS_PER_STEP = 1 << 22
 _REPORTS_PER_BATCH = 1000
@@ -43,6 +46,7 @@ class Simulation:
         self._values = list(reported)
         counts = np.array(list(reported.values()), np.float64)
         self._shares = counts / counts.sum()
+        self._returning = metric.mechanism.lasting or metric.mechanism.one_in > 1
         self.truth: Counter[str] = Counter()
         self.sent = 0
 
@@ -56,12 +60,12 @@ class Simulation:
         fixed = None if segment is None else metric.segment_position(segment)
         layout = mechanism.layout
         step = max(_BITS_PER_STEP // max(layout.bits, layout.sampled_from, 16) // 1000, 1) * 1000
-        if returning := bool(mechanism.reporting()):
+        if self._returning:
             step = min(step, _RETURNING_PER_STEP)
         for first in range(0, clients, step):
             count = min(step, clients - first)
             # A whole step is drawn, so that no client's coins depend on how many others there are.
-            size = step if returning else count
+            size = step if self._returning else count
             generator, coins, answers = self._chances(window, segment, first, size)
             held = generator.choice(len(self._values), size, p=self._shares)
             drawn, places = np.unique(held, return_inverse=True)
@@ -78,12 +82,23 @@ class Simulation:
                 sent = segments[rows], payloads.take(rows)
                 yield Reports(metric.name, window, *sent, mechanism.fingerprint)
 
+    def tally(self, clients: int, at: int, segment: str | None = None) -> Tally:
+        """The tally of `reports`, with a simulated cover if it is relayed. Nothing is encrypted."""
+        metric = self._metric
+        own = np.zeros((metric.shape[0], *metric.mechanism.shape), np.int64)
+        for reports in self.reports(clients, at, segment):
+            for position, rows in group_rows(reports.segment):
+                metric.mechanism.tally(reports.payloads.take(rows), own[position])
+        cells = np.zeros(metric.shape, np.int64)
+        cells.reshape(len(own), -1)[:, : own[0].size] = own.reshape(len(own), -1)
+        return with_cover(metric, Tally(metric.name, metric.window_at(at), cells), self._generator)
+
     def _chances(
         self, window: int, segment: str | None, first: int, size: int
     ) -> tuple[np.random.Generator, SimulatedCoins, Bools]:
         """For the clients from number `first` on: their values' source, coins, and who answers."""
         mechanism, windows = self._metric.mechanism, self._metric.windows
-        if not mechanism.reporting():
+        if not self._returning:
             return self._generator, SimulatedCoins(self._generator), np.ones(size, np.bool_)
 
         def stream(*purpose: object) -> np.random.Generator:
@@ -102,6 +117,22 @@ class Simulation:
             columns = to_arrow(self._metric, reports)
             for first in range(0, len(columns), _REPORTS_PER_BATCH):
                 yield to_batch(columns.slice(first, _REPORTS_PER_BATCH), self._generator.bytes(16))
+
+
+def with_cover(metric: Metric, tally: Tally, generator: np.random.Generator) -> Tally:
+    """The tally as deliveries would give it, with a seeded cover for each relayed generation."""
+    cells, cover, first = tally.cells.astype(np.int64), {}, 0
+    for fingerprint, own in metric.generations.items():
+        size = math.prod(own.mechanism.shape)
+        if own.mechanism.relay:
+            sigma = configured_sigma(own)
+            draws = np.arange(-cover_mean(sigma), cover_mean(sigma) + 1)
+            weights = np.exp(-((draws / sigma) ** 2) / 2)
+            drawn = generator.choice(draws, (len(cells), size), p=weights / weights.sum())
+            cells[:, first : first + size] += drawn
+            cover[fingerprint] = (sigma**2,) * len(cells)
+        first += size
+    return replace(tally, cells=cells, cover=cover)
 
 
 def _as_reported(

@@ -34,7 +34,7 @@ class Fit:
 class TallyNoise:
     """The noise in a tally that an estimator must allow for, beyond the clients' fresh noise."""
 
-    variance: float = 0  # of each cell's release noise, which may be a sum of several draws
+    variance: float = 0  # of each cell's release noise and cover, which may be several draws
     largest_draw: float = 0  # the variance of the widest Laplace draw among them; 0 if none
     repeats: int = 1  # the most reports that may share one client's remembered noise
     divisor: int = 1  # by which the cells were divided, so that each count stands for more reports
@@ -63,6 +63,15 @@ class ErrorProfile:
     hash_freedom: int = 0  # the independent cells that values collide in; 0 if they do not
     fits_collisions: bool = True
     assumption: str = ""  # a sentence for the reader, if the error depends on what clients hold
+
+    def of_sets(self, most: int) -> "ErrorProfile":
+        """A copy for reports that hold up to so many items."""
+        return replace(
+            self,
+            items_per_report=(1 + most) / 2,
+            assumption=f"A report is taken to hold {(1 + most) / 2:g} items on average. Clients "
+            f"with more than {most} keep {most} at random, which biases counts down.",
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

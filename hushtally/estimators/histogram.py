@@ -1,4 +1,4 @@
-"""The estimator of a histogram with two levels."""
+"""The estimators of a histogram with two levels, and of a relayed one."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,6 +19,7 @@ from hushtally.estimators.subset_selection import pair_rates
 from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.parts.domains import NO_NUMBER
 from hushtally.mechanisms.parts.edges import edge_text
+from hushtally.mechanisms.parts.response import Response
 from hushtally.mechanisms.parts.subsets import Subsets
 
 
@@ -39,6 +40,10 @@ class HistogramEstimator(Estimator[Histogram]):
     def is_ordered(self) -> bool:
         return True
 
+    @property
+    def _of_buckets(self) -> Subsets | Response:
+        return self.mechanism.levels[0]
+
     @cached_property
     def _total_weights(self) -> Floats:
         """What each cell counts for in the number of reports."""
@@ -48,8 +53,9 @@ class HistogramEstimator(Estimator[Histogram]):
     def _weights(self) -> Floats:
         """A row for each bucket: what each cell counts for in its count."""
         (fine, coarse), group = self.mechanism.levels, self.mechanism.group_of
-        buckets = np.pad(_unbiasing(fine), ((0, 0), (0, coarse.choices)))
-        groups = np.pad(_unbiasing(coarse), ((0, 0), (fine.choices, 0)))
+        # Half of the clients answer each level.
+        buckets = np.pad(2 * _unbiasing(fine), ((0, 0), (0, coarse.choices)))
+        groups = np.pad(2 * _unbiasing(coarse), ((0, 0), (fine.choices, 0)))
         sums = np.add.reduceat(buckets, np.searchsorted(group, np.arange(coarse.choices)))
         # Each bucket takes its part of the gap between the two estimates of its group.
         of_bucket, of_group = _typical_variance(fine), _typical_variance(coarse)
@@ -119,7 +125,7 @@ class HistogramEstimator(Estimator[Histogram]):
         return ErrorProfile(
             holder_variance=max(float((own - other).mean()), 0),
             largest_weight=largest,
-            skew=largest * (1 - 2 * self.mechanism.levels[0].other),
+            skew=largest * (1 - 2 * self._of_buckets.other),
         )
 
     def total_variance(self, cell_variance: float) -> float:
@@ -143,9 +149,33 @@ class HistogramEstimator(Estimator[Histogram]):
         return replace(cost, memory=memory, seconds=2e-7 * pairs, cure="use fewer buckets")
 
 
-def _unbiasing(level: Subsets) -> Floats:
-    """From a level's cells to its counts among all clients, of whom half chose the level."""
-    return 2 * (np.eye(level.choices) - level.other / level.size) / (level.truth - level.other)
+class RelayedHistogramEstimator(HistogramEstimator):
+    """Every report is one bucket, by randomized response."""
+
+    @property
+    def _of_buckets(self) -> Response:
+        return self.mechanism.response
+
+    @cached_property
+    def _total_weights(self) -> Floats:
+        return np.ones(self._of_buckets.choices)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return _unbiasing(self._of_buckets)
+
+    def _report_variances(self, weights: Floats) -> Floats:
+        mean, square = _moments(self._of_buckets, weights)
+        return (square - mean**2).clip(0)
+
+    def anomalies(self, cells: Floats, noise: TallyNoise, estimate: Estimate) -> Iterator[str]:
+        rates = self._of_buckets.other, self._of_buckets.truth
+        return plausibility.implausible_answers(cells, rates, noise.fresh)
+
+
+def _unbiasing(level: Subsets | Response) -> Floats:
+    """From a level's cells to its counts among the clients that answered it."""
+    return (np.eye(level.choices) - level.other / level.size) / (level.truth - level.other)
 
 
 def _typical_variance(level: Subsets) -> float:
@@ -154,7 +184,7 @@ def _typical_variance(level: Subsets) -> float:
     return rate * (1 - rate) / (level.truth - level.other) ** 2
 
 
-def _moments(level: Subsets, weights: Floats) -> tuple[Floats, Floats]:
+def _moments(level: Subsets | Response, weights: Floats) -> tuple[Floats, Floats]:
     """The mean and mean square of the weights that a report names, by row and true answer."""
     truth, (with_true, two_false) = level.truth, pair_rates(level)
     rest = weights.sum(axis=1, keepdims=True) - weights

@@ -7,10 +7,11 @@ from hushtally.estimators.count_mean_sketch import CountMeanSketchEstimator
 from hushtally.estimators.d_bit_flip import DBitFlipEstimator
 from hushtally.estimators.hadamard_sketch import HadamardSketchEstimator
 from hushtally.estimators.heavy_hitters import HeavyHittersEstimator
-from hushtally.estimators.histogram import HistogramEstimator
+from hushtally.estimators.histogram import HistogramEstimator, RelayedHistogramEstimator
 from hushtally.estimators.interface import Estimator
 from hushtally.estimators.local_hashing import HashingEstimator
 from hushtally.estimators.one_bit_mean import OneBitMeanEstimator
+from hushtally.estimators.padded_set import PaddedSetEstimator
 from hushtally.estimators.parts.clipped import ClippedEstimator
 from hushtally.estimators.parts.counted import CountedEstimator
 from hushtally.estimators.parts.lasting import LastingEstimator
@@ -28,6 +29,7 @@ from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
+from hushtally.mechanisms.padded_set import PaddedSet
 from hushtally.mechanisms.parts.tally_kinds import CLIPPED, COUNTED, LIST, PLAIN
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
@@ -44,6 +46,7 @@ ESTIMATORS: dict[type[Mechanism], type[Estimator[Any]]] = {
     Histogram: HistogramEstimator,
     LocalHashing: HashingEstimator,
     OneBitMean: OneBitMeanEstimator,
+    PaddedSet: PaddedSetEstimator,
     RandomizedResponse: SubsetSelectionEstimator,
     Rappor: RapporEstimator,
     SampledFlags: SampledFlagsEstimator,
@@ -52,8 +55,12 @@ ESTIMATORS: dict[type[Mechanism], type[Estimator[Any]]] = {
     UnaryEncoding: UnaryEncodingEstimator,
 }
 _BY_TALLY: dict[str, type[Estimator[Any]]] = {CLIPPED: ClippedEstimator, LIST: ListEstimator}
-# Working out a histogram's weights takes far longer than decoding a tally with them.
-_histogram_estimator = lru_cache(maxsize=4)(HistogramEstimator)
+
+
+@lru_cache(maxsize=4)
+def _histogram_estimator(mechanism: Histogram) -> HistogramEstimator:
+    """Working out a histogram's weights takes far longer than decoding a tally with them."""
+    return (RelayedHistogramEstimator if mechanism.relay else HistogramEstimator)(mechanism)
 
 
 def estimator_for(mechanism: Mechanism) -> Estimator[Any]:

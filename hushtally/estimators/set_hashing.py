@@ -54,10 +54,4 @@ class SetHashingEstimator(HashingEstimator[SetHashing]):
         return replace(cost, seconds=cost.seconds + 3e-8 * hashes + 1e-6 * len(self.listed))
 
     def error_profile(self, repeats: int) -> ErrorProfile:
-        most = self.mechanism.max_items
-        return replace(
-            super().error_profile(repeats),
-            items_per_report=(1 + most) / 2,
-            assumption=f"A report is taken to hold {(1 + most) / 2:g} items on average. Clients "
-            f"with more than {most} keep {most} at random, which biases counts down.",
-        )
+        return super().error_profile(repeats).of_sets(self.mechanism.max_items)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -47,6 +47,14 @@ class TallySum:
             noise = add_noises([noise, self.noises[segment]])
         self.cells[segment], self.noises[segment] = cells, noise
 
+    def add_window(
+        self, segments: Sequence[str], cells: Ints, noise: TallyNoise, cover: Sequence[float]
+    ) -> None:
+        """Adds a row for each segment. A relay's cover is more Gaussian noise in every cell."""
+        noises = [replace(noise, variance=noise.variance + each) for each in cover]
+        for each in zip(segments, cells, noises or [noise] * len(segments), strict=True):
+            self.add(*each)
+
 
 def add_noises(noises: Sequence[TallyNoise]) -> TallyNoise:
     if len(noises) == 1:
@@ -77,9 +85,7 @@ def sum_releases(metric: Metric, releases: Iterable[Release]) -> list[TallySum]:
                 )
             own.sensitivity += part.sensitivity
             own.noise_scale = max(own.noise_scale, part.noise_scale)
-            noise = TallyNoise.of(part.noise)
-            for segment, cells in zip(segments, part.cells, strict=True):
-                own.add(segment, cells, noise)
+            own.add_window(segments, part.cells, TallyNoise.of(part.noise), part.cover_variance)
             for name in (None, *segments):
                 windows[fingerprint, name].append(release.window)
         order = dict.fromkeys(live) | order
@@ -106,8 +112,8 @@ def exact_sums(metric: RecordedMetric, tally: Tally) -> list[TallySum]:
     parts = split_cells(tally.cells, [each.shape for each in metric.mechanisms])
     for mechanism, part in zip(metric.mechanisms, parts, strict=True):
         sums.append(TallySum(mechanism, max_reports_per_client=metric.max_reports_per_client))
-        for segment, cells in zip(metric.segments or ("",), part, strict=True):
-            sums[-1].add(segment, cells, noise)
+        cover = tally.cover.get(mechanism.fingerprint, ())
+        sums[-1].add_window(metric.segments or ("",), part, noise, cover)
     return sums
 
 
