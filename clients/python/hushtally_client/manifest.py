@@ -150,7 +150,7 @@ class Metric:
         if form == ("randomized_response", "table"):
             return math.prod(len(each.listed) for each in self.fields.values())
         if form == ("histogram", "number"):
-            return len(self.parameters["edges"]) - 1 + self.has_none
+            return len(self.parameters["edges"]) - 1 + int(self.has_none)
         return listed + self.envelopes if form == ("padded_set", "set") and listed else None
 
     @property
@@ -160,6 +160,10 @@ class Metric:
         if self.lasting and self.possible_values:
             reports = min(reports, self.possible_values)
         return reports * self.epsilon
+
+    def rho_in(self, seconds: int) -> float:
+        """What a relayed metric's deliveries can reveal in a budget's span."""
+        return -(-seconds // self.window) * self.envelopes / (2 * self.sigma**2)
 
     def window_at(self, now: float) -> int:
         """The start of the window around this time, even before `start` or after `end`."""
@@ -198,8 +202,8 @@ class Manifest:
         self.route = self.relay.route if self.relay else None
         if any(metric.is_relayed != bool(self.relay) for metric in self.metrics.values()):
             raise ValueError("its metrics must be all relayed or all direct")
-        if self.relay:
-            self.relay.check_cover(self.metrics.values())
+        if relay := self.relay:
+            relay.check_cover(sum(each.rho_in(relay.per) for each in self.metrics.values()))
         total = sum(metric.epsilon_in_a_year for metric in self.metrics.values())
         self.device_epsilon: float = total if bound is None else bound
         if self.device_epsilon == float("inf"):  # consent to that would cover anything

@@ -9,10 +9,7 @@ from .address import Address
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
     from typing import Any
-
-    from .manifest import Metric
 
 _UNCOMPRESSED_POINT = r"B[A-P][A-Za-z0-9+/]{85}="  # in base64
 
@@ -35,11 +32,8 @@ class Relay:
         if not (are_positive and self.delta < 1 and type(self.per) is int):
             raise ValueError("its relay's budget is damaged")
 
-    def check_cover(self, metrics: Iterable[Metric]) -> None:
+    def check_cover(self, rho: float) -> None:
         """The ledger can withhold a release but not a delivery, so the device keeps this bound."""
-        rho = sum(
-            -(-self.per // each.window) * each.envelopes / (2 * each.sigma**2) for each in metrics
-        )
         if not (epsilon := _epsilon_of(rho, self.delta)) <= self.epsilon * (1 + 1e-6):
             raise ValueError(f"its cover gives an epsilon of {epsilon:g}, which is over its budget")
 
