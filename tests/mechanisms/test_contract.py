@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hushtally.config.cover import configured_sigma
 from hushtally.estimators import tails
 from hushtally.ingest.screening import screen
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
@@ -28,6 +29,7 @@ from tests.mechanisms.contract import (
     metric_of,
     publish,
     raw_and_detected,
+    seeded_gaussian,
     tally_of,
     worst_report,
 )
@@ -75,6 +77,13 @@ def noisier(case, release_noise):
 def trials(case, release_noise):
     truth, exact = case.truth(case.population), tallies(case)
     return Trials(noisier(case, release_noise), case.population, len(exact), truth, exact)
+
+
+def covered_trials(case, release_noise):
+    """The tallies hold a relay's cover, less its mean, as the forecast assumes."""
+    metric, add_cover = noisier(case, release_noise), seeded_gaussian(np.random.default_rng(6))
+    covered = [add_cover(each, configured_sigma(metric)) for each in tallies(case)]
+    return Trials(metric, case.population, len(covered), case.truth(case.population), covered)
 
 
 def test_every_mechanism_has_a_case():
@@ -262,7 +271,7 @@ def test_a_common_value_is_detected(case):
 @studied_cases()
 @pytest.mark.parametrize("release_noise", [1, 25])
 def test_variances_predict_the_real_error(case, release_noise):
-    run = trials(case, release_noise)
+    run = (covered_trials if case.mechanism.relay else trials)(case, release_noise)
     expected = expected_errors(noisier(case, release_noise), sum(case.population.values()))
     predicted_for = (run.truth == 0) | case.measures_a_mean
     measured = math.sqrt((run.error[:, predicted_for] ** 2).mean()) / case.unit()

@@ -38,4 +38,4 @@ CASES = [
         farthest=("5", "none"),
     )
 ]
-CASES += [CASES[1].relayed("0.6"), CASES[2].relayed("0.2")]
+CASES += [CASES[1].relayed("0.6"), CASES[2].relayed("0.4")]
