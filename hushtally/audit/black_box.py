@@ -12,6 +12,7 @@ from hushtally.audit.device_spending import spent_in_a_year
 from hushtally.audit.driver import Driver
 from hushtally.audit.evidence import evidence_for
 from hushtally.audit.findings import LEAK, Finding, finding_of_faults
+from hushtally.audit.library import shippable
 from hushtally.audit.remembered import ReturningReports
 from hushtally.audit.summary import FALSE_ALARM_RATE, Audit
 from hushtally.config.model import Config, Metric
@@ -24,7 +25,7 @@ LIMITS = (
     "hidden on purpose passes.",
     "It measures the driver, which need not run the code that an app ships with.",
     "It cannot see whether the random numbers or the secret can be predicted.",
-    "It does not test the cap, periods, consent, storage, segments, timing or the network.",
+    "It does not test the cap, periods, consent, storage, segments, encryption, timing or network.",
 )
 _WIDEST_AT_FULL_TRIALS = 128
 _FEWEST_TRIALS = 400
@@ -37,7 +38,8 @@ def audit_client(
 ) -> Audit:
     """Tests each metric's current generation. Raises DriverError if the driver misbehaves."""
     metrics = list(config.metrics.values()) if metric is None else [config.metric(metric)]
-    manifest = json.dumps(manifest_of(config, strict=False))
+    apps = [_app_of(config, each) for each in metrics]
+    manifests = [json.dumps(manifest_of(each, strict=False)) for each in apps]
     checks = client_checks.STATISTICAL_CHECKS + sampling.STATISTICAL_CHECKS
     checks += max(remembered.STATISTICAL_CHECKS, lasting.STATISTICAL_CHECKS)
     risk = FALSE_ALARM_RATE / len(metrics) / checks
@@ -46,9 +48,9 @@ def audit_client(
     findings: list[Finding] = []
     with ExitStack() as stack:
         drivers = [stack.enter_context(Driver(command, timeout)) for _ in range(processes)]
-        for driver in drivers:
-            driver.send_manifest(manifest)
-        for each in metrics:
+        for each, manifest, loaded in zip(metrics, manifests, [None, *manifests], strict=False):
+            for driver in drivers if manifest != loaded else ():
+                driver.send_manifest(manifest)
             clients = [ClientReports(driver, config, each) for driver in drivers]
             try:
                 measured, faults = list(_measure(clients, each, trials, risk)), []
@@ -57,8 +59,18 @@ def audit_client(
             fine = f"the server accepts all {sum(client.checked for client in clients):,} reports"
             findings += [finding_of_faults(each.name, "valid reports", faults, fine), *measured]
         if config.device_epsilon is not None:
-            findings.append(_keeps_bound(drivers[0], config))
+            findings.append(_keeps_bound(drivers[0], apps[0]))
     return Audit.of(findings, LIMITS)
+
+
+def _app_of(config: Config, metric: Metric) -> Config:
+    """With the metrics that one manifest can hold beside this one."""
+
+    def route(each: Metric) -> object:
+        return each.mechanism.relay and (each.mechanism.relay, each.budget)
+
+    alike = (each for each in config.metrics.values() if route(each) == route(metric))
+    return replace(config, metrics={each.name: shippable(each) for each in alike})
 
 
 def _keeps_bound(driver: Driver, config: Config) -> Finding:

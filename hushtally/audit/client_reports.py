@@ -13,7 +13,7 @@ from hushtally.config.model import Config, Metric
 from hushtally.ingest.columns import to_columns
 from hushtally.ingest.rejection_wording import describe, reason_for
 from hushtally.mechanisms.parts.payloads import NO_INDEX, Layout, Payloads
-from hushtally.privacy.validation import Deadlines, Deliveries, validate
+from hushtally.privacy.validation import Verdict, well_formed
 from hushtally.wire import ReportBatch
 from hushtally.wire.batches import parse_batch
 
@@ -73,18 +73,17 @@ class ClientReports:
             yield payload
 
     def _validated(self, batches: list[bytes]) -> Payloads:
-        columns, zeros = to_columns(batches), np.zeros(len(batches), np.int64)
-        reports = columns.reports
+        """A relayed report is held to the same layout, although no server sees it unsealed."""
+        reports, verdict = to_columns(batches).reports, Verdict([], [], [])
         self._check_header(reports)
-        deliveries = Deliveries(columns.batch, zeros, zeros.astype(float), zeros.astype(bool))
-        verdict = validate(self._config, reports, deliveries, Deadlines())
+        every = np.arange(len(reports))
+        *_, accepted = well_formed(self._metric, reports, every, np.zeros_like(every), verdict)
         for metric, check, rows in verdict.failed:
             expected, got = describe(check, self._config, metric, reports.take(rows[:1]))
             raise InvalidReportsError(
                 f"the server rejects reports as {reason_for(check)}: expected {expected}, "
                 f"got {next(iter(got)):.200}"
             )
-        (accepted,) = (each.payloads for each in verdict.accepted)
         cohort, index, indexes = (
             each.astype(np.int64) for each in (accepted.cohort, accepted.index, accepted.indexes)
         )
@@ -96,7 +95,9 @@ class ClientReports:
 
     def _check_header(self, reports: pa.StructArray) -> None:
         """The server would take other times, and a missing fingerprint. The protocol does not."""
-        for name, expected in (("time", 0), ("fingerprint", self._metric.mechanism.fingerprint)):
-            column = reports.field(name).to_numpy()
+        own = self._metric
+        header = {"metric": own.name, "time": 0, "fingerprint": own.mechanism.fingerprint}
+        for name, expected in header.items():
+            column = reports.field(name).to_numpy(zero_copy_only=False)
             if len(wrong := column[column != expected]):
                 raise InvalidReportsError(f"expected the {name} {expected}, got {wrong[0]}")

@@ -20,6 +20,7 @@ from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.local_hashing import LocalHashing
 from hushtally.mechanisms.one_bit_mean import OneBitMean
+from hushtally.mechanisms.padded_set import PaddedSet
 from hushtally.mechanisms.parts.payloads import Payloads
 from hushtally.mechanisms.randomized_response import RandomizedResponse
 from hushtally.mechanisms.rappor import Rappor
@@ -102,8 +103,11 @@ def _heavy_hitters(mechanism: HeavyHitters) -> Evidence:
 @evidence_for.register
 def _histogram(mechanism: Histogram) -> Evidence:
     sizes, edges = mechanism.layout.by_cohort, mechanism.bucket_edges
-    # These are the first and the last answer at either level.
     last = "none" if mechanism.has_none else str(edges[-1])
+    if mechanism.relay:
+        cells = len(edges) - 1 + mechanism.has_none
+        return _one_cell({str(edges[0]): 0, last: cells - 1}, cells, mechanism.epsilon)
+    # These are the first and the last answer at either level.
     answers = {str(edges[0]): [0, 0], last: [choices - 1 for _, choices in sizes]}
 
     def clues(sent: Payloads, value: str) -> Ints:
@@ -136,11 +140,24 @@ def _one_bit_mean(mechanism: OneBitMean) -> Evidence:
 
 @evidence_for.register
 def _randomized_response(mechanism: RandomizedResponse) -> Evidence:
-    return Evidence(
-        mechanism.values[:2],
-        lambda sent, value: _clues_from(sent.index == mechanism.values.index(value)),
-        _truth_rate(mechanism.epsilon, len(mechanism.values)),
-    )
+    first, second, *_ = mechanism.values
+    return _one_cell({first: 0, second: 1}, len(mechanism.values), mechanism.epsilon)
+
+
+@evidence_for.register
+def _padded_set(mechanism: PaddedSet) -> Evidence | None:
+    items, most = mechanism.values, mechanism.max_items
+    if not (size := min(most, len(items) // 2)):
+        return None
+
+    def clues(sent: Payloads, value: str) -> Ints:
+        own = [items.index(each) for each in value.split("|")]
+        return _clues_from((sent.indexes[:, :, None] == own).sum(axis=1) > 0)
+
+    cells = len(items) + most
+    lie = 1 - _truth_rate(mechanism.local_epsilon, cells)
+    missed = lie * (1 - lie / (cells - 1)) ** (most - 1)
+    return Evidence(("|".join(items[:size]), "|".join(items[-size:])), clues, 1 - missed)
 
 
 @evidence_for.register
@@ -196,6 +213,14 @@ def _unary_encoding(mechanism: UnaryEncoding) -> Evidence:
         mechanism.values[:2],
         lambda sent, value: _clues_at(sent, np.full(len(sent), mechanism.values.index(value))),
         0.5,
+    )
+
+
+def _one_cell(cell_of: dict[str, int], cells: int, epsilon: float) -> Evidence:
+    return Evidence(
+        tuple(cell_of),
+        lambda sent, value: _clues_from(sent.index == cell_of[value]),
+        _truth_rate(epsilon, cells),
     )
 
 

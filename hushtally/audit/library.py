@@ -9,8 +9,22 @@ from hushtally.audit.python_client.manifest import read_manifest
 from hushtally.audit.python_client.outbox import is_chosen
 from hushtally.audit.python_client.randomizers import randomize
 from hushtally.config.model import Config, Metric
+from hushtally.estimators.registry import estimator_for
 from hushtally.manifest.document import manifest_of
+from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.parts.payloads import Payloads, padded_rows
+
+
+def shippable(metric: Metric) -> Metric:
+    """A relayed metric cannot be optional in a manifest, so one without a default is given any."""
+    mechanism = metric.mechanism
+    if not mechanism.relay or metric.default is not None:
+        return metric
+    if isinstance(mechanism, Histogram):
+        return replace(metric, default=repr(mechanism.bucket_edges[0]))
+    return replace(
+        metric, default="" if mechanism.takes_sets else estimator_for(mechanism).listed[0]
+    )
 
 
 class Library:
@@ -19,7 +33,7 @@ class Library:
     def __init__(self, config: Config, metric: Metric) -> None:
         # An earlier generation's default was its own, and only "none" is part of its encoding.
         default = getattr(metric.mechanism, "default", None)
-        self.metric = replace(metric, default=default, optional=False)
+        self.metric = shippable(replace(metric, default=default, optional=False))
         config = replace(config, metrics={metric.name: self.metric}, device_epsilon=None)
         self._shipped = read_manifest(manifest_of(config, strict=False)).metrics[metric.name]
         self._samples = metric.mechanism.layout.samples

@@ -8,6 +8,7 @@ from hushtally.config.model import Metric
 from hushtally.manifest.document import as_given
 from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.interface import Mechanism
+from hushtally.mechanisms.padded_set import PaddedSet
 from hushtally.mechanisms.parts.domains import JOINER, AnyText, Choice, ItemSet, Range
 from hushtally.mechanisms.set_hashing import SetHashing
 
@@ -45,6 +46,9 @@ def awkward_probes(mechanism: Mechanism) -> list[Probe]:
     if isinstance(mechanism, SetHashing):
         too_many = JOINER.join(f"item{each}" for each in range(2 * mechanism.max_items + 1))
         return [Probe([], ""), Probe([_AWKWARD_TEXT], composed), probe_of(mechanism, too_many)]
+    if isinstance(mechanism, PaddedSet):
+        sets = "", mechanism.values[-1], JOINER.join(mechanism.values)
+        return [probe_of(mechanism, each) for each in dict.fromkeys(sets)]
     match mechanism.domain:
         case AnyText():
             return [Probe(_AWKWARD_TEXT, composed), probe_of(mechanism, "\u20acx" * 70)]

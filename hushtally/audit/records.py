@@ -1,6 +1,7 @@
 """Checks the real ledger and the published files. It only reads."""
 
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -58,6 +59,7 @@ def audit_records(config: Config, metric: str | None) -> Iterator[Finding]:
                 yield check_totals(budget, paid, charge_rows)
                 yield check_limit(budget, paid)
         yield _check_rows(metrics, rows, {budget.name for budget in budget_rows})
+        yield from _check_covers(metrics, rows)
         for name in (name for name, each in metrics.items() if each is None):
             detail = f"taken as the ledger states it. {lacks_settings(name)}"
             yield Finding(subject=name, check="sensitivity", verdict="note", detail=detail)
@@ -96,6 +98,46 @@ def _check_rows(
         faults += [f"{release_name(row)}{place} {fault}" for place, fault in found if fault]
     fine = f"large enough for the sensitivity and the charge in {len(rows):,} releases"
     return finding_of_faults("ledger", "recorded noise scales", faults, fine)
+
+
+def _check_covers(metrics: Mapping[str, RecordedMetric | None], rows: Rows) -> Iterator[Finding]:
+    """A variance of 0 is a segment that had no delivery, and so showed the operator nothing."""
+    relayed = {
+        (name, each.fingerprint)
+        for name, metric in metrics.items()
+        for each in (metric.mechanisms if metric else ())
+        if each.relay
+    }
+    names, faults, smaller, parts = {name for name, _ in relayed}, [], [], []
+    for row in (each for each in rows if each.metric in names):
+        try:
+            whole = {"cover_variance": json.loads(row.cover_variance)}
+            stored = [Part(*each)._asdict() for each in json.loads(row.parts)] or [whole]
+        except (ValueError, TypeError):
+            faults.append(f"{release_name(row)} has a record of its cover that cannot be read")
+            continue
+        own = (SimpleNamespace(**row._asdict() | each) for each in stored)
+        parts += [each for each in own if (each.metric, each.fingerprint) in relayed]
+    least: dict[tuple[str, int], float] = {}
+    for part in parts:
+        key = part.metric, part.fingerprint
+        least[key] = min(least.get(key, math.inf), part.noise_scale)
+    for part in parts:
+        sigma = math.sqrt(min((each for each in part.cover_variance if each > 0), default=math.inf))
+        short = f"{release_name(part)} has a cover of sigma {sigma:g}, below {part.noise_scale:g}"
+        if not part.cover_variance and not part.outage_seconds:
+            faults.append(f"{release_name(part)} is relayed, and has no cover")
+        elif sigma * TOLERANCE < least[part.metric, part.fingerprint]:
+            faults.append(short)
+        elif sigma * TOLERANCE < part.noise_scale:
+            smaller.append(short)
+    if parts or faults:
+        fine = f"at least as large as the release noise in {len(parts):,} relayed tallies"
+        finding = finding_of_faults("ledger", "recorded covers", faults or smaller, fine)
+        if smaller and not faults:
+            detail = f"{finding.detail}. The release noise was raised after the window closed"
+            finding = replace(finding, verdict="note", detail=detail)
+        yield finding
 
 
 def _parts(row: Row) -> Iterator[tuple[str, Row]]:

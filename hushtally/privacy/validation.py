@@ -73,7 +73,7 @@ def validate(
         for metric, rows in _by_generation(metrics[position], reports, all_rows[selected], verdict):
             own = reports if len(rows) == len(reports) else _take(reports, rows)
             latest = deliveries.arrival[deliveries.batch[rows]] + config.max_clock_skew
-            rows, times, segment, payloads = _well_formed(metric, own, rows, latest, verdict)
+            rows, times, segment, payloads = well_formed(metric, own, rows, latest, verdict)
 
             windows, batch = metric.windows.containing(times), deliveries.batch[rows]
             verdict.windows.append((metric, rows, windows))
@@ -123,7 +123,7 @@ def _by_generation(
             verdict.failed.append((metric, "generation_ended", rows[at]))
 
 
-def _well_formed(
+def well_formed(
     metric: Metric, reports: pa.StructArray, rows: Ints, latest: Ints, verdict: Verdict
 ) -> tuple[Ints, Ints, Ints, Payloads]:
     """The rows that fit the generation, with their times, their segments and their payloads."""
