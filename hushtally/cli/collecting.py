@@ -76,12 +76,12 @@ def collect(
 ) -> None:
     """Receive batches of reports from devices over HTTP."""
     from hushtally.base.paths import is_inside, is_url
-    from hushtally.collect.cors import Origins
-    from hushtally.collect.event_loop import run_server
     from hushtally.collect.live_config import LiveConfig
     from hushtally.collect.routes import Rules
     from hushtally.collect.server import OperatorPort, serve
     from hushtally.collect.sink import Sink
+    from hushtally.intake.cors import Origins
+    from hushtally.intake.event_loop import run_server
 
     operator = None
     if operator_port is not None:

@@ -21,7 +21,7 @@ def serve(config_path: str, host: str, port: int, allow_host: tuple[str, ...]) -
     This opens the ledger read-only and spends no budget. It asks for no password, so anyone who
     can reach the port can read the released results.
     """
-    from hushtally.collect.event_loop import run_server
+    from hushtally.intake.event_loop import run_server
     from hushtally.serve import server
     from hushtally.serve.guards import Hosts
     from hushtally.serve.watching import Watcher

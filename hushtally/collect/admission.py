@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from hushtally.base.times import LATEST
 from hushtally.base.windows import Windows
-from hushtally.collect.addresses import Account, AddressCounts
 from hushtally.collect.cap import excess_in
 from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.ingest.excess import MARKS, NO_ID, OVER_ADDRESS, OVER_CAP
+from hushtally.intake.addresses import Account, AddressCounts
 from hushtally.wire import Report, ReportBatch
 
 MAX_UNCOUNTED_BYTES = 5_000_000  # from one address, in one of the shortest windows

@@ -12,11 +12,11 @@ from hushtally.base.paths import is_url
 from hushtally.collect.completion import CompleteFile
 from hushtally.collect.heartbeat import Heartbeat
 from hushtally.collect.inbox import Arrival, Inbox, hold_lock
-from hushtally.collect.overload import Overload
 from hushtally.config.history import RecordedConfig
 from hushtally.errors import HushtallyError, OutputError
 from hushtally.ingest.duplicates import digest_of
 from hushtally.inputs.completeness import COMPLETE_FILE
+from hushtally.intake.overload import Overload
 from hushtally.wire import ReportBatch
 
 _TICK_SECONDS = 0.5

@@ -8,10 +8,10 @@ from typing import Any
 from cachetools import FIFOCache
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-from hushtally.collect.overload import Overload
 from hushtally.collect.sink import TooLargeError
 from hushtally.errors import OutputError
 from hushtally.ingest.duplicates import digest_of
+from hushtally.intake.overload import Overload
 from hushtally.storage.kafka import Topic
 from hushtally.wire import ReportBatch
 

@@ -11,16 +11,16 @@ from aiohttp import web
 
 from hushtally.base.limits import IDLE_SECONDS
 from hushtally.base.times import LATEST
-from hushtally.collect.addresses import Senders
 from hushtally.collect.admission import Admission, OverLimitError
-from hushtally.collect.capacity import SMALL_BYTES, BusyError, Capacity
-from hushtally.collect.cors import Origins
 from hushtally.collect.ended import ended_fingerprints
-from hushtally.collect.error_log import SENDER_ERRORS, ErrorLog
 from hushtally.collect.live_config import LiveConfig
 from hushtally.collect.sink import Sink, TooLargeError, problem_of
 from hushtally.errors import HushtallyError
 from hushtally.ingest.excess import may_have_marks, remove_marks
+from hushtally.intake.addresses import Senders
+from hushtally.intake.capacity import SMALL_BYTES, BusyError, Capacity
+from hushtally.intake.cors import Origins
+from hushtally.intake.error_log import SENDER_ERRORS, ErrorLog
 from hushtally.wire.batches import parse_batch
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from aiohttp import web
 from hushtally.base.listening import listen
 from hushtally.base.open_files import room_for_connections
 from hushtally.base.stopping import stop_event
-from hushtally.collect.aiohttp_internals import Server
-from hushtally.collect.connections import Connections
-from hushtally.collect.error_log import ErrorLog
 from hushtally.collect.routes import Routes, Rules
 from hushtally.collect.sink import Sink
+from hushtally.intake.aiohttp_internals import Server
+from hushtally.intake.connections import Connections
+from hushtally.intake.error_log import ErrorLog
 
 
 class OperatorPort(NamedTuple):

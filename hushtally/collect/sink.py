@@ -5,8 +5,8 @@ from collections.abc import Awaitable
 from typing import Protocol
 
 from hushtally.collect.completion import CompleteFile
-from hushtally.collect.overload import Overload
 from hushtally.errors import HushtallyError
+from hushtally.intake.overload import Overload
 from hushtally.wire import ReportBatch
 
 _STALL_SECONDS = 2

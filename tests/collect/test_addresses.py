@@ -1,7 +1,7 @@
 import pytest
 
-from hushtally.collect import addresses
-from hushtally.collect.addresses import AddressCounts, Senders
+from hushtally.intake import addresses
+from hushtally.intake.addresses import AddressCounts, Senders
 
 
 def sender(peer, *forwarded_for):

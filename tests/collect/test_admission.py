@@ -7,10 +7,8 @@ import pytest
 from aiohttp.test_utils import RawTestServer, TestClient
 
 from hushtally.base.times import format_time
-from hushtally.collect import addresses, routes
+from hushtally.collect import routes
 from hushtally.collect.admission import Admission, OverLimitError
-from hushtally.collect.cors import Origins
-from hushtally.collect.error_log import ErrorLog
 from hushtally.collect.folder import FolderSink
 from hushtally.collect.live_config import LiveConfig
 from hushtally.config.history import RecordedConfig
@@ -18,6 +16,9 @@ from hushtally.config.load import load_config
 from hushtally.errors import ConfigError
 from hushtally.ingest.duplicates import identify
 from hushtally.ingest.screening import screen
+from hushtally.intake import addresses
+from hushtally.intake.cors import Origins
+from hushtally.intake.error_log import ErrorLog
 from hushtally.wire import Report, ReportBatch
 from hushtally.wire.batches import in_pieces
 from tests.support.deployment import answers, day, write_config

@@ -6,11 +6,11 @@ import logging
 import pytest
 from aiohttp import web
 
-from hushtally.collect import aiohttp_internals
-from hushtally.collect.aiohttp_internals import Server
-from hushtally.collect.connections import Connections
-from hushtally.collect.error_log import SENDER_ERRORS, ErrorLog
-from hushtally.collect.overload import Overload
+from hushtally.intake import aiohttp_internals
+from hushtally.intake.aiohttp_internals import Server
+from hushtally.intake.connections import Connections
+from hushtally.intake.error_log import SENDER_ERRORS, ErrorLog
+from hushtally.intake.overload import Overload
 
 LINE = Connections(10, Overload())
 POST = b"POST / HTTP/1.1\r\nHost: x\r\n"

@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
-from hushtally.collect.cors import Origins
 from hushtally.errors import UsageError
+from hushtally.intake.cors import Origins
 from tests.dashboard.browsing import CHROMIUM, chromium
 from tests.support.deployment import answers
 from tests.support.running import Site

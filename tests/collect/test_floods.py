@@ -10,10 +10,11 @@ import pytest
 from aiohttp import StreamReader
 
 from hushtally.base.open_files import room_for_connections
-from hushtally.collect import capacity, merging
-from hushtally.collect.capacity import BusyError, Capacity
-from hushtally.collect.overload import Overload
+from hushtally.collect import merging
 from hushtally.inputs.completeness import COLLECTOR_FOLDER
+from hushtally.intake import capacity
+from hushtally.intake.capacity import BusyError, Capacity
+from hushtally.intake.overload import Overload
 from hushtally.wire import Report, ReportBatch
 from tests.collect.test_server import POST, answer_on, connect, sized
 from tests.support.deployment import answers, day, deploy

@@ -9,10 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from hushtally.base.times import DAY, format_time, parse_time
-from hushtally.collect import capacity, heartbeat, overload
+from hushtally.collect import heartbeat
 from hushtally.collect.heartbeat import MOST_SPANS, Heartbeat
 from hushtally.errors import InputError
 from hushtally.inputs.uptime import read_outages, read_uptime
+from hushtally.intake import capacity, overload
 from hushtally.privacy.ledger import Ledger
 from tests.collect.test_server import connect, sized
 from tests.support.deployment import answers, day, deploy

@@ -6,11 +6,12 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from hushtally.collect import aiohttp_internals, server
-from hushtally.collect.cors import Origins
+from hushtally.collect import server
 from hushtally.collect.live_config import LiveConfig
-from hushtally.collect.overload import Overload
 from hushtally.collect.routes import Rules
+from hushtally.intake import aiohttp_internals
+from hushtally.intake.cors import Origins
+from hushtally.intake.overload import Overload
 from tests.support.deployment import answers, write_config
 from tests.support.running import Site
 

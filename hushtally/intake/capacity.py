@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from aiohttp import StreamReader
 
-from hushtally.collect.overload import Overload
+from hushtally.intake.overload import Overload
 
 SMALL_BYTES = 2 << 10
 MAX_SMALL_BATCHES = 2048

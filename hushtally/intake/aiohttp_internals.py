@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from aiohttp import StreamReader, web
 
-from hushtally.collect.connections import Connections
+from hushtally.intake.connections import Connections
 
 
 class Connection(web.RequestHandler):

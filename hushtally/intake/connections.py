@@ -5,7 +5,7 @@ import logging
 import time
 from collections import OrderedDict
 
-from hushtally.collect.overload import Overload
+from hushtally.intake.overload import Overload
 
 _REPEAT_SECONDS = 60
 _log = logging.getLogger(__name__)
