@@ -1,0 +1,1 @@
+"""The relay: holds envelopes that it cannot read, adds cover, and delivers each crowd whole."""
