@@ -11,7 +11,7 @@ from hushtally.config.model import Config
 from hushtally.errors import HushtallyError
 from hushtally.inputs.completeness import complete_time
 from hushtally.privacy.ledger import Ledger
-from hushtally.runs.watched_clock import WatchedClock
+from hushtally.intake.watched_clock import WatchedClock
 
 _log = logging.getLogger(__name__)
 
