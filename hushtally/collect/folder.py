@@ -11,16 +11,16 @@ from pathlib import Path
 from hushtally.base.paths import is_url
 from hushtally.collect.completion import CompleteFile
 from hushtally.collect.heartbeat import Heartbeat
-from hushtally.collect.inbox import Arrival, Inbox, hold_lock
+from hushtally.collect.inbox import Arrival, Inbox
 from hushtally.config.history import RecordedConfig
 from hushtally.errors import HushtallyError, OutputError
 from hushtally.ingest.duplicates import digest_of
 from hushtally.inputs.completeness import COMPLETE_FILE
 from hushtally.intake.overload import Overload
+from hushtally.intake.storing import gather, hold_lock
 from hushtally.wire import ReportBatch
 
 _TICK_SECONDS = 0.5
-_PAUSE_SECONDS, _MOST_PAUSES = 0.001, 5
 _SEAL_BYTES = 8 << 20
 _SEAL_BATCHES = 50_000
 _LONGEST_WAIT_SECONDS = 600
@@ -75,7 +75,7 @@ class FolderSink:
                 async with asyncio.timeout(_TICK_SECONDS):
                     await self._wake.wait()
             if is_busy:
-                await self._gather()
+                await gather(self._queue)
             self._wake.clear()
             self.busy_since = time.monotonic()
             now, queue, self._queue = time.monotonic(), self._queue, []
@@ -93,14 +93,6 @@ class FolderSink:
                 if failure and failure != self.problem:
                     _log.error("%s", failure)
                 self.problem = failure
-
-    async def _gather(self) -> None:
-        """Waits while more posts come, since a commit costs as much as ten of them."""
-        for _ in range(_MOST_PAUSES):
-            before = len(self._queue)
-            await asyncio.sleep(_PAUSE_SECONDS)
-            if len(self._queue) == before:
-                return
 
     def _add(self, arrivals: list[Arrival]) -> tuple[list[bool], str | None]:
         """Returns whether each batch was new, and the failure if they could not be stored."""

@@ -12,16 +12,11 @@ from contextlib import suppress
 import msgspec
 
 from hushtally import storage
+from hushtally.base.outages import Span, merged
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, InputError
 from hushtally.inputs.completeness import complete_time
-from hushtally.inputs.uptime import (
-    LONGEST_HEARTBEAT_SECONDS,
-    Span,
-    merged,
-    read_uptime,
-    uptime_path,
-)
+from hushtally.inputs.uptime import LONGEST_HEARTBEAT_SECONDS, read_uptime, uptime_path
 from hushtally.privacy.ledger import Ledger
 
 MOST_SPANS = 1000

@@ -5,17 +5,15 @@ import os
 import secrets
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import compress
 from pathlib import Path
-from typing import IO, NamedTuple
-
-from filelock import lock_descriptor
+from typing import NamedTuple
 
 from hushtally import storage
 from hushtally.base.times import compact_time
 from hushtally.collect.merging import merge
-from hushtally.collect.seen import SeenBatches, in_bulk
+from hushtally.collect.seen import SeenBatches
 from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config
 from hushtally.errors import HushtallyError, OutputError
@@ -23,6 +21,7 @@ from hushtally.ingest.report_files import DamagedFileError, read_batches, write_
 from hushtally.inputs.completeness import COLLECTOR_FOLDER
 from hushtally.inputs.known_collectors import identify_inbox
 from hushtally.inputs.sealed import record_path, size_of, write_record
+from hushtally.intake.storing import hold_lock, in_bulk
 from hushtally.rejections.keeping import RejectedFile
 
 _FORMAT_VERSION = 1
@@ -48,24 +47,6 @@ class Arrival(NamedTuple):
     digest: bytes | None  # None for a batch without an id
     received: int
     payload: bytes
-
-
-def hold_lock(path: Path, guarded: str) -> IO[str]:
-    """Takes an exclusive lock, until the returned file is closed or the process ends."""
-    with ExitStack() as on_failure:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            lock = on_failure.enter_context(path.open("a"))
-            # On Unix this is flock, so it also excludes collectors of earlier releases.
-            is_ours = lock_descriptor(lock.fileno(), blocking=False)
-        except OSError as error:
-            raise OutputError(f"cannot lock {guarded}: {error.strerror}") from None
-        if not is_ours:
-            raise HushtallyError(
-                f"another collector holds the lock on {guarded}; stop it or use another path"
-            )
-        on_failure.pop_all()
-    return lock
 
 
 def unsealed_names(folder: Path) -> set[str]:

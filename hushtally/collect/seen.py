@@ -2,24 +2,10 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import Any
+from collections.abc import Sequence
 
 from hushtally.ingest.duplicates import identify, is_repeat
-
-_ROWS_PER_STATEMENT = 256  # older versions of SQLite take 999 parameters
-
-
-def in_bulk(rows: Sequence[tuple[Any, ...]]) -> Iterator[tuple[str, list[Any]]]:
-    """Yields what follows VALUES in a statement, and its parameters, for many rows at a time.
-
-    `executemany` would give up the interpreter's lock for each row, and wait to get it back.
-    """
-    for first in range(0, len(rows), _ROWS_PER_STATEMENT):
-        some = rows[first : first + _ROWS_PER_STATEMENT]
-        marks = f"({','.join('?' * len(some[0]))})"
-        yield ",".join([marks] * len(some)), list(chain.from_iterable(some))
+from hushtally.intake.storing import in_bulk
 
 
 class SeenBatches:

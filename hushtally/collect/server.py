@@ -5,15 +5,13 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import NamedTuple
 
-from aiohttp import web
-
-from hushtally.base.listening import listen
 from hushtally.base.open_files import room_for_connections
 from hushtally.base.stopping import stop_event
 from hushtally.collect.routes import Routes, Rules
 from hushtally.collect.sink import Sink
 from hushtally.intake.aiohttp_internals import Server
 from hushtally.intake.connections import Connections
+from hushtally.intake.door import open_port
 from hushtally.intake.error_log import ErrorLog
 
 
@@ -62,8 +60,8 @@ async def serve(
                 requests=server.answered,
             )
             private = Server(page.answer, *settings)
-            operator_url = await _listen(private, operator.host, operator.port, listeners)
-        url = await _listen(server, host, port, listeners)
+            operator_url = await open_port(private, operator.host, operator.port, listeners)
+        url = await open_port(server, host, port, listeners)
         background = [asyncio.create_task(each()) for each in work]
         for task in background:
             task.add_done_callback(lambda _: stopping.set())
@@ -74,11 +72,3 @@ async def serve(
     for task in background:
         if not task.cancel():
             task.result()
-
-
-async def _listen(server: Server, host: str, port: int, listeners: AsyncExitStack) -> str:
-    """Listens until `listeners` is closed, and returns the URL without a path."""
-    runner = web.ServerRunner(server, shutdown_timeout=5)
-    await runner.setup()
-    listeners.push_async_callback(runner.cleanup)
-    return await listen(runner, host, port)

@@ -21,7 +21,7 @@ MAX_PARSED_BYTES = 1 << 20
 
 
 class BusyError(Exception):
-    """The collector has no room for this request at the moment."""
+    """The server has no room for this request at the moment."""
 
 
 @dataclass

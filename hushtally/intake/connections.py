@@ -1,4 +1,4 @@
-"""Keeps the collector's connections below its limit of open files."""
+"""Keeps a server's connections below its limit of open files."""
 
 import asyncio
 import logging

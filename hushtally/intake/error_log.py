@@ -1,4 +1,4 @@
-"""Logs the collector's unexpected errors without anything that a device sent."""
+"""Logs a server's unexpected errors without anything that a device sent."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""Whether the collector turns devices away for lack of room."""
+"""Whether a server turns devices away for lack of room."""
 
 import logging
 import math
@@ -13,7 +13,8 @@ _log = logging.getLogger(__name__)
 class Overload:
     """A spell of refusals. It ends once there has been none for five seconds."""
 
-    def __init__(self) -> None:
+    def __init__(self, server: str = "collector") -> None:
+        self.server = server
         self._first = self._last = self._last_refusal = -math.inf  # on the monotonic clock
 
     def note_refusal(self) -> None:
@@ -35,7 +36,7 @@ class Overload:
     @property
     def problem(self) -> str | None:
         if self.is_lasting or time.monotonic() - self._last_refusal < _CALM_SECONDS:
-            return "the collector is overloaded, and is turning requests away"
+            return f"the {self.server} is overloaded, and is turning requests away"
         return None
 
     def _extend(self) -> None:
@@ -44,4 +45,4 @@ class Overload:
             self._first = now
         self._last = now
         if self.is_lasting and not was_lasting:
-            _log.error("%s; add a collector, or limit senders at the proxy", self.problem)
+            _log.error("%s; add capacity, or limit senders at the proxy", self.problem)

@@ -2,16 +2,15 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
 from hushtally import storage
 from hushtally.base.times import format_time
-from hushtally.config.model import Config
-from hushtally.database.connection import CLOCK_TOLERANCE_SECONDS
 from hushtally.errors import HushtallyError, InputError
-from hushtally.privacy.ledger import Ledger
 
 _ASK_SECONDS, _REMIND_SECONDS = 2, 600
 _log = logging.getLogger(__name__)
@@ -28,21 +27,28 @@ class _Jump(msgspec.Struct):
         return now >= self.after if self.after > self.before else now < self.before
 
 
-class WatchedClock:
-    """Follows the system's clock, except for a jump beyond both `lateness` and five minutes.
+class ClockRules(NamedTuple):
+    """Which jumps are doubted, and how a person confirms one."""
 
-    Such a jump holds releases until the clock is put right or `resume` confirms it. The file at
+    tolerance: int  # in seconds, while the process runs
+    longest_pause: int  # from the last known time to a start
+    confirmed_at: Callable[[], float]  # when the clock was last said to be right
+    held: str  # what waits meanwhile
+    how_to_confirm: str
+
+
+class WatchedClock:
+    """Follows the system's clock, except for a jump beyond the tolerance.
+
+    Such a jump is not believed until the clock is put right or a person confirms it. The file at
     `path` carries the hold over a restart. A suspend looks like a jump forward, since the monotonic
     clock stands still during one.
     """
 
-    def __init__(
-        self, config: Config, path: str, last_known: int | None = None, *, make_folder: bool = True
-    ) -> None:
-        """A gap from `last_known` to the present is a jump only if it is beyond `max_pause`."""
-        self._config, self._path, self._make_folder = config, path, make_folder
-        lateness = min(metric.windows.lateness for metric in config.metrics.values())
-        self._usual_tolerance = self._tolerance = max(lateness, CLOCK_TOLERANCE_SECONDS)
+    def __init__(self, rules: ClockRules, path: str, last_known: int | None) -> None:
+        """The folder of `path` must exist."""
+        self._rules, self._path = rules, path
+        self._usual_tolerance = self._tolerance = rules.tolerance
         # Each of these is the time of day, less the monotonic clock.
         self._system = self._trusted = self._highest = _system_offset()
         self._next_ask = self._next_reminder = 0.0
@@ -50,8 +56,8 @@ class WatchedClock:
         now = int(time.time())
         if self._jump and self._jump.may_last(now):
             self._trusted -= self._jump.after - self._jump.before
-        elif last_known is not None and now - last_known > config.longest_pause:
-            self._jump, self._tolerance = _Jump(last_known, now), config.longest_pause
+        elif last_known is not None and now - last_known > rules.longest_pause:
+            self._jump, self._tolerance = _Jump(last_known, now), rules.longest_pause
             self._trusted -= now - last_known
         else:
             self._jump = None
@@ -91,7 +97,7 @@ class WatchedClock:
 
     def _trust(self, reason: str) -> None:
         if self._jump:
-            _log.info("%s, so releases go on", reason)
+            _log.info("%s, so %s go on", reason, self._rules.held)
         self._jump, self._tolerance = None, self._usual_tolerance
         self._trusted, self._highest = self._system, max(self._highest, self._system)
 
@@ -99,9 +105,7 @@ class WatchedClock:
         if time.monotonic() < self._next_ask:
             return False
         self._next_ask = time.monotonic() + _ASK_SECONDS
-        with suppress(HushtallyError), Ledger(self._config, for_collector=True) as ledger:
-            return jump.after <= ledger.last_active <= time.time()
-        return False
+        return jump.after <= self._rules.confirmed_at() <= time.time()
 
     def _save(self) -> None:
         # A gap at startup needs no record, since the next start finds it again.
@@ -110,7 +114,7 @@ class WatchedClock:
             with suppress(HushtallyError):  # the next check tries again
                 if jump:
                     record = msgspec.json.encode(jump)
-                    storage.write(self._path, record, make_folder=self._make_folder)
+                    storage.write(self._path, record, make_folder=False)
                 else:
                     storage.delete(self._path)
                 self._saved = jump
@@ -119,10 +123,10 @@ class WatchedClock:
         if self._jump and time.monotonic() >= self._next_reminder:
             self._next_reminder = time.monotonic() + _REMIND_SECONDS
             _log.error(
-                "error: releases are held, because the clock went from %s to %s. If the clock is "
-                "wrong, correct it. If it is right, run `hushtally resume CONFIG --today "
-                "YYYY-MM-DD` with today's date",
-                *(format_time(self._jump.before), format_time(self._jump.after)),
+                "error: %s are held, because the clock went from %s to %s. If the clock is wrong, "
+                "correct it. If it is right, %s",
+                *(self._rules.held, format_time(self._jump.before), format_time(self._jump.after)),
+                self._rules.how_to_confirm,
             )
 
 
