@@ -155,6 +155,7 @@ def plan(
     from hushtally.planning.questions import question_of
     from hushtally.planning.reach import Goal
     from hushtally.planning.text import plan_text
+    from hushtally.planning.ways_text import ways_text
 
     if len(dict(segment_shares)) < len(segment_shares):
         raise click.UsageError("--segment-share names a segment twice; give each one share")
@@ -204,7 +205,8 @@ def plan(
             fitted = fit(config_path, written, clients, share, relay=relay)
             planned = whole(as_tallied(fitted.config))
             click.echo(fitted.text.encode(), nl=False)
-            say("\n\n".join((overview(planned), *fitted.notes, *planned.notes)))
+            ways = ways_text(planned, is_new=False) if relay else ()
+            say("\n\n".join((overview(planned), *ways, *fitted.notes, *planned.notes)))
             return
         planned = whole(load_as_tallied(config_path))
     for note in planned.notes:

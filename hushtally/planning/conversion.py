@@ -117,8 +117,9 @@ def conversion_notes(old: Config, new: Config, recorded: Collection[str]) -> Ite
     if names := [name for name in changed if name in recorded]:
         yield (
             f"an `earlier` table keeps the history and the shipped apps of {', '.join(names)}. "
-            "Ship a new manifest, and give each table an `end` once the apps have upgraded, since "
-            "until then it adds release noise and needs the collector. Then fit again"
+            "Those apps still post directly, and have no cover. Ship a new manifest, and give each "
+            "table an `end` once they have upgraded, since until then it adds release noise and "
+            "needs the collector. Then fit again"
         )
     if names := [name for name, each in changed.items() if getattr(each, "candidates", ())]:
         yield (

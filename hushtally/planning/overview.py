@@ -42,18 +42,19 @@ def _bounds(plan: Plan) -> Iterator[str]:
     bound = "No `device_epsilon` bounds it."
     if plan.device_epsilon is not None:
         bound = f"`device_epsilon` allows {plan.device_epsilon:,.12g}."
+    holder, readers = "whoever holds the reports", "readers of the results"
+    if all(each.relay for each in plan.metrics):
+        holder, readers = "an operator and a relay that collude", f"the operator and {readers}"
     yield (
         f"Device total: a local epsilon of {shown_total(plan.device_total)} in any 365 days, "
-        f"against whoever holds the reports. {bound}"
+        f"against {holder}. {bound}"
     )
     for each in plan.budgets:
         delta = f" at delta {each.delta:e}" if each.delta else ""
         span = "in all" if each.per == "lifetime" else f"per {each.per}"
         end = f" It runs out at {each.runs_out}." if each.runs_out else ""
-        yield (
-            f"Budget {each.budget}: epsilon {each.epsilon:f}{delta} {span}, against readers of "
-            f"the results.{end}"
-        )
+        amount = f"epsilon {each.epsilon:f}{delta} {span}"
+        yield f"Budget {each.budget}: {amount}, against {readers}.{end}"
 
 
 def _wait(plan: MetricPlan) -> str:

@@ -38,7 +38,9 @@ from hushtally.planning.recommendation import (
     ranked_sizes,
     recommend,
 )
+from hushtally.planning.relaying import PARTNER, YEARLY_BUDGET, relayed_metrics
 from hushtally.planning.segments import ROUNDING, SegmentPlan, check_segment_shares, segment_plans
+from hushtally.planning.ways import Ways, both_ways
 
 _LARGEST_RELEASE_EPSILON = 10**7  # so that 30 days of it are a valid budget
 
@@ -81,6 +83,7 @@ class MetricPlan:
 
     metric: str
     mechanism: str
+    relay: str | None
     clients: int
     window: str
     max_reports_per_client: int
@@ -119,6 +122,7 @@ class Plan:
     metrics: list[MetricPlan]
     privacy: list[Exposure]  # of a client that reports to all of them
     budgets: list[BudgetPlan]
+    ways: Ways
     notes: list[str]
 
 
@@ -177,6 +181,8 @@ def plan_from_question(
     top += f"{budget_block(draft.budget, budget)}\n"
     best = recommend(ranked, lambda each: top + metric_block(each, draft.name))
     planned = _metric_plan(ranked[0][1], clients, goal, group, best)
+    yearly = {draft.name: draft.under(YEARLY_BUDGET)}
+    relayed, refused = relayed_metrics(yearly, PARTNER, even=True)
     return Plan(
         device_total=total,
         device_epsilon=None if start is None else math.ceil(total),
@@ -186,6 +192,9 @@ def plan_from_question(
         metrics=[planned],
         privacy=planned.privacy,
         budgets=[unspent_plan(draft.budget, budget, [draft])],
+        ways=both_ways(
+            [ranked[0][1]], relayed.values(), refused, {draft.name: clients}, goal.share
+        ),
         notes=[],
     )
 
@@ -220,6 +229,8 @@ def plan_from_config(
             "give --clients for another number"
         )
     budgets = budget_plans(config, notes)
+    relayed, refused = relayed_metrics(config.metrics, next(iter(config.relays), PARTNER))
+    sizes = {each.metric: each.clients for each in plans}
     return Plan(
         device_total=device_total(config),
         device_epsilon=config.device_epsilon,
@@ -229,6 +240,7 @@ def plan_from_config(
         metrics=plans,
         privacy=exposures_of(chosen, group),
         budgets=[each for each in budgets if metric is None or each.budget == chosen[0].budget],
+        ways=both_ways(config.metrics.values(), relayed.values(), refused, sizes, goal.share),
         notes=notes,
     )
 
@@ -274,6 +286,7 @@ def _metric_plan(
     return MetricPlan(
         metric=metric.name,
         mechanism=mechanism.name,
+        relay=mechanism.relay or None,
         clients=clients,
         window=format_span(metric.windows.length),
         max_reports_per_client=metric.max_reports_per_client,

@@ -79,18 +79,21 @@ def relayed_budget(budget: Budget) -> Budget:
 
 
 def relayed_metrics(
-    metrics: Mapping[str, Metric], relay: str
+    metrics: Mapping[str, Metric], relay: str, *, even: bool = False
 ) -> tuple[dict[str, Metric], dict[str, str]]:
-    """Those that can be relayed, and why each other cannot. A changed budget is divided evenly."""
+    """Those that can be relayed, and why each other cannot.
+
+    A budget that has to change is divided evenly, as all are with `even`.
+    """
     relayed, refused = {}, {}
     for name, metric in metrics.items():
         try:
             relayed[name] = relayed_metric(metric, relay)
         except ConfigError as error:
             refused[name] = str(error)
-    even = [name for name, e in relayed.items() if e.budget_terms != metrics[name].budget_terms]
-    for name in even:
-        epsilon = even_epsilon(relayed[name], relayed[name].budget_terms, relayed, even)
+    shared = [n for n, e in relayed.items() if even or e.budget_terms != metrics[n].budget_terms]
+    for name in shared:
+        epsilon = even_epsilon(relayed[name], relayed[name].budget_terms, relayed, shared)
         relayed[name] = replace(relayed[name], release_epsilon=epsilon)
     return relayed, refused
 

@@ -11,6 +11,7 @@ from hushtally.planning.gains import CLEARLY_BETTER
 from hushtally.planning.overview import error_text, overview, percent, wrap
 from hushtally.planning.plan import Detection, MetricPlan, Plan
 from hushtally.planning.reach import MOST_DAYS, Reach
+from hushtally.planning.ways_text import ways_text
 from hushtally.text.render import table
 
 _WHAT_TOTALS_COVER = (
@@ -22,7 +23,7 @@ _WHAT_TOTALS_COVER = (
 
 def plan_text(plan: Plan, *, is_new: bool) -> str:
     """The plan as text. An existing metric gets a block to paste only if that is clearly better."""
-    parts = [overview(plan)]
+    parts = [overview(plan), *ways_text(plan, is_new=is_new)]
     parts += (part for each in plan.metrics for part in _metric(each, plan.group, is_new))
     if len(plan.metrics) > 1:
         parts += ["== All metrics together", _privacy(plan.privacy, plan.group)]
@@ -50,6 +51,8 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
     )
     if plan.one_in > 1:
         yield f"One in {plan.one_in:,} of them answers in a window. The local error includes that."
+    if plan.relay:
+        yield f"It goes through relay {plan.relay}, whose cover is part of the release error."
     if plan.mechanism == "histogram":
         yield "Each share below is that of one bucket."
     if plan.detection:
@@ -80,7 +83,7 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
         yield wrap(
             f"With {gain.change}, the total error would be {error_text(plan, gain.std_error)}."
         )
-    if not plan.gains and not is_new:
+    if not plan.gains and not is_new and not plan.relay:
         tried = "`tally`" if plan.delta else "`tally`, or a `delta`,"
         yield f"Another {tried} would not clearly lower the error."
     if best := plan.best:

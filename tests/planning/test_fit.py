@@ -19,7 +19,9 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import ReleaseNoise
 from hushtally.privacy.release import draft
 from hushtally.privacy.tally import Tally
-from tests.mechanisms.contract import metric_of, publish, seeded_noise, tally_of
+from hushtally.results.decode import estimate_alike
+from hushtally.results.sums import sum_releases
+from tests.mechanisms.contract import as_charged, metric_of, publish, seeded_noise, tally_of
 from tests.planning.test_plan import planned, rms
 from tests.support.invoking import invoke
 
@@ -322,3 +324,17 @@ def test_two_million_devices_have_the_fitted_errors(tmp_path):
         trials = 300 // (len(estimator_for(metric.mechanism).listed) - 1)
         error = simulated_error(metric, 2_000_000, trials, generator)
         assert error == pytest.approx(plan["std_error"]["total"], rel=0.15), metric.name
+
+
+@pytest.mark.parametrize("windows", [1, 2, 4, 5, 6, 12])
+def test_the_error_of_a_lasting_sampled_sum_is_the_one_that_its_result_states(windows):
+    mechanism = RandomizedResponse(values=("no", "yes"), local_epsilon=1, lasting=True, one_in=4)
+    metric, generator = metric_of(mechanism), np.random.default_rng(1)
+    releases = []
+    for number in range(windows):
+        cells = tally_of(mechanism, {"no": 4950, "yes": 50}, generator)[None]
+        tally = Tally("m", metric.windows.start + number * metric.windows.length, cells)
+        releases.append(as_charged(draft(metric, tally, sampler=seeded_noise(metric, generator))))
+    [decoded] = estimate_alike([sum_releases(metric, releases)])
+    promised = Forecast(metric, 2, windows).errors(20_000, 0.01).total
+    assert decoded.estimate.std_error[1] == pytest.approx(promised, rel=0.03)
