@@ -139,15 +139,21 @@ class Metric:
                 or self.cells != self._count_cells()
                 or not is_positive(self.sigma)
                 or self.optional is not False
+                or not self._states_its_noise()
             ):
                 raise ValueError(f"the entry of {name} cannot be relayed")
+
+    def _states_its_noise(self) -> bool:
+        """The notice and the consent rest on `epsilon`, and the noise on `local_epsilon`."""
+        local = self.parameters["local_epsilon"]
+        return is_positive(local) and not is_over(self.envelopes * local, self.epsilon)
 
     def _count_cells(self) -> int | None:
         """None if the mechanism does not fit the kind of value."""
         listed, form = len(self.values.listed), (self.mechanism, self.kind)
         if form == ("randomized_response", "choice") and not self.fields:
             return listed
-        if form == ("randomized_response", "table"):
+        if form == ("randomized_response", "table") and self.fields:
             return math.prod(len(each.listed) for each in self.fields.values())
         if form == ("histogram", "number"):
             return len(self.parameters["edges"]) - 1 + int(self.has_none)
@@ -163,7 +169,10 @@ class Metric:
 
     def rho_in(self, seconds: int) -> float:
         """What a relayed metric's deliveries can reveal in a budget's span."""
-        return -(-seconds // self.window) * self.envelopes / (2 * self.sigma**2)
+        return self.envelopes_in(seconds) / (2 * self.sigma**2)
+
+    def envelopes_in(self, seconds: int) -> int:
+        return -(-seconds // self.window) * self.envelopes
 
     def window_at(self, now: float) -> int:
         """The start of the window around this time, even before `start` or after `end`."""

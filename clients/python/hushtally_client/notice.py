@@ -43,13 +43,15 @@ def _relayed_notice(manifest: Manifest, relay: Relay) -> str:
         f"encrypts it, and sends it to a relay at {relay.authority}. You can withdraw at any time.",
         *_questions(manifest),
         "The relay cannot read your answers. It sees your network address, the time and which "
-        "questions you answer. It mixes everyone's answers with made-up ones, and we get only that "
-        "mixture. Everyone else sees only totals with more noise.",
+        "questions you answer, and can link your reports to each other. It mixes everyone's "
+        "answers with made-up ones, and we get only that mixture. Everyone else sees only totals "
+        "with more noise.",
         "Epsilon measures what answers can reveal, and smaller is more private. For what we or "
         "anyone who reads the totals can learn about whether you took part, it is at most "
-        f"{_rounded_up(relay.epsilon)} for each {_span(relay.per)}, except with a chance of 1 in "
-        f"{math.floor(min(1 / relay.delta, 1e15) + 1e-6)}. It is larger for telling two of your "
-        "answers apart, which the relay can also try from the totals.",
+        f"{_rounded_up(relay.epsilon)} for each {_span(relay.per)}. It is at most "
+        f"{_rounded_up(relay.changed_epsilon)} for telling two of your answers apart, which the "
+        "relay can also try from the totals, and for whether you took part while the relay turns "
+        f"reports away. Each limit holds except with a chance of 1 in {_odds(manifest, relay)}.",
         "If we and the relay work together, only your device's noise protects you. Epsilon is then "
         f"at most {_rounded_up(bounds['epsilon'])} for one report, and "
         f"{_rounded_up(bounds['device_epsilon'])} in a year.",
@@ -63,6 +65,16 @@ def _relayed_notice(manifest: Manifest, relay: Relay) -> str:
             "device, and when a setting changed."
         )
     return "\n".join(lines)
+
+
+def _odds(manifest: Manifest, relay: Relay) -> int:
+    """The spare hundredth pays for the budget check's slack, and for a cover that is cut at zero.
+
+    A cut shows only in a cell whose draw is at most 1, which has a chance below exp(-50). A changed
+    value touches two cells for each envelope.
+    """
+    envelopes = sum(each.envelopes_in(relay.per) for each in manifest.metrics.values())
+    return max(1, math.floor(0.99 / max(relay.delta, 1e-15, envelopes * 1e-18) + 1e-6))
 
 
 def _questions(manifest: Manifest) -> list[str]:

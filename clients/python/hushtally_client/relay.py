@@ -29,13 +29,25 @@ class Relay:
         if not re.fullmatch(_UNCOMPRESSED_POINT, self.public_key):
             raise ValueError("its relay's public_key is damaged")
         are_positive = all(map(is_positive, self.budget.values()))
-        if not (are_positive and self.delta < 1 and type(self.per) is int):
+        if not (are_positive and self.epsilon <= 1e6 and self.delta < 1 and type(self.per) is int):
             raise ValueError("its relay's budget is damaged")
 
     def check_cover(self, rho: float) -> None:
         """The ledger can withhold a release but not a delivery, so the device keeps this bound."""
         if not (epsilon := _epsilon_of(rho, self.delta)) <= self.epsilon * (1 + 1e-6):
             raise ValueError(f"its cover gives an epsilon of {epsilon:g}, which is over its budget")
+
+    @property
+    def changed_epsilon(self) -> float:
+        """For one value in place of another: twice the most rho that the budget allows."""
+        low, high = 0.0, self.epsilon + 40  # no delta below 1 allows more
+        for _ in range(64):
+            rho = (low + high) / 2
+            if _epsilon_of(rho, self.delta) <= self.epsilon:
+                low = rho
+            else:
+                high = rho
+        return _epsilon_of(2 * high, self.delta)
 
 
 def is_positive(number: Any) -> bool:

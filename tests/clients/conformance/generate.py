@@ -197,13 +197,19 @@ def relayed_manifests(relay, entries):
         "in the hybrid form": bytes([6 + point[-1] % 2]) + point[1:],
     }.items():
         yield f"a key {name}", case(False, public_key=base64.b64encode(damaged).decode())
-    for key, values in {"epsilon": (0, "8"), "delta": (0, 1, None), "per": (0, 0.5)}.items():
+    for key, values in {
+        "epsilon": (0, "8", 1_000_001),
+        "delta": (0, 1, None),
+        "per": (0, 0.5),
+    }.items():
         for value in values:
             yield f"a budget whose {key} is {value!r}", case(False, budget={key: value})
     for key, values in {
         "sigma": (0, -500, "500", ...),
         "cells": (...,),
         "optional": (True,),
+        "epsilon": (99.99,),
+        "parameters": ({"local_epsilon": -1000}, {"local_epsilon": "100"}),
     }.items():
         for value in values:
             said = "missing" if value is ... else repr(value)
@@ -211,6 +217,8 @@ def relayed_manifests(relay, entries):
     for size in (0, 65):
         changes = {"cells": 2 + size, "parameters": {"local_epsilon": 100, "max_items": size}}
         yield f"max_items is {size}", case(False, changes, "wide_a--relayed")
+    yield "the epsilon of one envelope of many", case(False, {"epsilon": 100}, "wide_a--relayed")
+    yield "a relayed table without fields", case(False, {"kind": "table", "cells": 1})
     yield "a padded set without values", case(False, {"values": [], "cells": 64}, "wide_a--relayed")
     yield "a mechanism that cannot be relayed", case(False, {"mechanism": "unary_encoding"})
     yield "a relayed mechanism of another kind", case(False, {"kind": "text"})
