@@ -6,6 +6,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import IO
 
 import numpy as np
 
@@ -15,6 +16,10 @@ from hushtally.config.model import Metric
 from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.privacy.tally import Reports, Tally
+from hushtally.relay.cover import draw_cover, stated_cover
+from hushtally.wire.delivery_files import write_delivery
+from hushtally.wire.envelopes import info_of, public_key_from, seal
+from hushtally.wire.relay_pb2 import Crowd
 
 _BITS_PER_STEP = 1 << 22
 _REPORTS_PER_BATCH = 1000
@@ -92,6 +97,33 @@ class Simulation:
         cells = np.zeros(metric.shape, np.int64)
         cells.reshape(len(own), -1)[:, : own[0].size] = own.reshape(len(own), -1)
         return with_cover(metric, Tally(metric.name, metric.window_at(at), cells), self._generator)
+
+    def write_delivery(
+        self, file: IO[bytes], key: bytes, clients: int, at: int, segment: str | None = None
+    ) -> None:
+        """Writes the relay's delivery of `reports`, with a real cover for their segments."""
+        metric, mechanism = self._metric, self._metric.mechanism
+        names, sigma = metric.segments or ("",), configured_sigma(metric)
+        covered = range(len(names)) if segment is None else [metric.segment_position(segment)]
+        counts = np.stack([draw_cover(mechanism.shape[0], sigma) for _ in covered])
+        for reports in self.reports(clients, at, segment):
+            for position, rows in group_rows(reports.segment):
+                mechanism.tally(reports.payloads.take(rows), counts[covered.index(position)])
+        crowd = Crowd(
+            public_key=key,
+            metric=metric.name,
+            fingerprint=mechanism.fingerprint,
+            cells=mechanism.shape[0],
+            window=metric.window_at(at),
+        )
+        public, info = public_key_from(key), info_of(crowd.metric, crowd.fingerprint, crowd.window)
+        envelopes = (
+            (seal(cell, public, info), position)
+            for (position, cell), count in np.ndenumerate(counts)
+            for _ in range(count)
+        )
+        covers = [stated_cover(names[each], sigma) for each in covered]
+        write_delivery(file, crowd, covers, envelopes)
 
     def _chances(
         self, window: int, segment: str | None, first: int, size: int

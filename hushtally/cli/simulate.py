@@ -1,8 +1,11 @@
 """The command that writes the reports of simulated clients."""
 
+import io
+
 import click
 
-from hushtally.cli.options import at_option, config_argument, load, report_file_option, say
+from hushtally.cli.options import at_option, config_argument, load, say
+from hushtally.errors import UsageError
 
 
 @click.command()
@@ -22,12 +25,18 @@ from hushtally.cli.options import at_option, config_argument, load, report_file_
     help="How many clients to simulate. Each sends one report, if `one_in` lets it.",
 )
 @at_option
-@report_file_option
+@click.option(
+    "--out",
+    required=True,
+    metavar="FILE",
+    help="The file to write. Its name must end in .pb or .tfrecord, which .gz may follow, or in "
+    ".delivery for a relayed metric.",
+)
 @click.option(
     "--seed",
     type=click.IntRange(min=0),
-    help="A seed for the random numbers. The same seed gives the same file. Under `lasting` or "
-    "`one_in`, it brings the same clients back in another window.",
+    help="A seed for the random numbers. The same seed gives the same reports. Under `lasting` "
+    "or `one_in`, it brings the same clients back in another window.",
 )
 @click.option(
     "--segment",
@@ -48,16 +57,24 @@ def simulate(
     segment: str | None,
     truth: str | None,
 ) -> None:
-    """Write a file of reports from simulated clients."""
+    """Write a file of reports from simulated clients, or a relay's delivery of them."""
     from hushtally import storage
     from hushtally.base.value_lists import read_population
     from hushtally.ingest.report_files import write_batches
     from hushtally.mechanisms.parts.domains import Range
     from hushtally.results.csv_rows import to_csv
     from hushtally.simulation import Simulation
+    from hushtally.wire.delivery_files import SUFFIX
 
-    settings = load(config_path).metric(metric)
+    config = load(config_path)
+    settings = config.metric(metric)
     mechanism = settings.mechanism
+    if out.endswith(SUFFIX) != bool(mechanism.relay):
+        raise UsageError(
+            f"{metric} is relayed, so its reports come as a delivery; end --out in {SUFFIX}"
+            if mechanism.relay
+            else f"{metric} is not relayed, so it has no delivery; end --out in .pb or .tfrecord"
+        )
     counts = read_population(
         population,
         allow_empty=mechanism.takes_sets,
@@ -65,7 +82,12 @@ def simulate(
         listed=set(getattr(mechanism, "values", ())),
     )
     simulation = Simulation(settings, counts, seed)
-    write_batches(out, simulation.batches(clients, at, segment))
+    if mechanism.relay:
+        key, delivery = config.relay(mechanism.relay).public_key, io.BytesIO()
+        simulation.write_delivery(delivery, key, clients, at, segment)
+        storage.write(out, delivery.getvalue(), private=True)
+    else:
+        write_batches(out, simulation.batches(clients, at, segment))
     if truth:
         storage.write(
             truth, to_csv(("value", "count"), simulation.truth.most_common()), private=True
