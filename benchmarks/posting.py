@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from ipaddress import ip_address
 from itertools import count
 from pathlib import Path
@@ -19,7 +19,7 @@ from hushtally.wire import ReportBatch
 
 CONNECTIONS = 64
 _HEAD = (
-    b"POST /v1/reports HTTP/1.1\r\nHost: localhost\r\nUser-Agent: hushtally\r\n"
+    b"POST %b HTTP/1.1\r\nHost: localhost\r\nUser-Agent: hushtally\r\n"
     b"Content-Type: application/x-protobuf\r\nContent-Length: %d\r\n%b\r\n"
 )
 
@@ -31,8 +31,22 @@ class ServerCost(NamedTuple):
     stopping: float  # a collector seals what is left in its inbox
 
 
+class Route(NamedTuple):
+    path: bytes
+    success: bytes  # how the answer to a stored post ends
+
+
+COLLECTOR = Route(b"/v1/reports", b"\r\n\r\nstored\n")
+
+
 def post_all(
-    port: int, bodies: Iterable[bytes], *, keep_alive: bool, at_once: int, forwarded: bool = False
+    port: int,
+    bodies: Iterable[bytes],
+    *,
+    keep_alive: bool,
+    at_once: int,
+    forwarded: bool = False,
+    route: Route = COLLECTOR,
 ) -> None:
     """Each connection waits for its answer before it posts again. Every answer must be 200."""
     left = iter(bodies)
@@ -49,7 +63,8 @@ def post_all(
                     connection = socket.socket()
                     connection.connect(("127.0.0.1", port))
                     waiting.register(connection, selectors.EVENT_READ)
-                connection.sendall(_HEAD % (len(body), next(senders) if forwarded else b"") + body)
+                sender = next(senders) if forwarded else b""
+                connection.sendall(_HEAD % (route.path, len(body), sender) + body)
 
         for _ in range(at_once):
             post_next(None)
@@ -57,13 +72,13 @@ def post_all(
             if not (ready := waiting.select(60)):
                 raise RuntimeError("the server has stopped answering")
             for key, _ in ready:
-                _expect_stored(key.fileobj)
+                _expect_stored(key.fileobj, route)
                 post_next(key.fileobj)
 
 
-def _expect_stored(connection: socket.socket) -> None:
+def _expect_stored(connection: socket.socket, route: Route) -> None:
     answer = b""
-    while not answer.endswith(b"\r\n\r\nstored\n"):
+    while not answer.endswith(route.success):
         answer += (piece := connection.recv(4096))
         if not piece or not answer.startswith(b"HTTP/1.1 200 "):
             raise RuntimeError(f"a post was answered with {answer!r}")
@@ -87,6 +102,8 @@ def measure_server(
     keep_alive: bool = True,
     at_once: int = CONNECTIONS,
     forwarded: bool = False,
+    route: Route = COLLECTOR,
+    before_stopping: Callable[[int], None] = lambda pid: None,
 ) -> ServerCost:
     """Starts Python with these arguments on one core, posts the bodies, and stops it."""
     command = ["taskset", "-c", max(os.sched_getaffinity(0)), sys.executable, *arguments]
@@ -99,9 +116,15 @@ def measure_server(
                     raise RuntimeError(f"{command} did not start: {said}")
             started = _cpu_so_far(server.pid)
             post_all(
-                int(url[1]), bodies, keep_alive=keep_alive, at_once=at_once, forwarded=forwarded
+                int(url[1]),
+                bodies,
+                keep_alive=keep_alive,
+                at_once=at_once,
+                forwarded=forwarded,
+                route=route,
             )
             served = _cpu_so_far(server.pid)
+            before_stopping(server.pid)
         finally:
             server.terminate()
         usage = os.wait4(server.pid, 0)[2]

@@ -14,6 +14,7 @@ from hushtally.intake.overload import Overload
 from hushtally.intake.storing import hold_lock
 from hushtally.relay.folder import PROJECT_NAME, prepare
 from hushtally.relay.project import Project
+from hushtally.relay.store import RemovedError
 from hushtally.relay.terms import Limits, TermsError
 from hushtally.relay.uptime import Uptime
 
@@ -63,7 +64,8 @@ class Relay:
         return self.overload.problem
 
     def note_failure(self, error: Exception) -> None:
-        self._failing_until = time.monotonic() + _FAILURE_SECONDS
+        if not isinstance(error, RemovedError):
+            self._failing_until = time.monotonic() + _FAILURE_SECONDS
         self._tell(str(error))
 
     @contextmanager

@@ -44,6 +44,10 @@ _SCHEMA = f"""
 PREFIX_BYTES = 5
 
 
+class RemovedError(OutputError):
+    """The project was removed. That is no outage for the others."""
+
+
 class Stage(IntEnum):
     """A crowd only ever moves on. Its row stays for good, so that it is never opened again."""
 
@@ -94,7 +98,7 @@ class Store:
             with self._db:
                 yield self._db
             if not self.is_in_place:
-                raise OutputError(f"{self.folder} was moved or deleted")
+                raise RemovedError(f"{self.folder} was moved or deleted")
 
     def erase_log(self) -> None:
         """SQLite's log shows which envelopes came together."""

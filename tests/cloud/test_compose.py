@@ -11,7 +11,11 @@ from tests.support.servers import ENGINES
 
 pytestmark = pytest.mark.cloud
 
-REQUIRED = {"flink": "LEDGER_PASSWORD", "one-machine": "HUSHTALLY_DOMAIN"}
+REQUIRED = {
+    "flink": "LEDGER_PASSWORD",
+    "one-machine": "HUSHTALLY_DOMAIN",
+    "relay": "HUSHTALLY_DOMAIN",
+}
 
 
 def config(folder, **variables):

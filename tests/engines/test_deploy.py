@@ -161,10 +161,10 @@ def scheduled_pod():
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_the_systemd_units(tmp_path):
     program = str(Path(sys.executable).with_name("hushtally"))  # it must exist to be verified
-    for unit in ONE_MACHINE.glob("hushtally-*"):
+    for unit in DEPLOY.glob("*/hushtally-*"):
         (tmp_path / unit.name).write_text(unit.read_text().replace(INSTALLED, program))
     units = sorted(tmp_path.iterdir())
-    assert len(units) == 5
+    assert len(units) == 6
     command = ["systemd-analyze", "verify", *units]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
@@ -172,7 +172,7 @@ def test_the_systemd_units(tmp_path):
 
 
 def test_every_service_waits_for_the_clock():
-    units = [unit.read_text() for unit in ONE_MACHINE.glob("*.service")]
+    units = [unit.read_text() for unit in DEPLOY.glob("*/*.service")]
     assert {bool(re.search(r"^After=.*time-sync\.target", each, re.M)) for each in units} == {True}
 
 
@@ -188,6 +188,23 @@ def test_compose_on_one_machine_publishes_only_the_proxy():
     assert f":hushtally:{given['port']}}}" in (ONE_MACHINE / "Caddyfile").read_text()
     ledger = Path(load_config(ONE_MACHINE / "hushtally.toml").ledger)
     assert f"data:{ledger.parent}" in own["volumes"]
+
+
+def test_the_relay_is_reached_only_through_its_proxy_and_keeps_its_folder():
+    path = DEPLOY / "relay/compose.yaml"
+    check_with("check-jsonschema", "--builtin-schema", "vendor.compose-spec", path)
+    own = yaml.safe_load(path.read_text())["services"]["relay"]
+    unit = (DEPLOY / "relay/hushtally-relay.service").read_text()
+    started = shlex.split(re.search(r"^ExecStart=\S+ (.+)", unit, re.M)[1])
+    composed, served = (
+        main.commands[group].commands[verb].make_context(verb, rest).params
+        for group, verb, *rest in (own["command"], started)
+    )
+    assert "ports" not in own
+    assert own["volumes"] == [f"data:{composed['folder']}"]
+    assert f":relay:{composed['port']}}}" in (DEPLOY / "relay/Caddyfile").read_text()
+    assert served["host"] == "127.0.0.1"
+    assert f"StateDirectory={served['folder'].relative_to('/var/lib')}\n" in unit
 
 
 def test_the_cronjob():
