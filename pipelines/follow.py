@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from apache_beam.options.pipeline_options import PipelineOptions
-from hushtally.runs.watched_clock import WatchedClock
 
 from hushtally import storage
 from hushtally.base.paths import is_url
@@ -23,6 +22,7 @@ from hushtally.results.publishing import UnpublishedError
 from hushtally.runners.engines import check_reachable, runner_of
 from hushtally.runs.prepare import Request
 from hushtally.runs.usable_config import without_refused_metrics
+from hushtally.runs.watched_clock import WatchedClock
 
 _POLL_SECONDS = 0.25
 _HELD_SECONDS = 1

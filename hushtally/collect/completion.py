@@ -8,11 +8,10 @@ from contextlib import suppress
 from hushtally import storage
 from hushtally.base.times import format_time
 from hushtally.config.model import Config
-from hushtally.database.connection import CLOCK_TOLERANCE_SECONDS
 from hushtally.errors import HushtallyError
 from hushtally.inputs.completeness import complete_time
-from hushtally.intake.watched_clock import ClockRules, WatchedClock
 from hushtally.privacy.ledger import Ledger
+from hushtally.runs.watched_clock import WatchedClock
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +29,7 @@ class CompleteFile:
         last_known = last_active and max(last_active, self.through)
         folder, name = os.path.split(path)
         record = storage.join(folder, f".{name}.clock-jump")
-        self.clock = WatchedClock(_clock_rules(config), record, last_known)
+        self.clock = WatchedClock(config, record, last_known, make_folder=False)
         self._not_before = last_active or 0
         if self._written is None:
             self._write(self.clock.earliest())
@@ -93,18 +92,6 @@ class CompleteFile:
     def _write(self, through: int) -> None:
         storage.write(self._path, f"{format_time(through)}\n".encode(), make_folder=False)
         self._written = through
-
-
-def _clock_rules(config: Config) -> ClockRules:
-    def confirmed_at() -> int:
-        with suppress(HushtallyError), Ledger(config, for_collector=True) as ledger:
-            return ledger.last_active
-        return 0
-
-    lateness = min(metric.windows.lateness for metric in config.metrics.values())
-    tolerance = max(lateness, CLOCK_TOLERANCE_SECONDS)
-    cure = "run `hushtally resume CONFIG --today YYYY-MM-DD` with today's date"
-    return ClockRules(tolerance, config.longest_pause, confirmed_at, "releases", cure)
 
 
 def _last_active(config: Config) -> int | None:

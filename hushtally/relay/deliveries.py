@@ -132,7 +132,7 @@ class Deliveries:
             found = db.execute(
                 "SELECT stage, delivery FROM crowds WHERE name = ?", [name_of(crowd)]
             )
-            stage, ready = found.fetchone() or (None, None)
+            stage, ready = found.fetchone() or (None, b"")
             if stage == Stage.READY:
                 return bytes(ready)
             self._crowds.close_due(now, always_record=True)

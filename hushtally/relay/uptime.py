@@ -11,7 +11,7 @@ from hushtally import storage
 from hushtally.base.outages import Span, merged
 from hushtally.base.times import DAY, LATEST
 from hushtally.errors import InputError
-from hushtally.intake.watched_clock import ClockRules, WatchedClock
+from hushtally.intake.clock import CheckedClock, ClockRules
 
 _TOLERANCE_SECONDS = 300
 _STALL_SECONDS = 5
@@ -31,7 +31,7 @@ class Uptime:
         cure = f"run `touch {self._confirmation}`"
         rules = ClockRules(_TOLERANCE_SECONDS, DAY, self._confirmed_at, "deliveries", cure)
         last_known = past[-1][1] if past else None
-        self.clock = WatchedClock(rules, str(folder / "clock-jump"), last_known)
+        self.clock = CheckedClock(rules, str(folder / "clock-jump"), last_known)
         self._spans = [*past, (self.now(), self.now())]  # the present one is the last
         self._last_beat, self._next_write = time.monotonic(), 0.0
 

@@ -70,7 +70,7 @@ def test_a_jump_holds_the_file_until_it_is_undone_or_confirmed(
 
 
 def test_waiting_does_not_end_a_hold(world, monkeypatch):
-    monkeypatch.setattr("hushtally.intake.watched_clock._ASK_SECONDS", HOUR)
+    monkeypatch.setattr("hushtally.intake.clock._ASK_SECONDS", HOUR)
     world.start()
     world.error = DAY
     assert world.live(2 * DAY) == 2 * DAY

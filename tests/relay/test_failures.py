@@ -152,7 +152,7 @@ def test_a_clock_that_jumps_closes_nothing_until_it_is_confirmed(
 
     real, error = time.time, START - time.time()
     monkeypatch.setattr(time, "time", lambda: real() + error)
-    monkeypatch.setattr("hushtally.intake.watched_clock._ASK_SECONDS", 0)
+    monkeypatch.setattr("hushtally.intake.clock._ASK_SECONDS", 0)
     add_project(tmp_path, "app")
     with closing(relay := Relay(tmp_path, LIMITS)):
         relay.find("app").crowds.set_terms(terms(), START)

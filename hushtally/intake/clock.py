@@ -37,7 +37,7 @@ class ClockRules(NamedTuple):
     how_to_confirm: str
 
 
-class WatchedClock:
+class CheckedClock:
     """Follows the system's clock, except for a jump beyond the tolerance.
 
     Such a jump is not believed until the clock is put right or a person confirms it. The file at
@@ -45,9 +45,10 @@ class WatchedClock:
     clock stands still during one.
     """
 
-    def __init__(self, rules: ClockRules, path: str, last_known: int | None) -> None:
-        """The folder of `path` must exist."""
-        self._rules, self._path = rules, path
+    def __init__(
+        self, rules: ClockRules, path: str, last_known: int | None, *, make_folder: bool = False
+    ) -> None:
+        self._rules, self._path, self._make_folder = rules, path, make_folder
         self._usual_tolerance = self._tolerance = rules.tolerance
         # Each of these is the time of day, less the monotonic clock.
         self._system = self._trusted = self._highest = _system_offset()
@@ -114,7 +115,7 @@ class WatchedClock:
             with suppress(HushtallyError):  # the next check tries again
                 if jump:
                     record = msgspec.json.encode(jump)
-                    storage.write(self._path, record, make_folder=False)
+                    storage.write(self._path, record, make_folder=self._make_folder)
                 else:
                     storage.delete(self._path)
                 self._saved = jump
