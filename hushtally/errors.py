@@ -25,6 +25,10 @@ class EmptyWindowError(InputError):
     """A due window has no valid report, and nothing confirms that the input is complete."""
 
 
+class RelayError(InputError):
+    """A relay cannot be reached or refuses a request, or its deliveries cannot be used."""
+
+
 class OutputError(HushtallyError):
     """A file could not be written or removed."""
 

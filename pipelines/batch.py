@@ -1,8 +1,9 @@
 """One run: releases every closed window in a range that is still due."""
 
+import logging
 import tempfile
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +13,8 @@ from apache_beam.options.pipeline_options import PipelineOptions, TestOptions
 
 from hushtally import storage
 from hushtally.config.model import Config
+from hushtally.deliveries.fetching import contact_relays
+from hushtally.deliveries.keeping import kept_folder, scratch
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.rejected import LATE
 from hushtally.privacy.ledger import Ledger
@@ -46,9 +49,11 @@ from hushtally.transforms import (
     ReadBatches,
     TallyReports,
 )
+from hushtally.transforms.open_deliveries import OpenDeliveries
 from hushtally.wire.batches import Origin
 
 KeepCounts = Callable[[ReadCounts], None]  # called on a worker, before anything is charged
+_log = logging.getLogger(__name__)
 
 
 def run(
@@ -60,29 +65,40 @@ def run(
     pipeline = new_pipeline(options)
     check_reachable(config, pipeline.runner)
     check_inputs_are_reachable(request.inputs, pipeline)
-    failures = Failures()
-    with Ledger(config) as ledger:
+    if config.relays:
+        check_inputs_are_reachable([kept_folder(config)], pipeline)
+    if not request.inputs:
+        config = replace(config, complete_through=None)  # it speaks of files
+    failures, contacts, dry_files = Failures(), None, None
+    with Ledger(config) as ledger, ExitStack() as stack:
         check_decodable(
             ledger.config, ledger.metric_names(), decodes_here=is_local(pipeline.runner)
         )
         if request.dry_run:
             ledger.refuse_loosenings()
+            if config.relays:
+                dry_files = stack.enter_context(scratch(config, is_local=is_local(pipeline.runner)))
         else:
             ledger.enroll()
+            if request.until:  # else it only prunes
+                contacts = contact_relays(ledger, request.partial_relays)
             if not only_builds(pipeline.options):
                 counts_file.remove_leftovers(config)
                 storage.tighten(config.rejected, config.state, config.archive, *request.inputs)
-        plan = plan_run(ledger, request)
+        plan = plan_run(ledger, request, contacts, dry_files)
         if not request.dry_run:
             failures.republish(ledger, plan.unpublished)
         # A Flex Template's launcher only builds the job too, but Dataflow then runs it.
-        if not (request.dry_run or pipeline.options.view_as(TestOptions).dry_run):
+        if request.inputs and not (
+            request.dry_run or pipeline.options.view_as(TestOptions).dry_run
+        ):
             _take_over(ledger, plan)
         if request.detach or only_builds(pipeline.options):
             send = _handing_over(ledger, plan) if request.detach else _discard
             build(pipeline, replace(plan, originals={}), send, sampler)
             run_to_end(pipeline, wait=False)
             failures.raise_if_any()
+            plan.relayed.raise_if_any()
             return RunOutcome(ReadCounts(), plan.listing)
         read_counts = ReadCounts()
         if plan.to_read or plan.due.windows:
@@ -92,12 +108,15 @@ def run(
         if not request.dry_run:
             # The rival's record must stand, or what only this run read would never count as late.
             were_counts_lost = plan.to_read and read_counts == ReadCounts()
-            if not (outcome.overtaken or were_counts_lost):
+            if request.inputs and not (outcome.overtaken or were_counts_lost):
                 plan.index.save(read_counts, plan.kept_from)
             failures.finish(ledger, outcome.released)
             log_outcome(plan, outcome)
             apply_retention(ledger, plan.index, plan.listing)
         failures.raise_if_any()
+        if outcome.preview and plan.relayed.problems:
+            _log.info("%s", outcome.preview)  # the caller gets only the error
+        plan.relayed.raise_if_any()
         check_no_early_release(ledger)  # last, since late reports must still be noted
         return outcome
 
@@ -130,7 +149,10 @@ def build(
         config, keep_rejected=keep, deadlines=plan.deadlines, keep_late=keep and not plan.originals
     )
     reports = pipeline | read | parse
-    counted = _count(read, parse, keep_counts)
+    opened = None
+    if plan.relayed.delivered:
+        opened = OpenDeliveries(config, plan.relayed.delivered, keep_rejected=keep)
+    counted = _count(read, parse, keep_counts, opened)
     if request.dry_run:
         return
     release = LaplaceRelease(
@@ -143,22 +165,29 @@ def build(
     )
     (
         reports
-        | TallyReports(config, due=plan.due, after=counted)
+        | TallyReports(config, due=plan.due, after=counted, opened=opened)
         | release
         | DecodeTallies(config, keep_going=True)
         | PublishResults(config, keep_going=True)
     )
 
 
-def _count(read: ReadBatches, parse: ParseReports, keep_counts: KeepCounts) -> Any:
+def _count(
+    read: ReadBatches,
+    parse: ParseReports,
+    keep_counts: KeepCounts,
+    opened: OpenDeliveries | None = None,
+) -> Any:
     # Not a Flatten: Flink's job server loses one of its inputs when it fuses this graph.
     scanned = beam.pvalue.AsList(read.read_counts)
-    return (
+    counts = (
         parse.read_counts
         | beam.CombineGlobally(ReadCounts.merged)
         | "AllCounts" >> beam.Map(lambda own, more: ReadCounts.merged([own, *more]), scanned)
-        | "KeepCounts" >> beam.Map(lambda counts: keep_counts(counts))
     )
+    if opened:
+        counts |= opened
+    return counts | "KeepCounts" >> beam.Map(lambda counts: keep_counts(counts))
 
 
 def _execute(pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler | None) -> ReadCounts:

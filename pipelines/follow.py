@@ -5,7 +5,8 @@ Local Beam runners cannot close windows in a streaming job, so this takes its pl
 
 import logging
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -41,12 +42,14 @@ def follow(
     stopping: threading.Event,
     *,
     skip_empty: bool = False,
+    config_version: Callable[[], Hashable] = lambda: None,
 ) -> None:
     """Releases each window when it closes, until `stopping` is set.
 
     The configuration is loaded again for each run. A failure that the operator can fix is logged
     and retried. A usage error or an unexplained empty window is raised. With `skip_empty`, such a
-    window makes it pass over all that ended before the ledger was created.
+    window makes it pass over all that ended before the ledger was created. If the configuration has
+    relays, a new `config_version` starts a run too, which sends them their terms.
     """
     for folder in request.inputs:
         if not (is_url(folder) or storage.is_folder(folder)):
@@ -59,23 +62,32 @@ def follow(
         ledger.enroll()
     released, last_failure, watched = None, "", request.inputs
     clock = WatchedClock(config, storage.join(config.state, "clock-jump"))
-    _log.info("following %s", ", ".join(request.inputs))
-    unpublished = False
+    _log.info("following %s", ", ".join([*request.inputs, *(f"relay {e}" for e in config.relays)]))
+    unpublished, version, next_look = False, config_version(), 0.0
+    request = replace(request, skip_unopened=skip_empty)
     while not stopping.is_set():
         pause: float = _POLL_SECONDS
         clock.check()
         now = clock.earliest()
         try:
-            closed_by = min(now, closing_time(with_collectors(config, watched)))
+            closed_by = min(now, closing_time(with_collectors(config, watched))) if watched else now
+            if time.monotonic() > next_look:
+                next_look = time.monotonic() + _HELD_SECONDS
+                if version != (version := config_version()) and load_config().relays:
+                    released = None
             if clock.is_held:
                 released, pause = None, _HELD_SECONDS
                 with Ledger(config) as ledger:
                     check_no_early_release(ledger)  # the jump may have put a wrong clock right
-            elif last_failure or released != _closed(config, closed_by):
+            elif last_failure or released != _closed(config, closed_by, now):
                 # Old settings would reject a new segment's reports, and undo a raised budget.
-                config = without_refused_metrics(load_config())
-                listing = batch.run(config, replace(request, now=now), options).listing
-                released, last_failure = _closed(config, listing.closed_by), ""
+                config = without_refused_metrics(whole := load_config())
+                this = replace(request, now=now, partial_relays=_relays_left_out(whole, config))
+                outcome = batch.run(config, this, options)
+                listing = outcome.listing
+                released, last_failure = _closed(config, listing.closed_by, now), ""
+                if outcome.is_waiting:
+                    released, pause = None, _RETRY_SECONDS
                 watched = [*request.inputs, *listing.collectors]  # some may lie below an input
         except HushtallyError as error:
             unpublished = isinstance(error, UnpublishedError)
@@ -93,5 +105,12 @@ def follow(
         raise UnpublishedError(last_failure)
 
 
-def _closed(config: Config, closed_by: int) -> list[range]:
-    return [each.windows.closed_by(closed_by) for each in config.metrics.values()]
+def _closed(config: Config, closed_by: int, now: int) -> list[range]:
+    times = (closed_by, now) if config.relays else (closed_by,)
+    return [each.windows.closed_by(at) for each in config.metrics.values() for at in times]
+
+
+def _relays_left_out(whole: Config, usable: Config) -> set[str]:
+    """Terms without a refused metric would have its devices turned away."""
+    refused = (each for name, each in whole.metrics.items() if name not in usable.metrics)
+    return {each.relay for metric in refused for each in metric.mechanisms if each.relay}

@@ -1,6 +1,7 @@
 """The unbounded pipeline: releases each window as the broker's watermark closes it."""
 
 import logging
+import shlex
 import time
 from collections.abc import Mapping
 from itertools import islice
@@ -8,8 +9,9 @@ from itertools import islice
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from hushtally import storage
-from hushtally.base.times import format_time
+from hushtally.base.times import LATEST, format_time
 from hushtally.config.model import Config
+from hushtally.deliveries.fetching import contact_relays
 from hushtally.errors import UsageError
 from hushtally.pipelines.sources import PubSubSource, Source
 from hushtally.privacy.due import Due
@@ -24,6 +26,7 @@ from hushtally.results.publishing import (
 )
 from hushtally.runners import beam_internals, engines, launch
 from hushtally.runs.guards import check_ledger_is_not_behind
+from hushtally.runs.relayed import has_direct, relayed_in
 from hushtally.transforms import (
     DecodeTallies,
     LaplaceRelease,
@@ -50,6 +53,7 @@ def stream(
     allow_empty: bool = False,
     detach: bool = False,
     sampler: Sampler | None = None,
+    config_path: str = "CONFIG",
 ) -> None:
     options = _streaming(options, source)
     pipeline = launch.new_pipeline(options)
@@ -59,9 +63,12 @@ def stream(
         check_decodable(ledger.config, ledger.metric_names())
         ledger.enroll()
         config, firsts = ledger.config, _resume(ledger, since)
+        firsts |= dict.fromkeys(_left_to_runs(ledger, firsts, config_path), LATEST)
     starts = [first for name, first in firsts.items() if first in config.metrics[name].windows]
     if not starts:
-        raise UsageError("every metric has reached its `end`, so there is nothing to stream")
+        raise UsageError(
+            "every metric is relayed or has reached its `end`, so there is nothing to stream"
+        )
     if not allow_empty:
         _probe_old_windows(config, source, firsts, ledger.created)
 
@@ -112,6 +119,34 @@ def _resume(ledger: Ledger, since: int) -> dict[str, int]:
         check_ledger_is_not_behind(ledger, name, ended, published_names(ledger.config, name))
     _republish(ledger).log()
     return firsts
+
+
+def _left_to_runs(ledger: Ledger, firsts: Mapping[str, int], config_path: str) -> list[str]:
+    """The relayed metrics. A job on an engine cannot fetch their deliveries."""
+    config = ledger.config
+    live = {name: each for name, each in config.metrics.items() if firsts[name] in each.windows}
+    left = [name for name, each in live.items() if relayed_in(each, firsts[name])]
+    mixed = ", ".join(name for name in left if has_direct(live[name], firsts[name]))
+    if mixed and not config.archive:
+        raise UsageError(
+            f"{mixed} has windows with both a direct and a relayed generation, which only `run` "
+            "can release; set `archive`, so that the stream keeps their reports for it"
+        )
+    for error in contact_relays(ledger).failed.values():
+        _log.error("error: the terms were not sent: %s", error)
+    command = f"hushtally run {shlex.quote(config_path)} --relayed-only"
+    if left:
+        _log.warning(
+            "this stream does not release the relayed metric(s) %s. Schedule `%s --to now`",
+            *(", ".join(left), command),
+        )
+    if mixed:
+        _log.warning(
+            "%s also has a direct generation. Once the archive holds all reports of such a "
+            "window, release it with `%s %s --to WINDOW_END`",
+            *(mixed, command, shlex.quote(config.archive or "")),
+        )
+    return left
 
 
 def _republish(ledger: Ledger) -> Failures:

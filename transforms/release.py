@@ -2,14 +2,15 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import PCollection
 from apache_beam.transforms.window import GlobalWindows
 
+from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
@@ -22,6 +23,7 @@ from hushtally.results.capacity import check_decodable
 from hushtally.runners.beam_internals import transforms_before
 from hushtally.runners.engines import check_reachable
 from hushtally.runs.own_pipeline import check_has_history
+from hushtally.runs.relayed import has_direct, refuse_relayed, relayed_in
 from hushtally.transforms.buffering import BufferingDoFn, count
 from hushtally.transforms.carried_state import StateGuard
 from hushtally.transforms.in_order import InOrder
@@ -71,6 +73,7 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
     def expand(self, tallies: PCollection[Tally]) -> PCollection[Release]:
         check_reachable(self._config, tallies.pipeline.runner)
         collectors = set(self._collectors)
+        relay_outages: dict[WindowKey, int] = {}
         for earlier in transforms_before(tallies):
             if isinstance(earlier, ParseReports | TallyReports):
                 check_has_history(earlier.config, self._config)
@@ -78,11 +81,17 @@ class LaplaceRelease(beam.PTransform[PCollection[Tally], PCollection[Release]]):
                 with Ledger(self._config) as ledger:
                     earlier.plan.check_release(ledger, self._revision)
                 collectors.update(earlier.plan.collectors)
+            if isinstance(earlier, TallyReports) and earlier.opened:
+                for each in earlier.opened.delivered:
+                    key = each.metric, each.window
+                    relay_outages[key] = max(relay_outages.get(key, 0), each.outage_seconds)
         outages = read_outages(collectors if tallies.is_bounded else (), self._created)
         noise = self._config, self._revision, self._sampler
         releases: PCollection[Release]
         if tallies.is_bounded:
-            charger = _Charger(self._config, self._retry_withheld, self._read_at, 0, outages)
+            charger = _Charger(
+                self._config, self._retry_withheld, self._read_at, 0, outages, relay_outages
+            )
             drafts = (
                 tallies
                 | beam.WindowInto(GlobalWindows())
@@ -102,16 +111,22 @@ def _draw_noise(
     tally: Tally, config: RecordedConfig, revision: int, sampler: Sampler | None
 ) -> Iterator[tuple[str, Any]]:
     metric = config.metric(tally.metric)
-    for noisy in _drafts(metric, [tally], revision, sampler):
+    for noisy in _drafts(config, metric, [tally], revision, sampler):
         follows = tally.follows if tally.window > metric.windows.start else None
         yield metric.budget, (metric.windows.closes(tally.window), (follows, noisy))
 
 
 def _drafts(
-    metric: RecordedMetric, tallies: list[Tally], revision: int, sampler: Sampler | None
+    config: RecordedConfig,
+    metric: RecordedMetric,
+    tallies: list[Tally],
+    revision: int,
+    sampler: Sampler | None,
 ) -> list[Draft]:
     # A metric that was added later starts after the windows that its configuration shows.
     own = [each for each in tallies if each.window >= metric.windows.start]
+    bare = (e for e in own if not e.cover.keys() >= set(relayed_in(metric, e.window)))
+    refuse_relayed(config, ((metric.name, each.window) for each in bare))
     return draft_each(metric, own, revision, sampler)
 
 
@@ -133,7 +148,10 @@ class _DrawTogether(BufferingDoFn):
     def flush(self) -> Iterator[tuple[str, list[Draft]]]:
         for name, tallies in self._tallies.items():
             metric = self._config.metric(name)
-            yield metric.budget, _drafts(metric, tallies, self._revision, self._sampler)
+            yield (
+                metric.budget,
+                _drafts(self._config, metric, tallies, self._revision, self._sampler),
+            )
 
 
 @dataclass(frozen=True)
@@ -145,6 +163,7 @@ class _Charger:
     read_at: float | None
     retry_seconds: float
     outages: Outages
+    relay_outages: Mapping[WindowKey, int] = field(default_factory=dict)
 
     def charge(self, drafts: Iterable[Draft]) -> Iterator[Release]:
         order = charge_order(self.config)
@@ -161,8 +180,10 @@ class _Charger:
                     _log.warning("%s", outcome)
 
     def _marked(self, draft: Draft) -> Draft:
-        length = self.config.metrics[draft.metric].windows.length
-        seconds = self.outages.seconds_in(draft.window, length)
+        metric, start = self.config.metrics[draft.metric], draft.window
+        at_relay = Outages([(start, start + self.relay_outages.get((metric.name, start), 0))])
+        sources = [at_relay, self.outages] if has_direct(metric, start) else [at_relay]
+        seconds = max(each.seconds_in(start, metric.windows.length) for each in sources)
         return replace(draft, outage_seconds=seconds) if seconds else draft
 
     def _charge_together(self, drafts: list[Draft]) -> list[Any]:

@@ -12,13 +12,16 @@ from hushtally.base.times import LATEST, parse_time
 from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config
+from hushtally.deliveries.opening import Delivered
 from hushtally.errors import UsageError
 from hushtally.privacy.due import Due
 from hushtally.privacy.tally import PartialTally, Reports, Tallier, Tally, add_up
 from hushtally.runners.beam_internals import transforms_before
 from hushtally.runs.own_pipeline import PipelinePlan, plan_pipeline, with_history
+from hushtally.runs.relayed import refuse_relayed
 from hushtally.transforms.buffering import BufferingDoFn
 from hushtally.transforms.close_windows import close_windows
+from hushtally.transforms.open_deliveries import OpenDeliveries
 from hushtally.transforms.parse import ParseReports
 from hushtally.transforms.read import ReadBatches
 
@@ -38,6 +41,8 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
     that time as its timestamp. The jump to infinity at the end of a stream closes nothing, since
     it does not show that the windows were read whole. Windows that end by `vouched_after` need a
     report as above.
+
+    A window with a relayed generation is refused, since only `hushtally run` has its deliveries.
     """
 
     def __init__(
@@ -50,9 +55,11 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
         vouched_after: int = 0,
         due: Due | None = None,
         after: PCollection[Any] | None = None,
+        opened: OpenDeliveries | None = None,
     ) -> None:
         super().__init__()
         self.config, self._due, self._after = with_history(config), due, after
+        self.opened = opened
         self.plan: PipelinePlan | None = None  # once applied, for LaplaceRelease to check
         if not isinstance(since, Mapping):
             since = dict.fromkeys(config.metrics, 0 if since is None else parse_time(since))
@@ -63,6 +70,11 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
     def expand(self, reports: PCollection[Reports]) -> PCollection[Tally]:
         config = self.config
         if not reports.is_bounded:
+            firsts = {
+                name: each.windows.within(self._since[name], self._until or LATEST)[:1]
+                for name, each in config.metrics.items()
+            }
+            refuse_relayed(config, ((name, at) for name in firsts for at in firsts[name]))
             vouched_after = 0 if self._allow_empty else self._vouched_after
             sources = [
                 each.stream
@@ -79,12 +91,13 @@ class TallyReports(beam.PTransform[PCollection[Reports], PCollection[Tally]]):
         waits = [] if self._after is None else [AsList(self._after)]
         # Every tally waits for this check, so that it comes before any charge.
         empty = nothing | beam.FlatMap(_empty_tallies, config, due, AsIter(summed.windows), *waits)
-        tallies = (
-            (summed.parts | beam.Map(_keyed), empty)
-            | beam.Flatten()
-            | beam.GroupByKey()
-            | beam.Map(_add_up, config)
-        )
+        parts = [summed.parts | beam.Map(_keyed), empty]
+        delivered: dict[WindowKey, list[Delivered]] = {}
+        if self.opened:
+            parts.append(self.opened.sums | "KeyPages" >> beam.Map(_keyed))
+            for each in self.opened.delivered:
+                delivered.setdefault((each.metric, each.window), []).append(each)
+        tallies = parts | beam.Flatten() | beam.GroupByKey() | beam.Map(_add_up, config, delivered)
         return tallies
 
     def _due_for(self, reports: PCollection[Reports]) -> Due:
@@ -139,10 +152,17 @@ def _keyed(part: Any) -> tuple[tuple[str, int], Any]:
     return key, (part.positions.tolist(), part.amounts.tolist())
 
 
-def _add_up(element: tuple[tuple[str, int], Iterable[Any]], config: RecordedConfig) -> Tally:
+def _add_up(
+    element: tuple[tuple[str, int], Iterable[Any]],
+    config: RecordedConfig,
+    delivered: Mapping[WindowKey, Iterable[Delivered]],
+) -> Tally:
     (name, window), parts = element
     whole = (
         PartialTally(name, window, *map(np.array, each)) if isinstance(each, tuple) else each
         for each in filter(None, parts)
     )
-    return add_up(config.metrics[name], window, whole)
+    tally = add_up(config.metrics[name], window, whole)
+    for each in delivered.get((name, window), ()):
+        tally = each.uncover(tally)
+    return tally

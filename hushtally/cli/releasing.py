@@ -26,7 +26,7 @@ _skip_corrupt = click.option(
 _skip_missing = click.option(
     "--skip-missing",
     is_flag=True,
-    help="Release without input files or collectors that have gone missing, instead of stopping.",
+    help="Release without files, collectors or deliveries that are missing, instead of stopping.",
 )
 _detach = click.option(
     "--detach",
@@ -37,7 +37,7 @@ _detach = click.option(
 
 @click.command(context_settings=PASS_TO_BEAM)
 @config_argument
-@click.argument("arguments", metavar="INPUT... [BEAM OPTIONS]", nargs=-1, type=click.UNPROCESSED)
+@click.argument("arguments", metavar="[INPUT]... [BEAM OPTIONS]", nargs=-1, type=click.UNPROCESSED)
 @click.option(
     "--to",
     "until",
@@ -62,6 +62,11 @@ _detach = click.option(
 @_skip_missing
 @_detach
 @click.option(
+    "--relayed-only",
+    is_flag=True,
+    help="Release only windows with a relayed generation, and leave the others to a stream.",
+)
+@click.option(
     "--revision",
     type=click.IntRange(1, 2**31 - 1),
     metavar="N",
@@ -70,9 +75,9 @@ _detach = click.option(
 def run(config_path: str, arguments: tuple[str, ...], revision: int | None, **wanted: Any) -> None:
     """Release the closed windows that are not yet released.
 
-    Each INPUT is a .pb or .tfrecord file, which may be gzipped, or a folder of such files. With
-    --revision and no INPUT, the configured archive is read. Other options are passed to Apache
-    Beam.
+    Each INPUT is a .pb or .tfrecord file, which may be gzipped, a .delivery file, or a folder of
+    such files. Relayed metrics need none, since their deliveries are fetched. With --revision and
+    no INPUT, the configured archive is read. Other options are passed to Apache Beam.
     """
     config = load(config_path)
 
@@ -92,7 +97,7 @@ def run(config_path: str, arguments: tuple[str, ...], revision: int | None, **wa
 
 @click.command(context_settings=PASS_TO_BEAM)
 @config_argument
-@click.argument("arguments", metavar="SOURCE [BEAM OPTIONS]", nargs=-1, type=click.UNPROCESSED)
+@click.argument("arguments", metavar="[SOURCE] [BEAM OPTIONS]", nargs=-1, type=click.UNPROCESSED)
 @click.option(
     "--from",
     "since",
@@ -138,8 +143,8 @@ def stream(
 ) -> None:
     """Keep running, and release each window when it closes.
 
-    SOURCE is one or more folders, kafka://HOST:PORT/TOPIC or pubsub://PROJECT/SUBSCRIPTION. Other
-    options are passed to Apache Beam.
+    SOURCE is one or more folders, kafka://HOST:PORT/TOPIC or pubsub://PROJECT/SUBSCRIPTION. If
+    every metric is relayed, leave it out. Other options are passed to Apache Beam.
     """
     config = load(config_path)
 
@@ -148,6 +153,7 @@ def stream(
         number: signal.signal(number, lambda *_: stopping.set()) for number in _STOP_SIGNALS
     }
 
+    from hushtally.config.following import config_version
     from hushtally.pipelines import sources
     from hushtally.pipelines.follow import follow
     from hushtally.pipelines.stream import stream
@@ -157,7 +163,7 @@ def stream(
 
     names, options = split_arguments(arguments)
     is_broker = any(name.startswith(("kafka:", "pubsub:")) for name in names)
-    if not names or (is_broker and len(names) > 1):
+    if not (names or config.relays) or (is_broker and len(names) > 1):
         raise UsageError(
             "SOURCE must be one Kafka topic, one Pub/Sub subscription, or one or more folders"
         )
@@ -174,7 +180,8 @@ def stream(
             skip_missing=skip_missing,
             live=True,
         )
-        follow(partial(load, config_path), request, options, stopping, skip_empty=skip_empty)
+        version, reload = partial(config_version, config_path), partial(load, config_path)
+        follow(reload, request, options, stopping, skip_empty=skip_empty, config_version=version)
         return
     if skip_empty:
         raise UsageError("--skip-empty works only with folders; for a broker, use --from")
@@ -190,7 +197,15 @@ def stream(
         if expansion_service is None:
             raise UsageError("Kafka needs --expansion-service; see docs/deployment.md")
         source = sources.KafkaSource(topic, kafka_java_option, expansion_service)
-    stream(config, source, options, since=since, allow_empty=allow_empty, detach=detach)
+    stream(
+        config,
+        source,
+        options,
+        since=since,
+        allow_empty=allow_empty,
+        detach=detach,
+        config_path=config_path,
+    )
 
 
 @click.command()

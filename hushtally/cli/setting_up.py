@@ -11,7 +11,7 @@ import click
 from hushtally.base.times import DAY, format_time
 from hushtally.cli.options import config_argument, load, say
 from hushtally.cli.starter import VERSIONS_FILE, write_starter
-from hushtally.errors import LedgerError
+from hushtally.errors import LedgerError, RelayError
 
 
 @click.command()
@@ -26,13 +26,15 @@ def init(config_path: str, reports: int | None) -> None:
     """Write a starter configuration, or create the ledger.
 
     If CONFIG does not exist, this writes a starter for you to edit. If it exists, this creates
-    its ledger. An existing ledger is kept.
+    its ledger. An existing ledger is kept. Each relay is then sent its terms.
     """
     from hushtally import storage
     from hushtally.config.derived import ASSUMED_REPORTS
     from hushtally.config.device_total import epsilon_in_a_year, shown_total
     from hushtally.config.metric_section import default_lateness
     from hushtally.config.protection import protections
+    from hushtally.deliveries.keys import private_key_of
+    from hushtally.deliveries.terms import send_terms
     from hushtally.planning.forecast import expected_errors, noise_warning
     from hushtally.privacy.ledger import Ledger
     from hushtally.results.capacity import check_decodable
@@ -80,6 +82,17 @@ def init(config_path: str, reports: int | None) -> None:
     click.echo(table((*header, "release_epsilon", "at_reports", "std_error"), rows, left=2))
     for warning in filter(None, warnings):
         say(f"warning: {warning}")
+    for relay in config.relays.values():
+        private_key_of(relay)
+        try:
+            with Ledger(config) as ledger:
+                send_terms(ledger, relay)
+        except RelayError as error:
+            raise RelayError(
+                f"{error}. The ledger is ready, but devices are turned away until the relay has "
+                "its terms; run `init` again"
+            ) from None
+        say(f"sent the terms to relay {relay.name}")
 
 
 def _refuse_to_replace_a_lost_ledger(ledger: str, output: str, metrics: Iterable[str]) -> None:

@@ -64,7 +64,8 @@ def up(
     """Collect reports, release each window and serve a live page.
 
     This runs `collect`, `stream` and `serve` together, until you press Ctrl-C or send SIGTERM. If
-    `stream` or `serve` ends, it is started again. Create the ledger with `init` first.
+    `stream` or `serve` ends, it is started again. Create the ledger with `init` first. If every
+    metric is relayed, there is no collector.
     """
     from hushtally.cli.services import Services
 
@@ -95,8 +96,9 @@ def start(
     serving: Sequence[str],
     allow_empty: bool = False,
 ) -> tuple[str, str] | None:
-    """Returns the collector's URL and the page's, or None if a stop was asked for first."""
+    """Returns the URL to which devices post and the page's, or None if stopped first."""
     from hushtally.privacy.ledger import Ledger
+    from hushtally.runs.relayed import direct_metrics
     from hushtally.runs.usable_config import without_refused_metrics
 
     config, path = load(config_path), Path(config_path).absolute()
@@ -108,10 +110,18 @@ def start(
     folder = str(Path(folder).absolute())
     with Ledger(without_refused_metrics(config)) as ledger:
         ledger.enroll()  # `serve` cannot write, so it needs the ledger to be up to date
+        is_whole = ledger.config.metrics.keys() == config.metrics.keys()
+        is_relayed = bool(config.relays) and is_whole and not direct_metrics(ledger)
+    when_empty = "--allow-empty" if allow_empty else "--skip-empty"
+    if is_relayed:
+        services.start("stream", str(path), when_empty)
+        page_url = services.url_of(services.start("serve", str(path), *serving))
+        relays = " and ".join(each.url for each in config.relays.values())
+        return (relays, page_url) if page_url else None
     collector = services.start("collect", str(path), f"--to={folder}", *collecting)
     page = services.start("serve", str(path), *serving)
     if not ((reports_url := services.url_of(collector)) and (page_url := services.url_of(page))):
         return None
     # Only now does the folder say how far it is complete.
-    services.start("stream", str(path), folder, "--allow-empty" if allow_empty else "--skip-empty")
+    services.start("stream", str(path), folder, when_empty)
     return reports_url, page_url

@@ -9,9 +9,9 @@ from aiohttp import web
 from hushtally.base.limits import IDLE_SECONDS
 from hushtally.base.times import LATEST
 from hushtally.collect.admission import Admission, OverLimitError
-from hushtally.collect.ended import ended_fingerprints
 from hushtally.collect.live_config import LiveConfig
 from hushtally.collect.sink import Sink, TooLargeError, problem_of
+from hushtally.config.ended import ended_fingerprints
 from hushtally.errors import HushtallyError
 from hushtally.ingest.excess import may_have_marks, remove_marks
 from hushtally.intake.cors import Origins

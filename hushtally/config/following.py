@@ -42,7 +42,7 @@ class FollowedConfig(Generic[Adopted]):
         """Loads the configuration again if one of its files has changed. Any thread may call it."""
         with self._lock:
             is_due = even_if_unchanged or time.monotonic() > self._retry_at
-            if is_due or self._file_versions() != self._followed:
+            if is_due or _versions(self._path, self._lists) != self._followed:
                 try:
                     self.current, self._refusal = self._load(), ""
                 except HushtallyError as error:
@@ -56,26 +56,34 @@ class FollowedConfig(Generic[Adopted]):
             return self.current
 
     def _load(self) -> Adopted:
-        self._retry_at, self._lists = math.inf, self._named_lists()
-        self._followed = self._file_versions()
+        self._retry_at, self._lists = math.inf, _named_lists(self._path)
+        self._followed = _versions(self._path, self._lists)
         return self._adopt(load_config(self._path, candidates=self._candidates))
 
-    def _named_lists(self) -> list[Path]:
-        """The files of values, segments and candidates that the configuration names."""
-        try:
-            document = tomllib.loads(read_text(self._path))
-        except (HushtallyError, tomllib.TOMLDecodeError):
-            return []
-        return [self._path.parent / with_home(each) for each in {*_texts(document.get("metrics"))}]
 
-    def _file_versions(self) -> dict[Path, Hashable]:
-        versions: dict[Path, Hashable] = {}
-        for path in (self._path, *self._lists):
-            with suppress(OSError, ValueError):
-                if path.is_file():
-                    status = path.stat()
-                    versions[path] = status.st_ino, status.st_ctime_ns, status.st_size
-        return versions
+def config_version(path: str) -> Hashable:
+    """Changes whenever the configuration does, or a list that it names."""
+    file = Path(with_home(path))
+    return frozenset(_versions(file, _named_lists(file)).items())
+
+
+def _named_lists(path: Path) -> list[Path]:
+    """The files of values, segments and candidates that the configuration names."""
+    try:
+        document = tomllib.loads(read_text(path))
+    except (HushtallyError, tomllib.TOMLDecodeError):
+        return []
+    return [path.parent / with_home(each) for each in {*_texts(document.get("metrics"))}]
+
+
+def _versions(config: Path, lists: list[Path]) -> dict[Path, Hashable]:
+    versions: dict[Path, Hashable] = {}
+    for path in (config, *lists):
+        with suppress(OSError, ValueError):
+            if path.is_file():
+                status = path.stat()
+                versions[path] = status.st_ino, status.st_ctime_ns, status.st_size
+    return versions
 
 
 def _texts(entry: object) -> Iterator[str]:

@@ -14,6 +14,7 @@ from hushtally.errors import InputError
 from hushtally.ingest import report_files
 from hushtally.inputs.completeness import COLLECTOR_FOLDER, COMPLETE_FILE
 from hushtally.storage import FileInfo
+from hushtally.wire import delivery_files
 
 # Where Beam's and Hadoop's writers keep their attempts, which repeat the finished files.
 _WORK_FOLDER = re.compile(r"beam-temp-.*|\.temp.*|_temporary")
@@ -56,11 +57,19 @@ def expand(inputs: Sequence[str], config: Config | None = None) -> list[str]:
 
 def list_inputs(inputs: Sequence[str], config: Config | None = None) -> list[FileInfo]:
     """Each report file under these files, folders and patterns, once."""
-    return search(expand(inputs, config), config)[0]
+    return without_deliveries(search(expand(inputs, config), config)[0])
+
+
+def is_delivery(path: str) -> bool:
+    return path.lower().endswith(delivery_files.SUFFIX)
+
+
+def without_deliveries(files: Iterable[FileInfo]) -> list[FileInfo]:
+    return [file for file in files if not is_delivery(file.path)]
 
 
 def search(roots: Sequence[str], config: Config | None = None) -> tuple[list[FileInfo], list[str]]:
-    """Each report file at or below the roots, once and in order, and the URLs that hold nothing.
+    """Each report file and delivery at or below the roots, in order, and the URLs that are empty.
 
     Anything else is named in a warning, once in a process, unless hushtally itself keeps it there.
     """
@@ -80,7 +89,9 @@ def search(roots: Sequence[str], config: Config | None = None) -> tuple[list[Fil
             if not (below or storage.exists(root)):
                 below = storage.walk_matches(root, is_wanted) if _WILDCARD.search(root) else []
                 absent += [] if below else [root]
-        elif not storage.is_folder(root) and not report_files.is_report_file(root):
+        elif not (
+            storage.is_folder(root) or is_delivery(root) or report_files.is_report_file(root)
+        ):
             report_files.check_name(root)
         found |= {file.path: file for file in below}
     _name_once((path for path in left_out if path not in found), config)
@@ -130,7 +141,7 @@ def _is_named_as_input(path: str, is_folder: bool) -> bool:
     name = storage.base_name(path)
     if is_folder:
         return not _WORK_FOLDER.fullmatch(name)
-    return not name.startswith("._") and report_files.is_report_file(path)
+    return not name.startswith("._") and (is_delivery(path) or report_files.is_report_file(path))
 
 
 def _is_a_writers_own(path: str) -> bool:

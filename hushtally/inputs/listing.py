@@ -3,14 +3,14 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from hushtally import storage
 from hushtally.base.paths import is_inside
 from hushtally.config.model import Config
 from hushtally.inputs.completeness import closing_time, collectors_among, with_collectors
-from hushtally.inputs.input_files import expand, search
+from hushtally.inputs.input_files import expand, is_delivery, search, without_deliveries
 from hushtally.inputs.sealed import Sealed, collectors_below, plain_name, read_records
 from hushtally.storage import FileInfo
 
@@ -25,6 +25,7 @@ class Listing:
     left_out: Sequence[FileInfo] = ()  # what its collector has sealed, and the inputs do not name
     records: Mapping[str, Sequence[Sealed]] = field(default_factory=dict)  # by collector
     absent: Sequence[str] = ()  # the inputs in buckets at which there is nothing
+    deliveries: Sequence[FileInfo] = ()
 
     @cached_property
     def _sizes(self) -> dict[str, int | None]:
@@ -46,6 +47,16 @@ class Listing:
 
 def list_delivered(config: Config, inputs: Sequence[str]) -> Listing:
     """The report files, and the time up to which every collector has delivered its reports."""
+    found = _list_all(config, inputs)
+    return replace(
+        found,
+        files=without_deliveries(found.files),
+        left_out=without_deliveries(found.left_out),
+        deliveries=[file for file in found.files if is_delivery(file.path)],
+    )
+
+
+def _list_all(config: Config, inputs: Sequence[str]) -> Listing:
     if config.complete_through:
         folders = {*inputs, *map(_folder_of, (config.complete_through, *inputs))}
         folders |= collectors_below(expand(inputs))

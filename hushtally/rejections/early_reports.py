@@ -18,7 +18,7 @@ from hushtally.ingest.columns import Columns, to_columns
 from hushtally.ingest.excess import without_marks
 from hushtally.ingest.report_files import read_batches
 from hushtally.ingest.screening import arrival_times, judge
-from hushtally.inputs.input_files import search
+from hushtally.inputs.input_files import search, without_deliveries
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.ledger.first_window import MOST_IDLE_WINDOWS
 from hushtally.rejections.set_aside import KeptFile, stems_in
@@ -106,7 +106,9 @@ def _stored(ledger: Ledger, folder: str, excess: bool) -> Iterator[tuple[Columns
                 if excess:
                     columns = without_marks(columns)
                 yield columns, arrival
-    for file in search([folder], config)[0] if storage.is_folder(folder) else ():
+    for file in (
+        without_deliveries(search([folder], config)[0]) if storage.is_folder(folder) else ()
+    ):
         with suppress(InputError):
             for piece in in_pieces(read_batches(file.path)):
                 columns = to_columns(piece.payloads)

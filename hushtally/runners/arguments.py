@@ -24,7 +24,7 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], PipelineOption
     local = is_local(known.runner)
     for flag in set(rest) - set(inputs):
         # A job server defines more options, which Python cannot know.
-        ours = re.match(r"--(dry|allow|revis|skip.[cm]|from|to\b)", flag)
+        ours = re.match(r"--(dry|allow|revis|relay|skip.[cm]|from|to\b)", flag)
         if local or ours or "=" not in flag:
             raise UsageError(f"no such option: {flag}; see --help")
     if known.dry_run and not is_dataflow(known.runner):

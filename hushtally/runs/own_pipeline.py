@@ -19,6 +19,7 @@ from hushtally.runs.clock_check import check_clock
 from hushtally.runs.excess_check import between_replays, check_little_is_set_aside
 from hushtally.runs.handover import find_handovers
 from hushtally.runs.prepare import check_input_is_whole, empty_after
+from hushtally.runs.relayed import refuse_relayed
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class PipelinePlan:
 
 
 def plan_pipeline(
-    config: Config,
+    config: RecordedConfig,
     inputs: Sequence[str] | None,
     files_read: Collection[str],
     since: Mapping[str, int],
@@ -71,8 +72,10 @@ def plan_pipeline(
         listing = list_delivered(config, inputs or [])
     has_witness = listing.has_complete_file and inputs != []
     believed_after = empty_after(_created(config) if has_witness else None, allow_empty)
+    due = windows_due(config, since, until, Completeness(listing.closed_by, believed_after))
+    refuse_relayed(config, due.windows)
     return PipelinePlan(
-        windows_due(config, since, until, Completeness(listing.closed_by, believed_after)),
+        due,
         None if inputs is None else listing,
         # The pipeline listed its files before the COMPLETE file was read.
         [file.path for file in listing.files if file.path not in files_read],

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from hushtally.base.windows import WindowKey, Windows
 from hushtally.config.history import RecordedConfig
 from hushtally.database.connection import CLOCK_TOLERANCE_SECONDS
 from hushtally.database.reader import Entry, ReleaseKey
+from hushtally.deliveries.fetching import Contacts, Fetcher
 from hushtally.errors import UsageError
 from hushtally.inputs.file_index import FileIndex
 from hushtally.inputs.known_collectors import KnownCollectors
@@ -33,6 +34,14 @@ from hushtally.runs import guards
 from hushtally.runs.clock_check import check_clock
 from hushtally.runs.excess_check import between_replays, check_little_is_set_aside
 from hushtally.runs.handover import Handovers, find_handovers
+from hushtally.runs.relayed import (
+    Relayed,
+    direct_metrics,
+    gather,
+    has_direct,
+    note_unsent_terms,
+    relayed_in,
+)
 from hushtally.wire.batches import Origin
 
 _log = logging.getLogger(__name__)
@@ -51,13 +60,14 @@ class Request:
     skip_corrupt: bool = False
     skip_missing: bool = False
     detach: bool = False
+    relayed_only: bool = False
     now: int | None = None  # the present, if the caller knows it better than the system's clock
     live: bool = False  # the input is being followed: files may be unfinished, windows empty
     only_witnessed: bool = False  # leaves out the windows that would stop the run if empty
+    skip_unopened: bool = False  # leaves out relayed windows that ended before the ledger began
+    partial_relays: Collection[str] = ()  # the configuration lacks one of their metrics
 
     def __post_init__(self) -> None:
-        if not self.inputs:
-            raise UsageError("name at least one file or folder of reports")
         if self.detach and self.dry_run:
             raise UsageError("--dry-run has to wait for its counts; leave out --detach")
         if self.revision and self.since is None:
@@ -76,6 +86,7 @@ class RunPlan:
     now: int
     listing: Listing
     due: Due
+    relayed: Relayed
     deadlines: Deadlines
     unpublished: list[ReleaseKey]
     index: FileIndex
@@ -86,9 +97,13 @@ class RunPlan:
     originals: Mapping[str, Sequence[WindowKey]]
 
 
-def plan_run(ledger: Ledger, request: Request) -> RunPlan:
-    """Lists the input and decides what is due. It raises before anything is charged."""
-    config = ledger.config
+def plan_run(
+    ledger: Ledger, request: Request, contacts: Contacts | None = None, scratch: str | None = None
+) -> RunPlan:
+    """Lists the input, fetches deliveries and decides what is due. It charges nothing."""
+    config, contacts = ledger.config, contacts or Contacts()
+    if not (request.inputs or request.relayed_only or (config.relays and not request.until)):
+        _refuse_without_input(direct_metrics(ledger) if config.relays else list(config.metrics))
     guards.check_inputs_are_private(config, request.inputs)
     # Before the listing, or a file that a newer job has read would seem to be lost.
     handovers = find_handovers(ledger)
@@ -104,15 +119,20 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
     history = {name: ledger.history(name) for name in config.metrics}
     kept_from = {name: ledger.pruned_before(name) for name in config.metrics}
     witnessed_from = ledger.created if listing.has_complete_file or request.live else None
+    has_relays = any(e.relay for metric in config.metrics.values() for e in metric.mechanisms)
+    # A relay vouches for its own windows, so they do not wait for a collector.
+    through = now if has_relays else listing.closed_by
     due = windows_due(
         config,
         kept_from if request.since is None else dict.fromkeys(config.metrics, request.since),
         request.until,
-        Completeness(listing.closed_by, empty_after(witnessed_from, request.allow_empty)),
+        Completeness(through, empty_after(witnessed_from, request.allow_empty)),
         history=history,
         revision=request.revision,
         retry_withheld=request.since is not None,
     )
+    if has_relays or request.relayed_only:
+        due = _with_relays(ledger, request, due)
     if request.only_witnessed:
         due = due.without(set(due.need_reports))
     unpublished = unpublished_of_removed(ledger, request.since or 0, request.until)
@@ -129,10 +149,26 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
         )
         released[name] = _read_times(metric.windows, history[name], own)
 
+    relayed = Relayed()
+    wanted = {key for key in due.windows if has_direct(config.metrics[key[0]], key[1])}
+    if has_relays:
+        if not request.inputs and not request.relayed_only:
+            _refuse_without_input(sorted({name for name, _ in wanted}))
+        complete = listing.closed_by if request.inputs else 0
+        incomplete = {k for k in wanted if config.metrics[k[0]].windows.closes(k[1]) > complete}
+        given = [file.path for file in listing.deliveries]
+        fetcher = Fetcher(
+            ledger, contacts, given, skip_missing=request.skip_missing, scratch=scratch
+        )
+        relayed = gather(ledger, fetcher, due.windows, incomplete, request.revision)
+        for name in sorted({name for name, _ in incomplete if not request.inputs}):
+            relayed.stop(name, UsageError("a window with a direct generation needs INPUT too"))
+        due, wanted = due.without(relayed.held), wanted - relayed.held
+    note_unsent_terms(ledger, contacts, relayed, now)
+
     index = FileIndex(config, ledger.id, listing.files, handovers.additions)
-    wanted = set(due.windows)
     known = KnownCollectors(config, ledger.id, listing.collectors)
-    if not request.dry_run:
+    if request.inputs and not request.dry_run:
         known.save(now, gives_up=request.skip_missing)
     check_input_is_whole(index, known, listing, wanted, request.skip_missing, request.allow_empty)
     check_little_is_set_aside(config, listing, wanted, request.skip_missing)
@@ -157,6 +193,7 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
         now=now,
         listing=listing,
         due=due.given_reports_in(config, elsewhere),
+        relayed=relayed,
         deadlines=Deadlines(released=released),
         unpublished=unpublished,
         index=index,
@@ -165,6 +202,27 @@ def plan_run(ledger: Ledger, request: Request) -> RunPlan:
         kept_from=kept_from,
         originals=unread if may_hold_copies else {},
     )
+
+
+def _refuse_without_input(direct: Sequence[str]) -> None:
+    if direct:
+        raise UsageError(
+            f"name at least one file or folder of reports, for {', '.join(direct)}; only relayed "
+            "metrics need none"
+        )
+
+
+def _with_relays(ledger: Ledger, request: Request, due: Due) -> Due:
+    """A window without a direct generation needs no report to show that its input is right."""
+    metrics, left_out, relayed = ledger.config.metrics, set(), set()
+    for name, window in due.windows:
+        if not has_direct(metrics[name], window):
+            relayed.add((name, window))
+            if request.skip_unopened and window + metrics[name].windows.length <= ledger.created:
+                left_out.add((name, window))
+        elif request.relayed_only and not relayed_in(metrics[name], window):
+            left_out.add((name, window))
+    return Due(due.windows, due.without(relayed).need_reports).without(left_out)
 
 
 def empty_after(witnessed_from: int | None, allow_empty: bool) -> int:

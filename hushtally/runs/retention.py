@@ -7,10 +7,12 @@ from pathlib import Path
 
 from hushtally import storage
 from hushtally.base.paths import is_inside, is_url
+from hushtally.deliveries.checking import head_of
+from hushtally.deliveries.keeping import kept_files
 from hushtally.errors import InputError
 from hushtally.ingest.report_files import SUFFIXES
 from hushtally.inputs.file_index import FileIndex
-from hushtally.inputs.input_files import KEEP_FILE
+from hushtally.inputs.input_files import KEEP_FILE, is_delivery
 from hushtally.inputs.listing import Listing
 from hushtally.inputs.sealed import plain_name, record_path
 from hushtally.privacy.ledger import Ledger
@@ -22,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 def apply_retention(ledger: Ledger, index: FileIndex, listing: Listing) -> None:
-    """Deletes the input files and rejected reports that are older than `retention`.
+    """Deletes the input files, deliveries and rejected reports that are older than `retention`.
 
     Age is measured at the earlier of the clock and the COMPLETE file. An input file is kept until
     all of its windows have been released, withheld or skipped. The target of a link is never
@@ -45,6 +47,9 @@ def apply_retention(ledger: Ledger, index: FileIndex, listing: Listing) -> None:
     may_hold_dropped = not cutoffs.keys() <= config.metrics.keys()
 
     def is_expired(file: FileInfo) -> bool:
+        if is_delivery(file.path):
+            crowd = head_of(file.path).crowd
+            return crowd.window < cutoffs.get(crowd.metric, 0)
         windows = index.windows_in(file)
         if windows is None or (file.modified >= old and (may_hold_dropped or not windows)):
             return False
@@ -58,12 +63,12 @@ def apply_retention(ledger: Ledger, index: FileIndex, listing: Listing) -> None:
     inside = tuple(storage.join(storage.canonical(root), "") for root in owned)
     expired = [
         file
-        for file in files
+        for file in (*files, *listing.deliveries)
         if is_expired(file)
         and (is_url(file.path) or f"{file.path}/".startswith(inside))
         and _is_unchanged(file)
     ]
-    _keep_folders(roots, files, expired)
+    _keep_folders(roots, [*files, *listing.deliveries], expired)
     # Delete links first, because a broken link would stop every later run.
     for link in storage.links_to({file.path for file in expired}, roots):
         storage.delete(link)
@@ -77,10 +82,13 @@ def apply_retention(ledger: Ledger, index: FileIndex, listing: Listing) -> None:
             written = max(file.modified for file in pair)
             if written < old and not holds_excess_from(config, stem, written, cutoffs):
                 expired += sorted(pair, key=lambda file: file.path)  # runs go by the .json
-    for file in expired:
-        storage.delete(file.path)
+    removed = {file.path: None for file in expired}
+    removed |= {
+        path: None for path, (of, at) in kept_files(config).items() if at < cutoffs.get(of, 0)
+    }
+    for path in removed:
+        storage.delete(path)
     # A record goes after its file, so that a crash leaves no file unprotected.
-    removed = {file.path for file in expired}
     remaining = replace(listing, files=[file for file in files if file.path not in removed])
     removed_names = set(map(plain_name, removed))
     for folder, record in remaining.missing():
@@ -88,8 +96,8 @@ def apply_retention(ledger: Ledger, index: FileIndex, listing: Listing) -> None:
         is_past = held is not None and all(at < cutoffs.get(name, 0) for name, at in held)
         if record.name in removed_names or (is_past and not _is_in(folder, record.name)):
             storage.delete(record_path(folder, record.name))
-    if expired:
-        _log.info("retention removed %d file(s)", len(expired))
+    if removed:
+        _log.info("retention removed %d file(s)", len(removed))
 
 
 def _keep_folders(roots: list[str], files: list[FileInfo], expired: list[FileInfo]) -> None:

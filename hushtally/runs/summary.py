@@ -32,6 +32,7 @@ class RunOutcome:
     withheld: list[Withheld] = field(default_factory=list)
     preview: str = ""  # of a dry run
     overtaken: list[WindowKey] = field(default_factory=list)  # released by a rival meanwhile
+    is_waiting: bool = False  # for a relay's delivery
 
 
 def outcome_of(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> RunOutcome:
@@ -51,18 +52,24 @@ def outcome_of(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> RunOut
             for each in ledger.withheld(name, since)
             if (name, each.window) in settled and each.revision == plan.request.revision
         ]
-    return RunOutcome(read_counts, plan.listing, released, withheld, overtaken=overtaken)
+    is_waiting = plan.relayed.is_waiting
+    return RunOutcome(read_counts, plan.listing, released, withheld, "", overtaken, is_waiting)
 
 
 def log_read_counts(plan: RunPlan, read_counts: ReadCounts) -> None:
     rejected = read_counts.rejected + read_counts.rejected_before
     for problem in read_counts.skipped_files.values():
         _log.warning("skipped: %s", printable(problem))
-    _log.info(
-        "read %s file(s): %s valid reports, %s rejected, %s duplicate batches",
-        *map("{:,}".format, (len(read_counts.windows_in_file), read_counts.accepted.total())),
-        *map("{:,}".format, (rejected.total(), read_counts.duplicate_batches)),
-    )
+    if opened := [each.envelopes for each in plan.relayed.delivered if each.path]:
+        _log.info(
+            "opened %d delivery(s): %s envelopes, with cover", len(opened), f"{sum(opened):,}"
+        )
+    if plan.listing.files or not plan.relayed.delivered:
+        _log.info(
+            "read %s file(s): %s valid reports, %s rejected, %s duplicate batches",
+            *map("{:,}".format, (len(read_counts.windows_in_file), read_counts.accepted.total())),
+            *map("{:,}".format, (rejected.total(), read_counts.duplicate_batches)),
+        )
     for reason, amount in read_counts.rejected.most_common():
         unit = "batch(es)" if reason == UNPARSABLE else "report(s)"
         _log.warning("  %s: %s %s; %s", reason, f"{amount:,}", unit, read_counts.examples[reason])
@@ -140,7 +147,9 @@ def log_outcome(plan: RunPlan, outcome: RunOutcome) -> None:
         _log.info("released %d window(s) of %s to %s", windows, name, plan.config.output)
     if outcome.overtaken:
         _log.info("another run released %d window(s) first", len(outcome.overtaken))
-    if plan.request.until and not plan.due.windows:
+    if plan.request.until and not (
+        plan.due.windows or plan.relayed.is_waiting or plan.relayed.problems
+    ):
         limit = format_time(plan.listing.closed_by)
         _log.info("nothing is due: no window in the range that closed by %s is waiting", limit)
 
@@ -154,6 +163,11 @@ def _preview(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> str:
         name: ledger.account(name, ordered[0][1], ordered[-1][1]) for name in config.budgets
     }
     empty = plan.due.given_reports_in(config, read_counts.accepted).need_reports
+    accepted = read_counts.accepted.copy()
+    for each in plan.relayed.delivered:
+        mechanism = config.metrics[each.metric].generations[each.fingerprint].mechanism
+        accepted[each.metric, each.window] += each.real_envelopes // mechanism.envelopes
+    covered = {(each.metric, each.window) for each in plan.relayed.delivered if each.path}
     stops, costs, rows = set(empty), Counter[str](), []
     for name, window in ordered:
         metric = config.metrics[name]
@@ -161,17 +175,17 @@ def _preview(ledger: Ledger, plan: RunPlan, read_counts: ReadCounts) -> str:
         fits = accounts[metric.budget].try_charge(window, plan.request.revision, cost)
         costs[metric.budget] += cost if fits else 0
         action = "stop: empty" if (name, window) in stops else "release" if fits else "withhold"
-        reports = f"{read_counts.accepted[name, window]:,}"
+        reports = f"{'about ' if (name, window) in covered else ''}{accepted[name, window]:,}"
         rows.append((name, format_time(window), action, reports, f"{metric.release_epsilon:f}"))
     if stops:
         _log.warning(
             "the run would stop at an empty window; check the input, or pass --allow-empty"
         )
     for name, metric in config.metrics.items():
-        keys = [key for key in due if key[0] == name and read_counts.accepted[key]]
+        keys = [key for key in due if key[0] == name and accepted[key]]
         if not keys:
             continue
-        typical = statistics.median_low(read_counts.accepted[key] for key in keys)
+        typical = statistics.median_low(accepted[key] for key in keys)
         if warning := noise_warning(metric.at(max(keys)[1]), typical * metric.mechanism.one_in):
             _log.warning("%s", warning)
     totals = (

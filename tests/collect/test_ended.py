@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from hushtally.base.times import DAY, format_time
-from hushtally.collect.ended import ended_fingerprints
+from hushtally.config.ended import ended_fingerprints
 from hushtally.config.load import load_config
 from hushtally.wire import Report, ReportBatch
 from tests.support.deployment import day, write_config

@@ -1,0 +1,1 @@
+"""The operator's side of a relay: sending terms, and fetching and opening deliveries."""
