@@ -4,14 +4,14 @@ import shutil
 import time
 
 import pytest
-from hushtally.relay.folder import add_project
-from tests.support.relays import LocalRelay
 
 from hushtally.base.times import DAY, format_time
 from hushtally.config.cover import configured_sigma
+from hushtally.relay.folder import add_project
 from hushtally.wire.relay_pb2 import Part, Post
 from tests.support.deployment import START, day
 from tests.support.invoking import invoke
+from tests.support.relays import LocalRelay
 from tests.support.running import Command
 from tests.support.scripted_relay import RelayedSite
 from tests.support.waiting import wait_for
