@@ -1,6 +1,6 @@
 // Package hushtally is private telemetry for Go apps. It holds the values that an app records,
 // randomizes them on the device, and sends one report for each metric in each window to a hushtally
-// collector.
+// collector or relay.
 //
 // Nothing is stored or sent before [Telemetry.Enable], or while DO_NOT_TRACK is set. True values wait
 // on the device, in a file that only its owner can read, until they are reported or, if lasting, replaced.
@@ -36,7 +36,7 @@ type Options struct {
 	// store, passes the error to it before returning. A flush never calls it.
 	Strict func(error)
 
-	// SeparateMetrics sends every report in a batch and a connection of its own.
+	// SeparateMetrics sends every report in a batch and a connection of its own. A relay gets one post anyway.
 	SeparateMetrics bool
 
 	// MaxWait is how long Flush waits on a network that gives no answer. Zero means [DefaultMaxWait].
@@ -66,8 +66,9 @@ type Telemetry struct {
 // NewForApp returns an error if the manifest, the URL or the app's name is unusable. It stores nothing.
 //
 // manifestText is what `hushtally manifest` prints, and url is the collector's, such as
-// https://example.org/v1/reports. The device keeps its state in this user's folder for the app. For
-// a user without a home, nothing is stored or sent. options may be nil.
+// https://example.org/v1/reports. A relayed manifest holds its own URL, and url must then be empty. The
+// device keeps its state in this user's folder for the app. For a user without a home,
+// nothing is stored or sent. options may be nil.
 func NewForApp(manifestText []byte, url, app string, options *Options) (*Telemetry, error) {
 	path, err := folder.LocateApp(app)
 	return open(manifestText, url, path, err, options)
@@ -95,7 +96,7 @@ func open(manifestText []byte, url, path string, pathErr error, options *Options
 		pathErr = nil
 	}
 	known, manifestErr := manifest.Read(manifestText)
-	address, addressErr := collector.NewAddress(url)
+	address, addressErr := addressFor(known, url)
 	if err := cmp.Or(manifestErr, addressErr, pathErr); err != nil {
 		return nil, fmt.Errorf("hushtally: %w", err)
 	}
@@ -103,6 +104,18 @@ func open(manifestText []byte, url, path string, pathErr error, options *Options
 		Manifest: known, Folder: folder.New(path), SeparateMetrics: t.options.SeparateMetrics, Clock: t.options.Clock, Log: t.log,
 	}
 	return t, nil
+}
+
+func addressFor(known manifest.Manifest, url string) (collector.Address, error) {
+	switch {
+	case known.Relay == nil && url == "":
+		return collector.Address{}, errors.New("the manifest has no relay, so pass the collector's URL")
+	case known.Relay == nil:
+		return collector.NewAddress(url)
+	case url != "":
+		return collector.Address{}, errors.New("a relayed manifest holds its own URL, so pass an empty one")
+	}
+	return known.Relay.Address, nil
 }
 
 // Pending is what the device holds for one metric.

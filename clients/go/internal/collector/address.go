@@ -1,10 +1,11 @@
-// Package collector makes requests to a collector, each on a connection of its own.
+// Package collector makes requests to a collector or a relay, each on a connection of its own.
 package collector
 
 import (
 	"cmp"
 	"errors"
 	"net"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
@@ -19,6 +20,7 @@ type Address struct {
 	Reports, Ended string
 	parsed         *url.URL
 	hostAndPort    string
+	isRelay        bool
 }
 
 // NewAddress takes the URL of a collector's /v1/reports, or of the collector itself.
@@ -45,3 +47,20 @@ func NewAddress(text string) (Address, error) {
 		hostAndPort: net.JoinHostPort(parsed.Hostname(), port),
 	}, nil
 }
+
+// NewRelayAddress takes a project's URL at a relay. Without TLS, the operator could listen on the way.
+func NewRelayAddress(text string) (address Address, ok bool) {
+	address, err := NewAddress(text)
+	if err != nil || strings.ContainsAny(text, "?#") {
+		return Address{}, false
+	}
+	project := strings.TrimRight(text, "/")
+	address.Reports, address.Ended, address.isRelay = project+"/v1/envelopes", project+"/v1/ended", true
+	host := address.parsed.Hostname()
+	numeric, _ := netip.ParseAddr(host)
+	isLoopback := strings.EqualFold(host, "localhost") || host == "::1" || numeric.Is4() && numeric.IsLoopback()
+	return address, address.parsed.Scheme == "https" || isLoopback
+}
+
+// Host returns the host and any port, as the URL writes them.
+func (a Address) Host() string { return a.parsed.Host }

@@ -25,12 +25,15 @@ type Answer struct {
 	Status     int
 	IsWebPage  bool
 	RetryAfter float64 // in seconds
-	Body       []byte  // only for Get
+	Body       []byte  // only for Get and from a relay; nil if it was cut short
 }
 
 // Connection takes one request. It follows no redirect, and sends no header that differs between
 // devices.
-type Connection struct{ client *http.ClientConn }
+type Connection struct {
+	client  *http.ClientConn
+	isRelay bool
+}
 
 // Connect returns once a request could leave, so that a caller can tell a device that is offline
 // from a lost answer.
@@ -54,7 +57,7 @@ func (a Address) Connect(ctx context.Context) (*Connection, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNetwork, err)
 	}
-	return &Connection{client}, nil
+	return &Connection{client, a.isRelay}, nil
 }
 
 // Get fetches the URL, with up to 1 MiB of its body.
@@ -62,7 +65,7 @@ func (c *Connection) Get(ctx context.Context, url string) (Answer, error) {
 	return c.request(ctx, http.MethodGet, url, nil)
 }
 
-// Post sends a serialized batch.
+// Post sends a serialized batch, or a relay's post.
 func (c *Connection) Post(ctx context.Context, url string, batch []byte) (Answer, error) {
 	return c.request(ctx, http.MethodPost, url, batch)
 }
@@ -91,9 +94,9 @@ func (c *Connection) request(ctx context.Context, method, url string, body []byt
 	// A date gives 0, and too many digits give the largest number.
 	retryAfter, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 32)
 	answer := Answer{Status: response.StatusCode, IsWebPage: mediaType == "text/html", RetryAfter: float64(retryAfter)}
-	if method == http.MethodGet {
-		if answer.Body, err = io.ReadAll(io.LimitReader(response.Body, longestAnswer)); err != nil {
-			return Answer{}, fmt.Errorf("%w: %w", ErrNetwork, err)
+	if method == http.MethodGet || c.isRelay {
+		if body, err := io.ReadAll(io.LimitReader(response.Body, longestAnswer)); err == nil {
+			answer.Body = body
 		}
 	}
 	return answer, nil

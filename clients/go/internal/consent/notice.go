@@ -1,6 +1,7 @@
 package consent
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -11,16 +12,12 @@ import (
 // Notice returns the text with which an app asks. It is the same in every library.
 func Notice(asked manifest.Manifest) string {
 	bounds := Of(asked)
-	lines := []string{"May this app send usage statistics? Your device adds random noise to each answer before sending it. " +
-		"The server also sees your network address. You can withdraw at any time.", ""}
-	for _, metric := range asked.Metrics {
-		line := "- " + metric.Name
-		if metric.Description != "" {
-			line += ": " + metric.Description
-		}
-		lines = append(lines, line)
+	if asked.Relay != nil {
+		return relayedNotice(asked, bounds)
 	}
-	lines = append(lines, "", "Epsilon measures what answers can reveal, and smaller is more private. It is at most "+
+	lines := []string{"May this app send usage statistics? Your device adds random noise to each answer before sending it. " +
+		"The server also sees your network address. You can withdraw at any time.", questions(asked)}
+	lines = append(lines, "Epsilon measures what answers can reveal, and smaller is more private. It is at most "+
 		roundedUp(bounds.Epsilon)+" for one report, and "+roundedUp(bounds.DeviceEpsilon)+" in a year. "+
 		"An update may ask other questions within the same limits, and can add to that year's total.")
 	if bounds.Segments {
@@ -33,6 +30,57 @@ func Notice(asked manifest.Manifest) string {
 		lines = append(lines, "Some reports can show that they came from one device, and when a setting changed.")
 	}
 	return strings.Join(lines, "\n")
+}
+
+func relayedNotice(asked manifest.Manifest, bounds Bounds) string {
+	budget := asked.Relay.Budget
+	lines := []string{
+		"May this app send usage statistics? Your device adds random noise to each answer, encrypts it, and sends it to a relay at " +
+			asked.Relay.Address.Host() + ". You can withdraw at any time.",
+		questions(asked),
+		"The relay cannot read your answers. It sees your network address, the time and which questions you answer. " +
+			"It mixes everyone's answers with made-up ones, and we get only that mixture. Everyone else sees only totals with more noise.",
+		fmt.Sprintf("Epsilon measures what answers can reveal, and smaller is more private. For what we or anyone who reads the totals "+
+			"can learn about whether you took part, it is at most %s for each %s, except with a chance of 1 in %d. "+
+			"It is larger for telling two of your answers apart, which the relay can also try from the totals.",
+			roundedUp(budget.Epsilon), span(budget.Per), int64(min(1/budget.Delta, 1e15)+1e-6)),
+		"If we and the relay work together, only your device's noise protects you. Epsilon is then at most " +
+			roundedUp(bounds.Epsilon) + " for one report, and " + roundedUp(bounds.DeviceEpsilon) + " in a year.",
+		"An update may ask other questions within the same limits, and can add to these totals.",
+	}
+	if bounds.Segments {
+		lines = append(lines, "The relay also sees a group, such as the app's version, without noise.")
+	}
+	if bounds.Linkable {
+		lines = append(lines, "If we and the relay work together, some reports can show that they came from one device, and when a setting changed.")
+	}
+	return strings.Join(lines, "\n")
+}
+
+// questions has an empty line at each end.
+func questions(asked manifest.Manifest) string {
+	lines := []string{""}
+	for _, metric := range asked.Metrics {
+		line := "- " + metric.Name
+		if metric.Description != "" {
+			line += ": " + metric.Description
+		}
+		lines = append(lines, line)
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+func span(seconds int64) string {
+	count, unit := seconds, "second"
+	for at, length := range []int64{60, 3600, 86400} {
+		if seconds%length == 0 {
+			count, unit = seconds/length, []string{"minute", "hour", "day"}[at]
+		}
+	}
+	if count == 1 {
+		return unit
+	}
+	return fmt.Sprintf("%d %ss", count, unit)
 }
 
 func roundedUp(epsilon float64) string {

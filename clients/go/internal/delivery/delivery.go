@@ -1,5 +1,5 @@
-// Package delivery runs one flush's exchange with the collector: which metrics have ended, then
-// each batch in turn.
+// Package delivery runs one flush's exchange with the collector or the relay: which metrics have
+// ended, then each batch in turn.
 package delivery
 
 import (
@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
+	"strings"
 
 	"hushtally.example/hushtally/internal/collector"
 	"hushtally.example/hushtally/internal/device"
@@ -102,7 +104,30 @@ func (d delivery) postNext(ctx context.Context) (hasPosted bool, err error) {
 	}
 	isRemoved, err := d.outbox.Remove(context.WithoutCancel(ctx), batch)
 	if isRemoved && !isTooLarge {
-		d.delivered.Add(int64(len(batch.Fingerprints)))
+		d.delivered.Add(int64(d.countTaken(batch, answer)))
 	}
 	return true, err
+}
+
+// countTaken also logs each part that a relay refused. A refusal must change nothing on the device.
+func (d delivery) countTaken(batch *device.Batch, answer collector.Answer) (count int) {
+	if d.outbox.Relay == nil {
+		return len(batch.Fingerprints)
+	}
+	root := document.Parse(answer.Body)
+	taken, _ := root.Key("taken").Any().([]any)
+	refused, _ := root.Key("refused").Any().(map[string]any)
+	for name := range batch.Fingerprints {
+		if slices.Contains(taken, any(name)) {
+			count++
+		}
+		if given, isRefused := refused[name]; isRefused {
+			reason, _ := given.(string)
+			if reason == "" || len(reason) > 40 || strings.Trim(reason, "abcdefghijklmnopqrstuvwxyz_") != "" {
+				reason = "no reason"
+			}
+			d.outbox.Log(slog.LevelWarn, "the relay refused "+name+": "+reason)
+		}
+	}
+	return count
 }

@@ -44,7 +44,7 @@ func (d *Device) IsOutdated() (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if len(stored) == 0 { // Taking the lock binds it.
+	if len(stored) == 0 && d.Relay == nil { // Taking the lock binds it.
 		return false, d.whileEnabled(context.Background(), recordingPatience, func(*step) error { return nil })
 	}
 	return !consent.Read(stored).Covers(consent.Of(d.Manifest)), nil
@@ -136,8 +136,12 @@ func (s *step) agree() error {
 	return s.Folder.Write(folder.Consent, text, folder.Durable)
 }
 
-// bindConsent gives this manifest's bounds to a consent from a library that stored none.
+// bindConsent gives this manifest's bounds to a consent from a library that stored none. That library
+// had no relay.
 func (s *step) bindConsent() error {
+	if s.Relay != nil {
+		return nil
+	}
 	if stored, err := s.Folder.Read(folder.Consent); err != nil || stored == nil || len(stored) > 0 {
 		return err
 	}

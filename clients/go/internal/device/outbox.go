@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"hushtally.example/hushtally/internal/coins"
+	"hushtally.example/hushtally/internal/envelope"
 	"hushtally.example/hushtally/internal/folder"
 	"hushtally.example/hushtally/internal/manifest"
 	"hushtally.example/hushtally/internal/randomizers"
@@ -126,14 +127,12 @@ func (o Outbox) HasWork(ctx context.Context) (hasWork bool, err error) {
 // NextBatch returns a batch to retry, or else a new one, or nil. Call it only once connected.
 func (o Outbox) NextBatch(ctx context.Context) (batch *Batch, err error) {
 	err = o.step(ctx, func(s *step) error {
-		if len(s.state.queue) == 0 {
+		if s.queued() == nil {
 			if err := s.queueNewBatch(); err != nil {
 				return err
 			}
 		}
-		if len(s.state.queue) > 0 {
-			batch = &s.state.queue[0]
-		}
+		batch = s.queued()
 		return nil
 	})
 	return batch, err
@@ -180,8 +179,17 @@ func (s *step) isSendable(metric *manifest.Metric) bool {
 	return s.isDue(metric) && !s.state.isEnded(metric)
 }
 
+// queued returns the oldest batch that was made for the manifest's route, if the person agrees to that route.
+func (s *step) queued() *Batch {
+	at := slices.IndexFunc(s.state.queue, func(each Batch) bool { return each.route == s.Route() })
+	if at < 0 || !s.agreed.HasRouteOf(s.asked) {
+		return nil
+	}
+	return &s.state.queue[at]
+}
+
 func (s *step) hasWork() bool {
-	return len(s.state.queue) > 0 || slices.ContainsFunc(s.Metrics, s.isSendable)
+	return s.queued() != nil || slices.ContainsFunc(s.Metrics, s.isSendable)
 }
 
 func (s *step) shouldAsk() bool {
@@ -203,21 +211,26 @@ func (s *step) queueNewBatch() error {
 		return err
 	}
 	before := maps.Clone(s.held)
-	batch := s.newBatch()
-	// The values go first: a crash in between loses a value, but never reports it twice.
-	if err := s.keepHeld(); err != nil || batch == nil {
+	batch := Batch{Fingerprints: map[string]int64{}, route: s.Route()}
+	if s.Relay == nil {
+		s.fillBatch(&batch)
+	} else if err := s.fillPost(&batch); err != nil {
 		return err
 	}
-	s.state.queue = append(s.state.queue, *batch)
+	// The values go first: a crash in between loses a value, but never reports it twice.
+	if err := s.keepHeld(); err != nil || len(batch.Fingerprints) == 0 {
+		return err
+	}
+	s.state.queue = append(s.state.queue, batch)
 	err := s.saveState()
-	if err != nil && s.loadState() == nil && len(s.state.queue) == 0 {
+	if err != nil && s.loadState() == nil && s.queued() == nil {
 		before.save(s.Folder, folder.Quick) // If this fails too, the defaults are reported.
 	}
 	return err
 }
 
-func (s *step) newBatch() *Batch {
-	batch, reports, size := Batch{Fingerprints: map[string]int64{}}, [][]byte{}, 0
+func (s *step) fillBatch(batch *Batch) {
+	reports, size := [][]byte{}, 0
 	// An old answer may be this device's alone, and the gaps in a batch would then mark it.
 	allGoAlone := s.SeparateMetrics || len(s.state.ended) > 0 && !s.state.isAnswered || s.now < float64(s.state.apartUntil)
 	for _, metric := range s.Metrics {
@@ -231,21 +244,49 @@ func (s *step) newBatch() *Batch {
 		payload := randomizers.Randomize(metric, s.ofPeriod(metric).Value, s.state.secret)
 		report := wire.Report{Metric: metric.Name, Fingerprint: metric.Fingerprint, Time: window, Segment: segment, Payload: payload}.Bytes()
 		reports, size = append(reports, report), size+len(report)
-		s.state.use(metric.Name, window)
-		if !metric.Lasting {
-			s.beginPeriod(metric)
-		}
-		batch.Fingerprints[metric.Name] = int64(metric.Fingerprint)
-		batch.expires = max(batch.expires, window+metric.Window+metric.Lateness)
+		s.count(metric, batch)
 		if goesAlone || size >= fullBatchBytes {
 			break
 		}
 	}
-	if len(reports) == 0 {
-		return nil
-	}
 	batch.Body = wire.Batch(reports, coins.Fresh.Bytes(16))
-	return &batch
+}
+
+// fillPost takes every metric that is due, since the relay parts them. It counts none until all are sealed.
+func (s *step) fillPost(post *Batch) error {
+	var parts []wire.Part
+	for _, metric := range s.Metrics {
+		if !s.isSendable(metric) {
+			continue
+		}
+		window := metric.WindowAt(s.now)
+		cells := randomizers.Cells(metric, s.ofPeriod(metric).Value, s.state.secret)
+		sealed, err := envelope.Seal(cells, s.Relay.Key, metric.Name, metric.Fingerprint, window)
+		if err != nil {
+			return err
+		}
+		segment, _ := s.state.sentSegment(metric)
+		parts = append(parts, wire.Part{
+			Metric: metric.Name, Fingerprint: metric.Fingerprint, Window: window,
+			Cells: metric.Cells, Sigma: metric.Sigma, Segment: segment, Envelopes: sealed,
+		})
+	}
+	for _, part := range parts {
+		s.count(s.Metrics.Find(part.Metric), post)
+	}
+	post.Body = wire.Post(s.Relay.Key.Bytes(), parts)
+	return nil
+}
+
+// count uses up the metric's window and period, for its report in this batch.
+func (s *step) count(metric *manifest.Metric, batch *Batch) {
+	window := metric.WindowAt(s.now)
+	s.state.use(metric.Name, window)
+	if !metric.Lasting {
+		s.beginPeriod(metric)
+	}
+	batch.Fingerprints[metric.Name] = int64(metric.Fingerprint)
+	batch.expires = max(batch.expires, window+metric.Window+metric.Lateness)
 }
 
 func (s *step) backOff(retryAfter float64) {

@@ -17,11 +17,12 @@ const (
 	doubtedSeconds = 30 * 86400
 )
 
-// Batch has been counted. Every attempt sends the same bytes.
+// Batch is a collector's batch or a relay's post, and has been counted. Every attempt sends the same bytes.
 type Batch struct {
 	Body         []byte
 	Fingerprints map[string]int64 // one for each report, by metric
 	expires      int64
+	route        manifest.Route
 }
 
 // span is the first and the last of a run of report times.
@@ -64,6 +65,9 @@ func readState(root document.Node, secret []byte, metrics manifest.Metrics) *sta
 		failures:   document.Whole(root.Key("failures")),
 		failedAt:   document.Float(root.Key("failed_at")),
 		retryAt:    document.Float(root.Key("retry_at")),
+	}
+	if root.Has("posts") {
+		s.queue = append(s.queue, document.List(root.Key("posts"), readPost)...)
 	}
 	if isFormat1(root) { // It has no periods. A metric counts as begun unless it is known to be new.
 		for _, metric := range metrics {
@@ -108,17 +112,28 @@ func readPair[T any](list document.Node, read func(document.Node) T) (pair [2]T)
 func readBatch(saved document.Node) Batch {
 	body, err := hex.DecodeString(document.Text(saved.Key("body")))
 	saved.Require(err == nil, "in hex")
-	return Batch{body, document.Map(saved.Key("fingerprints"), document.Whole), document.Whole(saved.Key("expires"))}
+	return Batch{body, document.Map(saved.Key("fingerprints"), document.Whole), document.Whole(saved.Key("expires")), manifest.Route{}}
+}
+
+func readPost(saved document.Node) Batch {
+	post := readBatch(saved)
+	post.route = manifest.ReadRoute(saved)
+	return post
 }
 
 func (s *state) save(files *folder.Folder) error {
-	queue := []any{}
+	// Posts have a key of their own, so that no library can take one for a collector's batch.
+	queue, posts := []any{}, []any{}
 	for _, batch := range s.queue {
-		queue = append(queue, map[string]any{
-			"body": hex.EncodeToString(batch.Body), "fingerprints": batch.Fingerprints, "expires": batch.expires,
-		})
+		entry := map[string]any{"body": hex.EncodeToString(batch.Body), "fingerprints": batch.Fingerprints, "expires": batch.expires}
+		if batch.route == (manifest.Route{}) {
+			queue = append(queue, entry)
+		} else {
+			entry["url"], entry["public_key"] = batch.route.URL, batch.route.PublicKey
+			posts = append(posts, entry)
+		}
 	}
-	return files.WriteJSON(folder.State, map[string]any{
+	saved := map[string]any{
 		"used":        s.used,
 		"segments":    s.segments,
 		"periods":     append([]string{}, slices.Sorted(maps.Keys(s.periods))...),
@@ -131,7 +146,11 @@ func (s *state) save(files *folder.Folder) error {
 		"failures":    s.failures,
 		"failed_at":   s.failedAt,
 		"retry_at":    s.retryAt,
-	}, folder.Durable)
+	}
+	if len(posts) > 0 {
+		saved["posts"] = posts
+	}
+	return files.WriteJSON(folder.State, saved, folder.Durable)
 }
 
 func (s *state) saveSecret(files *folder.Folder) error {

@@ -49,6 +49,12 @@ func (n Node) Key(key string) Node {
 	return member
 }
 
+// Has reports whether an object has the key.
+func (n Node) Has(key string) bool {
+	_, isPresent := as[map[string]any](n, "an object")[key]
+	return isPresent
+}
+
 // RequireOnly notes a fault if an object has any other key than these.
 func (n Node) RequireOnly(keys []string, wanted string) {
 	for key := range as[map[string]any](n, "an object") {

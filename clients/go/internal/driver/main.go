@@ -17,6 +17,7 @@ import (
 	"hushtally.example/hushtally"
 	"hushtally.example/hushtally/internal/coins"
 	"hushtally.example/hushtally/internal/device"
+	"hushtally.example/hushtally/internal/envelope"
 	"hushtally.example/hushtally/internal/hashing"
 	"hushtally.example/hushtally/internal/manifest"
 	"hushtally.example/hushtally/internal/randomizers"
@@ -35,7 +36,8 @@ type request struct {
 	Op, Text, Metric, Purpose, Key, URL, Folder string
 	App                                         *string
 	Value                                       any
-	Count, Cohort, Buckets                      int
+	Count, Cohort, Buckets, Cell                int
+	Window                                      int64
 	Fingerprint                                 uint32
 	Secret, Bytes, ID                           hexBytes
 	Now                                         float64
@@ -55,6 +57,7 @@ type object = map[string]any
 type driver struct {
 	text      []byte
 	metrics   manifest.Metrics
+	relay     *manifest.Relay
 	now       atomic.Pointer[time.Time]
 	telemetry *hushtally.Telemetry
 }
@@ -85,11 +88,13 @@ func (d *driver) answer(line []byte) (object, error) {
 	case "manifest":
 		known, err := manifest.Read([]byte(r.Text))
 		if err == nil {
-			d.text, d.metrics = []byte(r.Text), known.Metrics
+			d.text, d.metrics, d.relay = []byte(r.Text), known.Metrics, known.Relay
 		}
 		return object{}, err
 	case "randomize":
 		return d.randomize(r)
+	case "seal":
+		return d.seal(r)
 	case "chosen":
 		return d.chosen(r)
 	case "hash":
@@ -177,6 +182,18 @@ func (d *driver) randomize(r request) (object, error) {
 		reports = append(reports, wire.Report{Metric: metric.Name, Fingerprint: metric.Fingerprint, Payload: payload}.Bytes())
 	}
 	return batch(reports, coins.Fresh.Bytes(16)), nil
+}
+
+func (d *driver) seal(r request) (object, error) {
+	metric := d.metrics.Find(r.Metric)
+	if metric == nil || d.relay == nil {
+		return nil, errNoMetric
+	}
+	sealed, err := envelope.Seal([]int{r.Cell}, d.relay.Key, metric.Name, metric.Fingerprint, r.Window)
+	if err != nil {
+		return nil, err
+	}
+	return object{"envelope": hex.EncodeToString(sealed[0])}, nil
 }
 
 func (d *driver) chosen(r request) (object, error) {

@@ -26,10 +26,10 @@ const (
 
 // The keys of format 2. Any other may hold a rule that this library cannot keep.
 var (
-	topKeys    = strings.Fields("format_version device_epsilon metrics")
+	topKeys    = strings.Fields("format_version device_epsilon metrics relay")
 	metricKeys = strings.Fields(`mechanism fingerprint start window lateness end epsilon lifetime_epsilon
 		identifies_device segments other_segment kind values fields range default optional parameters
-		description lasting one_in possible_values fixed`)
+		description lasting one_in possible_values fixed cells sigma`)
 )
 
 // Kind says what sort of value a metric takes.
@@ -73,6 +73,8 @@ type Metric struct {
 	OneIn                   int64
 	PossibleValues          *int64
 	Fixed                   []string // empty if it is lasting
+	Cells                   int      // 0 unless it is relayed
+	Sigma                   float64  // the least cover that the device accepts
 }
 
 // Metrics holds at least one metric, in order of name.
@@ -82,6 +84,7 @@ type Metrics []*Metric
 type Manifest struct {
 	Metrics       Metrics
 	DeviceEpsilon float64 // its bound, or else the device total
+	Relay         *Relay  // nil if reports go straight to a collector
 }
 
 // Read returns an error if this is not a manifest that this library can follow.
@@ -97,6 +100,11 @@ func Read(text []byte) (Manifest, error) {
 		root.RequireOnly(topKeys, known)
 		bound = document.Nullable(root.Key("device_epsilon"), document.Float)
 	}
+	var relay *Relay
+	if root.Has("relay") {
+		root.Key("format_version").Require(version == 2, "one that can have a relay")
+		relay = readRelay(root.Key("relay"))
+	}
 	entries := document.Map(root.Key("metrics"), func(entry document.Node) document.Node { return entry })
 	if root.Err() != nil {
 		return refuse(root.Err())
@@ -106,7 +114,7 @@ func Read(text []byte) (Manifest, error) {
 	}
 	metrics, total := Metrics{}, 0.0
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		metric := readMetric(name, entries[name], version)
+		metric := readMetric(name, entries[name], version, relay != nil)
 		if root.Err() != nil {
 			return refuse(fmt.Errorf("in %s, %w", name, root.Err()))
 		}
@@ -115,7 +123,10 @@ func Read(text []byte) (Manifest, error) {
 	if bound = cmp.Or(bound, &total); IsOver(total, *bound) {
 		return refuse(fmt.Sprintf("its device total of %g is over its device_epsilon", total))
 	}
-	return Manifest{metrics, *bound}, nil
+	if relay != nil && !relay.Budget.covers(metrics) {
+		return refuse("its sigmas are too small for its relay's budget")
+	}
+	return Manifest{metrics, *bound, relay}, nil
 }
 
 // IsOver allows for the rounding of a sum.
@@ -141,7 +152,7 @@ func (m Metrics) Find(name string) *Metric {
 	return nil
 }
 
-func readMetric(name string, entry document.Node, version int64) *Metric {
+func readMetric(name string, entry document.Node, version int64, isRelayed bool) *Metric {
 	m := &Metric{
 		Name:             name,
 		Mechanism:        document.Text(entry.Key("mechanism")),
@@ -177,6 +188,12 @@ func readMetric(name string, entry document.Node, version int64) *Metric {
 	if m.Kind == Choice || m.Kind == Table || m.Mechanism == "sampled_flags" {
 		entry.Key("values").Require(m.Combinations() > 0, "a list with entries")
 	}
+	if isRelayed {
+		readRelayed(m, entry)
+		return m
+	}
+	isPlain := !entry.Has("cells") && !entry.Has("sigma") && m.Mechanism != "padded_set"
+	entry.Key("mechanism").Require(isPlain, "direct, and the manifest has no relay")
 	m.Parameters = readParameters(m, entry)
 	return m
 }
@@ -229,6 +246,13 @@ func (m *Metric) HasEnded(now float64) bool { return m.End != nil && m.WindowAt(
 
 // HasNone reports whether it is a histogram with a bucket for [NoNumber].
 func (m *Metric) HasNone() bool { return m.Mechanism == "histogram" && m.Default == any(NoNumber) }
+
+func (m *Metric) buckets(edges []float64) int {
+	if m.HasNone() {
+		return len(edges)
+	}
+	return len(edges) - 1
+}
 
 // HasSetting reports whether any part of its value outlasts a period.
 func (m *Metric) HasSetting() bool { return m.Lasting || len(m.Fixed) > 0 }

@@ -44,10 +44,7 @@ func readParameters(m *Metric, entry document.Node) Parameters {
 		takes(Number)
 		p.Edges = document.List(given.Key("edges"), document.Float)
 		p.GroupSize, p.Groups = size("group_size"), size("groups")
-		p.Buckets = len(p.Edges) - 1
-		if m.HasNone() {
-			p.Buckets++
-		}
+		p.Buckets = m.buckets(p.Edges)
 		p.BucketSubsetSize = within("bucket_subset_size", 1, p.Buckets)
 		p.GroupSubsetSize = within("group_subset_size", 1, p.Groups)
 	case "sampled_flags":

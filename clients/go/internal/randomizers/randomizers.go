@@ -68,7 +68,12 @@ func draw(coins coins.Source, metric *manifest.Metric, value any) wire.Payload {
 	case "subset_selection":
 		return wire.Payload{Indexes: subset(coins, position(metric, value), metric.Combinations(), p.SubsetSize, p.LocalEpsilon)}
 	case "histogram":
+		if metric.Cells > 0 {
+			return wire.Payload{Index: respond(coins, bucketOf(p.Edges, value), metric.Cells, p.LocalEpsilon)}
+		}
 		return histogram(coins, p, value)
+	case "padded_set":
+		return wire.Payload{Indexes: paddedSet(coins, metric, value.([]string))}
 	case "sampled_flags":
 		return sampledFlags(coins, p, value.([]string), metric.Values.Listed)
 	case "local_hashing":
