@@ -19,8 +19,8 @@
     <maven.compiler.release>11</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
-    <!-- 150 KiB -->
-    <largest.jar>153600</largest.jar>
+    <!-- 152 KiB -->
+    <largest.jar>155648</largest.jar>
   </properties>
 
   <dependencies>

@@ -29,6 +29,7 @@ final class Driver {
   private final StillClock clock = new StillClock();
   private String manifest = "";
   private Map<String, Metric> metrics = Map.of();
+  private Relay relay;
   private Telemetry telemetry;
 
   public static void main(String[] arguments) throws IOException {
@@ -50,6 +51,11 @@ final class Driver {
     switch (text(request.get("op"))) {
       case "randomize":
         return objectOf("batch", Hex.of(randomize(request)));
+      case "seal":
+        Metric metric = metrics.get(text(request.get("metric")));
+        List<byte[]> sealed =
+            relay.seal(metric, whole(request.get("window")), whole(request.get("cell")));
+        return objectOf("envelope", Hex.of(sealed.get(0)));
       case "hash":
         byte[] bytes = Hex.bytes(text(request.get("bytes")));
         int buckets = (int) whole(request.get("buckets"));
@@ -78,7 +84,9 @@ final class Driver {
     Object value = request.get("value");
     switch (text(request.get("op"))) {
       case "manifest":
-        metrics = Manifest.read(text(request.get("text"))).metrics;
+        Manifest known = Manifest.read(text(request.get("text")));
+        metrics = known.metrics;
+        relay = known.relay;
         manifest = text(request.get("text"));
         break;
       case "clock":
@@ -119,11 +127,18 @@ final class Driver {
   }
 
   private Telemetry open(Map<String, Object> request) {
-    String url = text(request.get("url"));
-    Telemetry.Builder builder =
-        request.containsKey("app")
-            ? Telemetry.builder(manifest, url).app(text(request.get("app")))
-            : Telemetry.builder(manifest, url, Path.of(text(request.get("folder"))));
+    String url = (String) request.get("url");
+    Telemetry.Builder builder;
+    if (request.containsKey("app")) {
+      builder = url == null ? Telemetry.builder(manifest) : Telemetry.builder(manifest, url);
+      builder.app(text(request.get("app")));
+    } else {
+      Path folder = Path.of(text(request.get("folder")));
+      builder =
+          url == null
+              ? Telemetry.builder(manifest, folder)
+              : Telemetry.builder(manifest, url, folder);
+    }
     return builder
         .separateMetrics(Boolean.TRUE.equals(request.get("separate_metrics")))
         .maxWait(Duration.ofSeconds(30))

@@ -11,6 +11,9 @@ final class Address {
           "(?i)(?=[!-~]+\\z)(https?)://(\\[[0-9a-f:.]+\\]|[a-z0-9_.-]+)(?::([0-9]{1,5}))?"
               + "(/[^?#]*?)??/*(\\?[^#]*)?(#.*)?");
   private static final String REPORTS = "/v1/reports";
+  private static final String ENVELOPES = "/v1/envelopes";
+  private static final String LOOPBACK =
+      "(?i)localhost|\\[::1\\]|127(\\.(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])){3}";
 
   final String scheme;
   final String host; // with brackets, if it is an IPv6 address
@@ -21,6 +24,10 @@ final class Address {
 
   /** Throws IllegalArgumentException if this is not a collector's URL. */
   Address(String url) {
+    this(url, REPORTS);
+  }
+
+  private Address(String url, String route) {
     Matcher parts = URL.matcher(url);
     if (!parts.matches() || (parts.group(3) != null && !isPort(Integer.parseInt(parts.group(3))))) {
       throw new IllegalArgumentException(
@@ -34,8 +41,20 @@ final class Address {
     String path = parts.group(4) == null ? REPORTS : parts.group(4);
     String query = parts.group(5) == null ? "" : parts.group(5);
     reports = path + query;
-    int base = path.length() - (path.endsWith(REPORTS) ? REPORTS.length() : 0);
+    int base = path.length() - (path.endsWith(route) ? route.length() : 0);
     ended = path.substring(0, base) + "/v1/ended" + query;
+  }
+
+  /** Takes a project's URL at a relay. Without TLS, the operator could listen on the way. */
+  static Address ofRelay(String url) {
+    if (URL.matcher(url).matches() && !url.contains("?") && !url.contains("#")) {
+      Address address = new Address(url.replaceFirst("/*\\z", ENVELOPES), ENVELOPES);
+      if (address.isSecure() || address.host.matches(LOOPBACK)) {
+        return address;
+      }
+    }
+    throw new IllegalArgumentException(
+        "it is not https, or http on loopback, without a user, a query or a fragment");
   }
 
   static boolean isPort(int number) {

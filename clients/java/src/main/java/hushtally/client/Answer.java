@@ -40,8 +40,9 @@ final class Answer {
     return status;
   }
 
-  boolean isWebPage() {
-    return header("content-type").matches("(?s)text/html\\s*(;.*)?");
+  /** Whether a post has arrived. A web page, such as a network's login page, does not show that. */
+  boolean isReceipt() {
+    return status / 100 == 2 && !header("content-type").matches("(?s)text/html\\s*(;.*)?");
   }
 
   /** In seconds, or 0 if the header is missing or holds a date. */

@@ -56,6 +56,13 @@ final class Bounds {
       bounds.put(key, anyShows);
     }
     bounds.put("metrics", metrics);
+    Relay relay = manifest.relay;
+    if (relay != null) {
+      Map<String, Object> pinned = new LinkedHashMap<>(relay.route);
+      pinned.put(
+          "budget", objectOf("epsilon", relay.epsilon, "delta", relay.delta, "per", relay.per));
+      bounds.put("relay", pinned);
+    }
     return bounds;
   }
 
@@ -66,8 +73,21 @@ final class Bounds {
   /** Whether the manifest needs no new consent. */
   boolean cover(Manifest manifest) {
     try {
-      return isWithin(of(manifest), agreed)
+      return haveRouteOf(manifest)
+          && (manifest.relay == null || coverBudget(manifest.relay))
+          && isWithin(of(manifest), agreed)
           && !Manifest.isOver(manifest.deviceEpsilon, number(agreed.get("device_epsilon")));
+    } catch (IllegalArgumentException damaged) {
+      return false;
+    }
+  }
+
+  /** Whether answers would go to the parties that the person agreed to. */
+  boolean haveRouteOf(Manifest manifest) {
+    try {
+      return agreed.containsKey("relay")
+          ? Relay.routeIn(JsonText.object(agreed.get("relay"))).equals(manifest.route())
+          : manifest.relay == null;
     } catch (IllegalArgumentException damaged) {
       return false;
     }
@@ -80,10 +100,19 @@ final class Bounds {
           JsonText.object(JsonText.object(agreed.get("metrics")).get(metric.name));
       return metric.fingerprint == number(stored.get("fingerprint"))
           && metric.window >= number(stored.get("window"))
+          && (metric.cells == 0 || metric.sigma >= number(stored.get("sigma")))
           && isWithin(ofMetric(metric), stored);
     } catch (IllegalArgumentException missingOrDamaged) {
       return false;
     }
+  }
+
+  private boolean coverBudget(Relay asked) {
+    Map<String, Object> budget =
+        JsonText.object(JsonText.object(agreed.get("relay")).get("budget"));
+    return !Manifest.isOver(asked.epsilon, number(budget.get("epsilon")))
+        && !Manifest.isOver(asked.delta, number(budget.get("delta")))
+        && asked.per >= number(budget.get("per"));
   }
 
   private static Map<String, Object> ofMetric(Metric metric) {
@@ -93,6 +122,9 @@ final class Bounds {
     bounds.put("segments", metric.segments.size() > 0);
     bounds.put("optional", metric.isOptional);
     bounds.put("linkable", metric.isLinkable);
+    if (metric.cells > 0) {
+      bounds.put("sigma", metric.sigma);
+    }
     return bounds;
   }
 

@@ -6,8 +6,8 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * One flush's talk with the collector: which metrics have ended, then each batch in turn. The lock
- * is never held while it waits for the network.
+ * One flush's talk with the collector or the relay: which metrics have ended, then each batch in
+ * turn. The lock is never held while it waits for the network.
  */
 final class Delivery {
   private interface Question<T> {
@@ -82,6 +82,7 @@ final class Delivery {
     while (outbox(Outbox::hasWork)) {
       Batch batch;
       Answer answer;
+      int taken;
       try (Connection connection = new Connection(address, attempt)) {
         // Only now can a report leave, so only now is it made and counted.
         batch = outbox(outbox -> outbox.nextBatch(separateMetrics));
@@ -89,18 +90,44 @@ final class Delivery {
           break;
         }
         answer = connection.post(address.reports, batch.body);
+        taken = answer.isReceipt() ? countTaken(batch, answer) : 0;
       }
       if (answer.status() == TOO_LARGE) {
         // Its parts cannot be sent apart: an earlier attempt may have been stored.
         Log.warning("a batch is dropped, because the collector refuses it as too large");
         change(outbox -> outbox.remove(batch));
-      } else if (answer.status() / 100 != 2 || answer.isWebPage()) { // such as a login page
+      } else if (!answer.isReceipt()) {
         return answer;
       } else if (outbox(outbox -> outbox.remove(batch))) {
-        attempt.delivered.addAndGet(batch.fingerprints.size());
+        attempt.delivered.addAndGet(taken);
       }
     }
     return null;
+  }
+
+  /** It also logs each part that a relay refused. A refusal must change nothing on the device. */
+  private int countTaken(Batch batch, Answer answer) {
+    if (batch.route.isEmpty()) {
+      return batch.fingerprints.size();
+    }
+    Map<String, Object> body;
+    try {
+      body = JsonText.parseObject(attempt.waitingFor(answer::readBody));
+    } catch (IOException | IllegalArgumentException unreadable) {
+      return 0;
+    }
+    Object taken = body.get("taken");
+    Object refused = body.get("refused");
+    int count = 0;
+    for (String name : batch.fingerprints.keySet()) {
+      count += taken instanceof List && JsonText.list(taken).contains(name) ? 1 : 0;
+      if (refused instanceof Map && JsonText.object(refused).containsKey(name)) {
+        Object reason = JsonText.object(refused).get(name);
+        boolean isPlain = reason instanceof String && ((String) reason).matches("[a-z_]{1,40}");
+        Log.warning("the relay refused " + name + ": " + (isPlain ? reason : "no reason"));
+      }
+    }
+    return count;
   }
 
   private <T> T outbox(Question<T> question) throws IOException {

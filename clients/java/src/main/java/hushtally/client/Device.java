@@ -265,9 +265,9 @@ final class Device {
     return State.load(folder, now, metrics.values());
   }
 
-  /** Whether the consent is from a library that stored no bounds. */
+  /** Whether the consent is from a library that stored no bounds. It cannot be bound to a relay. */
   private boolean isUnbound() throws IOException {
-    return "".equals(folder.read(Folder.CONSENT));
+    return manifest.relay == null && "".equals(folder.read(Folder.CONSENT));
   }
 
   private void agree(double now) throws IOException {

@@ -36,6 +36,10 @@ final class Keys {
     return get(key, value -> value == null ? null : read.apply(value));
   }
 
+  boolean has(String key) {
+    return object.containsKey(key);
+  }
+
   boolean flag(String key) {
     return get(key, value -> JsonText.as(Boolean.class, value));
   }
@@ -63,6 +67,13 @@ final class Keys {
       throw new IllegalArgumentException("a number is below 1");
     }
     return whole(value);
+  }
+
+  static double positive(Object value) {
+    if (amount(value) == 0) {
+      throw new IllegalArgumentException("a number is 0");
+    }
+    return amount(value);
   }
 
   static double amount(Object value) {

@@ -7,6 +7,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.nio.ByteBuffer;
 import java.nio.charset.CharacterCodingException;
 import java.nio.charset.Charset;
+import java.util.Collections;
 import java.util.Map;
 import java.util.TreeMap;
 
@@ -14,15 +15,21 @@ import java.util.TreeMap;
 final class Manifest {
   final Map<String, Metric> metrics = new TreeMap<>();
   final double deviceEpsilon; // the bound, or without one the device total
+  final Relay relay; // null if reports go straight to a collector
 
   private Manifest(Keys keys) {
     long format = keys.get("format_version", Keys::whole);
     if (format != 1 && format != 2) {
       throw new IllegalArgumentException("its format needs another version of hushtally-client");
     }
+    boolean isRelayed = keys.has("relay");
+    if (isRelayed && format == 1) {
+      throw keys.wrong("relay", "format 1 has none");
+    }
+    relay = isRelayed ? new Relay(new Keys(keys.get("relay", JsonText::object), "relay")) : null;
     for (Map.Entry<String, Object> each : keys.get("metrics", JsonText::object).entrySet()) {
       Keys entry = new Keys(each.getValue(), each.getKey());
-      metrics.put(each.getKey(), new Metric(each.getKey(), entry, format == 2));
+      metrics.put(each.getKey(), new Metric(each.getKey(), entry, format == 2, isRelayed));
     }
     if (metrics.isEmpty()) {
       throw new IllegalArgumentException("it has no metrics");
@@ -41,6 +48,14 @@ final class Manifest {
       throw new IllegalArgumentException(
           "its device total of " + total + " is over its device_epsilon");
     }
+    if (isRelayed && !relay.covers(metrics.values())) {
+      throw new IllegalArgumentException("its sigmas are too small for its relay's budget");
+    }
+  }
+
+  /** Who gets the answers: a relay's URL and key, or nothing for a collector. */
+  Map<String, Object> route() {
+    return relay == null ? Collections.emptyMap() : relay.route;
   }
 
   /** Allows for the rounding of a sum. */

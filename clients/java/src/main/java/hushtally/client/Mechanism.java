@@ -9,6 +9,7 @@ enum Mechanism {
   HISTOGRAM("local_epsilon edges group_size groups bucket_subset_size group_subset_size"),
   LOCAL_HASHING("local_epsilon cohorts buckets"),
   SET_HASHING("local_epsilon cohorts buckets max_items"),
+  PADDED_SET("local_epsilon max_items"),
   HEAVY_HITTERS("local_epsilon cohorts buckets max_length"),
   COUNT_MEAN_SKETCH("local_epsilon rows columns"),
   HADAMARD_SKETCH("local_epsilon rows columns"),

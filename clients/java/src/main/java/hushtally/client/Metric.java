@@ -29,6 +29,7 @@ final class Metric {
   static final String JOINER = "|";
   static final String NO_NUMBER = "none"; // as a histogram's default, it has a bucket of its own
   private static final long YEAR = 365 * 86_400;
+  private static final int MOST_PADDED_ITEMS = 64;
 
   final String name;
   final Mechanism mechanism;
@@ -53,17 +54,22 @@ final class Metric {
   final double highest;
   final Object defaultValue;
   final boolean isOptional;
+  final int cells; // 0 unless it is relayed
+  final double sigma; // the least cover that the device accepts
   private final Long end;
   private final Long possibleValues;
   private final String otherSegment;
   private final Map<String, Object> parameters = new LinkedHashMap<>();
 
-  Metric(String name, Keys entry, boolean isFormat2) {
+  Metric(String name, Keys entry, boolean isFormat2, boolean isRelayed) {
     this.name = name;
     mechanism = entry.get("mechanism", value -> known(Mechanism.values(), value));
     kind = entry.get("kind", value -> known(Kind.values(), value));
     Keys given = new Keys(entry.get("parameters", JsonText::object), name + ".parameters");
-    for (String key : mechanism.parameters()) {
+    boolean hasNoGroups = isRelayed && mechanism == Mechanism.HISTOGRAM;
+    String[] wanted =
+        hasNoGroups ? new String[] {"local_epsilon", "edges"} : mechanism.parameters();
+    for (String key : wanted) {
       parameters.put(key, given.get(key, value -> Mechanism.parameter(key, value)));
     }
     fingerprint = entry.get("fingerprint", Keys::whole);
@@ -94,9 +100,33 @@ final class Metric {
         entry.orNull("default", value -> hasNone ? value : JsonText.as(kind.type, value));
     isOptional = entry.flag("optional");
     fixed = isFormat2 ? entry.get("fixed", this::fixedFields) : Collections.emptyList();
+    cells = isRelayed ? relayedCells(entry) : 0;
+    sigma = isRelayed ? entry.get("sigma", Keys::positive) : 0;
+    if (!isRelayed
+        && (entry.has("cells") || entry.has("sigma") || mechanism == Mechanism.PADDED_SET)) {
+      throw new IllegalArgumentException(name + " needs a relay, and it has none");
+    }
     if (isFormat2) {
       entry.refuseUnread();
     }
+  }
+
+  /** The number of listed values. A table lists every combination. */
+  int positions() {
+    int count = kind == Kind.TABLE ? 1 : values.size();
+    for (Choices field : fields.values()) {
+      count *= field.size();
+    }
+    return count;
+  }
+
+  int buckets() {
+    return JsonText.list(parameter("edges")).size() - (hasNone ? 0 : 1);
+  }
+
+  /** How many a relayed answer has. */
+  long envelopes() {
+    return mechanism == Mechanism.PADDED_SET ? JsonText.whole(parameter("max_items")) : 1;
   }
 
   /** A year can begin and end inside a window, and likewise inside a block of {@code one_in}. */
@@ -126,6 +156,24 @@ final class Metric {
     }
     String listed = segments.find(segment);
     return listed != null ? listed : otherSegment;
+  }
+
+  private int relayedCells(Keys entry) {
+    int count = 0;
+    if (mechanism == Mechanism.RANDOMIZED_RESPONSE && (kind == Kind.CHOICE || kind == Kind.TABLE)) {
+      count = positions();
+    } else if (mechanism == Mechanism.HISTOGRAM && kind == Kind.NUMBER) {
+      count = buckets() > (hasNone ? 1 : 0) ? buckets() : 0;
+    } else if (mechanism == Mechanism.PADDED_SET && kind == Kind.SET && values.size() > 0) {
+      count = envelopes() <= MOST_PADDED_ITEMS ? values.size() + (int) envelopes() : 0;
+    }
+    if (count < 1 || isOptional) {
+      throw new IllegalArgumentException(name + " cannot be relayed");
+    }
+    if (entry.get("cells", Keys::whole) != count) {
+      throw entry.wrong("cells", "the values give " + count);
+    }
+    return count;
   }
 
   private List<String> fixedFields(Object names) {

@@ -9,14 +9,16 @@ final class Notice {
   private Notice() {}
 
   static String of(Manifest manifest) {
+    return manifest.relay == null ? direct(manifest) : relayed(manifest, manifest.relay);
+  }
+
+  private static String direct(Manifest manifest) {
     StringJoiner lines = new StringJoiner("\n");
     lines.add(
         "May this app send usage statistics? Your device adds random noise to each answer before"
             + " sending it. The server also sees your network address. You can withdraw at any"
             + " time.\n");
-    for (Metric each : manifest.metrics.values()) {
-      lines.add("- " + each.name + (each.description.isEmpty() ? "" : ": ") + each.description);
-    }
+    lines.add(questions(manifest));
     Map<String, Object> bounds = Bounds.of(manifest);
     lines.add(
         "\nEpsilon measures what answers can reveal, and smaller is more private. It is at most "
@@ -36,6 +38,68 @@ final class Notice {
           "Some reports can show that they came from one device, and when a setting changed.");
     }
     return lines.toString();
+  }
+
+  private static String relayed(Manifest manifest, Relay relay) {
+    Map<String, Object> bounds = Bounds.of(manifest);
+    StringJoiner lines = new StringJoiner("\n");
+    lines.add(
+        "May this app send usage statistics? Your device adds random noise to each "
+            + "answer, encrypts it, and sends it to a relay at "
+            + relay.address.authority
+            + ". You can withdraw at any time.\n");
+    lines.add(questions(manifest));
+    lines.add(
+        "\nThe relay cannot read your answers. It sees your network address, the time and"
+            + " which questions you answer. It mixes everyone's answers with made-up ones, and "
+            + "we get only that mixture. Everyone else sees only totals with more noise.");
+    lines.add(
+        "Epsilon measures what answers can reveal, and smaller is more private. For what "
+            + "we or anyone who reads the totals can learn about whether you took part, it is "
+            + "at most "
+            + roundedUp(relay.epsilon)
+            + " for each "
+            + span(relay.per)
+            + ", except with a chance of 1 in "
+            + (long) (Math.min(1 / relay.delta, 1e15) + 1e-6)
+            + ". It is larger for telling two of your answers apart, which the relay can also "
+            + "try from the totals.");
+    lines.add(
+        "If we and the relay work together, only your device's noise protects you. "
+            + "Epsilon is then at most "
+            + roundedUp(JsonText.number(bounds.get("epsilon")))
+            + " for one report, and "
+            + roundedUp(manifest.deviceEpsilon)
+            + " in a year.");
+    lines.add(
+        "An update may ask other questions within the same limits, and can add to these totals.");
+    if (Bounds.shows(bounds, "segments")) {
+      lines.add("The relay also sees a group, such as the app's version, without noise.");
+    }
+    if (Bounds.shows(bounds, "linkable")) {
+      lines.add(
+          "If we and the relay work together, some reports can show that they came from one"
+              + " device, and when a setting changed.");
+    }
+    return lines.toString();
+  }
+
+  private static String questions(Manifest manifest) {
+    StringJoiner lines = new StringJoiner("\n");
+    for (Metric each : manifest.metrics.values()) {
+      lines.add("- " + each.name + (each.description.isEmpty() ? "" : ": ") + each.description);
+    }
+    return lines.toString();
+  }
+
+  private static String span(long seconds) {
+    long[] lengths = {86_400, 3600, 60, 1};
+    String[] units = {"day", "hour", "minute", "second"};
+    int at = 0;
+    while (seconds % lengths[at] != 0) {
+      at++;
+    }
+    return seconds == lengths[at] ? units[at] : seconds / lengths[at] + " " + units[at] + "s";
   }
 
   private static String roundedUp(double epsilon) {

@@ -91,18 +91,19 @@ final class Outbox {
   }
 
   boolean hasWork() {
-    return !state.queue.isEmpty() || !sendable().isEmpty();
+    return queued(state) != null || !sendable().isEmpty();
   }
 
   /** A batch to retry, or else a new one, or else null. Call it only once connected. */
   Batch nextBatch(boolean separateMetrics) throws IOException {
-    if (!state.queue.isEmpty()) {
-      return state.queue.get(0);
+    if (queued(state) != null) {
+      return queued(state);
     }
     tidy(); // another process may have changed the files
     Held before = new Held();
     before.entries.putAll(held.entries);
-    Batch batch = newBatch(separateMetrics);
+    Batch batch =
+        device.manifest.relay == null ? newBatch(separateMetrics) : newPost(device.manifest.relay);
     // The values go first: a crash in between loses a value, but never reports it twice.
     device.keepOnly(held);
     if (batch != null) {
@@ -110,7 +111,7 @@ final class Outbox {
       try {
         save();
       } catch (IOException error) {
-        if (device.state(now).queue.isEmpty()) {
+        if (queued(device.state(now)) == null) {
           before.save(device.folder, false);
         }
         throw error;
@@ -158,6 +159,18 @@ final class Outbox {
     }
   }
 
+  /**
+   * The oldest batch that was made for the manifest's route, if the person agrees to that route.
+   */
+  private Batch queued(State stored) {
+    for (Batch each : stored.queue) {
+      if (schedule.isRouteAgreed && each.route.equals(device.manifest.route())) {
+        return each;
+      }
+    }
+    return null;
+  }
+
   private boolean isUseless(Batch batch) {
     return now >= batch.expires
         || batch.fingerprints.entrySet().stream()
@@ -172,8 +185,7 @@ final class Outbox {
 
   private Batch newBatch(boolean separateMetrics) {
     List<byte[]> reports = new ArrayList<>();
-    Map<String, Long> fingerprints = new LinkedHashMap<>();
-    long expires = 0;
+    List<Metric> reported = new ArrayList<>();
     int size = 0;
     // An old answer may be this device's alone, and the gaps in a batch would then mark it.
     boolean showsOldAnswer =
@@ -184,30 +196,55 @@ final class Outbox {
       if (goesAlone && !reports.isEmpty()) {
         continue;
       }
-      byte[] report = countedReport(metric);
+      byte[] report =
+          Wire.report(
+              metric.name,
+              metric.fingerprint,
+              metric.windowAt(now),
+              state.sentSegment(metric),
+              randomize(metric));
       reports.add(report);
       size += report.length;
-      fingerprints.put(metric.name, metric.fingerprint);
-      expires = Math.max(expires, metric.windowAt(now) + metric.window + metric.lateness);
+      reported.add(metric);
       if (goesAlone || size >= FULL_BATCH_BYTES) {
         break;
       }
     }
-    if (reports.isEmpty()) {
-      return null;
-    }
-    return new Batch(Wire.batch(reports, Coins.bytes(16)), fingerprints, expires);
+    return counted(reported, Wire.batch(reports, Coins.bytes(16)));
   }
 
-  private byte[] countedReport(Metric metric) {
-    long window = metric.windowAt(now);
-    String segment = state.sentSegment(metric);
-    Payload payload = Randomizer.randomize(metric, held.valueToReport(metric), state.secret);
-    state.used.add(metric, window);
-    if (!metric.isLasting) {
-      schedule.beginPeriod(metric, held);
+  /** It takes every metric that is due, since the relay parts them. */
+  private Batch newPost(Relay relay) {
+    List<Metric> due = sendable();
+    List<byte[]> parts = new ArrayList<>();
+    for (Metric metric : due) {
+      long window = metric.windowAt(now);
+      List<byte[]> envelopes = relay.seal(metric, window, randomize(metric).cells());
+      parts.add(Wire.part(metric, window, state.sentSegment(metric), envelopes));
     }
-    return Wire.report(metric.name, metric.fingerprint, window, segment, payload);
+    return counted(due, Wire.post(Hpke.pointOf(relay.key), parts));
+  }
+
+  private Payload randomize(Metric metric) {
+    return Randomizer.randomize(metric, held.valueToReport(metric), state.secret);
+  }
+
+  /** Uses up the window and the period of each metric in the body. Null if there is none. */
+  private Batch counted(List<Metric> metrics, byte[] body) {
+    Map<String, Long> fingerprints = new LinkedHashMap<>();
+    long expires = 0;
+    for (Metric metric : metrics) {
+      long window = metric.windowAt(now);
+      state.used.add(metric, window);
+      if (!metric.isLasting) {
+        schedule.beginPeriod(metric, held);
+      }
+      fingerprints.put(metric.name, metric.fingerprint);
+      expires = Math.max(expires, window + metric.window + metric.lateness);
+    }
+    return metrics.isEmpty()
+        ? null
+        : new Batch(body, fingerprints, expires, device.manifest.route());
   }
 
   private void backOff(double retryAfter) {

@@ -32,6 +32,11 @@ final class Payload {
     return this;
   }
 
+  /** A relayed answer, with one cell for each envelope. */
+  long[] cells() {
+    return indexes.length > 0 ? indexes : new long[] {index};
+  }
+
   Payload indexes(int[] ascending) {
     indexes = new long[ascending.length];
     for (int at = 0; at < ascending.length; at++) {

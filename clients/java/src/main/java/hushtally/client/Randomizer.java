@@ -55,13 +55,17 @@ final class Randomizer {
   private Payload payload() {
     switch (metric.mechanism) {
       case RANDOMIZED_RESPONSE:
-        return new Payload().index(respond(position(), positions()));
+        return new Payload().index(respond(position(), metric.positions()));
       case UNARY_ENCODING:
         return unaryEncoding();
       case SUBSET_SELECTION:
-        return subset(position(), positions(), whole("subset_size"));
+        return subset(position(), metric.positions(), whole("subset_size"));
       case HISTOGRAM:
-        return histogram();
+        return metric.cells > 0
+            ? new Payload().index(respond(bucket(), metric.cells))
+            : histogram();
+      case PADDED_SET:
+        return paddedSet();
       case SAMPLED_FLAGS:
         return sampledFlags();
       case LOCAL_HASHING:
@@ -105,14 +109,13 @@ final class Randomizer {
   private Payload unaryEncoding() {
     int truth = position();
     double rate = flipRate(epsilon());
-    double[] drawn = coins.uniforms(positions());
+    double[] drawn = coins.uniforms(metric.positions());
     return new Payload().bits(drawn.length, at -> drawn[at] < (at == truth ? 0.5 : rate));
   }
 
   private Payload histogram() {
     if (below(2) == 0) {
-      int buckets = edges().size() - (metric.hasNone ? 0 : 1);
-      return subset(bucket(), buckets, whole("bucket_subset_size"));
+      return subset(bucket(), metric.buckets(), whole("bucket_subset_size"));
     }
     int groups = whole("groups");
     int group = value.equals(Metric.NO_NUMBER) ? groups - 1 : bucket() / whole("group_size");
@@ -132,6 +135,28 @@ final class Randomizer {
 
   private List<?> edges() {
     return JsonText.list(metric.parameter("edges"));
+  }
+
+  /** Always max_items cells, all different: the cover hides no more than one in a cell. */
+  private Payload paddedSet() {
+    int[] held =
+        JsonText.list(value).stream().mapToInt(metric.values.listed::indexOf).sorted().toArray();
+    BitSet kept = new BitSet();
+    for (int at : coins.distinctBelow(held.length, Math.min(held.length, whole("max_items")))) {
+      kept.set(held[at]);
+    }
+    BitSet sent = new BitSet();
+    for (int cell : padded(kept)) {
+      sent.set(respond(cell, metric.cells));
+    }
+    return new Payload().indexes(padded(sent));
+  }
+
+  private int[] padded(BitSet cells) {
+    for (int pad = metric.values.size(); cells.cardinality() < whole("max_items"); pad++) {
+      cells.set(pad);
+    }
+    return cells.stream().toArray();
   }
 
   private Payload sampledFlags() {
@@ -264,14 +289,6 @@ final class Randomizer {
       position = position * listed.size() + listed.indexOf(chosen);
     }
     return position;
-  }
-
-  private int positions() {
-    int count = metric.kind == Metric.Kind.TABLE ? 1 : metric.values.size();
-    for (Choices field : metric.fields.values()) {
-      count *= field.size();
-    }
-    return count;
   }
 
   private String text() {

@@ -9,6 +9,7 @@ import java.util.Set;
 /** Which metrics owe a report at one moment of a flush, and whose periods begin without one. */
 final class Schedule {
   final List<Metric> live = new ArrayList<>(); // agreed to, started, and not past their end
+  final boolean isRouteAgreed;
   private final Manifest manifest;
   private final State state;
   private final double beganAt;
@@ -20,9 +21,11 @@ final class Schedule {
     this.beganAt = beganAt;
     this.now = now;
     Bounds agreed = Bounds.load(device.folder);
+    isRouteAgreed = agreed.haveRouteOf(manifest);
     boolean coversAll = agreed.cover(manifest);
     for (Metric metric : manifest.metrics.values()) {
-      if ((coversAll || agreed.include(metric)) && now >= metric.start && !metric.hasEnded(now)) {
+      boolean isAgreed = coversAll || (isRouteAgreed && agreed.include(metric));
+      if (isAgreed && now >= metric.start && !metric.hasEnded(now)) {
         live.add(metric);
       }
     }

@@ -3,27 +3,31 @@ package hushtally.client;
 /** SHAKE-256 of FIPS 202, which neither Java 11 nor Android offers. */
 final class Shake256 {
   private static final int RATE_BYTES = 136;
-  private static final int RATE_WORDS = RATE_BYTES / 8;
 
   private Shake256() {}
 
   /** The first {@code 8 * count} bytes of the output, as little-endian words. */
   static long[] words(byte[] message, int count) {
+    return words(message, count, RATE_BYTES);
+  }
+
+  /** The same at any rate. SHAKE-128's is 168 bytes. */
+  static long[] words(byte[] message, int count, int rateBytes) {
     long[] lanes = new long[25];
     int filled = 0;
     for (byte each : message) {
       absorb(lanes, filled++, each & 0xff);
-      if (filled == RATE_BYTES) {
+      if (filled == rateBytes) {
         permute(lanes);
         filled = 0;
       }
     }
     absorb(lanes, filled, 0x1f);
-    absorb(lanes, RATE_BYTES - 1, 0x80);
+    absorb(lanes, rateBytes - 1, 0x80);
     long[] output = new long[count];
-    for (int at = 0; at < count; at += RATE_WORDS) {
+    for (int at = 0; at < count; at += rateBytes / 8) {
       permute(lanes);
-      System.arraycopy(lanes, 0, output, at, Math.min(RATE_WORDS, count - at));
+      System.arraycopy(lanes, 0, output, at, Math.min(rateBytes / 8, count - at));
     }
     return output;
   }

@@ -87,8 +87,10 @@ final class State {
 
   void save(Folder folder) throws IOException {
     List<Object> batches = new ArrayList<>();
+    // Posts have a key of their own, so that no library can take one for a collector's batch.
+    List<Object> posts = new ArrayList<>();
     for (Batch each : queue) {
-      batches.add(each.toJson());
+      (each.route.isEmpty() ? batches : posts).add(each.toJson());
     }
     Map<String, Object> saved = new LinkedHashMap<>();
     saved.put("used", used.toJson());
@@ -97,6 +99,9 @@ final class State {
     saved.put("apart_until", apartUntil);
     saved.put("lost_at", lostAt);
     saved.put("queue", batches);
+    if (!posts.isEmpty()) {
+      saved.put("posts", posts);
+    }
     saved.put("ended", ended);
     saved.put("asked_at", askedAt);
     saved.put("is_answered", isAnswered);
@@ -164,7 +169,10 @@ final class State {
       segments.put(each.getKey(), JsonText.pair(each.getValue(), JsonText::text));
     }
     for (Object each : JsonText.list(saved.get("queue"))) {
-      queue.add(Batch.fromJson(JsonText.object(each)));
+      queue.add(Batch.fromJson(JsonText.object(each), Collections.emptyMap()));
+    }
+    for (Object each : JsonText.list(saved.getOrDefault("posts", Collections.emptyList()))) {
+      queue.add(Batch.fromJson(JsonText.object(each), Relay.routeIn(JsonText.object(each))));
     }
     for (Object name : JsonText.list(saved.get("periods"))) {
       periods.add(JsonText.text(name));

@@ -53,8 +53,14 @@ public final class Telemetry {
   private final AtomicReference<Attempt> latest = new AtomicReference<>();
 
   private Telemetry(Builder builder) {
-    address = new Address(builder.url);
     Manifest manifest = Manifest.read(builder.manifest);
+    if ((manifest.relay == null) == (builder.url == null)) {
+      throw new IllegalArgumentException(
+          builder.url == null
+              ? "the manifest has no relay, so pass the collector's URL"
+              : "a relayed manifest holds its own URL, so pass none");
+    }
+    address = manifest.relay == null ? new Address(builder.url) : manifest.relay.address;
     Location location = new Location(System.getenv(), System.getProperties());
     Folder folder = new Folder(location.of(builder.folder, builder.app, builder.strict));
     device = new Device(manifest, folder, builder.clock);
@@ -76,7 +82,7 @@ public final class Telemetry {
 
   /** The same, from the manifest's text. */
   public static Builder builder(String manifest, String url) {
-    return new Builder(manifest, url, null);
+    return new Builder(manifest, Objects.requireNonNull(url, "url"), null);
   }
 
   /**
@@ -94,7 +100,33 @@ public final class Telemetry {
 
   /** The same, from the manifest's text. */
   public static Builder builder(String manifest, String url, Path folder) {
-    return new Builder(manifest, url, Objects.requireNonNull(folder, "folder"));
+    return new Builder(
+        manifest, Objects.requireNonNull(url, "url"), Objects.requireNonNull(folder, "folder"));
+  }
+
+  /**
+   * Starts to build a Telemetry that posts to a relay, which also needs {@link Builder#app}.
+   *
+   * @param manifest a relayed manifest, which holds its own URL
+   * @return a builder with every option at its default
+   */
+  public static Builder builder(byte[] manifest) {
+    return builder(Manifest.textOf(manifest));
+  }
+
+  /** The same, from the manifest's text. */
+  public static Builder builder(String manifest) {
+    return new Builder(manifest, null, null);
+  }
+
+  /** The same, with a folder of the app's choice. */
+  public static Builder builder(byte[] manifest, Path folder) {
+    return builder(Manifest.textOf(manifest), folder);
+  }
+
+  /** The same, from the manifest's text and with a folder. */
+  public static Builder builder(String manifest, Path folder) {
+    return new Builder(manifest, null, Objects.requireNonNull(folder, "folder"));
   }
 
   /**
@@ -440,7 +472,7 @@ public final class Telemetry {
 
     private Builder(String manifest, String url, Path folder) {
       this.manifest = Objects.requireNonNull(manifest, "manifest");
-      this.url = Objects.requireNonNull(url, "url");
+      this.url = url;
       this.folder = folder;
     }
 
@@ -469,7 +501,7 @@ public final class Telemetry {
     }
 
     /**
-     * Sends every report in a batch and a connection of its own.
+     * Sends every report in a batch and a connection of its own. A relay gets one post anyway.
      *
      * @param separateMetrics false by default
      * @return this builder

@@ -5,8 +5,9 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.io.ByteArrayOutputStream;
 import java.util.List;
 
-/** Writes the protobuf messages of protos/report.proto. A runtime would outweigh this library. */
+/** Writes the protobuf messages of protos/. A runtime would outweigh this library. */
 final class Wire {
+  private static final int FIXED64 = 1;
   private static final int DELIMITED = 2;
   private static final int FIXED32 = 5;
 
@@ -26,7 +27,7 @@ final class Wire {
     report.number(3, payload.cohort);
     report.number(4, payload.index);
     report.bytes(5, payload.bits);
-    report.fixed32(6, fingerprint);
+    report.fixed(6, FIXED32, fingerprint);
     report.bytes(7, segment.getBytes(UTF_8));
     report.bytes(8, indexes.out.toByteArray());
     return report.out.toByteArray();
@@ -41,6 +42,29 @@ final class Wire {
     return batch.out.toByteArray();
   }
 
+  static byte[] part(Metric metric, long window, String segment, List<byte[]> envelopes) {
+    Wire part = new Wire();
+    part.bytes(1, metric.name.getBytes(UTF_8));
+    part.fixed(2, FIXED32, metric.fingerprint);
+    part.number(3, window);
+    part.number(4, metric.cells);
+    part.fixed(5, FIXED64, Double.doubleToLongBits(metric.sigma));
+    part.bytes(6, segment.getBytes(UTF_8));
+    for (byte[] each : envelopes) {
+      part.delimited(7, each);
+    }
+    return part.out.toByteArray();
+  }
+
+  static byte[] post(byte[] publicKey, List<byte[]> parts) {
+    Wire post = new Wire();
+    post.bytes(1, publicKey);
+    for (byte[] each : parts) {
+      post.delimited(2, each);
+    }
+    return post.out.toByteArray();
+  }
+
   private void number(int field, long number) {
     if (number != 0) {
       out.write(field << 3);
@@ -48,10 +72,10 @@ final class Wire {
     }
   }
 
-  private void fixed32(int field, long number) {
+  private void fixed(int field, int type, long number) {
     if (number != 0) {
-      out.write(field << 3 | FIXED32);
-      for (int shift = 0; shift < 32; shift += 8) {
+      out.write(field << 3 | type);
+      for (int shift = 0; shift < (type == FIXED32 ? 32 : 64); shift += 8) {
         out.write((int) (number >>> shift));
       }
     }

@@ -29,12 +29,15 @@ abstract class DeviceFixture {
 
   /** A device whose clock stands this many seconds into the second window. */
   static Telemetry.Builder builder(String url, Path folder, long seconds) {
-    return Telemetry.builder(manifest(), url, folder)
-        .clock(Clock.fixed(Instant.ofEpochSecond(START + seconds), ZoneOffset.UTC));
+    return Telemetry.builder(manifest(), url, folder).clock(clockAt(seconds));
   }
 
   Telemetry.Builder builder(long seconds) {
     return builder(collector.url(), folder, seconds).maxWait(LONG_WAIT);
+  }
+
+  static Clock clockAt(long seconds) {
+    return Clock.fixed(Instant.ofEpochSecond(START + seconds), ZoneOffset.UTC);
   }
 
   static String manifest() {
