@@ -38,12 +38,14 @@ func relayedNotice(asked manifest.Manifest, bounds Bounds) string {
 		"May this app send usage statistics? Your device adds random noise to each answer, encrypts it, and sends it to a relay at " +
 			asked.Relay.Address.Host() + ". You can withdraw at any time.",
 		questions(asked),
-		"The relay cannot read your answers. It sees your network address, the time and which questions you answer. " +
+		"The relay cannot read your answers. It sees your network address, the time and which questions you answer, " +
+			"and can link your reports to each other. " +
 			"It mixes everyone's answers with made-up ones, and we get only that mixture. Everyone else sees only totals with more noise.",
 		fmt.Sprintf("Epsilon measures what answers can reveal, and smaller is more private. For what we or anyone who reads the totals "+
-			"can learn about whether you took part, it is at most %s for each %s, except with a chance of 1 in %d. "+
-			"It is larger for telling two of your answers apart, which the relay can also try from the totals.",
-			roundedUp(budget.Epsilon), span(budget.Per), int64(min(1/budget.Delta, 1e15)+1e-6)),
+			"can learn about whether you took part, it is at most %s for each %s. "+
+			"It is at most %s for telling two of your answers apart, which the relay can also try from the totals, "+
+			"and for whether you took part while the relay turns reports away. Each limit holds except with a chance of 1 in %d.",
+			roundedUp(budget.Epsilon), span(budget.Per), roundedUp(budget.ChangedEpsilon()), odds(asked)),
 		"If we and the relay work together, only your device's noise protects you. Epsilon is then at most " +
 			roundedUp(bounds.Epsilon) + " for one report, and " + roundedUp(bounds.DeviceEpsilon) + " in a year.",
 		"An update may ask other questions within the same limits, and can add to these totals.",
@@ -55,6 +57,15 @@ func relayedNotice(asked manifest.Manifest, bounds Bounds) string {
 		lines = append(lines, "If we and the relay work together, some reports can show that they came from one device, and when a setting changed.")
 	}
 	return strings.Join(lines, "\n")
+}
+
+// odds keeps a hundredth spare, for the slack in the budget's check and for a cover that is cut at zero.
+func odds(asked manifest.Manifest) int64 {
+	budget, envelopes := asked.Relay.Budget, 0.0
+	for _, metric := range asked.Metrics {
+		envelopes += metric.EnvelopesIn(budget.Per)
+	}
+	return max(1, int64(0.99/max(budget.Delta, 1e-15, envelopes*1e-18)+1e-6))
 }
 
 // questions has an empty line at each end.

@@ -9,7 +9,10 @@ import (
 	"hushtally.example/hushtally/internal/envelope"
 )
 
-const mostPaddedItems = 64
+const (
+	mostPaddedItems = 64
+	largestEpsilon  = 1e6
+)
 
 // Route says who gets a device's answers, in the manifest's own text. Its zero value is a collector.
 type Route struct {
@@ -63,15 +66,16 @@ func readRelay(node document.Node) *Relay {
 	budget.RequireOnly([]string{"epsilon", "delta", "per"}, known)
 	relay.Budget = Budget{positive(budget.Key("epsilon")), positive(budget.Key("delta")), wholeWithin(budget.Key("per"), 1, 1<<53)}
 	budget.Key("delta").Require(relay.Budget.Delta < 1, "below 1")
+	budget.Key("epsilon").Require(relay.Budget.Epsilon <= largestEpsilon, "a million or less")
 	return relay
 }
 
 // readRelayed takes the place of readParameters.
 func readRelayed(m *Metric, entry document.Node) {
 	given, p := entry.Key("parameters"), &m.Parameters
-	p.LocalEpsilon, m.Sigma = document.Float(given.Key("local_epsilon")), positive(entry.Key("sigma"))
+	p.LocalEpsilon, m.Sigma = positive(given.Key("local_epsilon")), positive(entry.Key("sigma"))
 	switch {
-	case m.Mechanism == "randomized_response" && (m.Kind == Choice || m.Kind == Table):
+	case m.Mechanism == "randomized_response" && (m.Kind == Choice || m.Kind == Table && len(m.Fields) > 0):
 		m.Cells = m.Combinations()
 	case m.Mechanism == "histogram" && m.Kind == Number:
 		p.Edges = document.List(given.Key("edges"), document.Float)
@@ -85,6 +89,14 @@ func readRelayed(m *Metric, entry document.Node) {
 	}
 	entry.Key("cells").Require(document.Whole(entry.Key("cells")) == int64(m.Cells), "what the values give")
 	entry.Key("optional").Require(!m.Optional, "false")
+	entry.Key("epsilon").Require(!IsOver(m.envelopes()*p.LocalEpsilon, m.Epsilon), "at least what its envelopes spend")
+}
+
+func (m *Metric) envelopes() float64 { return float64(max(m.Parameters.MaxItems, 1)) }
+
+// EnvelopesIn returns the most that a device sends in so many seconds.
+func (m *Metric) EnvelopesIn(seconds int64) float64 {
+	return float64((seconds+m.Window-1)/m.Window) * m.envelopes()
 }
 
 func positive(node document.Node) float64 {
@@ -97,9 +109,25 @@ func positive(node document.Node) float64 {
 func (b Budget) covers(metrics Metrics) bool {
 	rho := 0.0
 	for _, metric := range metrics {
-		windows, envelopes := (b.Per+metric.Window-1)/metric.Window, max(metric.Parameters.MaxItems, 1)
-		rho += float64(windows) * float64(envelopes) / (2 * metric.Sigma * metric.Sigma)
+		rho += metric.EnvelopesIn(b.Per) / (2 * metric.Sigma * metric.Sigma)
 	}
+	return b.epsilonOf(rho) <= b.Epsilon*(1+1e-6)
+}
+
+// ChangedEpsilon is the bound for a changed value, which costs twice the rho that the budget allows.
+func (b Budget) ChangedEpsilon() float64 {
+	low, high := 0.0, b.Epsilon+40
+	for range 64 {
+		if middle := (low + high) / 2; b.epsilonOf(middle) <= b.Epsilon {
+			low = middle
+		} else {
+			high = middle
+		}
+	}
+	return b.epsilonOf(2 * high)
+}
+
+func (b Budget) epsilonOf(rho float64) float64 {
 	// Every order gives a true bound. The least is where its slope changes sign.
 	low, order := 1.0, 1/b.Delta
 	for range 64 {
@@ -109,5 +137,5 @@ func (b Budget) covers(metrics Metrics) bool {
 			low = middle
 		}
 	}
-	return order*rho+math.Log(1-1/order)-math.Log(b.Delta*order)/(order-1) <= b.Epsilon*(1+1e-6)
+	return order*rho + math.Log(1-1/order) - math.Log(b.Delta*order)/(order-1)
 }

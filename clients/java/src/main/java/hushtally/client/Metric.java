@@ -124,8 +124,12 @@ final class Metric {
     return JsonText.list(parameter("edges")).size() - (hasNone ? 0 : 1);
   }
 
-  /** How many a relayed answer has. */
-  long envelopes() {
+  /** The most that a device sends in so many seconds. */
+  double envelopesIn(long seconds) {
+    return (double) ((seconds - 1) / window + 1) * envelopes();
+  }
+
+  private long envelopes() {
     return mechanism == Mechanism.PADDED_SET ? JsonText.whole(parameter("max_items")) : 1;
   }
 
@@ -167,7 +171,11 @@ final class Metric {
     } else if (mechanism == Mechanism.PADDED_SET && kind == Kind.SET && values.size() > 0) {
       count = envelopes() <= MOST_PADDED_ITEMS ? values.size() + (int) envelopes() : 0;
     }
-    if (count < 1 || isOptional) {
+    double each = JsonText.number(parameter("local_epsilon"));
+    if (Manifest.isOver(envelopes() * each, epsilon)) {
+      throw entry.wrong("epsilon", "its envelopes spend more");
+    }
+    if (count < 1 || each == 0 || isOptional || (kind == Kind.TABLE && fields.isEmpty())) {
       throw new IllegalArgumentException(name + " cannot be relayed");
     }
     if (entry.get("cells", Keys::whole) != count) {

@@ -50,20 +50,23 @@ final class Notice {
             + ". You can withdraw at any time.\n");
     lines.add(questions(manifest));
     lines.add(
-        "\nThe relay cannot read your answers. It sees your network address, the time and"
-            + " which questions you answer. It mixes everyone's answers with made-up ones, and "
-            + "we get only that mixture. Everyone else sees only totals with more noise.");
+        "\nThe relay cannot read your answers. It sees your network address, the time and which"
+            + " questions you answer, and can link your reports to each other. It mixes everyone's"
+            + " answers with made-up ones, and we get only that mixture. Everyone else sees only"
+            + " totals with more noise.");
     lines.add(
-        "Epsilon measures what answers can reveal, and smaller is more private. For what "
-            + "we or anyone who reads the totals can learn about whether you took part, it is "
-            + "at most "
+        "Epsilon measures what answers can reveal, and smaller is more private. For what we or"
+            + " anyone who reads the totals can learn about whether you took part, it is at most "
             + roundedUp(relay.epsilon)
             + " for each "
             + span(relay.per)
-            + ", except with a chance of 1 in "
-            + (long) (Math.min(1 / relay.delta, 1e15) + 1e-6)
-            + ". It is larger for telling two of your answers apart, which the relay can also "
-            + "try from the totals.");
+            + ". It is at most "
+            + roundedUp(relay.changedEpsilon())
+            + " for telling two of your answers apart, which the relay can also try from the"
+            + " totals, and for whether you took part while the relay turns reports away. Each"
+            + " limit holds except with a chance of 1 in "
+            + odds(manifest, relay)
+            + ".");
     lines.add(
         "If we and the relay work together, only your device's noise protects you. "
             + "Epsilon is then at most "
@@ -82,6 +85,16 @@ final class Notice {
               + " device, and when a setting changed.");
     }
     return lines.toString();
+  }
+
+  /** A hundredth is spare, for the slack in the budget's check and for a cover cut at zero. */
+  private static long odds(Manifest manifest, Relay relay) {
+    double envelopes = 0;
+    for (Metric each : manifest.metrics.values()) {
+      envelopes += each.envelopesIn(relay.per);
+    }
+    double chance = Math.max(relay.delta, Math.max(1e-15, envelopes * 1e-18));
+    return Math.max(1, (long) (0.99 / chance + 1e-6));
   }
 
   private static String questions(Manifest manifest) {

@@ -14,6 +14,8 @@ import java.util.TreeMap;
 
 /** What a relayed manifest pins: the relay's URL, the operator's key and the budget. */
 final class Relay {
+  private static final double LARGEST_EPSILON = 1e6;
+
   final Map<String, Object> route; // the URL and the key, as the manifest writes them
   final Address address;
   final ECPublicKey key;
@@ -28,6 +30,9 @@ final class Relay {
     route = JsonText.objectOf("url", url, "public_key", keys.get("public_key", JsonText::text));
     Keys budget = new Keys(keys.get("budget", JsonText::object), "the budget");
     epsilon = budget.get("epsilon", Keys::positive);
+    if (epsilon > LARGEST_EPSILON) {
+      throw budget.wrong("epsilon", "it is over a million");
+    }
     delta = budget.get("delta", Keys::positive);
     if (delta >= 1) {
       throw budget.wrong("delta", "it is not below 1");
@@ -50,9 +55,27 @@ final class Relay {
   boolean covers(Collection<Metric> metrics) {
     double rho = 0;
     for (Metric each : metrics) {
-      double windows = (per - 1) / each.window + 1;
-      rho += windows * each.envelopes() / (2 * each.sigma * each.sigma);
+      rho += each.envelopesIn(per) / (2 * each.sigma * each.sigma);
     }
+    return epsilonOf(rho) <= epsilon * (1 + 1e-6);
+  }
+
+  /** The bound for a changed value, which costs twice the rho that the budget allows. */
+  double changedEpsilon() {
+    double low = 0;
+    double high = epsilon + 40;
+    for (int step = 0; step < 64; step++) {
+      double middle = (low + high) / 2;
+      if (epsilonOf(middle) <= epsilon) {
+        low = middle;
+      } else {
+        high = middle;
+      }
+    }
+    return epsilonOf(2 * high);
+  }
+
+  private double epsilonOf(double rho) {
     // Every order gives a true bound. The least is where its slope changes sign.
     double low = 1;
     double order = 1 / delta;
@@ -64,8 +87,7 @@ final class Relay {
         low = middle;
       }
     }
-    double spent = order * rho + Math.log(1 - 1 / order) - Math.log(delta * order) / (order - 1);
-    return spent <= epsilon * (1 + 1e-6);
+    return order * rho + Math.log(1 - 1 / order) - Math.log(delta * order) / (order - 1);
   }
 
   /**
