@@ -3,13 +3,14 @@
 import { FORMAT_VERSION } from "./documents.js";
 import { isObject } from "./json.js";
 import { isOver, type Manifest, type Metric } from "./manifest.js";
+import { isSameRoute, type Route } from "./route.js";
 
 const SHOWN = ["segments", "optional", "linkable"] as const;
 
 type Bounds = Record<(typeof SHOWN)[number], boolean> & { epsilon: number };
 type Agreed = Record<string, unknown>;
 
-const boundsOf = (metrics: Metric[]): Bounds => ({
+export const boundsOf = (metrics: Metric[]): Bounds => ({
   epsilon: Math.max(...metrics.map((each) => each.epsilon)),
   segments: metrics.some((each) => each.segments.listed.length),
   optional: metrics.some((each) => each.optional),
@@ -17,29 +18,40 @@ const boundsOf = (metrics: Metric[]): Bounds => ({
 });
 
 /** What `enable` stores. */
-export function agreementTo({ metrics, deviceEpsilon }: Manifest): string {
+export function agreementTo({ metrics, deviceEpsilon, relay }: Manifest): string {
   const stored = (each: Metric): [string, object] => [
     each.name,
-    { fingerprint: each.fingerprint, window: each.window, ...boundsOf([each]) },
+    { fingerprint: each.fingerprint, window: each.window, sigma: each.sigma, ...boundsOf([each]) },
   ];
   return JSON.stringify({
     format_version: FORMAT_VERSION,
     device_epsilon: deviceEpsilon,
+    relay: relay?.pinned,
     ...boundsOf([...metrics.values()]),
     metrics: Object.fromEntries(Array.from(metrics.values(), stored)),
   });
 }
 
+/** Whether the person agreed to this way of sending. Otherwise nothing at all may leave. */
+export const allowsRoute = (agreement: string, { relay }: Manifest): boolean =>
+  isSameRoute(agreedIn(agreement).relay as Route | undefined, relay?.pinned);
+
 /** Whether the manifest needs no new consent. */
-export function covers(agreement: string, { metrics, deviceEpsilon }: Manifest): boolean {
-  const agreed = agreedIn(agreement);
-  return isWithin([...metrics.values()], agreed) && !isOver(deviceEpsilon, agreed.device_epsilon);
+export function covers(agreement: string, manifest: Manifest): boolean {
+  const [{ metrics, deviceEpsilon, relay }, agreed] = [manifest, agreedIn(agreement)];
+  return (
+    allowsRoute(agreement, manifest) &&
+    !relay?.isLooserThan(agreed.relay) &&
+    isWithin([...metrics.values()], agreed) &&
+    !isOver(deviceEpsilon, agreed.device_epsilon)
+  );
 }
 
 /** The metrics that may be sent. */
 export function allowedBy(agreement: string, manifest: Manifest): Metric[] {
   const [all, stored] = [[...manifest.metrics.values()], agreedIn(agreement).metrics];
   if (covers(agreement, manifest)) return all;
+  if (!allowsRoute(agreement, manifest)) return [];
   return all.filter((metric) => {
     const agreed = isObject(stored) && stored[metric.name];
     return (
@@ -47,6 +59,7 @@ export function allowedBy(agreement: string, manifest: Manifest): Metric[] {
       agreed.fingerprint === metric.fingerprint &&
       typeof agreed.window === "number" &&
       metric.window >= agreed.window &&
+      (!metric.sigma || (typeof agreed.sigma === "number" && metric.sigma >= agreed.sigma)) &&
       isWithin([metric], agreed)
     );
   });
@@ -68,15 +81,19 @@ function isWithin(metrics: Metric[], agreed: Agreed): boolean {
   return !showsMore && !isOver(asked.epsilon, agreed.epsilon);
 }
 
+export const roundedUp = (figure: number): number => Math.ceil(figure * 100 - 1e-6) / 100;
+
+export const questionOf = ({ name, description }: Metric): string =>
+  `- ${name}${description && ": "}${description}`;
+
 /** The text with which an app asks for consent. It is the same in every library. */
 export function noticeOf(manifest: Manifest): string {
   const metrics = [...manifest.metrics.values()];
   const { epsilon, segments, optional, linkable } = boundsOf(metrics);
-  const roundedUp = (figure: number): number => Math.ceil(figure * 100 - 1e-6) / 100;
   return [
     "May this app send usage statistics? Your device adds random noise to each answer before " +
       "sending it. The server also sees your network address. You can withdraw at any time.\n",
-    ...metrics.map(({ name, description }) => `- ${name}${description && ": "}${description}`),
+    ...metrics.map(questionOf),
     "\nEpsilon measures what answers can reveal, and smaller is more private. It is at most " +
       `${roundedUp(epsilon)} for one report, and ${roundedUp(manifest.deviceEpsilon)} in a year. ` +
       "An update may ask other questions within the same limits, and can add to that year's total.",

@@ -1,4 +1,4 @@
-/** One flush's talk with the collector: which metrics have ended, then each batch in turn. */
+/** One flush's talk with the collector or the relay: which metrics have ended, then each batch in turn. */
 
 import type { Address } from "./address.js";
 import type { Attempt } from "./attempt.js";
@@ -6,6 +6,7 @@ import { fromHex } from "./bytes.js";
 import * as json from "./json.js";
 import type { Outbox } from "./outbox.js";
 import { type Answer, type Network, NetworkError } from "./platform.js";
+import type { Relay } from "./route.js";
 import type { Log } from "./types.js";
 
 const TOO_LARGE = 413;
@@ -13,6 +14,7 @@ const TOO_LARGE = 413;
 interface Delivery {
   outbox: Outbox;
   address: Address;
+  relay: Relay | undefined;
   network: Network;
   attempt: Attempt;
   log: Log;
@@ -29,7 +31,7 @@ export async function deliver(delivery: Delivery): Promise<void> {
       await outbox.succeed();
       return;
     }
-    log(`reports wait for a later flush: the collector answered ${refusal.status}`, "info");
+    log(`reports wait for a later flush: the server answered ${refusal.status}`, "info");
     await outbox.fail(/^\d+$/.test(refusal.retryAfter) ? +refusal.retryAfter : 0);
   } catch (error) {
     if (!(error instanceof NetworkError)) throw error;
@@ -59,6 +61,7 @@ function endedIn({ status, text }: Answer): Map<string, number[]> | undefined {
 async function postAll({
   outbox,
   address,
+  relay,
   network,
   attempt,
   log,
@@ -66,17 +69,19 @@ async function postAll({
   while (await outbox.hasWork()) {
     await attempt.heard(network.connect(address.reports));
     // Only now can a report leave, so only now is it made and counted.
-    const batch = await outbox.nextBatch();
+    const batch = await attempt.heard(outbox.nextBatch());
     if (!batch) break;
-    const answer = await attempt.heard(network.request(address.reports, fromHex(batch.body)));
+    const answer = await attempt.heard(
+      network.request(address.reports, fromHex(batch.body), !!relay),
+    );
     if (answer.status === TOO_LARGE) {
       // Its parts cannot be sent apart: an earlier attempt may have been stored.
-      log("a batch is dropped, because the collector refuses it as too large (413)", "warning");
+      log("a batch is dropped, because the server refuses it as too large (413)", "warning");
       await outbox.remove(batch);
     } else if (Math.floor(answer.status / 100) !== 2 || /^text\/html/i.test(answer.contentType)) {
       return answer; // a web page may be a network's login form
     } else if (await outbox.remove(batch)) {
-      attempt.delivered += batch.fingerprints.size;
+      attempt.delivered += relay?.taken(batch, answer.text, log) ?? batch.fingerprints.size;
     }
   }
   return undefined;

@@ -1,7 +1,7 @@
 /** A device's consent and its storage, behind one lock. */
 
 import { FRESH } from "./coins.js";
-import { agreementTo, allowedBy, covers } from "./consent.js";
+import { agreementTo, allowedBy, allowsRoute, covers } from "./consent.js";
 import { type Change, changed, Held, type Kept, Late, withoutEvents } from "./held.js";
 import * as json from "./json.js";
 import type { Manifest, Metric } from "./manifest.js";
@@ -27,6 +27,8 @@ export interface Snapshot {
   held: Held;
   /** The metrics that the consent covers. */
   allowed: Metric[];
+  /** Whether it covers the manifest's relay, or the lack of one. */
+  isRouteAllowed: boolean;
   /** Keeps a message until the lock is released. */
   log: Log;
 }
@@ -83,7 +85,8 @@ export class Device {
       read(REFUSAL) ?? read(SECRET),
     ]);
     if (agreement === undefined) return trace === undefined ? "unasked" : "declined";
-    if (agreement) return covers(agreement, this.#manifest) ? "given" : "outdated";
+    if (!this.#isUnbound(agreement))
+      return covers(agreement, this.#manifest) ? "given" : "outdated";
     await this.#withConsent("recording", () => undefined).catch(() => undefined); // which binds it
     return "given";
   }
@@ -173,8 +176,10 @@ export class Device {
       const now = this.clock();
       const state = this.#stateWithSegments(files, now, log);
       segments = [...this.#segments.values()];
-      const allowed = allowedBy(files.read(CONSENT) ?? "", this.#manifest);
-      return work({ now, state, held: this.#held(files), allowed, log });
+      const agreement = files.read(CONSENT) ?? "";
+      const allowed = allowedBy(agreement, this.#manifest);
+      const isRouteAllowed = allowsRoute(agreement, this.#manifest);
+      return work({ now, state, held: this.#held(files), allowed, isRouteAllowed, log });
     });
     for (const segment of segments) segment.isSaved = true;
     return result;
@@ -192,12 +197,17 @@ export class Device {
     if (!this.#mayTrack()) throw new NotEnabledError();
     return this.#locked(waiter, (files, log) => {
       if (this.#withdrawal || files.read(CONSENT) === undefined) throw new NotEnabledError();
-      if (files.read(CONSENT) === "") this.#agree(files, log); // from a library without bounds
+      if (this.#isUnbound(files.read(CONSENT))) this.#agree(files, log);
       return work(files, log);
     }).catch((error: unknown) => {
       if (error instanceof NotEnabledError) this.#kept.dropped = [];
       throw error;
     });
+  }
+
+  /** A library that stored no bounds asked only about direct reports. */
+  #isUnbound(agreement: string | undefined): boolean {
+    return agreement === "" && !this.#manifest.relay;
   }
 
   #agree(files: Files, log: Log): void {

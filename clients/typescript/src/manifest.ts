@@ -3,12 +3,15 @@
 import { Choices } from "./choices.js";
 import * as json from "./json.js";
 import { type ManifestSource, parsed } from "./manifest-source.js";
+import type { Randomizer } from "./randomizers.js";
+import type { Relay } from "./route.js";
 
 export const JOINER = "|";
 /** As a histogram's default, it has a bucket of its own. */
 export const NO_NUMBER = "none";
 const YEAR = 365 * 86_400;
-const KEYS =
+export const TOP_KEYS = "format_version device_epsilon metrics";
+export const KEYS =
   "mechanism fingerprint start window lateness end epsilon lifetime_epsilon identifies_device " +
   "segments other_segment kind values fields range default optional parameters " +
   "description lasting one_in possible_values fixed";
@@ -82,19 +85,26 @@ export class Metric {
   readonly highest: number;
   readonly default: unknown;
   readonly optional: boolean;
+  /** Only a relayed metric has these two. */
+  declare readonly sigma?: number;
+  declare readonly randomizer?: Randomizer<never>;
 
+  /** `known` gives the parameters of each mechanism that it may have. */
   constructor(
     readonly name: string,
     entry: Record<string, unknown>,
+    known: Record<string, readonly string[]> = PARAMETERS,
   ) {
     const at = <Item>(key: string, read: (item: unknown) => Item): Item =>
       json.at(entry, key, read);
     this.mechanism = at("mechanism", json.string) as Mechanism;
     this.kind = at("kind", json.string) as Kind;
-    if (!Object.hasOwn(PARAMETERS, this.mechanism) || !KINDS.includes(this.kind)) {
+    if (!Object.hasOwn(known, this.mechanism) || !KINDS.includes(this.kind)) {
       throw new TypeError("needs a later version of hushtally-client");
     }
-    this.parameters = at("parameters", (given) => parametersOf(this.mechanism, json.object(given)));
+    this.parameters = at("parameters", (given) =>
+      parametersOf(known[this.mechanism]!, json.object(given)),
+    );
     this.fingerprint = at("fingerprint", json.whole);
     this.start = at("start", json.whole);
     this.window = at("window", json.positive);
@@ -150,7 +160,7 @@ const numberOrNull = (given: unknown): number | null => json.orNull(given, json.
 
 /** A missing number would be NaN in a randomizer, which would then add no noise. */
 function parametersOf(
-  mechanism: Mechanism,
+  keys: readonly string[],
   given: Record<string, unknown>,
 ): Record<string, unknown> {
   const read = (key: string, value: unknown): unknown => {
@@ -158,7 +168,7 @@ function parametersOf(
     return key === "hash" ? json.string(value) : json.number(value);
   };
   return Object.fromEntries(
-    PARAMETERS[mechanism].map((key) => [key, json.at(given, key, (value) => read(key, value))]),
+    keys.map((key) => [key, json.at(given, key, (value) => read(key, value))]),
   );
 }
 
@@ -167,6 +177,7 @@ export interface Manifest {
   metrics: ReadonlyMap<string, Metric>;
   /** The bound, or without one the device total. */
   deviceEpsilon: number;
+  relay?: Relay;
 }
 
 /** Allows for the rounding of a sum. Everything is over a bound that is no number. */
@@ -174,7 +185,7 @@ export const isOver = (epsilon: number, bound: unknown): boolean =>
   typeof bound !== "number" || epsilon > bound * (1 + 1e-9);
 
 /** An unknown key may hold a rule that this library cannot keep. */
-function withKeys(given: unknown, keys: string): Record<string, unknown> {
+export function withKeys(given: unknown, keys: string): Record<string, unknown> {
   const [object, known] = [json.object(given), keys.split(" ")];
   for (const key of [...Object.keys(object), ...known]) {
     if (!known.includes(key)) throw new TypeError(`${key}: needs a later hushtally-client`);
@@ -183,34 +194,54 @@ function withKeys(given: unknown, keys: string): Record<string, unknown> {
   return object;
 }
 
-function metricsOf(given: unknown, format: number): Map<string, Metric> {
-  const entries = json.object(given);
-  const names = Object.keys(entries).sort();
-  if (!names.length) throw new TypeError("there are none");
-  const whole = (entry: unknown): Record<string, unknown> =>
-    format === 1 ? { ...json.object(entry), ...IN_FORMAT_1 } : withKeys(entry, KEYS);
-  return new Map(
-    names.map((name) => [name, json.at(entries, name, (each) => new Metric(name, whole(each)))]),
-  );
+/** Reads a manifest that names a relay. A browser's direct build has no such code. */
+export type ReadRelayed = (manifest: Record<string, unknown>) => Manifest;
+
+/** The metrics, each made by `read`, if they are within the device's bound. */
+export function metricsOf<Read extends Metric>(
+  manifest: Record<string, unknown>,
+  read: (name: string, entry: Record<string, unknown>) => Read,
+): { metrics: Map<string, Read>; deviceEpsilon: number } {
+  const metrics = json.at(manifest, "metrics", (given) => {
+    const entries = json.object(given);
+    const names = Object.keys(entries).sort();
+    if (!names.length) throw new TypeError("there are none");
+    return new Map(
+      names.map((name) => [name, json.at(entries, name, (each) => read(name, json.object(each)))]),
+    );
+  });
+  const total = [...metrics.values()].reduce((sum, each) => sum + each.epsilonInAYear, 0);
+  const bound = json.at(manifest, "device_epsilon", numberOrNull);
+  if (isOver(total, bound ?? total)) {
+    throw new TypeError(`its device total of ${total} is over its device_epsilon`);
+  }
+  return { metrics, deviceEpsilon: bound ?? total };
 }
 
-/** Throws TypeError if this is not a manifest, or is over its own bound. */
-export function readManifest(given: ManifestSource): Manifest {
+function readFormat1(manifest: Record<string, unknown>): Manifest {
+  return metricsOf({ ...manifest, device_epsilon: null }, (name, entry) => {
+    if ("relay" in manifest || "cells" in entry || "sigma" in entry)
+      throw new TypeError("a relay needs format 2");
+    return new Metric(name, { ...entry, ...IN_FORMAT_1 });
+  });
+}
+
+/** Throws TypeError if this is not a manifest, or is over its own bounds. */
+export function readManifest(given: ManifestSource, readRelayed?: ReadRelayed): Manifest {
+  let cure = "pass what `hushtally manifest` prints, and not a path or a promise";
   try {
     const manifest = json.object(parsed(given));
     const format = json.at(manifest, "format_version", json.whole);
-    if (format === 2) withKeys(manifest, "format_version device_epsilon metrics");
-    else if (format !== 1)
-      throw new TypeError("its format needs another version of hushtally-client");
-    const metrics = json.at(manifest, "metrics", (entries) => metricsOf(entries, format));
-    const total = [...metrics.values()].reduce((sum, each) => sum + each.epsilonInAYear, 0);
-    const bound = format === 1 ? null : json.at(manifest, "device_epsilon", numberOrNull);
-    if (isOver(total, bound ?? total)) {
-      throw new TypeError(`its device total of ${total} is over its device_epsilon`);
+    if (format === 1) return readFormat1(manifest);
+    if (format !== 2) throw new TypeError("its format needs another version of hushtally-client");
+    if (!("relay" in manifest)) {
+      withKeys(manifest, TOP_KEYS);
+      return metricsOf(manifest, (name, entry) => new Metric(name, withKeys(entry, KEYS)));
     }
-    return { metrics, deviceEpsilon: bound ?? total };
+    if (readRelayed) return readRelayed(manifest);
+    cure = 'import Telemetry from "hushtally-client/relay", or dist/browser-relay.min.js';
+    throw new TypeError("a relay needs encryption");
   } catch (cause) {
-    const cure = "pass what `hushtally manifest` prints, and not a path or a promise";
     throw new TypeError(`cannot use the manifest: ${(cause as Error).message}; ${cure}`, { cause });
   }
 }

@@ -7,9 +7,10 @@ import type { Device, Snapshot } from "./device.js";
 import type { Metric } from "./manifest.js";
 import { beginPeriod, isChosen, liveIn, turnPeriod } from "./periods.js";
 import { randomize } from "./randomizers.js";
+import { isSameRoute, type Relay } from "./route.js";
 import type { Batch } from "./state.js";
 import type { Options } from "./types.js";
-import { batchBytes, reportBytes } from "./wire.js";
+import { batchBytes, type Report, reportBytes } from "./wire.js";
 
 const FULL_BATCH_BYTES = 16 << 10;
 const LONGEST_BACKOFF = 3600;
@@ -21,9 +22,11 @@ export class Outbox {
   readonly #metrics: Metric[];
   readonly #shortest: Metric;
   readonly #options: Options;
+  readonly #relay: Relay | undefined;
   readonly #beganAt: number;
 
-  constructor(device: Device, options: Options) {
+  constructor(device: Device, options: Options, relay: Relay | undefined) {
+    this.#relay = relay;
     this.#device = device;
     this.#options = options;
     this.#beganAt = device.clock();
@@ -93,11 +96,31 @@ export class Outbox {
     return this.#step((snapshot) => this.#hasWork(snapshot));
   }
 
-  /** A batch to retry, or else a new one. Call it only once connected. */
-  nextBatch(): Promise<Batch | undefined> {
+  /**
+   * A batch to retry, or else a new one. Call it only once connected.
+   *
+   * Encryption is asynchronous, and the lock is not. So a post is counted and stored unsealed, and
+   * the first sealed form that any process stores is the only one that ever leaves.
+   */
+  async nextBatch(): Promise<Batch | undefined> {
+    let batch = await this.#countedBatch();
+    while (batch?.unsealed) {
+      const [{ body }, sealed] = [batch, await this.#relay!.sealed(batch)];
+      batch = await this.#step((snapshot) => {
+        const { state } = snapshot;
+        state.queue = state.queue.flatMap((each) => (each.body === body ? (sealed ?? []) : each));
+        state.save();
+        return this.#queued(snapshot);
+      });
+    }
+    return batch;
+  }
+
+  #countedBatch(): Promise<Batch | undefined> {
     return this.#step((snapshot) => {
       const { state, held } = snapshot;
-      if (state.queue.length) return state.queue[0];
+      const queued = this.#queued(snapshot);
+      if (queued) return queued;
       this.#tidy(snapshot); // another process may have changed the files
       const before = new Map(held.entries);
       const batch = this.#newBatch(snapshot);
@@ -210,8 +233,12 @@ export class Outbox {
     );
   }
 
+  #queued({ state, isRouteAllowed }: Snapshot): Batch | undefined {
+    return state.queue.find((each) => isRouteAllowed && isSameRoute(each, this.#relay?.pinned));
+  }
+
   #hasWork(snapshot: Snapshot): boolean {
-    return snapshot.state.queue.length > 0 || this.#sendable(snapshot).length > 0;
+    return !!this.#queued(snapshot) || this.#sendable(snapshot).length > 0;
   }
 
   #shouldAsk(snapshot: Snapshot): boolean {
@@ -226,7 +253,8 @@ export class Outbox {
 
   #newBatch(snapshot: Snapshot): Batch | undefined {
     const { now, state, held } = snapshot;
-    const [reports, fingerprints] = [[] as number[][], new Map<string, number>()];
+    const [reports, fingerprints] = [[] as Report[], new Map<string, number>()];
+    const relay = this.#relay;
     let [expires, bytes] = [0, 0];
     // An old answer may be this device's alone, and the gaps in a batch would then mark it.
     const allGoAlone =
@@ -235,22 +263,24 @@ export class Outbox {
       now < state.apartUntil;
     for (const metric of this.#sendable(snapshot)) {
       // Remembered noise is an identifier, and would link the other reports over time.
-      const goesAlone = allGoAlone || metric.isLinkable;
+      const goesAlone = !relay && (allGoAlone || metric.isLinkable);
       if (goesAlone && reports.length) continue;
       const { name, fingerprint } = metric;
       const [time, segment] = [metric.windowAt(now), state.sentSegment(metric) ?? ""];
       const payload = randomize(metric, held.ofPeriod(metric).value, state.secret);
-      const report = reportBytes({ metric: name, fingerprint, time, segment, ...payload });
+      const report = { metric: name, fingerprint, time, segment, ...payload };
       reports.push(report);
       state.use(name, time);
       if (!metric.lasting) beginPeriod(metric, snapshot);
       fingerprints.set(name, fingerprint);
       expires = Math.max(expires, time + metric.window + metric.lateness);
-      bytes += report.length;
+      if (!relay) bytes += reportBytes(report).length;
       if (goesAlone || bytes >= FULL_BATCH_BYTES) break;
     }
     if (!reports.length) return undefined;
-    return { body: toHex(batchBytes(reports, randomBytes(16))), fingerprints, expires };
+    const id = randomBytes(16);
+    if (relay) return { ...relay.postOf(reports), body: toHex(id), fingerprints, expires };
+    return { body: toHex(batchBytes(reports.map(reportBytes), id)), fingerprints, expires };
   }
 
   #backOff({ now, state }: Snapshot, retryAfter: number): void {

@@ -65,8 +65,8 @@ export interface Answer {
 export interface Network {
   /** Comes before each request. If it fails, nothing can have left the device. */
   connect(url: string): Promise<void>;
-  /** A POST of the body, or a GET without one. */
-  request(url: string, body?: Uint8Array): Promise<Answer>;
+  /** A POST of the body, or a GET without one. A POST waits for the text only if `needsText`. */
+  request(url: string, body?: Uint8Array, needsText?: boolean): Promise<Answer>;
   close(): void;
 }
 

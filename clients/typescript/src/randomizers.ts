@@ -11,7 +11,7 @@ import { JOINER, type Mechanism, type Metric, NO_NUMBER, type ParametersOf } fro
 import { type Reported, reported } from "./values.js";
 import { packedBits, type Payload } from "./wire.js";
 
-type Randomizer<Parameters> = (
+export type Randomizer<Parameters> = (
   coins: Coins,
   value: Reported,
   parameters: Parameters,
@@ -27,7 +27,7 @@ const REMEMBERING: Mechanism[] = ["one_bit_mean", "d_bit_flip", "rappor"];
 
 /** One report's fields. Whatever is held, they are valid and meet the metric's epsilon. */
 export function randomize(metric: Metric, held: unknown, secret: Uint8Array): Payload {
-  const randomizer = RANDOMIZERS[metric.mechanism] as Randomizer<unknown>;
+  const randomizer = (metric.randomizer ?? RANDOMIZERS[metric.mechanism]) as Randomizer<unknown>;
   const memory = memoryOf(secret, metric.name, metric.fingerprint);
   // A new stand-in for each report would show that a lasting value is bad.
   const value = reported(
@@ -48,13 +48,13 @@ function keyOf(metric: Metric, value: Reported): string | number {
   return metric.kind === "text" ? (value as string) : place(metric, value)[0];
 }
 
-function bucketAmong(edges: number[], value: Reported): number {
+export function bucketAmong(edges: number[], value: Reported): number {
   if (value === NO_NUMBER) return edges.length - 1;
   return edges.slice(1, -1).filter((edge) => edge <= (value as number)).length;
 }
 
 /** A table lists every combination, with its first field the most significant. */
-function place(metric: Metric, value: Reported): Place {
+export function place(metric: Metric, value: Reported): Place {
   const texts = [value].flat() as string[];
   const columns = metric.kind === "table" ? metric.fields.map(([, each]) => each) : [metric.values];
   return columns.reduce<Place>(
@@ -71,7 +71,7 @@ const flipRate = (epsilon: number): number => 1 / (Math.exp(epsilon) + 1);
 const flipped = (coins: Coins, bit: boolean, rate: number): Uint8Array =>
   packedBits([bit !== coins.chance(rate)]);
 
-function respond(coins: Coins, [truth, choices]: Place, epsilon: number): number {
+export function respond(coins: Coins, [truth, choices]: Place, epsilon: number): number {
   const lies = coins.chance((choices - 1) / (Math.exp(epsilon) + choices - 1));
   return lies ? (truth + 1 + coins.below(choices - 1)) % choices : truth;
 }

@@ -6,6 +6,7 @@ import { readDocument, writeDocument } from "./documents.js";
 import * as json from "./json.js";
 import type { Metric } from "./manifest.js";
 import { type Files, SECRET, STATE, StorageError } from "./platform.js";
+import type { Route } from "./route.js";
 import type { Log } from "./types.js";
 
 const SECRET_BYTES = 32;
@@ -14,9 +15,12 @@ const MOST_SPANS = 32;
 // that is years ahead would silence the device for years.
 const DOUBTED_SECONDS = 30 * 86_400;
 
-/** A batch that has been counted. Every attempt sends the same bytes, which `body` has in hex. */
-export interface Batch {
+/** A batch or a relay's post that has been counted. */
+export interface Batch extends Route {
+  /** The bytes that every attempt sends, in hex. An unsealed post has a random name here. */
   body: string;
+  /** A post's randomized answers, until they are encrypted. */
+  unsealed?: unknown;
   fingerprints: Map<string, number>;
   expires: number;
 }
@@ -91,13 +95,19 @@ export class State {
 
   save(): void {
     const { used, segments, queue, ended, failures } = this;
+    // Each kind has a key of its own, so that no library sends it the way of another.
+    const under = (key: string): Batch[] => queue.filter((each) => keyOf(each) === key);
+    const unlessEmpty = (key: string): Batch[] | undefined =>
+      under(key).length ? under(key) : undefined;
     const saved = {
       used,
       segments,
       periods: [...this.periods].sort(),
       apart_until: this.apartUntil,
       lost_at: this.lostAt,
-      queue,
+      queue: under("queue"),
+      posts: unlessEmpty("posts"),
+      unsealed: unlessEmpty("unsealed"),
       ended,
       asked_at: this.askedAt,
       is_answered: this.isAnswered,
@@ -174,11 +184,15 @@ export class State {
     this.segments = json.mapOf(saved.segments, (pair) => json.pairOf(pair, json.string));
     this.periods = new Set(json.listOf(saved.periods, json.string));
     this.apartUntil = json.whole(saved.apart_until);
-    this.queue = json.listOf(saved.queue, json.object).map(({ body, fingerprints, expires }) => ({
-      body: json.string(isHex(body) && body),
-      fingerprints: json.mapOf(fingerprints, json.whole),
-      expires: json.whole(expires),
-    }));
+    const { queue, posts = [], unsealed = [] } = saved;
+    this.queue = [
+      ...json.listOf(queue, batchOf),
+      ...json.listOf(posts, postOf),
+      ...json.listOf(unsealed, (each) => ({
+        ...postOf(each),
+        unsealed: json.listOf(json.object(each).unsealed, json.object),
+      })),
+    ];
     this.ended = json.mapOf(saved.ended, (listed) => json.listOf(listed, json.whole));
     this.lostAt = json.orNull(saved.lost_at, json.whole);
     this.askedAt = json.orNull(saved.asked_at, json.whole);
@@ -187,6 +201,23 @@ export class State {
     this.failedAt = json.number(saved.failed_at);
     this.retryAt = json.number(saved.retry_at);
   }
+}
+
+const keyOf = ({ url, unsealed }: Batch): string =>
+  unsealed ? "unsealed" : url === undefined ? "queue" : "posts";
+
+function batchOf(saved: unknown): Batch {
+  const { body, fingerprints, expires } = json.object(saved);
+  return {
+    body: json.string(isHex(body) && body),
+    fingerprints: json.mapOf(fingerprints, json.whole),
+    expires: json.whole(expires),
+  };
+}
+
+function postOf(saved: unknown): Batch {
+  const { url, public_key } = json.object(saved);
+  return { url: json.string(url), public_key: json.string(public_key), ...batchOf(saved) };
 }
 
 /** Format 1 has no periods. A metric counts as begun unless it is known to be new. */

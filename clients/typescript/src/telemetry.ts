@@ -7,10 +7,12 @@ import { deliver } from "./delivery.js";
 import { Device } from "./device.js";
 import type { Change } from "./held.js";
 import { asText } from "./choices.js";
+import { isObject } from "./json.js";
 import type { ManifestSource } from "./manifest-source.js";
-import { JOINER, type Kind, type Metric, readManifest } from "./manifest.js";
+import { JOINER, type Kind, type Metric, readManifest, type ReadRelayed } from "./manifest.js";
 import { Outbox } from "./outbox.js";
 import { type Network, NotEnabledError, type Platform, StorageError } from "./platform.js";
+import type { Relay } from "./route.js";
 import type { Consent, Log, Options, Pending, Value } from "./types.js";
 import { read, type Valid } from "./values.js";
 
@@ -24,18 +26,26 @@ const WANTED: Record<Kind, string> = {
   set: `items that are strings, hold no ${JOINER}, and are listed if it has a list`,
 };
 
-/** The folder or the app's name, and the options, from a constructor's last arguments. */
-export function placeAndOptions<Given extends Options>(
-  first: string | Given,
-  second?: Given,
-): [place: string, options: Partial<Given>] {
+/** A collector's, and undefined beside a relayed manifest. */
+export type Url = string | URL | undefined;
+
+/** The URL, the folder or the app's name, and the options, from what follows the manifest. */
+export function argumentsOf<Given extends Options>(
+  given: unknown[],
+): [url: Url, place: string, options: Partial<Given>] {
+  const lacksUrl = isObject(given[0]) && !("href" in given[0]);
+  const [url, first, second] = (lacksUrl ? [undefined, ...given] : given) as [
+    Url,
+    string | Given,
+    Given?,
+  ];
   const isFolder = typeof first === "string";
   const options = { ...(isFolder ? second : first) } as Partial<Given>;
   const place = isFolder ? options.app === undefined && first : options.app;
   if (!place || typeof place !== "string" || (!isFolder && second)) {
     throw new TypeError('give either { app: "NAME" } with the other options, or a folder');
   }
-  return [place, options];
+  return [url, place, options];
 }
 
 /**
@@ -46,6 +56,7 @@ export abstract class SharedTelemetry {
   /** The text with which to ask for consent: the questions, and what their answers can reveal. */
   readonly notice: string;
   readonly #address: Address;
+  readonly #relay: Relay | undefined;
   readonly #device: Device;
   readonly #newNetwork: () => Network;
   readonly #options: Options;
@@ -53,16 +64,16 @@ export abstract class SharedTelemetry {
   #attempt: Attempt | undefined;
   #isQuiet = false; // about failing storage, until the next flush
 
-  protected constructor(
-    manifest: ManifestSource,
-    url: string | URL,
-    platform: Platform,
-    options: Options,
-  ) {
+  protected static readonly readRelayed?: ReadRelayed;
+
+  protected constructor(manifest: ManifestSource, url: Url, platform: Platform, options: Options) {
     const clock = options.clock ?? (() => Date.now() / 1000);
-    this.#address = addressOf(url);
-    const checked = readManifest(manifest);
-    this.notice = noticeOf(checked);
+    const checked = readManifest(manifest, new.target.readRelayed);
+    const relay = (this.#relay = checked.relay);
+    if (relay && url !== undefined)
+      throw new TypeError("a relayed manifest holds its URL, so give none");
+    this.#address = relay?.address ?? addressOf(url ?? "");
+    this.notice = relay?.notice ?? noticeOf(checked);
     this.#device = new Device(checked, platform, clock, this.#log);
     this.#newNetwork = platform.newNetwork;
     this.#options = { ...options };
@@ -177,12 +188,17 @@ export abstract class SharedTelemetry {
 
   #start(): Attempt {
     this.#isQuiet = false;
-    const [address, network, log] = [this.#address, this.#newNetwork(), this.#log];
+    const [address, relay, network, log] = [
+      this.#address,
+      this.#relay,
+      this.#newNetwork(),
+      this.#log,
+    ];
     this.#attempt = new Attempt((attempt) =>
       this.#device
         .flushing(() => {
-          const outbox = new Outbox(this.#device, this.#options);
-          return deliver({ outbox, address, network, attempt, log });
+          const outbox = new Outbox(this.#device, this.#options, relay);
+          return deliver({ outbox, address, relay, network, attempt, log });
         })
         .catch(this.#note),
     );

@@ -25,14 +25,14 @@ export function packedBits(bits: readonly boolean[]): Uint8Array {
 }
 
 export function reportBytes(report: Report): number[] {
-  const { fingerprint, indexes = [] } = report;
+  const { indexes = [] } = report;
   return [
     ...bytesField(1, utf8(report.metric)),
     ...numberField(2, report.time),
     ...numberField(3, report.cohort),
     ...numberField(4, report.index),
     ...bytesField(5, report.bits),
-    ...(fingerprint ? [0x35, ...[0, 8, 16, 24].map((by) => (fingerprint >>> by) & 255)] : []),
+    ...fixed32Field(6, report.fingerprint),
     ...bytesField(7, utf8(report.segment)),
     ...bytesField(8, indexes.flatMap(varint)),
   ];
@@ -47,8 +47,11 @@ export function batchBytes(reports: readonly number[][], id: Uint8Array): Uint8A
 const varint = (number: number): number[] =>
   number < 128 ? [number] : [(number % 128) + 128, ...varint(Math.floor(number / 128))];
 
-const numberField = (field: number, number = 0): number[] =>
+export const fixed32Field = (field: number, number: number): number[] =>
+  number ? [(field << 3) | 5, ...[0, 8, 16, 24].map((by) => (number >>> by) & 255)] : [];
+
+export const numberField = (field: number, number = 0): number[] =>
   number ? [field << 3, ...varint(number)] : [];
 
-const bytesField = (field: number, content: Uint8Array | number[] = []): number[] =>
+export const bytesField = (field: number, content: Uint8Array | number[] = []): number[] =>
   content.length ? [(field << 3) | 2, ...varint(content.length), ...content] : [];

@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
-import { MANIFEST, METRICS, newDevice, ROOT, run } from "./support.mjs";
+import { MANIFEST, METRICS, newDevice, relayedManifest, ROOT, run } from "./support.mjs";
 
 const tool = (name) => path.join(ROOT, "node_modules/.bin", name);
 
 test("the tarball installs, type-checks, runs and bundles in a new project", async (t) => {
-  const { folder: cwd, url } = await newDevice(t);
+  const { folder: cwd, url, posts } = await newDevice(t);
   fs.mkdirSync(cwd);
   const pack = ["pack", "--ignore-scripts", "--silent", "--pack-destination", cwd];
   const tarball = (await run("npm", pack, { cwd: ROOT })).stdout.trim();
@@ -49,7 +49,23 @@ test("the tarball installs, type-checks, runs and bundles in a new project", asy
   await run(tool("tsc"), [...tsc, ...bundler], { cwd });
   const { stdout } = await run(tool("esbuild"), ["app.ts", "--bundle", "--format=esm"], { cwd });
   assert.match(stdout, /indexedDB/);
-  assert.doesNotMatch(stdout, /"node:/);
+  assert.doesNotMatch(stdout, /"node:|@hpke/);
+
+  for (const extension of ["mts", "cts"]) {
+    fs.writeFileSync(
+      path.join(cwd, `relayed.${extension}`),
+      `import { Telemetry } from "hushtally-client/relay";
+       const telemetry = new Telemetry(${relayedManifest(url)}, { app: "${extension}", maxWait: 30 });
+       telemetry.enable().then(() => telemetry.flush());`,
+    );
+  }
+  await run(tool("tsc"), ["--strict", "--module", "node16", "relayed.mts", "relayed.cts"], { cwd });
+  posts.length = 0;
+  for (const file of ["relayed.mjs", "relayed.cjs"])
+    await run(process.execPath, [...flags, file], { cwd, env: { HOME: cwd } });
+  assert.equal(posts.length, 2);
+  const relayed = await run(tool("esbuild"), ["relayed.mts", "--bundle"], { cwd });
+  assert.match(relayed.stdout, /@hpke.*indexedDB/s);
 });
 
 test("the lock file names no registry", () => {

@@ -1,5 +1,6 @@
 // A manifest whose reports tell the truth, a collector on loopback, and apps in other processes.
 import { execFile } from "node:child_process";
+import { createECDH } from "node:crypto";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
@@ -60,6 +61,19 @@ export const MANIFEST = JSON.stringify({
 });
 /** Those that the first flush reports, each in a post of its own. */
 export const METRICS = 4;
+
+/** With one metric, and a relay at this URL. */
+export const relayedManifest = (url) =>
+  JSON.stringify({
+    format_version: 2,
+    device_epsilon: null,
+    relay: {
+      url,
+      public_key: createECDH("prime256v1").generateKeys("base64"),
+      budget: { epsilon: 8, delta: 1e-6, per: 86_400 },
+    },
+    metrics: { shell: { ...JSON.parse(MANIFEST).metrics.shell, cells: 3, sigma: 10 } },
+  });
 
 export function newFolder(test) {
   const parent = fs.mkdtempSync(path.join(os.tmpdir(), "hushtally-"));

@@ -11,18 +11,24 @@ function bundle(entry, options) {
 const worker = bundle("src/node/worker.ts", { format: "cjs", minify: true, write: false });
 const define = { WORKER_SOURCE: JSON.stringify(worker.outputFiles[0].text) };
 const browser = { platform: "browser" };
+const external = ["@hpke/*", "@noble/*"];
+const browserEntries = { browser: "src/browser/index.ts", "browser-relay": "src/browser/relay.ts" };
 
 for (const [format, extension] of Object.entries({ esm: "js", cjs: "cjs" })) {
-  bundle("src/node/index.ts", { outfile: `dist/node.${extension}`, format, define });
-  const outfile = `dist/browser.${extension}`;
-  bundle("src/browser/index.ts", { outfile, format, ...browser, external: ["@noble/*"] });
+  // Some test runners give CommonJS no `import()`.
+  const options = { format, external, supported: { "dynamic-import": format === "esm" } };
+  bundle("src/node/index.ts", { outfile: `dist/node.${extension}`, ...options, define });
+  for (const [name, entry] of Object.entries(browserEntries))
+    bundle(entry, { outfile: `dist/${name}.${extension}`, ...options, ...browser });
 }
-bundle("tools/driver.ts", { outfile: "build/driver.mjs", define });
+bundle("tools/driver.ts", { outfile: "build/driver.mjs", external, define });
 
 // TypeScript lets CommonJS use only declarations that are marked as CommonJS.
 cpSync("dist/types", "dist/require-types", { recursive: true });
 writeFileSync("dist/require-types/package.json", '{ "type": "commonjs" }\n');
 
-const whole = bundle("src/browser/index.ts", { ...browser, minify: true, write: false });
-const { code } = await minify(whole.outputFiles[0].text, { module: true, compress: { passes: 2 } });
-writeFileSync("dist/browser.min.js", code);
+for (const [name, entry] of Object.entries(browserEntries)) {
+  const [{ text }] = bundle(entry, { ...browser, minify: true, write: false }).outputFiles;
+  const { code } = await minify(text, { module: true, compress: { passes: 2 } });
+  writeFileSync(`dist/${name}.min.js`, code);
+}

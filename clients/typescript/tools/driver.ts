@@ -4,8 +4,10 @@ import { createInterface } from "node:readline";
 import { randomBytes } from "#crypto";
 import { fromHex, toHex } from "../src/bytes.js";
 import { bucketOf, memoryOf } from "../src/hashing.js";
-import { type Metric, readManifest } from "../src/manifest.js";
+import { type Manifest, readManifest } from "../src/manifest.js";
 import { Telemetry } from "../src/node/index.js";
+import { sealer } from "../src/relay/envelopes.js";
+import { relayedReader } from "../src/relay/relay.js";
 import { isChosen } from "../src/periods.js";
 import { randomize } from "../src/randomizers.js";
 import { batchBytes, type Report, reportBytes } from "../src/wire.js";
@@ -15,7 +17,7 @@ type Request = Record<
   "op" | "text" | "metric" | "value" | "bytes" | "purpose" | "key" | "id" | "url" | "folder",
   string
 > &
-  Record<"count" | "cohort" | "buckets" | "fingerprint" | "now", number> & {
+  Record<"count" | "cohort" | "buckets" | "fingerprint" | "now" | "window" | "cell", number> & {
     secret: string | null;
     separate_metrics?: boolean;
     app?: string;
@@ -24,14 +26,17 @@ type Request = Record<
     reports: (Omit<Report, "bits"> & { bits: string })[];
   };
 
+const loadHpke = () => import("@hpke/core");
+
 let manifest = "";
-let metrics: ReadonlyMap<string, Metric>;
+let metrics: Manifest["metrics"];
+let relay: Manifest["relay"];
 let now: number | undefined;
 let telemetry: Telemetry;
 
 const handlers: Record<string, (request: Request) => unknown> = {
   manifest({ text }) {
-    metrics = readManifest(text).metrics;
+    ({ metrics, relay } = readManifest(text, relayedReader(loadHpke)));
     manifest = text;
   },
   randomize({ metric, value, count, secret }) {
@@ -47,6 +52,11 @@ const handlers: Record<string, (request: Request) => unknown> = {
       });
     });
     return { batch: toHex(batchBytes(reports, randomBytes(16))) };
+  },
+  async seal({ metric, window, cell }) {
+    const seal = await sealer(await loadHpke(), Buffer.from(relay!.pinned.public_key, "base64"));
+    const { fingerprint } = metrics.get(metric)!;
+    return { envelope: toHex(await seal(cell, { metric, fingerprint, window })) };
   },
   chosen: ({ metric, secret, times }) => ({
     chosen: times.map((time) => isChosen(metrics.get(metric)!, time, fromHex(secret!))),

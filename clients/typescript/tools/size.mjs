@@ -1,8 +1,10 @@
-// Fails if the browser bundle, with its dependency, has grown too large.
+// Fails if a browser bundle, with its dependencies, has grown too large.
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 
-const LIMIT = 18_600;
-const { length } = gzipSync(readFileSync("dist/browser.min.js"));
-console.log(`dist/browser.min.js is ${length} bytes gzipped, and must be under ${LIMIT}`);
-process.exitCode = length < LIMIT ? 0 : 1;
+const LIMITS = { "dist/browser.min.js": 19_400, "dist/browser-relay.min.js": 28_000 };
+for (const [file, limit] of Object.entries(LIMITS)) {
+  const { length } = gzipSync(readFileSync(file));
+  console.log(`${file} is ${length} bytes gzipped, and must be under ${limit}`);
+  if (length >= limit) process.exitCode = 1;
+}

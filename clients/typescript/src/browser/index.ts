@@ -2,7 +2,7 @@
 
 import type { ManifestSource } from "../manifest-source.js";
 import type { Platform } from "../platform.js";
-import { placeAndOptions, SharedTelemetry } from "../telemetry.js";
+import { argumentsOf, SharedTelemetry, type Url } from "../telemetry.js";
 import type { Options as SharedOptions } from "../types.js";
 import { Database } from "./database.js";
 import { fetchNetwork } from "./network.js";
@@ -30,10 +30,12 @@ export class Telemetry extends SharedTelemetry {
    * @param options With `app`, which names the database `hushtally:APP`. All tabs share it.
    */
   constructor(manifest: ManifestSource, url: string | URL, options: Options & { app: string });
+  /** A relayed manifest holds its URL, and needs the class of "hushtally-client/relay". */
+  constructor(manifest: ManifestSource, options: Options & { app: string });
   /** @param name Stands for `app`, so that a call with a folder also runs in a browser. */
-  constructor(manifest: ManifestSource, url: string | URL, name: string, options?: Options);
-  constructor(manifest: ManifestSource, url: string | URL, ...rest: [string | Options, Options?]) {
-    const [name, options] = placeAndOptions(...rest);
+  constructor(manifest: ManifestSource, url: Url, name: string, options?: Options);
+  constructor(manifest: ManifestSource, ...rest: unknown[]) {
+    const [url, name, options] = argumentsOf<Options>(rest);
     const { trackingRefused } = options;
     const isBlind = "WorkerGlobalScope" in globalThis && typeof trackingRefused !== "boolean";
     const platform: Platform = {

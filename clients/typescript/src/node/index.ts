@@ -3,7 +3,9 @@
 import path from "node:path";
 import type { ManifestSource } from "../manifest-source.js";
 import { type Platform, SECRET } from "../platform.js";
-import { placeAndOptions, SharedTelemetry } from "../telemetry.js";
+import type { ReadRelayed } from "../manifest.js";
+import { relayedReader } from "../relay/relay.js";
+import { argumentsOf, SharedTelemetry, type Url } from "../telemetry.js";
 import type { Options as SharedOptions } from "../types.js";
 import { carryOver } from "./carry-over.js";
 import { Folder, NOWHERE } from "./folder.js";
@@ -23,6 +25,11 @@ export const isTrackingRefused = (): boolean =>
 
 /** Holds an app's values, and sends one randomized report for each metric in each window. */
 export class Telemetry extends SharedTelemetry {
+  // Loaded on first use, so that a direct app starts no slower.
+  protected static override readonly readRelayed: ReadRelayed = relayedReader(
+    () => import("@hpke/core"),
+  );
+
   /**
    * Changes no file. Throws TypeError for a bad manifest, URL or name.
    *
@@ -31,10 +38,12 @@ export class Telemetry extends SharedTelemetry {
    * @param options With `app`, which picks a folder among the user's own.
    */
   constructor(manifest: ManifestSource, url: string | URL, options: Options & { app: string });
+  /** A relayed manifest holds its URL. */
+  constructor(manifest: ManifestSource, options: Options & { app: string });
   /** @param folder An absolute path, or one below `~`. It must last, and be this app's alone. */
-  constructor(manifest: ManifestSource, url: string | URL, folder: string, options?: Options);
-  constructor(manifest: ManifestSource, url: string | URL, ...rest: [string | Options, Options?]) {
-    const [place, options] = placeAndOptions(...rest);
+  constructor(manifest: ManifestSource, url: Url, folder: string, options?: Options);
+  constructor(manifest: ManifestSource, ...rest: unknown[]) {
+    const [url, place, options] = argumentsOf<Options>(rest);
     const platform = platformAt(withHome(options.app ? folderOfApp(place) : place));
     if (options.stateFile)
       platform.carryOver = carryOver.bind(null, path.resolve(options.stateFile));

@@ -20,8 +20,8 @@ export class ThreadNetwork implements Network {
     await this.#order({ connect: url });
   }
 
-  async request(url: string, body?: Uint8Array): Promise<Answer> {
-    return (await this.#order({ request: url, body }))!;
+  async request(url: string, body?: Uint8Array, needsText = !body): Promise<Answer> {
+    return (await this.#order({ request: url, body, needsText }))!;
   }
 
   close(): void {

@@ -5,13 +5,14 @@ import http from "node:http";
 import net from "node:net";
 import tls from "node:tls";
 import { parentPort } from "node:worker_threads";
-import { type Answer, LONGEST_ANSWER } from "../platform.js";
+import { type Answer, LONGEST_ANSWER, TIMEOUT_MILLISECONDS } from "../platform.js";
 import { connectToAny } from "./connect.js";
 import { addressesOf } from "./lookup.js";
 import { hostOf, loginFor, portOf, proxyFor } from "./proxy.js";
 import { textOf } from "./text.js";
 
-export type Order = { connect: string } | { request: string; body: Uint8Array | undefined };
+export type Order =
+  { connect: string } | { request: string; body: Uint8Array | undefined; needsText: boolean };
 export interface Reply {
   answer?: Answer | undefined;
   failure?: string;
@@ -69,7 +70,11 @@ async function tunnel(plain: net.Socket, path: string, proxy: URL): Promise<void
   if (statusCode !== 200) throw new Error(`the proxy's answer was ${String(statusCode)}`);
 }
 
-async function request(url: URL, body: Uint8Array | undefined): Promise<Answer> {
+async function request(
+  url: URL,
+  body: Uint8Array | undefined,
+  needsText: boolean,
+): Promise<Answer> {
   const open = socket;
   if (!open?.writable) throw new Error("the connection was closed");
   const proxy = url.protocol === "http:" && proxyFor(url);
@@ -88,10 +93,16 @@ async function request(url: URL, body: Uint8Array | undefined): Promise<Answer> 
     sent.on("response", resolve).on("error", reject).end(body);
   });
   const chunks: Buffer[] = [];
-  if (!body) {
-    for await (const chunk of answer) {
-      chunks.push(chunk as Buffer);
-      if (open.bytesRead > LONGEST_ANSWER) break;
+  if (needsText) {
+    // A post has been taken once its status has come, also if the text then stalls or is cut.
+    if (body) setTimeout(() => open.destroy(), TIMEOUT_MILLISECONDS / 2);
+    try {
+      for await (const chunk of answer) {
+        chunks.push(chunk as Buffer);
+        if (open.bytesRead > LONGEST_ANSWER) break;
+      }
+    } catch (error) {
+      if (!body) throw error;
     }
   }
   open.destroy();
@@ -111,7 +122,7 @@ parentPort?.on("message", (order: Order) => {
   const work: Promise<Answer | undefined> =
     "connect" in order
       ? connect(new URL(order.connect))
-      : request(new URL(order.request), order.body);
+      : request(new URL(order.request), order.body, order.needsText);
   work.then(
     (answer) => reply({ answer }),
     (error: unknown) => reply({ failure: (error as Error).message }),
