@@ -10,11 +10,12 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 from apache_beam.transforms.window import GlobalWindows
 
+from hushtally.base.outages import Outages
 from hushtally.base.windows import WindowKey
 from hushtally.config.history import RecordedConfig, RecordedMetric
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
-from hushtally.inputs.uptime import Outages, read_outages
+from hushtally.inputs.uptime import read_outages
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.noise import Sampler
 from hushtally.privacy.release import Draft, Release, charge_order, draft_each
