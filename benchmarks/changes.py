@@ -14,7 +14,7 @@ import numpy as np
 from hushtally.base.json_text import to_json
 from hushtally.base.times import DAY, format_time, parse_time
 from hushtally.changes.finding import Change, find_changes
-from hushtally.cli.starter import STARTER, VERSIONS, VERSIONS_FILE
+from hushtally.cli.starter import VERSIONS, VERSIONS_FILE, starter_text
 from hushtally.config.history import RecordedConfig
 from hushtally.config.load import load_config
 from hushtally.config.model import Config, Metric
@@ -141,7 +141,7 @@ def _rose(value: str, segment: str = "") -> Callable[[Change], bool]:
 def _starter(devices: int) -> Scenario:
     sizes = {"1.4": 18_000 - devices, "1.5": devices, "other": 2000}
     return Scenario(
-        STARTER.format(start=format_time(START)),
+        starter_text(format_time(START)),
         lambda _, moved: [
             Devices(size, yes(0.1 if moved and version == "1.5" else 0.02), version)
             for version, size in sizes.items()

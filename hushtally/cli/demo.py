@@ -57,19 +57,21 @@ def _populations(day: int) -> dict[str, dict[str, int]]:
     "--live", is_flag=True, help="Play a fleet against `up`, and watch its page, until Ctrl-C."
 )
 @click.option(
+    "--relay", is_flag=True, help="Send a small fleet through a relay, and directly, and compare."
+)
+@click.option(
     "--windows",
     type=click.IntRange(min=1),
     metavar="N",
     help="With --live, stop once this many windows have been released.",
 )
-def demo(arguments: tuple[str, ...], live: bool, windows: int | None) -> None:
+def demo(arguments: tuple[str, ...], live: bool, relay: bool, windows: int | None) -> None:
     """Try hushtally on simulated clients.
 
     The demo runs the real pipeline and prints each estimate beside the true count. It writes its
     files to DIR, which must be new or empty. Without DIR, it uses a temporary folder.
     """
     from hushtally import storage
-    from hushtally.dashboard.page import render_page
     from hushtally.ingest.report_files import write_batches
     from hushtally.pipelines import batch
     from hushtally.privacy.ledger import Ledger
@@ -82,8 +84,11 @@ def demo(arguments: tuple[str, ...], live: bool, windows: int | None) -> None:
     folders, options = split_arguments(arguments)
     if len(folders) > 1 or any(map(storage.names_in, folders)):
         raise UsageError("the demo needs a folder of its own; name one folder that is new or empty")
-    if live and len(folders) < len(arguments):
-        raise UsageError("--live runs on this machine, and takes no Beam options")
+    if live and relay:
+        raise UsageError("--live and --relay are two demos; choose one")
+    if (live or relay) and len(folders) < len(arguments):
+        flag = "--live" if live else "--relay"
+        raise UsageError(f"{flag} runs on this machine, and takes no Beam options")
     if windows and not live:
         raise UsageError("--windows applies only with --live")
     folder = Path(folders[0] if folders else tempfile.mkdtemp(prefix="hushtally-demo-"))
@@ -92,6 +97,11 @@ def demo(arguments: tuple[str, ...], live: bool, windows: int | None) -> None:
 
         play(folder, windows)
         say(f"The demo's files are in {folder}")
+        return
+    if relay:
+        from hushtally.cli import relay_demo
+
+        _finish(relay_demo.play(folder), "plan", "budget")
         return
     start = (int(time.time()) // DAY - _DAYS - 1) * DAY
     config_path = str(folder / "hushtally.toml")
@@ -134,12 +144,20 @@ def demo(arguments: tuple[str, ...], live: bool, windows: int | None) -> None:
                 f"\n{name}: {metric.mechanism.name}, local epsilon {metric.mechanism.epsilon:.3g}, "
                 f"release epsilon {metric.release_epsilon}\n{table(header, rows, left=2)}"
             )
-        dashboard = str(folder / "dashboard.html")
+    _finish(config_path, "changes", "budget")
+
+
+def _finish(config_path: str, *commands: str) -> None:
+    """Writes the page beside the configuration, and suggests these commands on it."""
+    from hushtally import storage
+    from hushtally.dashboard.page import render_page
+    from hushtally.privacy.ledger import Ledger
+
+    dashboard = str(Path(config_path).with_name("dashboard.html"))
+    with Ledger(load(config_path)) as ledger:
         storage.write(dashboard, render_page(ledger).encode())
     # After `make demo`, the command is not on PATH.
     program = "hushtally" if shutil.which("hushtally") else f"{sys.executable} -m hushtally"
-    quoted = shlex.quote(config_path)
-    click.echo(
-        f"\nTo try next:\n  {program} changes {quoted}\n  {program} budget {quoted}\n"
-        f"  {program} demo --live\n\nOpen the dashboard in a browser: {dashboard}"
-    )
+    tries = [*(f"{each} {shlex.quote(config_path)}" for each in commands), "demo --live"]
+    lines = "".join(f"  {program} {each}\n" for each in tries)
+    click.echo(f"\nTo try next:\n{lines}\nOpen the dashboard in a browser: {dashboard}")

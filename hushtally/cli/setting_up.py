@@ -5,13 +5,34 @@ import shlex
 import textwrap
 import time
 from collections.abc import Iterable
+from urllib.parse import urlsplit
 
 import click
 
 from hushtally.base.times import DAY, format_time
 from hushtally.cli.options import config_argument, load, say
-from hushtally.cli.starter import VERSIONS_FILE, write_starter
-from hushtally.errors import LedgerError, RelayError
+from hushtally.cli.starter import (
+    TOKEN_VARIABLE,
+    VERSIONS_FILE,
+    key_file,
+    write_relayed_starter,
+    write_starter,
+)
+from hushtally.errors import LedgerError, RelayError, UsageError
+
+_RELAYED_STEPS = """Your new private key is {key}.
+Back it up, keep it out of version control, and never give it to the relay's owner. Next:
+
+1. Ask your partner, who runs the relay, for your project's token. They get it from
+     hushtally relay add FOLDER {project}
+   Choose someone outside your control: together you could undo the relay's protection.
+2. Edit the questions. Then create the ledger, and send your terms to the relay:
+     export {variable}=THE_TOKEN
+     hushtally init {config}
+3. Ship the manifest in your app. It holds the relay's URL, so the app gives no other:
+     hushtally manifest {config} > manifest.json
+4. Fetch and release each week once it has closed, for example daily from cron:
+     hushtally run {config} --to now"""
 
 
 @click.command()
@@ -22,7 +43,12 @@ from hushtally.errors import LedgerError, RelayError
     help="How many reports you expect in each window. It is used to predict the errors and to "
     "warn of too much release noise.",
 )
-def init(config_path: str, reports: int | None) -> None:
+@click.option(
+    "--relay",
+    metavar="URL",
+    help="Write a relayed starter and its private key, for your project's URL at a relay.",
+)
+def init(config_path: str, reports: int | None, relay: str | None) -> None:
     """Write a starter configuration, or create the ledger.
 
     If CONFIG does not exist, this writes a starter for you to edit. If it exists, this creates
@@ -31,7 +57,6 @@ def init(config_path: str, reports: int | None) -> None:
     from hushtally import storage
     from hushtally.config.derived import ASSUMED_REPORTS
     from hushtally.config.device_total import epsilon_in_a_year, shown_total
-    from hushtally.config.metric_section import default_lateness
     from hushtally.config.protection import protections
     from hushtally.deliveries.keys import private_key_of
     from hushtally.deliveries.terms import send_terms
@@ -41,15 +66,14 @@ def init(config_path: str, reports: int | None) -> None:
     from hushtally.text.render import table
 
     if not storage.exists(config_path):
-        # The last window that has closed, so that there is one to try at once.
-        start = format_time((int(time.time()) - default_lateness(DAY)) // DAY * DAY - DAY)
-        versions = "wrote" if write_starter(config_path, start) else "kept the existing"
-        say(
-            f"wrote {config_path}, and {versions} {VERSIONS_FILE} beside it. Edit them, then run "
-            f"`hushtally init {shlex.quote(config_path)}`"
-        )
+        _start_with(config_path, None if relay is None else _project_url(relay))
         return
     config = load(config_path)
+    if relay is not None and _project_url(relay) not in (e.url for e in config.relays.values()):
+        raise UsageError(
+            f"{config_path} exists, and --relay only writes a new starter. To convert it, run "
+            f"`hushtally plan {shlex.quote(config_path)} --fit --relay`"
+        )
     if not Ledger.exists(config):
         _refuse_to_replace_a_lost_ledger(config.ledger, config.output, config.metrics)
         check_decodable(config, held=())
@@ -93,6 +117,39 @@ def init(config_path: str, reports: int | None) -> None:
                 "its terms; run `init` again"
             ) from None
         say(f"sent the terms to relay {relay.name}")
+
+
+def _project_url(text: str) -> str:
+    from hushtally.config.relay_section import relay_url
+
+    url = relay_url(text)
+    if not urlsplit(url).path:
+        raise UsageError(
+            f"--relay names no project; add the name that your partner admits, as in {url}/mytool"
+        )
+    return url
+
+
+def _start_with(config_path: str, url: str | None) -> None:
+    from hushtally.config.metric_section import default_lateness
+
+    now, quoted = int(time.time()), shlex.quote(config_path)
+    if url is None:
+        # The last window that has closed, so that there is one to try at once.
+        start = format_time((now - default_lateness(DAY)) // DAY * DAY - DAY)
+        is_new = write_starter(config_path, start)
+        steps = f"Edit them, then run `hushtally init {quoted}`"
+    else:
+        # A relay opens no window that has closed.
+        is_new = write_relayed_starter(config_path, format_time(now // DAY * DAY), url)
+        steps = _RELAYED_STEPS.format(
+            key=key_file(config_path),
+            project=url.rpartition("/")[2],
+            variable=TOKEN_VARIABLE,
+            config=quoted,
+        )
+    versions = "wrote" if is_new else "kept the existing"
+    say(f"wrote {config_path}, and {versions} {VERSIONS_FILE} beside it. {steps}")
 
 
 def _refuse_to_replace_a_lost_ledger(ledger: str, output: str, metrics: Iterable[str]) -> None:

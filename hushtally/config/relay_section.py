@@ -31,14 +31,14 @@ def read_relay(name: str, table: Section) -> Relay:
         require(isinstance(table.entries[key], str), key, "must be text in quotes")
     return Relay(
         name=name,
-        url=_url(table.entries["url"]),
+        url=relay_url(table.entries["url"]),
         public_key=_point(table.entries["public_key"]),
         private_key=_reference(table, "private_key"),
         token=_reference(table, "token"),
     )
 
 
-def _url(text: str) -> str:
+def relay_url(text: str) -> str:
     example = 'write it as "https://relay.example.org/PROJECT"'
     require("@" not in text, "url", "has a user or a password, which apps would ship; remove it")
     require(not re.search("[?#]", text), "url", f"has a query or a fragment; {example}")

@@ -28,7 +28,7 @@ from hushtally.privacy.noise import ReleaseNoise
 
 # Noise under this share of the reports is harmless, however small the local error is.
 _HARMLESS_SHARE = 0.0005
-_HARMLESS_IF_RELAYED = 0.01  # there the release noise and the cover are meant to be the error
+_HARMLESS_IF_RELAYED = 0.02  # there the release noise and the cover are meant to be the error
 POWER = 0.8
 MOST_CLIENTS = 10**12
 # How many standard errors below its mean an estimate stays above, with that probability.
