@@ -74,10 +74,10 @@ def audit_release(metric: Metric, trials: int, risk: float) -> Iterator[Finding]
     finding = epsilon_finding(metric.name, "release epsilon", stated, halves, risk, delta)
     yield replace(finding, detail="; ".join(filter(None, (remark, finding.detail))))
     noisy[count:] -= cells.ravel()
-    yield _scale_finding(metric, "noise scale", noisy, risk)
+    yield scale_finding(metric, "noise scale", noisy, risk)
     if tested is not metric and client.size <= trials:
         whole = _released(metric, [client]) - client.ravel()
-        yield _scale_finding(metric, "noise scale (whole tally)", whole, risk)
+        yield scale_finding(metric, "noise scale (whole tally)", whole, risk)
 
 
 def audit_parts(metric: Metric, trials: int, risk: float) -> Iterator[Finding]:
@@ -89,7 +89,7 @@ def audit_parts(metric: Metric, trials: int, risk: float) -> Iterator[Finding]:
     noisy = _released(metric, [np.zeros(metric.shape, np.int64)] * count)
     parts = split_cells(noisy.reshape(-1, metric.shape[1]), [e.shape for e in metric.mechanisms])
     for (fingerprint, own), noise in zip(metric.generations.items(), parts, strict=True):
-        yield _scale_finding(own, f"noise scale (part {fingerprint})", noise, risk)
+        yield scale_finding(own, f"noise scale (part {fingerprint})", noise, risk)
 
 
 def _gaussian_findings(metric: Metric, squared: int, delta: float) -> Iterator[Finding]:
@@ -152,7 +152,7 @@ def _released(metric: Metric, tallies: list[Ints]) -> Ints:
     return np.array(rows, np.int64)
 
 
-def _scale_finding(metric: Metric, check: str, noise: Ints, risk: float) -> Finding:
+def scale_finding(metric: Metric, check: str, noise: Ints, risk: float) -> Finding:
     due = ReleaseNoise.for_metric(metric)
     stated, (estimate, low, high) = due.scale, noise_scale(noise, due, risk)
     return Finding(

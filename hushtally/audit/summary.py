@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from hushtally.audit import lasting, local, release, sampling
+from hushtally.audit import cover, lasting, local, release, sampling
 from hushtally.audit.device_spending import audit_device_total
 from hushtally.audit.evidence import evidence_for
 from hushtally.audit.findings import Finding
@@ -23,8 +23,8 @@ LIMITS = (
     "It tries one attack on two values and one pair of tallies. A leak on other inputs, or one "
     "rarer than the trials can see, passes.",
     "It does not test the noise that rappor, one_bit_mean and d_bit_flip remember; --client does.",
-    "It runs the code installed here. It cannot see what devices or workers ran, whether clients "
-    "keep their cap, or whether the coins can be predicted.",
+    "It runs the code installed here. It cannot see what devices, workers or relays ran, whether "
+    "clients keep their cap, or whether the coins can be predicted.",
     "It does not see leaks through timing, addresses, segments or the operator's files.",
     "A ledger that was replaced or rewritten together with its files looks honest.",
 )
@@ -50,7 +50,7 @@ def run_audit(config: Config, metric: str | None, trials: int) -> Audit:
     records = list(audit_records(config, metric))  # first, so that a refused ledger stops it early
     metrics = [each for name, each in config.metrics.items() if metric in (None, name)]
     generations = sum(len(each.generations) for each in metrics) or 1
-    checks = sum(each.STATISTICAL_CHECKS for each in (local, lasting, sampling, release))
+    checks = sum(each.STATISTICAL_CHECKS for each in (local, lasting, sampling, release, cover))
     risk = FALSE_ALARM_RATE / generations / checks
     findings: list[Finding] = []
     for each in metrics:
@@ -65,6 +65,8 @@ def run_audit(config: Config, metric: str | None, trials: int) -> Audit:
             )
             findings += (replace(finding, subject=subject) for finding in measured)
         findings += release.audit_parts(each, trials, risk)
+    every = [own for each in metrics for own in each.generations.values()]
+    findings += cover.audit_cover(every, trials, risk)
     return Audit.of([*findings, audit_device_total(config), *records], LIMITS)
 
 
