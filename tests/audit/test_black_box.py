@@ -30,7 +30,8 @@ def failures(fault, metric, trials):
 @pytest.mark.slow
 def test_the_python_client_passes_for_every_mechanism():
     metrics = load_config(CONFIG).metrics
-    assert {each.mechanism.name for each in metrics.values()} == set(mechanism_names())
+    direct = set(mechanism_names()) - {"padded_set"}  # test_relayed.py has that one
+    assert {each.mechanism.name for each in metrics.values()} == direct
     text = invoke("audit", CONFIG, "--client", HONEST, "--trials", 1000).stdout
     assert "No check failed." in text
     assert all(f"pass  {name}, distribution" in text for name in metrics)

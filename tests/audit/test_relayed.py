@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hushtally.relay.cover import draw_cover
 from scipy.stats import norm
 
 from hushtally.audit.cover import audit_cover
@@ -17,6 +16,7 @@ from hushtally.base.times import DAY
 from hushtally.config.cover import configured_sigma, cover_mean
 from hushtally.privacy.ledger import Ledger
 from hushtally.privacy.release import draft
+from hushtally.relay.cover import draw_cover
 from hushtally.simulation import Simulation
 from hushtally.wire.delivery_files import envelopes_in
 from hushtally.wire.envelopes import info_of, open_envelope, point_of, seal

@@ -7,7 +7,9 @@ import subprocess
 
 import pytest
 
+from tests.audit.test_relayed import ALL
 from tests.clients.languages import LANGUAGES
+from tests.support.covers import relayed_config
 from tests.support.deployment import ROOT, hushtally
 
 pytestmark = pytest.mark.clients
@@ -57,6 +59,16 @@ def test_the_client_passes_for_every_mechanism(language):
     bounds = [each["low"] for each in findings if each["check"] == "local epsilon (client)"]
     assert len(bounds) == CONFIG.read_text(encoding="utf-8").count("[metrics.")
     assert sum(bounds) > 5  # the attack has power
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_the_client_passes_for_the_relayed_mechanisms(language, tmp_path):
+    relayed_config(tmp_path, ALL, local_epsilon=1)
+    config = tmp_path / "hushtally.toml"
+    code, findings = audit(ROOT / "clients" / language, "--trials", 1000, config=config)
+    assert [each for each in findings if each["verdict"] != "pass"] == []
+    assert code == 0
+    assert sum(each["check"] == "distribution" for each in findings) == 3
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
