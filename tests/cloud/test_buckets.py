@@ -16,6 +16,7 @@ from tests.support.batch_site import Site
 from tests.support.buckets import S3, CloudStorage
 from tests.support.deployment import answers, day
 from tests.support.following import follow_past_a_refusal
+from tests.support.scripted_relay import RelayedSite, scripted_relay
 
 pytestmark = pytest.mark.cloud
 
@@ -316,3 +317,17 @@ def test_every_generation_goes_and_soft_delete_is_named(bucket, caplog, monkeypa
     storage.delete(f"{bucket}/a.pb")
     assert deleted == [("a.pb", "3"), ("a.pb", "20")]
     assert ("can be restored for 7 days" in caplog.text) == bool(seconds)
+
+
+def test_deliveries_are_kept_in_a_bucket_until_retention(tmp_path, bucket):
+    with scripted_relay() as script:
+        site = RelayedSite(tmp_path, script.url, top=f'state = "{bucket}/state"')
+        site.offer(script, day(0), site.crowded(day(0), [0, 2, 2]))
+        site.run(1)
+        script.status = 503
+        site.run(1, since=day(0), revision=1)
+    assert site.release(day(0), 1).cells.tolist() == [[1, 0, 2]]
+    assert len(storage.names_in(f"{bucket}/state/deliveries")) == 1
+    site.configure(top=f'state = "{bucket}/state"\nretention = "30d"')
+    site.run(0, until=0)
+    assert not storage.names_in(f"{bucket}/state/deliveries")
