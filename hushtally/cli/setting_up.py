@@ -45,10 +45,11 @@ Back it up, keep it out of version control, and never give it to the relay's own
 )
 @click.option(
     "--relay",
+    "url",
     metavar="URL",
     help="Write a relayed starter and its private key, for your project's URL at a relay.",
 )
-def init(config_path: str, reports: int | None, relay: str | None) -> None:
+def init(config_path: str, reports: int | None, url: str | None) -> None:
     """Write a starter configuration, or create the ledger.
 
     If CONFIG does not exist, this writes a starter for you to edit. If it exists, this creates
@@ -66,10 +67,10 @@ def init(config_path: str, reports: int | None, relay: str | None) -> None:
     from hushtally.text.render import table
 
     if not storage.exists(config_path):
-        _start_with(config_path, None if relay is None else _project_url(relay))
+        _start_with(config_path, None if url is None else _project_url(url))
         return
     config = load(config_path)
-    if relay is not None and _project_url(relay) not in (e.url for e in config.relays.values()):
+    if url is not None and _project_url(url) not in (e.url for e in config.relays.values()):
         raise UsageError(
             f"{config_path} exists, and --relay only writes a new starter. To convert it, run "
             f"`hushtally plan {shlex.quote(config_path)} --fit --relay`"

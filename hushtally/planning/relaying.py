@@ -10,8 +10,12 @@ from hushtally.config.device_total import YEAR
 from hushtally.config.model import Budget, Metric
 from hushtally.errors import ConfigError, require
 from hushtally.mechanisms.histogram import Histogram
+from hushtally.mechanisms.interface import Mechanism
+from hushtally.mechanisms.padded_set import PaddedSet
 from hushtally.mechanisms.parts.domains import JOINER, NO_NUMBER
-from hushtally.mechanisms.registry import mechanism_class
+from hushtally.mechanisms.randomized_response import RandomizedResponse
+from hushtally.mechanisms.sampled_flags import SampledFlags
+from hushtally.mechanisms.subset_selection import SubsetSelection
 from hushtally.planning.gains import SUGGESTED_DELTA, with_mechanism
 
 RELAYED_EPSILON, DIRECT_EPSILON = 8.0, 2.0
@@ -52,6 +56,7 @@ def relayed_metric(metric: Metric, relay: str) -> Metric:
     )
     common = {"local_epsilon": RELAYED_EPSILON, "relay": relay, "one_in": 1, "lasting": old.lasting}
     default, is_open = metric.default, not getattr(old, "values", ())
+    new: Mechanism
     if isinstance(old, Histogram):
         default = default or NO_NUMBER
         common["default"] = NO_NUMBER if default == NO_NUMBER else None
@@ -60,14 +65,13 @@ def relayed_metric(metric: Metric, relay: str) -> Metric:
         values = old.candidates if is_open else old.values
         default = JOINER.join(each for each in (default or "").split(JOINER) if each in values)
         most = min(getattr(old, "max_items", MOST_ITEMS), len(values))
-        new = mechanism_class("padded_set")(values=values, max_items=most, **common)
+        new = PaddedSet(values=values, max_items=most, **common)
     else:
         values = old.candidates if is_open else old.values
         if default is None and (is_open or metric.optional):
             default = "other" if is_open else "none"
         values += (default,) * (default not in (None, *values))
-        kind = mechanism_class("randomized_response")
-        new = kind(values=values, field_names=old.field_names, **common)
+        new = RandomizedResponse(values=values, field_names=old.field_names, **common)
     terms = relayed_budget(metric.budget_terms)
     changes: dict[str, Any] = {"budget_terms": terms, "delta": terms.delta, "default": default}
     return replace(metric, mechanism=new, earlier=(), optional=False, tally="open", **changes)
@@ -103,10 +107,11 @@ def direct_metric(metric: Metric) -> Metric:
     old: Any = metric.mechanism
     if not old.relay:
         return metric
-    common = old.reporting() | {"local_epsilon": DIRECT_EPSILON, "relay": ""}
+    common: dict[str, Any] = old.reporting() | {"local_epsilon": DIRECT_EPSILON, "relay": ""}
+    new: Mechanism
     if isinstance(old, Histogram):
         new = replace(old, **common)
     else:
-        name = "sampled_flags" if old.takes_sets else "subset_selection"
-        new = mechanism_class(name)(values=old.values, field_names=old.field_names, **common)
+        kind = SampledFlags if old.takes_sets else SubsetSelection
+        new = kind(values=old.values, field_names=old.field_names, **common)
     return with_mechanism(replace(metric, earlier=()), new)
