@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from hushtally import storage
-from hushtally.base.times import format_time
+from hushtally.base.times import DAY, format_time
+from hushtally.config.cover import cover_mean
 from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Relay
 from hushtally.deliveries.checking import check_file, checked_pages, head_of
@@ -19,10 +20,17 @@ from hushtally.deliveries.terms import Acquaintance, send_terms
 from hushtally.errors import ConfigError, HushtallyError, InputError, RelayError
 from hushtally.privacy.ledger import Ledger
 from hushtally.wire.delivery_files import DamagedDeliveryError, file_parts
+from hushtally.wire.envelopes import ENVELOPES_PER_PAGE
 from hushtally.wire.relay_pb2 import Crowd, Delivery
 
 # A relay needs a moment to put a delivery in order, so a run that follows the close waits.
 _JUST_CLOSED_SECONDS, _PATIENCE_SECONDS, _POLL_SECONDS = 300, 10, 0.25
+_OVERDUE_SECONDS = 7 * DAY
+_WAY_OUT = (
+    "If the delivery is lost for good, `run` with --from and --skip-missing releases the window "
+    "without it, marked as an outage"
+)
+_SPARE_ENVELOPES = 10_000_000
 _log = logging.getLogger(__name__)
 
 
@@ -60,11 +68,13 @@ class Fetcher:
         given: Iterable[str],
         *,
         skip_missing: bool,
+        gives_up: bool,
         scratch: str | None,
     ) -> None:
         self._ledger, self._config, self._skip_missing = ledger, ledger.config, skip_missing
         self._known, self._failed = contacts.known, dict(contacts.failed)
         self._new_files = scratch or kept_folder(self._config)
+        self._gives_up = gives_up
         self._has_key: set[str] = set()
         self._patience: float = _PATIENCE_SECONDS
         self._given = defaultdict(list)
@@ -75,6 +85,24 @@ class Fetcher:
     def fetch(self, metric: RecordedMetric, window: int, fingerprint: int) -> Delivered | None:
         """None while the window has to wait. The window must have closed by this run's clock."""
         empty = Delivered.empty(metric, window, fingerprint)
+        if time.time() - metric.windows.closes(window) < _OVERDUE_SECONDS:
+            return self._fetch(metric, empty)
+        # One window that never comes would hold back all the metric's later ones for good.
+        try:
+            if delivered := self._fetch(metric, empty):
+                return delivered
+            problem = f"relay {empty.relay} has not delivered it, a week after its close"
+        except (InputError, ConfigError) as error:
+            if not self._gives_up:
+                _log.warning("%s %s is overdue. %s", metric.name, format_time(window), _WAY_OUT)
+                raise
+            problem = str(error)
+        ending = "Going on without its delivery" if self._gives_up else _WAY_OUT
+        _log.warning("%s %s: %s. %s", metric.name, format_time(window), problem, ending)
+        return empty if self._gives_up else None
+
+    def _fetch(self, metric: RecordedMetric, empty: Delivered) -> Delivered | None:
+        window, fingerprint = empty.window, empty.fingerprint
         relay, sigma = self._relay(empty.relay), self._ledger.cover_sigma(metric.name, fingerprint)
         crowd = Crowd(
             public_key=relay.public_key,
@@ -84,7 +112,8 @@ class Fetcher:
             window=window,
         )
         if not (path := self._at_hand(crowd, metric)):
-            if relay.name in self._failed:
+            # No delivery is given up for the failure of another request.
+            if relay.name in self._failed and not self._gives_up:
                 raise self._failed[relay.name]
             path, link = self._new_files + name_of(crowd), RelayLink(relay)
             try:
@@ -93,6 +122,7 @@ class Fetcher:
                     return None
                 if delivery.state != Delivery.READY:
                     return empty
+                _check_size(delivery, metric, empty, sigma)
                 _keep(link, delivery, path, sigma)
             except RelayError as error:
                 self._failed[relay.name] = error  # or each metric would wait for its timeout
@@ -165,6 +195,19 @@ class Fetcher:
 def _is_pending(delivery: Delivery, closes: int) -> bool:
     is_early = delivery.state != Delivery.READY and delivery.closed_through < closes
     return is_early or delivery.state == Delivery.WAITING
+
+
+def _check_size(delivery: Delivery, metric: RecordedMetric, of: Delivered, sigma: float) -> None:
+    """Before any page is fetched, so that a relay cannot fill the disk."""
+    each_device = metric.generations[of.fingerprint].mechanism.envelopes
+    cover = cover_mean(sigma) * of.cells * len(of.means)
+    most = _SPARE_ENVELOPES + 10 * (cover + each_device * (metric.expected_reports or 0))
+    if (len(delivery.page_digests) - 1) * ENVELOPES_PER_PAGE >= most:
+        raise InputError(
+            f"the delivery of {metric.name} {format_time(of.window)} from relay {of.relay} has "
+            f"more than {most:,} envelopes, so it was not fetched. If so many devices report, "
+            f"raise metrics.{metric.name}.expected_reports"
+        )
 
 
 def _keep(link: RelayLink, delivery: Delivery, path: str, sigma: float) -> None:

@@ -1,7 +1,9 @@
 """The operator's requests to a relay. No message here holds the token."""
 
 import re
+import threading
 import time
+from concurrent.futures import Future
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -18,6 +20,7 @@ from hushtally.wire.relay_pb2 import Crowd, Delivery, Terms, TermsAnswer
 _CONNECT_SECONDS, _ANSWER_SECONDS = 10, 120
 _CHUNK_BYTES = 1 << 14
 _QUOTED_CHARACTERS = 300
+_HEADERS = {"Content-Type": "application/x-protobuf", "Accept-Encoding": "identity"}
 
 Answer = TypeVar("Answer", bound=Message)
 
@@ -46,6 +49,22 @@ class RelayLink:
         return self._ask("POST", f"delivery/{number}", crowd, MAX_PAGE_BYTES)
 
     def _ask(self, method: str, route: str, message: Message, limit: int) -> bytes:
+        """In a thread, since a socket's timeout never stops an answer that trickles in."""
+        answer = Future[bytes]()
+
+        def ask() -> None:
+            try:
+                answer.set_result(self._exchange(method, route, message, limit))
+            except Exception as error:
+                answer.set_exception(error)
+
+        threading.Thread(target=ask, daemon=True).start()
+        try:
+            return answer.result(_ANSWER_SECONDS)
+        except TimeoutError:
+            raise self._error("sent its answer too slowly; try again later") from None
+
+    def _exchange(self, method: str, route: str, message: Message, limit: int) -> bytes:
         url, body = f"{self.relay.url.rstrip('/')}/v1/{route}", bytearray()
         deadline = time.monotonic() + _ANSWER_SECONDS
         try:
@@ -56,7 +75,8 @@ class RelayLink:
                     method,
                     url,
                     data=message.SerializeToString(),
-                    headers={"Content-Type": "application/x-protobuf"},
+                    headers=_HEADERS,
+                    hooks={"response": self._check_head},
                     auth=self._authorized,  # as a plain header, ~/.netrc would replace it
                     timeout=(_CONNECT_SECONDS, _ANSWER_SECONDS),
                     allow_redirects=False,
@@ -78,6 +98,15 @@ class RelayLink:
             raise self._refusal(answer.status_code, body.decode(errors="replace"))
         return bytes(body)
 
+    def _check_head(self, answer: requests.Response, **_: object) -> None:
+        """`requests` would read a redirect's body, and unpack a compressed one, with no limit."""
+        if HTTPStatus.MULTIPLE_CHOICES <= answer.status_code < HTTPStatus.BAD_REQUEST:
+            answer.close()
+            raise self._error(f"redirects, which is never followed; check {self._keys}.url")
+        if answer.headers.get("Content-Encoding", "identity") != "identity":
+            answer.close()
+            raise self._error("sent a compressed answer, which was not asked for")
+
     def _authorized(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {self._token}"
         return request
@@ -96,8 +125,6 @@ class RelayLink:
                 f"knows no such project; check {self._keys}.url, and ask whoever runs the relay "
                 "whether it still lists the project"
             )
-        if HTTPStatus.MULTIPLE_CHOICES <= status < HTTPStatus.BAD_REQUEST:
-            return self._error(f"redirects, which is never followed; check {self._keys}.url")
         return self._error(f"answered {status}: {self._quoted(text)}")
 
     def _not_a_relay(self) -> RelayError:

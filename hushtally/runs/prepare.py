@@ -158,7 +158,13 @@ def plan_run(
         incomplete = {k for k in wanted if config.metrics[k[0]].windows.closes(k[1]) > complete}
         given = [file.path for file in listing.deliveries]
         fetcher = Fetcher(
-            ledger, contacts, given, skip_missing=request.skip_missing, scratch=scratch
+            ledger,
+            contacts,
+            given,
+            skip_missing=request.skip_missing,
+            # It takes both flags, since a relay may only be down. A revision would lose reports.
+            gives_up=request.skip_missing and request.since is not None and not request.revision,
+            scratch=scratch,
         )
         relayed = gather(ledger, fetcher, due.windows, incomplete, request.revision)
         for name in sorted({name for name, _ in incomplete if not request.inputs}):

@@ -2,10 +2,13 @@
 
 import json
 import math
+import socket
+import threading
 from pathlib import Path
 
 import pytest
 
+from hushtally.deliveries import link
 from hushtally.errors import RelayError
 from hushtally.wire.envelopes import ENVELOPES_PER_PAGE
 from hushtally.wire.relay_pb2 import Cover, Delivery
@@ -54,6 +57,7 @@ def _cover(mean, variance):
         ({"order": lambda each: [(e[:-1], 0) for e, _ in sorted(each)]}, "wrong size"),
         ({"page_digests": [bytes(32)]}, "cut or altered"),
         ({"page_digests": []}, "fewer envelopes"),
+        ({"page_digests": [bytes(32)] * 2000}, "not fetched.*expected_reports"),
         ({"segments": ("", "")}, "one cover for each"),
         ({"covers": []}, "one cover for each"),
         ({"crowd": None}, "did not answer about the window"),
@@ -84,6 +88,38 @@ def test_a_refusal_is_explained_without_the_token(site, script, status, message)
         assert message in output
         assert TOKEN not in output
     assert site.charged() == []
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "message"),
+    [(307, {}, "redirects"), (200, {"Content-Encoding": "gzip"}, "compressed")],
+)
+def test_a_body_that_would_have_no_limit_is_not_read(site, script, status, headers, message):
+    is_refused, was_awaited = threading.Event(), []
+    script.status, script.headers = status, headers
+    script.stall = lambda: was_awaited.append(not is_refused.wait(30))
+    with pytest.raises(RelayError, match=message):
+        link.RelayLink(site.config.relay("partner")).delivery(site.crowd(START))
+    is_refused.set()
+    assert not any(was_awaited)
+
+
+def test_an_answer_that_trickles_in_is_given_up(site, monkeypatch):
+    monkeypatch.setattr(link, "_ANSWER_SECONDS", 0.2)
+    is_over = threading.Event()
+
+    def trickle(listener):
+        with listener.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 200 OK\r\nSlow: ")
+            while not is_over.wait(0.01):
+                connection.sendall(b"x")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        site.configure(url=f"http://127.0.0.1:{listener.getsockname()[1]}/app")
+        threading.Thread(target=trickle, args=[listener], daemon=True).start()
+        with pytest.raises(RelayError, match=r"too slowly|timed out"):
+            link.RelayLink(site.config.relay("partner")).delivery(site.crowd(START))
+        is_over.set()
 
 
 def test_an_endless_page_is_cut_off(site, script):

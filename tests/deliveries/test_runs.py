@@ -5,6 +5,7 @@ import bz2
 import shutil
 import socket
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import apache_beam as beam
@@ -118,6 +119,39 @@ def test_a_lost_delivery_is_missing_input(site, script, loss):
     assert site.charged() == site.kept() == []
     site.run(1, skip_missing=True)
     assert site.release(START).outage_seconds == (3600 if loss == "forgotten" else DAY)
+
+
+@pytest.mark.parametrize("fault", ["never ready", "damaged", "gone"])
+def test_a_delivery_that_never_comes_can_be_given_up(site, script, fault, caplog):
+    site.offer(script, START, site.crowded(START, [1]), page_digests=[bytes(32)])
+    if fault == "never ready":
+        script.deliveries[START] = Delivery()
+    script.status = 404 if fault == "gone" else 200
+    for too_little in ({"skip_missing": True}, {"since": START}):
+        with suppress(RelayError):
+            site.run(1, **too_little)
+    assert site.charged() == []
+    assert "--from and --skip-missing" in caplog.text
+    site.run(1, since=START, skip_missing=True)
+    assert site.release(START).outage_seconds == DAY
+    with suppress(RelayError):
+        site.run(1, since=START, skip_missing=True, revision=1)
+    assert site.charged() == [("shell", START)]
+
+
+def test_giving_up_one_delivery_spares_the_next(site, script):
+    site.offer(script, START, site.crowded(START, [1]), crowd=None)
+    site.offer(script, day(1), site.crowded(day(1), [2]))
+    site.run(2, since=START, skip_missing=True)
+    assert site.release(day(1)).cells.tolist() == [[0, 0, 1]]
+
+
+def test_a_recent_delivery_is_never_given_up(tmp_path, script):
+    window = (int(time.time()) // DAY - 3) * DAY
+    site, script.status = RelayedSite(tmp_path, script.url, start=format_time(window)), 503
+    with pytest.raises(RelayError, match="503"):
+        site.run(0, since=window, until=window + DAY, skip_missing=True)
+    assert site.charged() == []
 
 
 def test_a_wrong_key_is_found_before_any_fetch_and_on_workers(site, script):

@@ -70,6 +70,7 @@ class Script:
 
     def __init__(self):
         self.url, self.since, self.closed_through, self.status = "", START, LATEST, 200
+        self.headers, self.stall = {}, lambda: None  # `stall` runs before the body is sent
         self.deliveries, self.pages, self.terms, self.asked = {}, {}, [], []
 
     def answer(self, path, body):
@@ -98,7 +99,10 @@ def scripted_relay():
             self.send_response(status)
             self.send_header("Location", f"{script.url}/elsewhere")
             self.send_header("Content-Length", str(len(answer)))
+            for header in script.headers.items():
+                self.send_header(*header)
             self.end_headers()
+            script.stall()
             self.wfile.write(answer)
 
         do_PUT = do_POST
