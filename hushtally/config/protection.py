@@ -50,7 +50,10 @@ def through_relay(
             f"{shown_total(figures.epsilon)} (at delta {_shown_delta(figures.delta)}) about "
             f"whether a person sent reports through the relay, and {changed} (at delta "
             f"{_shown_delta(figures.changed_delta)}) about whether they gave one answer or "
-            "another. The relay, which someone else runs, mixes everyone's encrypted answers with "
+            "another. Only the second figure holds for whether a person sent reports once the "
+            "relay's limit for their network address or for the whole project is reached, which "
+            "the operator can bring about. "
+            "The relay, which someone else runs, mixes everyone's encrypted answers with "
             "made-up ones, so the operator sees only noisy counts, and no address or time. That "
             "holds for the present version of the app, and an upgrade can add to it."
         ),

@@ -187,6 +187,7 @@ def test_the_notice_and_the_page_name_every_party(tmp_path):
     notice, page = invoke("manifest", path, "--notice").stdout, (tmp_path / "page.html").read_text()
     for text in (" ".join(notice.split()), page):
         assert "operator learns at most an epsilon of 8 (at delta 1.01e-06)" in text
+        assert "or for the whole project is reached, which the operator can bring about" in text
         assert "whoever reads the results" in text
         assert "it learns at most an epsilon of 12.06" in text
         assert "relayed reports add up to an epsilon of at most 432" in text
