@@ -8,9 +8,8 @@ import logging
 import math
 import secrets
 import socket
-import statistics
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from ipaddress import ip_network
 from typing import NamedTuple
 
@@ -99,10 +98,12 @@ class AddressCounts:
     """Counts by keyed hash of the address. Each scope and window has a random key, in memory only.
 
     When memory is full it forgets the smaller half of the counts, so that a crowd of other
-    addresses does not give a heavy sender a new allowance.
+    addresses does not give a heavy sender a new allowance. `share` is asked each time what
+    part of the memory to use, and what part of the larger half to keep.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, share: Callable[[], float] = lambda: 1) -> None:
+        self._share, self._usable = share, share()
         self._tables: dict[tuple[Hashable, int], _Table] = {}
         self._expired_through: dict[Hashable, int] = {}
         self._next_expiry = math.inf
@@ -132,7 +133,7 @@ class AddressCounts:
 
     def tidy(self) -> None:
         """Forgets what has expired or does not fit. Call it before each request."""
-        now, is_full = time.monotonic(), self.size > MAX_ENTRIES
+        now, is_full = time.monotonic(), self.size > MAX_ENTRIES * self._usable
         if now < self._next_expiry and not is_full:
             return
         for (scope, window), table in self._tables.items():
@@ -148,8 +149,10 @@ class AddressCounts:
 
     def _forget_smaller_half(self) -> None:
         tables = [each.counts for each in self._tables.values()]
-        median = statistics.median_low([0, *(used for each in tables for used in each.values())])
+        ranked = sorted([0, *(used for each in tables for used in each.values())])
+        cut = ranked[int((len(ranked) - 1) * (1 - self._share() / 2))]
+        self._usable = self._share()
         for counts in tables:
-            larger = {name: used for name, used in counts.items() if used > median}
+            larger = {name: used for name, used in counts.items() if used > cut}
             counts.clear()  # in place, since requests in flight hold accounts
             counts.update(larger)

@@ -88,13 +88,17 @@ class Door(ABC):
         forwarded_for = request.headers.getall("X-Forwarded-For", ())
         return self._senders.address_of(request.remote, forwarded_for)
 
+    def capacity_for(self, request: web.BaseRequest) -> Capacity:
+        return self._capacity
+
     async def receive(
         self, request: web.BaseRequest, use: Callable[[web.BaseRequest, bytes], Awaitable[Answer]]
     ) -> Answer:
         """Reads the body within the limits, and gives it to `use` once there is room."""
         if request.headers.get("Content-Encoding", "identity").lower() != "identity":
             return 415, f"compression is not supported; send the {self.posted} uncompressed"
-        with self._capacity.holding(request.content) as grow_to:
+        capacity = self.capacity_for(request)
+        with capacity.holding(request.content) as grow_to:
             try:
                 async with asyncio.timeout(self._timeout):
                     body = await self._read(request, grow_to)
@@ -106,9 +110,9 @@ class Door(ABC):
             if body is None:
                 return 413, f"the body is too large: the limit is {self._max_body} bytes"
             if len(body) <= SMALL_BYTES:
-                with self._capacity.small_batch():
+                with capacity.small_batch():
                     return await use(request, body)
-            async with self._capacity.parsing(len(body), self._timeout):
+            async with capacity.parsing(len(body), self._timeout):
                 return await use(request, body)
 
     async def _read(self, request: web.BaseRequest, grow_to: Callable[[int], None]) -> bytes | None:

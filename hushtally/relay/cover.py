@@ -1,6 +1,7 @@
 """The cover: how many envelopes of its own the relay adds to each cell."""
 
 import threading
+import time
 
 import numpy as np
 
@@ -10,13 +11,18 @@ from hushtally.privacy.noise import ReleaseNoise
 from hushtally.wire.relay_pb2 import Cover
 
 _sampler = threading.Lock()  # threads must not share one of OpenDP's measurements
+_CELLS_PER_TURN = 256
 
 
 def draw_cover(cells: int, sigma: float) -> Ints:
     """One draw: `max(0, mean + Z)` for each cell, where Z is OpenDP's discrete Gaussian."""
-    means = np.full(cells, cover_mean(sigma), np.int64)
-    with _sampler:
-        return np.maximum(ReleaseNoise(sigma, is_gaussian=True).add_to(means), 0)
+    counts = np.full(cells, cover_mean(sigma), np.int64)
+    for first in range(0, cells, _CELLS_PER_TURN):
+        some = counts[first : first + _CELLS_PER_TURN]
+        with _sampler:
+            some[:] = ReleaseNoise(sigma, is_gaussian=True).add_to(some)
+        time.sleep(0)  # another project's posts may be waiting for a draw
+    return np.maximum(counts, 0)
 
 
 def stated_cover(segment: str, *sigmas: float) -> Cover:

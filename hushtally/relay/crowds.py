@@ -8,6 +8,7 @@ from hushtally.relay.cover import draw_cover
 from hushtally.relay.store import Stage, Store, name_of, prefix_of
 from hushtally.relay.terms import (
     MAX_CROWDS,
+    MAX_DRAWS,
     Limits,
     TermsError,
     check_terms,
@@ -132,14 +133,23 @@ class Crowds:
                 if sigma < asked.sigma:
                     each.segments[name] = Segment(position, asked.sigma)
                     draws.append((each, name, each.segments[name]))
+            # New terms also add to segments that they do not list, so check before the list grows.
+            if len(draws) > MAX_DRAWS:
+                break
         if draws:
             cover = sum(cover_charge(each.crowd.cells, new.sigma) for each, _, new in draws)
-            self._check_room(db, len(self.open | changed) + len(self.closed), cover)
+            self._check_room(db, len(self.open | changed) + len(self.closed), len(draws), cover)
         for each, name, segment in draws:
             _draw(db, each, name, segment)
         return changed
 
-    def _check_room(self, db: Connection, crowds: int, cover: int) -> None:
+    def _check_room(self, db: Connection, crowds: int, draws: int, cover: int) -> None:
+        if draws + db.execute("SELECT count(*) FROM draws").fetchone()[0] > MAX_DRAWS:
+            raise TermsError(
+                f"the project would have over {MAX_DRAWS:,} draws of cover waiting; use fewer "
+                "segments, or wait for open windows to close",
+                413,
+            )
         for each in [*self.open.values(), *self.closed.values()]:
             sigmas = db.execute("SELECT sigma FROM draws WHERE crowd = ?", [each.number])
             cover += sum(cover_charge(each.crowd.cells, sigma) for (sigma,) in sigmas)

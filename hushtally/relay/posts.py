@@ -1,5 +1,6 @@
 """Takes or refuses each part of a post, and stores many posts in one commit."""
 
+import secrets
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,11 @@ from hushtally.wire.envelopes import ENVELOPE_BYTES
 from hushtally.wire.relay_pb2 import Part, Post
 
 LEAST_DEVICES_PER_ADDRESS = 20
+
+
+def _secret_share() -> float:
+    """An operator sees when its own addresses are forgotten, and could count others by that."""
+    return min(max(secrets.SystemRandom().gauss(0.8, 0.03), 0.5), 1)
 
 
 @dataclass
@@ -38,7 +44,7 @@ class Posts:
 
     def __init__(self, store: Store, crowds: Crowds, limits: Limits) -> None:
         self._store, self._crowds, self._limits = store, crowds, limits
-        self._addresses = AddressCounts()
+        self._addresses = AddressCounts(_secret_share)
 
     def take(self, arrivals: Sequence[Arrival], now: int) -> None:
         """What it says is taken is durable. After an error, no allowance has been used."""

@@ -14,6 +14,7 @@ from hushtally.base.limits import IDLE_SECONDS
 from hushtally.base.open_files import room_for_connections
 from hushtally.errors import HushtallyError
 from hushtally.intake.aiohttp_internals import Server
+from hushtally.intake.capacity import Capacity
 from hushtally.intake.connections import Connections
 from hushtally.intake.cors import Origins
 from hushtally.intake.door import Answer, Door, open_port
@@ -47,6 +48,11 @@ class Routes(Door):
     def __init__(self, relay: Relay) -> None:
         super().__init__(Origins(), MAX_BODY_BYTES, _TIMEOUT_SECONDS, relay.overload, relay.errors)
         self._relay = relay
+        self._capacities: dict[str, Capacity] = defaultdict(partial(Capacity, relay.overload))
+
+    def capacity_for(self, request: web.BaseRequest) -> Capacity:
+        """An operator can keep its project busy, and its queue must not crowd out the others."""
+        return self._capacities[request.path.split("/")[1]]
 
     def methods_of(self, path: str) -> tuple[str, ...]:
         if match := _PATH.fullmatch(path):

@@ -77,10 +77,11 @@ class Relay:
         except Exception as error:
             self.errors.add(error)
 
-    def _tell(self, message: str) -> None:
+    def _tell(self, message: str, detail: str = "") -> None:
+        """The detail may be an operator's choice, so another one does not make a new line."""
         if (now := time.monotonic()) >= self._quiet_until.get(message, now):
             self._quiet_until[message] = now + _REPEAT_SECONDS
-            _log.error("error: %s", message)
+            _log.error("error: %s%s", message, detail)
 
     async def run_in_background(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -99,7 +100,8 @@ class Relay:
             try:
                 await project.in_turn(project.tick)
             except TermsError as error:
-                self._tell(f"{project.store.folder.name} cannot open its next windows: {error}")
+                name = project.store.folder.name
+                self._tell(f"{name} cannot open its next windows: ", str(error))
 
     async def _keep_beating(self) -> None:
         while True:

@@ -12,6 +12,8 @@ from hushtally.wire.relay_pb2 import GenerationTerms, Terms
 
 KEPT_SECONDS = 35 * DAY
 MAX_CROWDS = 2000  # that wait, in one project
+MAX_DRAWS = 100_000  # that wait, in one project. Each takes memory and disk, however small.
+MAX_GENERATIONS = 2000  # live ones, which each tick reads, and again ended ones
 MAX_CELLS = 1_000_000  # over all segments of the crowds that one set of terms keeps open
 MAX_ENVELOPES_PER_DEVICE = 64
 _LONGEST_SECONDS = 400 * DAY
@@ -65,7 +67,11 @@ def due_crowds(terms: Terms, now: int) -> Iterator[tuple[GenerationTerms, int, i
 
 def check_terms(terms: Terms, limits: Limits, now: int) -> None:
     """Raises TermsError. The outcome depends on the terms and the time alone."""
-    crowds = cells = cover = 0
+    if max(len(terms.generations), len(terms.ended)) > MAX_GENERATIONS:
+        raise TermsError(f"terms may list {MAX_GENERATIONS:,} generations, and as many ended", 413)
+    if any(len(each.metric) > _LONGEST_NAME for each in terms.ended):
+        raise TermsError("the name of an ended metric is too long")
+    crowds = all_draws = cells = cover = 0
     for each in terms.generations:
         if fault := _fault_of(each):
             raise TermsError(f"the terms of {each.metric[:_LONGEST_NAME]!r} are invalid: {fault}")
@@ -73,9 +79,11 @@ def check_terms(terms: Terms, limits: Limits, now: int) -> None:
             at_once = 1 + math.ceil((each.lateness + min(each.window, _LEAD_SECONDS)) / each.window)
             draws = at_once * len(segments_of(each))
             crowds, cells = crowds + at_once, cells + draws * each.cells
+            all_draws += draws
             cover += draws * cover_charge(each.cells, each.sigma)
     for needed, most, what in (
         (crowds, MAX_CROWDS, "crowds"),
+        (all_draws, MAX_DRAWS, "draws of cover"),
         (cells, MAX_CELLS, "cells"),
         (cover, limits.envelopes, "envelopes of cover"),
     ):
