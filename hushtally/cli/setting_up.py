@@ -107,17 +107,17 @@ def init(config_path: str, reports: int | None, url: str | None) -> None:
     click.echo(table((*header, "release_epsilon", "at_reports", "std_error"), rows, left=2))
     for warning in filter(None, warnings):
         say(f"warning: {warning}")
-    for relay in config.relays.values():
-        private_key_of(relay)
+    for partner in config.relays.values():
+        private_key_of(partner)
         try:
             with Ledger(config) as ledger:
-                send_terms(ledger, relay)
+                send_terms(ledger, partner)
         except RelayError as error:
             raise RelayError(
                 f"{error}. The ledger is ready, but devices are turned away until the relay has "
                 "its terms; run `init` again"
             ) from None
-        say(f"sent the terms to relay {relay.name}")
+        say(f"sent the terms to relay {partner.name}")
 
 
 def _project_url(text: str) -> str:
