@@ -20,7 +20,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.results.model import result_from_json
 from hushtally.wire import ReportBatch
 from tests.clients.fleet.answers import QUESTIONS, choice_of, tolerance, true_rows
-from tests.clients.fleet.proxy import Proxy
+from tests.clients.fleet.proxy import CollectorProxy
 from tests.clients.languages import LANGUAGES, built_driver
 from tests.support.deployment import hushtally
 from tests.support.running import Site
@@ -123,7 +123,7 @@ def lived(tmp_path_factory):
     start = int(time.time()) - WINDOWS * DAY - 7 * 3600
     with (
         Site(tmp_path_factory.mktemp("fleet")) as site,
-        Proxy(site) as proxy,
+        CollectorProxy(site) as proxy,
         quick_folder() as devices,
         pytest.MonkeyPatch.context() as patch,
     ):

@@ -132,8 +132,13 @@ class LocalRelay(_Running):
 class RelayProcess(_Running):
     """`hushtally relay serve`, on the real clock. Its log is beside its folder."""
 
+    seconds_behind = 0  # from the next `start`
+
     def start(self):
-        command = [sys.executable, "-m", "hushtally", "relay", "serve", self.folder]
+        clock = f"import time; real = time.time; time.time = lambda: real() - {self.seconds_behind}"
+        behind = "-c", f"{clock}; from hushtally.cli import main; main()"
+        program = behind if self.seconds_behind else ("-m", "hushtally")
+        command = [sys.executable, *program, "relay", "serve", self.folder]
         log = self.folder.parent / f"{self.folder.name}.log"
         before = len(log.read_text()) if log.exists() else 0
         self.process = Process(log.parent, self.folder.name, [*command, "--port", self.port])
