@@ -125,7 +125,8 @@ def test_a_backlog_is_counted_at_once(tmp_path, monkeypatch):
 def test_every_documented_reason_has_a_series():
     table = (ROOT / "docs/commands.md").read_text().split("| Reason | Cause |")[1].split("\n\n")[0]
     first_column = " ".join(re.findall(r"^\| ([^|]+)", table, re.MULTILINE))
-    others = {"unparsable_batch", "unknown_metric", "late"}
+    of_deliveries = {"bad_envelope", "bad_cell", "repeated_envelope", "unknown_segment"}
+    others = {"unparsable_batch", "unknown_metric", "late", *of_deliveries}
     assert set(re.findall(r"`(\w+)`", first_column)) - others == set(REASONS_WITHIN_A_METRIC)
 
 

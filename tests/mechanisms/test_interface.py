@@ -35,7 +35,7 @@ class Bare(LocallyPrivate):
 
 
 class BareEstimator(Estimator):
-    _sent = SubsetSelectionEstimator._sent
+    _sent, _rates = SubsetSelectionEstimator._sent, SubsetSelectionEstimator._rates
     estimate = SubsetSelectionEstimator.estimate
     variances = SubsetSelectionEstimator.variances
 
