@@ -28,14 +28,14 @@ const (
 func (t *Telemetry) Consent() Consent {
 	answer := Declined
 	t.harmlessly(func() error {
-		if !t.device.Enabled() {
-			if t.device.IsUnasked() {
+		if !t.store.Enabled() {
+			if t.store.IsUnasked() {
 				answer = Unasked
 			}
 			return nil
 		}
 		answer = Given
-		isOutdated, err := t.device.IsOutdated()
+		isOutdated, err := t.store.IsOutdated()
 		if isOutdated {
 			answer = Outdated
 		}
@@ -47,7 +47,7 @@ func (t *Telemetry) Consent() Consent {
 // Notice returns the text to ask with: the questions, and the bounds that [Telemetry.Enable] stores.
 func (t *Telemetry) Notice() (notice string) {
 	t.harmlessly(func() error {
-		notice = consent.Notice(t.device.Manifest)
+		notice = consent.Notice(t.manifest)
 		return nil
 	})
 	return notice
@@ -56,7 +56,7 @@ func (t *Telemetry) Notice() (notice string) {
 // Enabled reports whether the person has agreed, and DO_NOT_TRACK is not set.
 func (t *Telemetry) Enabled() (isEnabled bool) {
 	t.harmlessly(func() error {
-		isEnabled = t.device.Enabled()
+		isEnabled = t.store.Enabled()
 		return nil
 	})
 	return isEnabled
@@ -64,7 +64,7 @@ func (t *Telemetry) Enabled() (isEnabled bool) {
 
 // Enable remembers that the person has agreed to this manifest's bounds, and returns [Telemetry.Enabled].
 func (t *Telemetry) Enable() bool {
-	t.strictly(func() error { return t.device.Enable() })
+	t.strictly(func() error { return t.store.Enable() })
 	return t.Enabled()
 }
 
@@ -75,7 +75,7 @@ func (t *Telemetry) Enable() bool {
 // sends nothing and keeps trying, but a later run would send again.
 func (t *Telemetry) Disable() (err error) {
 	t.strictly(func() error {
-		isRemoved, problem := t.device.Disable()
+		isRemoved, problem := t.store.Disable()
 		if !isRemoved {
 			err = fmt.Errorf("hushtally: cannot remove the consent: %w", problem)
 		}

@@ -17,7 +17,7 @@ const stoppingTime = 50 * time.Millisecond
 // The work stops when ctx is done. Nothing is lost by that: a later flush takes it up.
 func (t *Telemetry) Flush(ctx context.Context) (delivered int) {
 	t.harmlessly(func() error {
-		for t.device.Enabled() && ctx.Err() == nil {
+		for t.mayFlush() && ctx.Err() == nil {
 			attempt, isNew := t.start(ctx)
 			if attempt == nil {
 				break
@@ -39,7 +39,7 @@ func (t *Telemetry) Flush(ctx context.Context) (delivered int) {
 // [Telemetry.Close].
 func (t *Telemetry) FlushInBackground() {
 	t.harmlessly(func() error {
-		if t.device.Enabled() {
+		if t.mayFlush() {
 			t.start(context.Background())
 		}
 		return nil
@@ -61,9 +61,11 @@ func (t *Telemetry) Close() {
 			attempt.Cancel()
 			waitFor(attempt, stoppingTime, time.Hour)
 		}
-		return t.device.Close()
+		return t.store.Close()
 	})
 }
+
+func (t *Telemetry) mayFlush() bool { return !t.isForTests() && t.store.Enabled() }
 
 func waitFor(attempt *delivery.Attempt, limit, maxSilence time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)

@@ -16,7 +16,7 @@ func (m mistake) Error() string { return string(m) }
 
 // harmlessly runs work, and logs and returns its problem. No panic gets past it.
 func (t *Telemetry) harmlessly(work func() error) (problem error) {
-	if t == nil || t.device == nil {
+	if t == nil || t.store == nil {
 		return nil
 	}
 	defer func() {

@@ -26,9 +26,9 @@ func (t *Telemetry) Segment(metric string, segment any) {
 		}
 		text, ok := values.Segment(known, segment)
 		if !ok {
-			return errors.Join(mistake("the segment of "+known.Name+" is not a string in UTF-8"), t.device.SetSegment(known, ""))
+			return errors.Join(mistake("the segment of "+known.Name+" is not a string in UTF-8"), t.store.SetSegment(known, ""))
 		}
-		return t.device.SetSegment(known, text)
+		return t.store.SetSegment(known, text)
 	})
 }
 
@@ -43,7 +43,7 @@ func (t *Telemetry) Segment(metric string, segment any) {
 func (t *Telemetry) Set(metric string, value any) {
 	t.withMetric(metric, func(known *manifest.Metric) error {
 		valid, problem := read(known, value)
-		return errors.Join(problem, t.device.Record(known, func(held device.Held) { held.Set(known, valid) }))
+		return t.record(known, problem, func(held device.Held) { held.Set(known, valid) })
 	})
 }
 
@@ -53,12 +53,12 @@ func (t *Telemetry) Add(metric string, item any) {
 		valid, problem := read(known, []any{item})
 		items, isSet := valid.([]string)
 		if !isSet {
-			return errors.Join(problem, t.device.Record(known, func(held device.Held) { held.Set(known, nil) }))
+			return t.record(known, problem, func(held device.Held) { held.Set(known, nil) })
 		}
 		if problem != nil {
 			return problem
 		}
-		return t.device.Record(known, func(held device.Held) { held.Add(known, items) })
+		return t.record(known, nil, func(held device.Held) { held.Add(known, items) })
 	})
 }
 
@@ -67,17 +67,48 @@ func (t *Telemetry) Add(metric string, item any) {
 func (t *Telemetry) Sample(metric string, value any) {
 	t.withMetric(metric, func(known *manifest.Metric) error {
 		valid, problem := read(known, value)
-		return errors.Join(problem, t.device.Record(known, func(held device.Held) { held.Sample(known, valid) }))
+		keep := device.Held.Sample
+		if t.isForTests() {
+			keep = device.Held.Set
+		}
+		return t.record(known, problem, func(held device.Held) { keep(held, known, valid) })
 	})
+}
+
+// Count adds an amount, such as 1, to the number that the next report describes. Only that report is
+// clamped to the range. The metric must not be lasting, and needs a default unless it is optional. An
+// amount that is not a finite number adds 0.
+func (t *Telemetry) Count(metric string, amount any) {
+	t.withMetric(metric, func(known *manifest.Metric) (problem error) {
+		if known.Kind != manifest.Number || known.Lasting {
+			return mistake(known.Name + " cannot be counted; only a number that is not lasting can")
+		}
+		if known.Default == nil && !known.Optional {
+			problem = mistake(known.Name + " reports a random number for a period without a count; configure default = 0")
+		}
+		valid, ok := values.Amount(amount)
+		if !ok {
+			problem = mistake(known.Name + " was given a bad amount; it takes a finite number that is not a time.Duration")
+		}
+		return t.record(known, problem, func(held device.Held) { held.Count(known, valid) })
+	})
+}
+
+// record makes the change in spite of a problem with the value, except in a Telemetry for tests.
+func (t *Telemetry) record(metric *manifest.Metric, problem error, change device.Change) error {
+	if problem != nil && t.isForTests() {
+		return problem
+	}
+	return errors.Join(problem, t.store.Record(metric, change))
 }
 
 func (t *Telemetry) withMetric(name string, work func(*manifest.Metric) error) {
 	t.strictly(func() error {
-		if known := t.device.Metrics.Find(name); known != nil {
+		if known := t.manifest.Metrics.Find(name); known != nil {
 			return work(known)
 		}
 		var names []string
-		for _, each := range t.device.Metrics {
+		for _, each := range t.manifest.Metrics {
 			names = append(names, each.Name)
 		}
 		// The name is not quoted: with the arguments swapped, it would be a value.

@@ -214,6 +214,8 @@ func TestNoPanicReachesTheApp(t *testing.T) {
 		telemetry.Set("shell", 1)
 		telemetry.Add("plugins", "git")
 		telemetry.Sample("minutes", 1)
+		telemetry.Count("minutes", 1)
+		telemetry.Recorded("minutes")
 		telemetry.Pending()
 		telemetry.FlushInBackground()
 		f.expectFlush(telemetry, 0, "")

@@ -49,18 +49,33 @@ type Options struct {
 // Telemetry holds an app's values and reports them. Goroutines may share one, and processes may
 // share its folder.
 //
-// No method panics, unless [Options.Strict] does. A nil *Telemetry does nothing, so an app may go on
+// No method panics, unless [Options.Strict] does or it is [ForTests]. A nil *Telemetry does nothing, so an app may go on
 // after an error from [New].
 type Telemetry struct {
-	options Options
-	address collector.Address
-	device  *device.Device
+	options  Options
+	manifest manifest.Manifest
+	store    store
+	device   *device.Device // the store, or nil in a Telemetry for tests
+	address  collector.Address
 
 	isLogging atomic.Bool
 
 	mutex    sync.Mutex // guards the fields below
 	attempt  *delivery.Attempt
 	isClosed bool
+}
+
+// store keeps the consent and the values.
+type store interface {
+	Enabled() bool
+	IsUnasked() bool
+	IsOutdated() (bool, error)
+	Enable() error
+	Disable() (isRemoved bool, err error)
+	SetSegment(*manifest.Metric, string) error
+	Record(*manifest.Metric, device.Change) error
+	Pending(device.Show) error
+	Close() error
 }
 
 // NewForApp returns an error if the manifest, the URL or the app's name is unusable. It stores nothing.
@@ -103,6 +118,7 @@ func open(manifestText []byte, url, path string, pathErr error, options *Options
 	t.address, t.device = address, &device.Device{
 		Manifest: known, Folder: folder.New(path), SeparateMetrics: t.options.SeparateMetrics, Clock: t.options.Clock, Log: t.log,
 	}
+	t.manifest, t.store = known, t.device
 	return t, nil
 }
 
@@ -138,7 +154,7 @@ type Pending struct {
 func (t *Telemetry) Pending() map[string]Pending {
 	all := map[string]Pending{}
 	t.strictly(func() error {
-		return t.device.Pending(func(metric *manifest.Metric, value any, segment string) {
+		return t.store.Pending(func(metric *manifest.Metric, value any, segment string) {
 			pending := Pending{Value: value, Segment: segment, Epsilon: metric.Epsilon}
 			if metric.LifetimeEpsilon != nil {
 				pending.LifetimeEpsilon = new(*metric.LifetimeEpsilon)

@@ -132,9 +132,22 @@ func (d *Device) Close() error {
 	return d.whileEnabled(context.Background(), closingPatience, (*step).saveChanges)
 }
 
-// Pending gives each metric's held value and the segment of its next report to show, even if it
-// returns an error.
-func (d *Device) Pending(show func(metric *manifest.Metric, value any, segment string)) error {
+// Show takes a metric's held value, and the segment of its next report.
+type Show func(metric *manifest.Metric, value any, segment string)
+
+func (show Show) each(metrics manifest.Metrics, held Held, stored *state) {
+	for _, metric := range metrics {
+		value, _ := values.Read(metric, held[metric.Name].Value)
+		if total, isNumber := held[metric.Name].Value.(float64); isNumber && metric.Kind == manifest.Number {
+			value = total // A count is clamped only in its report.
+		}
+		segment, _ := stored.sentSegment(metric)
+		show(metric, value, segment)
+	}
+}
+
+// Pending shows each metric, even if it returns an error.
+func (d *Device) Pending(show Show) error {
 	held, stored := Held{}, newState(nil)
 	err := d.whileEnabled(context.Background(), usualPatience, func(s *step) error {
 		err := s.load()
@@ -143,11 +156,7 @@ func (d *Device) Pending(show func(metric *manifest.Metric, value any, segment s
 		}
 		return err
 	})
-	for _, metric := range d.Metrics {
-		value, _ := values.Read(metric, held[metric.Name].Value)
-		segment, _ := stored.sentSegment(metric)
-		show(metric, value, segment)
-	}
+	show.each(d.Metrics, held, stored)
 	return err
 }
 

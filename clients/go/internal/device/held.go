@@ -73,6 +73,12 @@ func (h Held) Add(metric *manifest.Metric, items []string) {
 	h.Set(metric, values.United(metric, append(earlier, items...)))
 }
 
+// Count adds to a number. The total stays where a float64 holds every whole number.
+func (h Held) Count(metric *manifest.Metric, amount float64) {
+	total, _ := h[metric.Name].Value.(float64)
+	h.Set(metric, min(max(total+amount, -1<<53), 1<<53))
+}
+
 // Sample keeps each of the period's values with the same probability.
 func (h Held) Sample(metric *manifest.Metric, value any) {
 	if metric.HasSetting() {

@@ -4,6 +4,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/hex"
 	"encoding/json"
@@ -31,17 +32,35 @@ func (h *hexBytes) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
+// optional tells a missing value from null.
+type optional json.RawMessage
+
+func (o *optional) UnmarshalJSON(text []byte) error {
+	*o = bytes.Clone(text)
+	return nil
+}
+
+func (o optional) or(missing any) (value any) {
+	decoder := json.NewDecoder(bytes.NewReader(o))
+	decoder.UseNumber() // A number may be too large for a float64.
+	if decoder.Decode(&value) != nil {
+		return missing
+	}
+	return value
+}
+
 // request has the fields of every operation.
 type request struct {
 	Op, Text, Metric, Purpose, Key, URL, Folder string
 	App                                         *string
-	Value                                       any
+	Value                                       optional
 	Count, Cohort, Buckets, Cell                int
 	Window                                      int64
 	Fingerprint                                 uint32
 	Secret, Bytes, ID                           hexBytes
 	Now                                         float64
 	SeparateMetrics                             bool `json:"separate_metrics"`
+	ForTests                                    bool `json:"for_tests"`
 	Times                                       []float64
 	Calls                                       []request
 	Reports                                     []struct {
@@ -60,6 +79,7 @@ type driver struct {
 	relay     *manifest.Relay
 	now       atomic.Pointer[time.Time]
 	telemetry *hushtally.Telemetry
+	mistake   error // in the present request, to a Telemetry for tests
 }
 
 func main() {
@@ -79,9 +99,7 @@ func main() {
 
 func (d *driver) answer(line []byte) (object, error) {
 	var r request
-	decoder := json.NewDecoder(bytes.NewReader(line))
-	decoder.UseNumber() // A number may be too large for a float64.
-	if err := decoder.Decode(&r); err != nil {
+	if err := json.Unmarshal(line, &r); err != nil {
 		return nil, err
 	}
 	switch r.Op {
@@ -117,6 +135,10 @@ func (d *driver) answer(line []byte) (object, error) {
 		return object{}, nil
 	case "open":
 		d.telemetry.Close()
+		if r.ForTests {
+			d.telemetry = hushtally.ForTests(d.text, func(err error) { d.mistake = err })
+			return object{}, nil
+		}
 		options := hushtally.Options{SeparateMetrics: r.SeparateMetrics, MaxWait: 30 * time.Second, Clock: d.clock}
 		var err error
 		if r.App != nil {
@@ -126,7 +148,9 @@ func (d *driver) answer(line []byte) (object, error) {
 		}
 		return object{}, err
 	}
-	return d.call(r)
+	d.mistake = nil
+	answer, err := d.call(r)
+	return answer, cmp.Or(err, d.mistake)
 }
 
 func (d *driver) call(r request) (object, error) {
@@ -139,13 +163,17 @@ func (d *driver) call(r request) (object, error) {
 	case "disable":
 		d.telemetry.Disable()
 	case "segment":
-		d.telemetry.Segment(r.Metric, r.Value)
+		d.telemetry.Segment(r.Metric, r.Value.or(nil))
 	case "set":
-		d.telemetry.Set(r.Metric, r.Value)
+		d.telemetry.Set(r.Metric, r.Value.or(nil))
 	case "add":
-		d.telemetry.Add(r.Metric, r.Value)
+		d.telemetry.Add(r.Metric, r.Value.or(nil))
 	case "sample":
-		d.telemetry.Sample(r.Metric, r.Value)
+		d.telemetry.Sample(r.Metric, r.Value.or(nil))
+	case "count":
+		d.telemetry.Count(r.Metric, r.Value.or(1))
+	case "recorded":
+		return object{"value": d.telemetry.Recorded(r.Metric)}, nil
 	case "flush":
 		return object{"delivered": d.telemetry.Flush(context.Background())}, nil
 	case "flush_in_background":
@@ -173,12 +201,13 @@ func (d *driver) randomize(r request) (object, error) {
 		return nil, errNoMetric
 	}
 	var reports [][]byte
+	value := r.Value.or(nil)
 	for range r.Count {
 		secret := r.Secret
 		if secret == nil {
 			secret = coins.Fresh.Bytes(32)
 		}
-		payload := randomizers.Randomize(metric, r.Value, secret)
+		payload := randomizers.Randomize(metric, value, secret)
 		reports = append(reports, wire.Report{Metric: metric.Name, Fingerprint: metric.Fingerprint, Payload: payload}.Bytes())
 	}
 	return batch(reports, coins.Fresh.Bytes(16)), nil

@@ -49,6 +49,14 @@ func Read(metric *manifest.Metric, value any) (valid any, isWhole bool) {
 	return nil, false
 }
 
+// Amount returns what a value adds to a count, which is 0 unless it is a finite number.
+func Amount(value any) (amount float64, ok bool) {
+	if amount = asNumber(value); math.IsNaN(amount) || math.IsInf(amount, 0) {
+		return 0, false
+	}
+	return amount, true
+}
+
 // United returns each item once, in the order of arrival. A lasting set is sorted, since that order
 // must not change its report.
 func United(metric *manifest.Metric, items []string) []string {
