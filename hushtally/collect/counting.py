@@ -1,18 +1,20 @@
-"""Counts the stored reports for the operator port. The counts are exact, and must stay private."""
+"""Judges stored reports for the log and the operator port. The counts must stay private."""
 
 import asyncio
 from collections import Counter
 from collections.abc import Callable
 
+from hushtally.base.arrays import Ints
+from hushtally.collect.announcements import Announcements
 from hushtally.collect.live_config import LiveConfig
-from hushtally.config.history import RecordedConfig
 from hushtally.ingest.columns import to_columns
 from hushtally.ingest.rejected import UNPARSABLE
 from hushtally.ingest.rejection_wording import reason_for
 from hushtally.ingest.screening import judge
+from hushtally.privacy.validation import Verdict
 
 _MOST_WAITING_BYTES = 1 << 20
-_PAUSE_SECONDS = 1
+_PAUSE_SECONDS = 0.5
 
 Rejections = Counter[tuple[str, str]]  # by metric and reason; "" stands for every unknown metric
 
@@ -23,10 +25,15 @@ class ReportCounter:
     Its keys come from the configuration, never from a device.
     """
 
-    def __init__(self, config: LiveConfig, log_error: Callable[[BaseException], None]) -> None:
+    def __init__(
+        self,
+        config: LiveConfig,
+        announce: Announcements,
+        log_error: Callable[[BaseException], None],
+    ) -> None:
         self.accepted: Counter[str] = Counter()
         self.rejected: Rejections = Counter()
-        self._config, self._log_error = config, log_error
+        self._config, self._announce, self._log_error = config, announce, log_error
         self._waiting: list[bytes] = []
         self._waiting_bytes = 0
         self._turn = asyncio.Lock()
@@ -45,28 +52,30 @@ class ReportCounter:
             if not payloads:
                 return
             try:
-                counts = await asyncio.to_thread(self._count, self._config.current, payloads)
+                self._count(*await asyncio.to_thread(self._judge, payloads))
             except Exception as error:  # the batches are stored, and devices must be served
                 self._log_error(error)
-            else:
-                self.accepted.update(counts[0])
-                self.rejected.update(counts[1])
 
     async def run_in_background(self) -> None:
         while True:
             await asyncio.sleep(_PAUSE_SECONDS)
             await self.catch_up()
 
-    def _count(
-        self, config: RecordedConfig, payloads: list[bytes]
-    ) -> tuple[Counter[str], Rejections]:
-        accepted: Counter[str] = Counter()
-        rejected: Rejections = Counter()
+    def _judge(self, payloads: list[bytes]) -> tuple[Verdict, Ints, int]:
         columns = to_columns(payloads)
-        verdict = judge(config, columns, columns.received)
-        for valid_metric, rows, _ in verdict.windows:
-            accepted[valid_metric.name] += len(rows)
+        verdict = judge(self._config.current, columns, columns.received)
+        return verdict, columns.received[columns.batch], len(columns.unparsable)
+
+    def _count(self, verdict: Verdict, arrivals: Ints, unparsable: int) -> None:
+        for valid_metric, rows, windows in verdict.windows:
+            self.accepted[valid_metric.name] += len(rows)
+            is_late = arrivals[rows] >= valid_metric.windows.closes(windows)
+            if not is_late.all():
+                self._announce.in_time(valid_metric.name)
+            if is_late.any():
+                self._announce.late(valid_metric.name)
         for metric, check, rows in verdict.failed:
-            rejected[metric.name if metric else "", reason_for(check)] += len(rows)
-        rejected["", UNPARSABLE] += len(columns.unparsable)
-        return accepted, rejected
+            kind = metric.name if metric else "", reason_for(check)
+            self.rejected[kind] += len(rows)
+            self._announce.rejected(*kind)
+        self.rejected["", UNPARSABLE] += unparsable

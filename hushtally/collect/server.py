@@ -42,21 +42,17 @@ async def serve(
     settings = rules.timeout, rules.idle_timeout, errors.for_aiohttp, line
     server = Server(routes.answer, *settings)
     asyncio.get_running_loop().set_exception_handler(errors.add_from_loop)
-    work = [sink.run_in_background, rules.config.follow]
+    work = [sink.run_in_background, rules.config.follow, routes.counter.run_in_background]
     async with AsyncExitStack() as listeners:
         if operator:
             # Imported here, so that a collector without the port loads none of it.
-            from hushtally.collect.counting import ReportCounter
             from hushtally.collect.operator_port import OperatorPage
 
-            reports = ReportCounter(rules.config, errors.add)
-            routes.counter = reports
-            work.append(reports.run_in_background)
             page = OperatorPage(
                 host=operator.host,
                 config=rules.config,
                 sink=sink,
-                reports=reports,
+                reports=routes.counter,
                 requests=server.answered,
             )
             private = Server(page.answer, *settings)
@@ -69,6 +65,7 @@ async def serve(
         if operator:
             operator.ready(f"{operator_url}/metrics")
         await stopping.wait()
+    await routes.counter.catch_up()
     for task in background:
         if not task.cancel():
             task.result()

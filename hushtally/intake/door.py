@@ -16,6 +16,7 @@ from hushtally.intake.aiohttp_internals import Server
 from hushtally.intake.capacity import SMALL_BYTES, BusyError, Capacity
 from hushtally.intake.cors import Origins
 from hushtally.intake.error_log import SENDER_ERRORS, ErrorLog
+from hushtally.intake.manifest_check import MalformedCheckError
 from hushtally.intake.overload import Overload
 
 # A status, with a line of text, a protobuf message's bytes, or JSON.
@@ -46,6 +47,8 @@ class Door(ABC):
 
     def failure(self, error: Exception) -> Answer:
         again = "send the same bytes again later"
+        if isinstance(error, MalformedCheckError):
+            return 400, str(error)
         if isinstance(error, BusyError):
             self._overload.note_refusal()
             return 503, f"the {self._overload.server} is busy; {again}"

@@ -12,12 +12,14 @@ from google.protobuf.message import DecodeError
 
 from hushtally.base.limits import IDLE_SECONDS
 from hushtally.base.open_files import room_for_connections
+from hushtally.base.windows import Windows
 from hushtally.errors import HushtallyError
 from hushtally.intake.aiohttp_internals import Server
 from hushtally.intake.capacity import Capacity
 from hushtally.intake.connections import Connections
 from hushtally.intake.cors import Origins
 from hushtally.intake.door import Answer, Door, open_port
+from hushtally.intake.manifest_check import Offer, parse_check, verdicts
 from hushtally.relay.folder import PROJECT_NAME, is_token_of
 from hushtally.relay.posts import Arrival
 from hushtally.relay.project import Project
@@ -29,12 +31,14 @@ MAX_BODY_BYTES = 999_000
 MAX_PARTS = 2000
 _TIMEOUT_SECONDS = 10
 _PATH = re.compile(
-    rf"/({PROJECT_NAME.pattern})/v1/(envelopes|ended|terms|delivery)(?:(?<=y)/([0-9]{{1,9}}))?"
+    rf"/({PROJECT_NAME.pattern})/v1/(envelopes|ended|check|terms|delivery)"
+    r"(?:(?<=y)/([0-9]{1,9}))?"
 )
 _READ = ("GET", "HEAD", "OPTIONS")
 _METHODS = {
     "envelopes": ("POST", "OPTIONS"),
     "ended": _READ,
+    "check": ("POST", "OPTIONS"),
     "terms": ("PUT",),
     "delivery": ("POST",),
 }
@@ -81,6 +85,8 @@ class Routes(Door):
             return await self.receive(request, partial(self._take, project))
         if route == "ended":
             return 200, {"ended": _ended(project.crowds.terms)}
+        if route == "check":
+            return await self.receive(request, partial(self._check, project))
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not is_token_of(project.store.folder, token):
             return 401, f"this is not the token of the project {name}"
@@ -96,6 +102,28 @@ class Routes(Door):
         if self._relay.uptime.clock.is_held and "no_crowd" in arrival.refused.values():
             return 503, "the relay's clock is in doubt; send the same bytes again later"
         return 200, {"taken": arrival.taken, "refused": arrival.refused}
+
+    async def _check(self, project: Project, request: web.BaseRequest, body: bytes) -> Answer:
+        """It is not logged: the time of a check is that of a device's visit."""
+        check, now = parse_check(body), self._relay.uptime.now()
+        found = dict.fromkeys(check.metrics, "no_terms")
+        if project.crowds.since:
+            terms = project.crowds.terms
+            found = verdicts(check, _offers(terms).__getitem__, now)
+            for each in terms.ended:
+                claim = check.metrics.get(each.metric)
+                if claim and claim.fingerprint == each.fingerprint:
+                    found[each.metric] = "ended"
+        return 200, {"server": "relay", "time": now, "metrics": found}
+
+
+def _offers(terms: Terms) -> defaultdict[str, list[Offer]]:
+    offers = defaultdict(list)
+    for each in terms.generations:
+        windows = Windows(start=each.start, length=each.window, lateness=0, end=each.end)
+        relayed = each.public_key, each.cells, each.sigma
+        offers[each.metric].append(Offer(each.fingerprint, windows, each.segments, False, *relayed))
+    return offers
 
 
 def _ended(terms: Terms) -> dict[str, list[int]]:

@@ -11,6 +11,7 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 
 from hushtally.collect import counting
+from hushtally.collect.announcements import Announcements
 from hushtally.collect.live_config import LiveConfig
 from hushtally.collect.operator_port import OperatorPage
 from hushtally.ingest.rejection_wording import REASONS_WITHIN_A_METRIC
@@ -117,7 +118,7 @@ def test_a_slip_in_the_options_is_named(tmp_path, options, cure):
 def test_a_backlog_is_counted_at_once(tmp_path, monkeypatch):
     monkeypatch.setattr(counting, "_MOST_WAITING_BYTES", 1)
     config, errors = LiveConfig(write_config(tmp_path), validates=False), []
-    counter = counting.ReportCounter(config, errors.append)
+    counter = counting.ReportCounter(config, Announcements(), errors.append)
     asyncio.run(counter.add(answers(day(0), 1, 1, received=day(0))))
     assert (counter.accepted, errors) == ({"crashed": 2}, [])
 

@@ -69,6 +69,7 @@ def test_it_passes_only_the_devices_routes_and_logs_no_address(tmp_path):
         with proxy_to(tmp_path, site.port) as proxy:
             assert proxy.ask("POST", "/v1/reports", answers(site.start, 1)) == 200
             assert proxy.ask("GET", "/v1/ended") == 200
+            assert proxy.ask("OPTIONS", "/v1/check") == 204
             assert proxy.ask("OPTIONS", "/v1/reports", headers={"Origin": "https://a.test"}) == 204
             assert {proxy.ask("GET", path) for path in ("/", "/health", "/metrics")} == {404}
             # By default, Caddy logs the address of a request that it cannot pass on.
@@ -91,6 +92,7 @@ def test_the_relays_passes_each_route_of_a_project_and_logs_no_address(tmp_path)
         assert proxy.ask("PUT", "/app/v1/terms", terms().SerializeToString(), token) == 200
         assert proxy.ask("POST", "/app/v1/envelopes", post(0).SerializeToString()) == 200
         assert proxy.ask("GET", "/app/v1/ended") == 200
+        assert proxy.ask("OPTIONS", "/app/v1/check") == 204
         relay.move_to(START + 10**6)
         for path in ("/app/v1/delivery", "/app/v1/delivery/0"):
             assert proxy.ask("POST", path, named, token) == 200
