@@ -14,7 +14,7 @@ setup(
     package_dir={"hushtally": "hushtally", **LINKED},
     package_data={
         "hushtally": ["py.typed"],
-        "hushtally.manifest": ["*.json"],
+        "hushtally.manifest": ["*.json", "templates/*"],
         "hushtally.dashboard": ["scripts/*.js", "templates/*"],
         "hushtally.wire": ["*.pyi"],
     },
