@@ -19,8 +19,8 @@
     <maven.compiler.release>11</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
-    <!-- 152 KiB -->
-    <largest.jar>155648</largest.jar>
+    <!-- 154 KiB -->
+    <largest.jar>157696</largest.jar>
   </properties>
 
   <dependencies>

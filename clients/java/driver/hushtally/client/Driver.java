@@ -71,6 +71,8 @@ final class Driver {
         shown.put("consent", telemetry.consent().name().toLowerCase(Locale.ROOT));
         shown.putAll(objectOf("notice", telemetry.notice(), "pending", pending()));
         return shown;
+      case "recorded":
+        return objectOf("value", telemetry.recorded(text(request.get("metric"))));
       case "chosen":
         return objectOf("chosen", chosen(request));
       default:
@@ -93,7 +95,7 @@ final class Driver {
         clock.now = Instant.ofEpochMilli((long) (JsonText.number(request.get("now")) * 1000));
         break;
       case "open":
-        telemetry = open(request);
+        telemetry = request.containsKey("for_tests") ? Telemetry.forTests(manifest) : open(request);
         break;
       case "flush_in_background":
         telemetry.flushInBackground();
@@ -117,6 +119,13 @@ final class Driver {
         break;
       case "set":
         telemetry.setAny(metric, value);
+        break;
+      case "count":
+        if (request.containsKey("value")) {
+          telemetry.countAny(metric, value);
+        } else {
+          telemetry.count(metric);
+        }
         break;
       case "sample":
         telemetry.sampleAny(metric, value);

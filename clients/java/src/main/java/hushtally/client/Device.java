@@ -15,7 +15,7 @@ import java.util.function.Consumer;
  * A device's consent and its files, behind one lock. A method that throws IOException has sent and
  * counted nothing.
  */
-final class Device {
+class Device {
   /** The person has not agreed, or has withdrawn, perhaps in another process. */
   static final class NotEnabledException extends IOException {
     private static final long serialVersionUID = 1;

@@ -15,6 +15,8 @@ import java.util.function.Consumer;
  * setting. An entry is replaced and never changed, so it may be shared.
  */
 final class Held {
+  private static final double LARGEST_COUNT = 0x1p53;
+
   final Map<String, Map<String, Object>> entries = new LinkedHashMap<>();
   final List<Consumer<Held>> changes = new ArrayList<>(); // those in it that the file lacks
   Late late = new Late();
@@ -85,6 +87,19 @@ final class Held {
     List<Object> all = new ArrayList<>(earlier == null ? items : JsonText.list(earlier));
     all.addAll(items);
     set(metric, Values.united(metric, all));
+  }
+
+  /** The total is clamped only in its report, or a range that starts above 1 would inflate it. */
+  void count(Metric metric, double amount) {
+    Object earlier = valueOf(metric);
+    double total = (earlier instanceof Number ? JsonText.number(earlier) : 0) + amount;
+    set(metric, Math.max(-LARGEST_COUNT, Math.min(total, LARGEST_COUNT)));
+  }
+
+  /** The valid part of the latest value, with a number as it is held. */
+  Object shownValue(Metric metric) {
+    Object valid = Values.read(metric, valueOf(metric)).valid;
+    return valid instanceof Double ? (Object) JsonText.number(valueOf(metric)) : valid;
   }
 
   void sample(Metric metric, Object value) {

@@ -45,7 +45,7 @@ public final class Telemetry {
     }
   }
 
-  private final Address address;
+  private final Address address; // null in a client for tests
   private final Device device;
   private final boolean strict;
   private final boolean separateMetrics;
@@ -67,6 +67,36 @@ public final class Telemetry {
     strict = builder.strict;
     separateMetrics = builder.separateMetrics;
     maxWaitMillis = builder.maxWaitMillis;
+  }
+
+  private Telemetry(Manifest manifest, boolean strict) {
+    address = null;
+    device = new TestDevice(manifest);
+    this.strict = strict;
+    separateMetrics = false;
+    maxWaitMillis = 0;
+  }
+
+  /**
+   * Makes a Telemetry for an app's own tests, which read it with {@link #recorded}. It uses no
+   * disk, network or environment, starts with consent, and is {@link Builder#strict}. A flush does
+   * nothing, and {@code sample} keeps the latest value.
+   *
+   * @param manifest the file that {@code hushtally manifest} writes
+   * @return a Telemetry that holds its values in memory
+   */
+  public static Telemetry forTests(byte[] manifest) {
+    return forTests(Manifest.textOf(manifest));
+  }
+
+  /** The same, from the manifest's text. */
+  public static Telemetry forTests(String manifest) {
+    return forTests(manifest, true);
+  }
+
+  /** The same, with a choice of whether mistakes are thrown. */
+  public static Telemetry forTests(String manifest, boolean strict) {
+    return new Telemetry(Manifest.read(manifest), strict);
   }
 
   /**
@@ -265,6 +295,21 @@ public final class Telemetry {
     addAny(metric, item);
   }
 
+  /** Adds 1 to the number that the next report describes. */
+  public void count(String metric) {
+    countAny(metric, 1);
+  }
+
+  /**
+   * Adds to the number that the next report describes. Each period starts from 0.
+   *
+   * @param metric the name of a number that is not lasting
+   * @param amount any finite number; the report clamps the total to the metric's range
+   */
+  public void count(String metric, Number amount) {
+    countAny(metric, amount);
+  }
+
   /**
    * Keeps one of the numbers given since the last report, each as likely as any other.
    *
@@ -302,6 +347,22 @@ public final class Telemetry {
   }
 
   /**
+   * Tells what one metric holds, as {@link #pending} does.
+   *
+   * @param metric the metric's name
+   * @return a String, a Double, a table's Map or a set's List; null if nothing valid is held
+   */
+  public Object recorded(String metric) {
+    Object[] value = {null};
+    harmless(
+        () -> {
+          Metric known = metric(metric);
+          value[0] = device.locked(now -> device.held().shownValue(known));
+        });
+    return value[0];
+  }
+
+  /**
    * Sends what is due. Call it on a schedule, and never because of an event that is measured. A
    * metric's first flush only begins its period, unless it is lasting. What is recorded after the
    * call belongs to the next period.
@@ -313,7 +374,7 @@ public final class Telemetry {
    */
   public int flush() {
     Attempt earlier = latest.get();
-    if (!isEnabled() || (earlier != null && !earlier.await(maxWaitMillis))) {
+    if (!maySend() || (earlier != null && !earlier.await(maxWaitMillis))) {
       return 0;
     }
     Attempt attempt = runningAttempt();
@@ -326,7 +387,7 @@ public final class Telemetry {
    * collector answers, for 3 seconds at most. On a silent network it waits less than one.
    */
   public void flushInBackground() {
-    if (isEnabled()) {
+    if (maySend()) {
       runningAttempt().awaitAtExit();
     }
   }
@@ -370,6 +431,10 @@ public final class Telemetry {
   }
 
   void sampleAny(String metric, Object value) {
+    if (address == null) {
+      setAny(metric, value); // so that a test is repeatable
+      return;
+    }
     harmless(
         () -> {
           Metric known = metric(metric);
@@ -378,10 +443,32 @@ public final class Telemetry {
         });
   }
 
+  void countAny(String metric, Object amount) {
+    harmless(
+        () -> {
+          Metric known = metric(metric);
+          if (known.kind != Metric.Kind.NUMBER || known.isLasting) {
+            throw new MisuseException(known.name + " is lasting or no number, so it has no count");
+          }
+          if (known.defaultValue == null && !known.isOptional) {
+            complain(known.name + " needs a default, or a period without a count is random");
+          }
+          double number = amount instanceof Number ? JsonText.number(amount) : Double.NaN;
+          if (!Double.isFinite(number)) {
+            complain(known.name + " was given a bad amount; it takes a finite number");
+          }
+          device.record(known, held -> held.count(known, Double.isFinite(number) ? number : 0));
+        });
+  }
+
+  private boolean maySend() {
+    return address != null && isEnabled();
+  }
+
   private Map<String, Pending> describe(Held held, State state) {
     Map<String, Pending> shown = new LinkedHashMap<>();
     for (Metric metric : device.metrics.values()) {
-      Object value = Values.read(metric, held.valueOf(metric)).valid;
+      Object value = held.shownValue(metric);
       shown.put(metric.name, new Pending(metric, value, state.sentSegment(metric)));
     }
     return shown;
