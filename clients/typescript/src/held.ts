@@ -5,10 +5,12 @@ import { readDocument, writeDocument } from "./documents.js";
 import { isObject } from "./json.js";
 import type { Metric } from "./manifest.js";
 import { type Files, VALUES } from "./platform.js";
-import { read, type Valid } from "./values.js";
+import { read, type Valid, type Verb } from "./values.js";
+
+const LARGEST_COUNT = 2 ** 53;
 
 /** One call of the app. A browser stores these, so their form must stay. */
-export type Change = [verb: "set" | "add" | "sample", metric: string, value: Valid, tag?: number];
+export type Change = [verb: Verb, metric: string, value: Valid, tag?: number];
 
 /** It is replaced, and never changed. */
 export interface Entry {
@@ -115,6 +117,9 @@ export function changed(earlier: Entry, [verb, , given]: Change, metric?: Metric
   let value: unknown = given;
   if (verb === "add" && metric) {
     [value] = read(metric, [read(metric, earlier.value)[0] ?? [], given].flat());
+  } else if (verb === "count") {
+    const total = (typeof earlier.value === "number" ? earlier.value : 0) + (given as number);
+    value = Math.min(Math.max(total, -LARGEST_COUNT), LARGEST_COUNT);
   } else if (isObject(given) && isObject(earlier.value)) {
     value = { ...earlier.value, ...given };
   }

@@ -72,7 +72,8 @@ export interface Network {
 
 export interface Platform {
   store: Store;
-  newNetwork: () => Network;
+  /** The client for tests has none. */
+  newNetwork?: () => Network;
   /** Whether nothing may be stored or sent at this moment, whatever the person has agreed to. */
   isOff: () => boolean;
   /** Why it is always off. A warning is the app's mistake. */

@@ -5,16 +5,16 @@ import { Attempt } from "./attempt.js";
 import { noticeOf } from "./consent.js";
 import { deliver } from "./delivery.js";
 import { Device } from "./device.js";
-import type { Change } from "./held.js";
 import { asText } from "./choices.js";
 import { isObject } from "./json.js";
 import type { ManifestSource } from "./manifest-source.js";
 import { JOINER, type Kind, type Metric, readManifest, type ReadRelayed } from "./manifest.js";
+import { inMemory } from "./memory.js";
 import { Outbox } from "./outbox.js";
-import { type Network, NotEnabledError, type Platform, StorageError } from "./platform.js";
+import { NotEnabledError, type Platform, StorageError } from "./platform.js";
 import type { Relay } from "./route.js";
 import type { Consent, Log, Options, Pending, Value } from "./types.js";
-import { read, type Valid } from "./values.js";
+import { isCountable, lacksDefault, readGiven, type Valid, type Verb } from "./values.js";
 
 const DEFAULT_MAX_WAIT = 0.8; // seconds; with the rest of an exit, this stays under one
 
@@ -55,10 +55,10 @@ export function argumentsOf<Given extends Options>(
 export abstract class SharedTelemetry {
   /** The text with which to ask for consent: the questions, and what their answers can reveal. */
   readonly notice: string;
-  readonly #address: Address;
+  readonly #address: Address | undefined;
   readonly #relay: Relay | undefined;
   readonly #device: Device;
-  readonly #newNetwork: () => Network;
+  readonly #newNetwork: Platform["newNetwork"];
   readonly #options: Options;
   readonly #maxWait: number;
   #attempt: Attempt | undefined;
@@ -72,7 +72,7 @@ export abstract class SharedTelemetry {
     const relay = (this.#relay = checked.relay);
     if (relay && url !== undefined)
       throw new TypeError("a relayed manifest holds its URL, so give none");
-    this.#address = relay?.address ?? addressOf(url ?? "");
+    this.#address = platform.newNetwork && (relay?.address ?? addressOf(url ?? ""));
     this.notice = relay?.notice ?? noticeOf(checked);
     this.#device = new Device(checked, platform, clock, this.#log);
     this.#newNetwork = platform.newNetwork;
@@ -82,6 +82,22 @@ export abstract class SharedTelemetry {
     const [problem, level] = platform.problem;
     if (options.strict && level === "warning") throw new TypeError(problem);
     this.#log(`nothing is stored or sent: ${problem}`, level);
+  }
+
+  /**
+   * A client for an app's unit tests, whose values `recorded` gives. It has consent, is strict,
+   * and uses no storage, network or environment. `sample` keeps the latest value.
+   */
+  static forTests<Client extends SharedTelemetry>(
+    this: { prototype: Client },
+    manifest: ManifestSource,
+    options?: Pick<Options, "strict" | "log">,
+  ): Client {
+    const given = [manifest, undefined, inMemory(), { strict: true, ...options }];
+    // This skips the subclass's constructor, which would choose a real storage.
+    const client = Reflect.construct(SharedTelemetry, given, this as never) as Client;
+    void client.enable();
+    return client;
   }
 
   /** Whether the person has agreed, and the system does not refuse tracking. */
@@ -129,23 +145,27 @@ export abstract class SharedTelemetry {
 
   /** Holds the value for the next report. The latest wins, for each field of a table. */
   set(metric: string, value: Value): void {
-    const known = this.#metric(metric);
-    if (known) this.#record(["set", metric, this.#read(known, value)]);
+    this.#record("set", metric, value);
   }
 
   /** Adds an item to the set that the next report describes. */
   add(metric: string, item: string | number | bigint): void {
-    const known = this.#metric(metric);
-    if (!known) return;
-    const items = this.#read(known, [item]);
-    if (!Array.isArray(items)) this.#record(["set", metric, null]);
-    else if (items.length) this.#record(["add", metric, items]);
+    this.#record("add", metric, item);
   }
 
   /** Keeps one of the values given since the last report, each as likely as any other. */
   sample(metric: string, value: number | bigint | string): void {
-    const known = this.#metric(metric);
-    if (known) this.#record(["sample", metric, this.#read(known, value)]);
+    this.#record(this.#address ? "sample" : "set", metric, value);
+  }
+
+  /** Adds to the number that the next report describes. Only the total is clamped to the range. */
+  count(metric: string, amount: number | bigint = 1): void {
+    this.#record("count", metric, amount);
+  }
+
+  /** The value that is held for the metric, as in `pending`, or null. */
+  async recorded(metric: string): Promise<Pending["value"]> {
+    return this.#metric(metric) ? (await this.pending())[metric]!.value : null;
   }
 
   /** What is held for each metric, to show to the person. */
@@ -188,25 +208,36 @@ export abstract class SharedTelemetry {
 
   #start(): Attempt {
     this.#isQuiet = false;
-    const [address, relay, network, log] = [
-      this.#address,
-      this.#relay,
-      this.#newNetwork(),
-      this.#log,
-    ];
+    const [address, relay, log] = [this.#address, this.#relay, this.#log];
+    const network = this.#newNetwork?.();
     this.#attempt = new Attempt((attempt) =>
       this.#device
-        .flushing(() => {
+        .flushing(async () => {
           const outbox = new Outbox(this.#device, this.#options, relay);
-          return deliver({ outbox, address, relay, network, attempt, log });
+          if (address && network) await deliver({ outbox, address, relay, network, attempt, log });
         })
         .catch(this.#note),
     );
     return this.#attempt;
   }
 
-  #record(change: Change): void {
-    this.#device.record(change, this.#note).catch(this.#note);
+  #record(verb: Verb, name: string, given: unknown): void {
+    const metric = this.#metric(name);
+    if (!metric) return;
+    if (verb === "count") {
+      if (!isCountable(metric)) {
+        this.#complain(`${name} cannot be counted`);
+        return;
+      }
+      if (lacksDefault(metric)) this.#complain(`${name} needs default = 0 to be counted`);
+    }
+    const [valid, isWhole] = readGiven(metric, verb, given);
+    if (!isWhole) this.#complain(`${name} was given a bad value; it takes ${WANTED[metric.kind]}`);
+    if (verb === "add") {
+      if (!Array.isArray(valid)) verb = "set";
+      else if (!valid.length) return;
+    }
+    this.#device.record([verb, name, valid], this.#note).catch(this.#note);
   }
 
   #metric(name: string): Metric | undefined {
@@ -216,18 +247,6 @@ export abstract class SharedTelemetry {
       this.#complain(`there is no such metric; use one of ${[...metrics.keys()].join(", ")}`);
     }
     return metrics.get(name);
-  }
-
-  #read(metric: Metric, value: unknown): Valid {
-    let [valid, isWhole]: [Valid, boolean] = [null, false];
-    try {
-      [valid, isWhole] = read(metric, value);
-    } catch {
-      // The app's own getter or proxy has thrown, so this is a bad value.
-    }
-    if (!isWhole)
-      this.#complain(`${metric.name} was given a bad value; it takes ${WANTED[metric.kind]}`);
-    return valid;
   }
 
   #complain(message: string): void {

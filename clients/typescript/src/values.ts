@@ -16,6 +16,27 @@ export type Valid = Pending["value"];
 /** A string, a number, a set's items, or a table's values in the order of its fields. */
 export type Reported = string | number | string[];
 
+export type Verb = "set" | "add" | "sample" | "count";
+
+export const isCountable = ({ kind, lasting }: Metric): boolean => kind === "number" && !lasting;
+
+/** Whether a period in which nothing is recorded reports a random value. */
+export const lacksDefault = (metric: Metric): boolean =>
+  metric.default === null && !metric.optional;
+
+/** What `read` makes of a call's argument. An amount is not clamped, and a bad one is 0. */
+export function readGiven(metric: Metric, verb: Verb, given: unknown): [Valid, boolean] {
+  if (verb === "count") {
+    const amount = typeof given === "bigint" ? Number(given) : given;
+    return Number.isFinite(amount) ? [amount as number, true] : [0, false];
+  }
+  try {
+    return read(metric, verb === "add" ? [given] : given);
+  } catch {
+    return [null, false]; // the app's own getter or proxy has thrown
+  }
+}
+
 /** The valid part of a value, or null, and whether all of it was valid. */
 export function read(metric: Metric, value: unknown): [valid: Valid, isWhole: boolean] {
   const type = Object.prototype.toString.call(value).slice(8, -1);

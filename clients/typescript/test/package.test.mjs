@@ -21,6 +21,8 @@ test("the tarball installs, type-checks, runs and bundles in a new project", asy
      await telemetry.enable();
      // @ts-expect-error A value cannot be null.
      telemetry.set("shell", null);
+     const forTests: Telemetry = Telemetry.forTests(${JSON.stringify(MANIFEST)});
+     await forTests.recorded("shell");
      const delivered: number = await telemetry.flush();
      console.log(delivered);`,
   );

@@ -20,6 +20,7 @@ type Request = Record<
   Record<"count" | "cohort" | "buckets" | "fingerprint" | "now" | "window" | "cell", number> & {
     secret: string | null;
     separate_metrics?: boolean;
+    for_tests?: boolean;
     app?: string;
     times: number[];
     calls: Request[];
@@ -71,7 +72,11 @@ const handlers: Record<string, (request: Request) => unknown> = {
     return { batch: toHex(batchBytes(written, fromHex(id))) };
   },
   clock: (request) => void (now = request.now),
-  open({ url, folder, app, separate_metrics: separateMetrics = false }) {
+  open({ url, folder, app, separate_metrics: separateMetrics = false, for_tests: isForTests }) {
+    if (isForTests) {
+      telemetry = Telemetry.forTests(manifest);
+      return;
+    }
     const clock = (): number => now ?? Date.now() / 1000;
     const options = { separateMetrics, maxWait: 30, clock };
     telemetry =
@@ -89,6 +94,8 @@ const handlers: Record<string, (request: Request) => unknown> = {
   set: ({ metric, value }) => telemetry.set(metric, value),
   add: ({ metric, value }) => telemetry.add(metric, value),
   sample: ({ metric, value }) => telemetry.sample(metric, value),
+  count: ({ metric, value }) => telemetry.count(metric, value as unknown as number),
+  recorded: async ({ metric }) => ({ value: await telemetry.recorded(metric) }),
   flush: async () => ({ delivered: await telemetry.flush() }),
   flush_in_background: () => telemetry.flushInBackground(),
   async flush_during({ calls }) {
