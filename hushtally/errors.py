@@ -25,6 +25,10 @@ class EmptyWindowError(InputError):
     """A due window has no valid report, and nothing confirms that the input is complete."""
 
 
+class NoHistoryError(EmptyWindowError):
+    """All of the due windows that nothing confirms are empty."""
+
+
 class RelayError(InputError):
     """A relay cannot be reached or refuses a request, or its deliveries cannot be used."""
 

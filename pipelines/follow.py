@@ -14,8 +14,14 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from hushtally import storage
 from hushtally.base.paths import is_url
 from hushtally.config.model import Config
-from hushtally.errors import EmptyWindowError, HushtallyError, InputError, UsageError
-from hushtally.inputs.completeness import closing_time, with_collectors
+from hushtally.errors import (
+    EmptyWindowError,
+    HushtallyError,
+    InputError,
+    NoHistoryError,
+    UsageError,
+)
+from hushtally.inputs.completeness import closing_time, collectors_among, with_collectors
 from hushtally.pipelines import batch
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.early_releases import check_no_early_release
@@ -32,6 +38,7 @@ _SKIPPED = (
     "A window that ended before `init` has no reports here, so such windows are left unreleased "
     "and uncharged. If their reports are elsewhere, release them with `run`"
 )
+_FRESH = "results begin with the windows that end after `init`, since no earlier one has reports"
 _log = logging.getLogger(__name__)
 
 
@@ -48,8 +55,9 @@ def follow(
 
     The configuration is loaded again for each run. A failure that the operator can fix is logged
     and retried. A usage error or an unexplained empty window is raised. With `skip_empty`, such a
-    window makes it pass over all that ended before the ledger was created. If the configuration has
-    relays, a new `config_version` starts a run too, which sends them their terms.
+    window makes it pass over all that ended before the ledger was created, as it always does if
+    a collector's folder has reports for none of those. If the configuration has relays, a new
+    `config_version` starts a run too, which sends them their terms.
     """
     for folder in request.inputs:
         if not (is_url(folder) or storage.is_folder(folder)):
@@ -91,10 +99,13 @@ def follow(
                 watched = [*request.inputs, *listing.collectors]  # some may lie below an input
         except HushtallyError as error:
             unpublished = isinstance(error, UnpublishedError)
-            if skip_empty and isinstance(error, EmptyWindowError) and not request.only_witnessed:
-                _log.warning(_SKIPPED)
-                request = replace(request, only_witnessed=True)
-                continue
+            if isinstance(error, EmptyWindowError) and not request.only_witnessed:
+                # A collector shows that the folder is the right one, and no report is passed over.
+                is_fresh = isinstance(error, NoHistoryError) and collectors_among(watched)
+                if is_fresh or skip_empty:
+                    _log.log(*((logging.INFO, _FRESH) if is_fresh else (logging.WARNING, _SKIPPED)))
+                    request = replace(request, only_witnessed=True)
+                    continue
             if isinstance(error, EmptyWindowError) or type(error) is UsageError:
                 raise
             if str(error) != last_failure:

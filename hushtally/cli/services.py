@@ -72,8 +72,8 @@ class Service:
                 self._pause = _FIRST_PAUSE_SECONDS
             with suppress(OSError):
                 say(
-                    f"error: {_ending(self.verb, self.wait())}; see its messages above. Reports "
-                    f"are still collected, and it starts again in {self._pause} seconds"
+                    f"error: {_ending(self.verb, self.wait())}; see its messages above. The rest "
+                    f"keeps running, and it starts again in {self._pause} seconds"
                 )
             self._restart_at = time.monotonic() + self._pause
             self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)

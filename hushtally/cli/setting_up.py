@@ -33,6 +33,11 @@ Back it up, keep it out of version control, and never give it to the relay's own
      hushtally manifest {config} > manifest.json
 4. Fetch and release each week once it has closed, for example daily from cron:
      hushtally run {config} --to now"""
+_NEXT_STEPS = """
+Next, write the manifest that your app ships with, and start the server:
+  hushtally manifest {config} > manifest.json
+  hushtally up {config}
+Then run your app with HUSHTALLY_DEBUG=1, to see what it records and whether the server takes it."""
 
 
 @click.command()
@@ -118,6 +123,8 @@ def init(config_path: str, reports: int | None, url: str | None) -> None:
                 "its terms; run `init` again"
             ) from None
         say(f"sent the terms to relay {partner.name}")
+    if created:
+        say(_NEXT_STEPS.format(config=shlex.quote(config_path)))
 
 
 def _project_url(text: str) -> str:

@@ -98,6 +98,7 @@ def start(
 ) -> tuple[str, str] | None:
     """Returns the URL to which devices post and the page's, or None if stopped first."""
     from hushtally.privacy.ledger import Ledger
+    from hushtally.queries.awaited import first_results
     from hushtally.runs.relayed import direct_metrics
     from hushtally.runs.usable_config import without_refused_metrics
 
@@ -112,6 +113,8 @@ def start(
         ledger.enroll()  # `serve` cannot write, so it needs the ledger to be up to date
         is_whole = ledger.config.metrics.keys() == config.metrics.keys()
         is_relayed = bool(config.relays) and is_whole and not direct_metrics(ledger)
+        for name, when in first_results(ledger).items():
+            say(f"{name}: {when}")
     when_empty = "--allow-empty" if allow_empty else "--skip-empty"
     if is_relayed:
         services.start("stream", str(path), when_empty)

@@ -22,6 +22,9 @@ MAX_UNCOUNTED_BYTES = 5_000_000  # from one address, in one of the shortest wind
 _REPORT_FRAMING = 6  # its tag, its length and a mark
 _BATCH_FRAMING = 64  # a usual id, the time of arrival and the digest
 _UNKNOWN, _BYTES = 0, 1  # the scopes that are no metric's name
+_NO_ID = "a batch has no id, so a retry of it could not be recognized. Give each batch a random id"
+_CAP_CURE = "If you post many devices' reports in one batch, set enforce_cap = false"
+_OVER_ADDRESS = "an address has used up max_reports_per_address. Raise it if devices share one"
 _log = logging.getLogger(__name__)
 
 
@@ -110,10 +113,10 @@ class Admission:
         held, charges = None, Charges()
         if not batch.id:
             held = NO_ID
-            self._tell(NO_ID, now, "a batch has no id, so a retry of it could not be recognized")
+            self._tell(NO_ID, now, _NO_ID)
         elif config.enforce_cap and (excess := excess_in(batch, config)):
             held = OVER_CAP
-            self._tell(OVER_CAP, now, excess)
+            self._tell(OVER_CAP, now, f"{excess}. {_CAP_CURE}")
         if address is not None:
             try:
                 self._charge(batch, held, address, now, charges)
@@ -169,7 +172,7 @@ class Admission:
                 charges.add(account, 1)
                 return True
         report.metric = MARKS[OVER_ADDRESS] + report.metric
-        self._tell(OVER_ADDRESS, now, "an address has used up max_reports_per_address")
+        self._tell(OVER_ADDRESS, now, _OVER_ADDRESS)
         return False
 
     def _may_count(self, report: Report, terms: _Terms, now: int) -> bool:

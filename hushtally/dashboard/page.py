@@ -15,6 +15,7 @@ from hushtally.dashboard import limits
 from hushtally.dashboard.assets import hash_source, script, templates
 from hushtally.dashboard.section import Section, section_of
 from hushtally.privacy.ledger import Ledger
+from hushtally.queries.awaited import first_results
 from hushtally.queries.budget_status import budget_statuses
 from hushtally.results.notes import reading_notes
 from hushtally.results.privacy_totals import privacy_totals
@@ -54,6 +55,7 @@ def render_page(ledger: Ledger, since: int = 0, until: int = LATEST, live: bool 
         totals=privacy_totals(configured) if len(configured) > 1 else None,
         made=int(time.time()) // 60 * 60,
         live=live,
+        first_results=first_results(ledger) if live else {},
         scripts=scripts,
         allowed_scripts=" ".join(map(hash_source, scripts)) or "'none'",
     )

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 MAX_ENTRIES = 500_000
 _ENTRIES_PER_TABLE = 4  # what a table takes in memory, beside its entries
+_TRIAL_POSTS = 20  # so few without a proxy's header are someone trying the server out
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 _IPV6_BYTES = 7  # a provider gives one customer up to a /56
 _PRIVATE = (
@@ -47,7 +48,7 @@ class Senders:
     """Finds the address that a request counts against."""
 
     def __init__(self) -> None:
-        self._has_warned = False
+        self._unlimited = 0
 
     def address_of(self, peer: str | None, forwarded_for: Sequence[str]) -> bytes | None:
         """Takes the `X-Forwarded-For` headers in order. None means that no limit can apply."""
@@ -62,8 +63,8 @@ class Senders:
         return address[:_IPV6_BYTES]
 
     def _warn_once(self) -> None:
-        if not self._has_warned:
-            self._has_warned = True
+        self._unlimited += 1
+        if self._unlimited == _TRIAL_POSTS + 1:
             _log.warning(
                 "posts from this machine or a private network that have no X-Forwarded-For header "
                 "are not limited by address; if they come through a proxy, have it set that header"

@@ -2,14 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from hushtally.base.limits import MAX_WINDOWS_PER_RUN
 from hushtally.base.times import LATEST, format_time
 from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
 from hushtally.database.reader import Entry
-from hushtally.errors import EmptyWindowError, UsageError
+from hushtally.errors import EmptyWindowError, NoHistoryError, UsageError
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,13 @@ class Due:
     windows: Sequence[WindowKey]
     # Those among them that stop the release unless some metric has a valid report in them.
     need_reports: Sequence[WindowKey] = ()
+    found_some: bool = False  # another window that needed reports had them
 
     def without(self, keys: Set[WindowKey]) -> "Due":
         if not keys:
             return self
-        return Due(
-            *([k for k in each if k not in keys] for each in (self.windows, self.need_reports))
-        )
+        kept = ([k for k in each if k not in keys] for each in (self.windows, self.need_reports))
+        return Due(next(kept), next(kept), self.found_some)
 
     def given_reports_in(self, config: Config, windows: Iterable[WindowKey]) -> "Due":
         starts = sorted({window for _, window in windows})
@@ -43,13 +43,14 @@ class Due:
             end = window + config.metrics[metric].windows.length
             return bisect_left(starts, window) == bisect_left(starts, end)
 
-        return replace(self, need_reports=[key for key in self.need_reports if is_empty(*key)])
+        empty = [key for key in self.need_reports if is_empty(*key)]
+        return Due(self.windows, empty, self.found_some or len(empty) < len(self.need_reports))
 
     def stop_if_reports_are_missing(self) -> None:
         if self.need_reports:
             starts = sorted({window for _, window in self.need_reports})
             more = f" and {len(starts) - 1:,} more" if len(starts) > 1 else ""
-            raise EmptyWindowError(
+            raise (EmptyWindowError if self.found_some else NoHistoryError)(
                 f"no metric has a valid report in the window from {format_time(starts[0])}{more}, "
                 "so it was not charged. Check the input and `rejected`, or narrow the range. If "
                 "there really were no reports, pass --allow-empty"

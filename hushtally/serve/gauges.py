@@ -15,6 +15,7 @@ from hushtally.changes.finding import find_changes
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
+from hushtally.queries.awaited import first_awaited
 from hushtally.queries.budget_status import budget_statuses
 from hushtally.queries.quantiles import quantile_rows
 from hushtally.queries.stored import stored_results
@@ -76,7 +77,7 @@ def released_gauges(ledger: Ledger) -> Answer:
     """All gauges but `overdue_gauges`, which change by the second."""
     gauges, due = _Gauges(), {}
     for name, metric in ledger.config.metrics.items():
-        awaited = _first_awaited(ledger, metric)
+        awaited = first_awaited(ledger, metric)
         due[name] = None if awaited == LATEST else metric.windows.closes(awaited)
         latest = max(ledger.current_revisions(name), default=None)
         is_withheld = bool(ledger.withheld(name, 0 if latest is None else latest + 1))
@@ -96,14 +97,6 @@ def overdue_gauges(due: Mapping[str, int | None], now: float) -> bytes:
     for name, closes in due.items():
         gauges.add("release_overdue_seconds", max(int(now) - closes, 0) if closes else 0, name)
     return generate_latest(gauges)
-
-
-def _first_awaited(ledger: Ledger, metric: Metric) -> int:
-    """Skips the windows before the latest release or, until there is one, those before `init`."""
-    since = ledger.next_window(metric.name)
-    if since == metric.windows.start:
-        since = metric.windows.containing(ledger.created)
-    return ledger.first_unsettled(metric.name, since)
 
 
 def _add_window(gauges: _Gauges, ledger: Ledger, metric: Metric, window: int) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import time
@@ -14,8 +15,9 @@ from hushtally_client import Telemetry
 
 from hushtally.base.open_files import room_for_connections
 from hushtally.config.load import load_config
+from hushtally.ingest.report_files import write_batches
 from hushtally.privacy.ledger import Ledger
-from tests.support.deployment import answers, write_config
+from tests.support.deployment import answers, day, write_config
 from tests.support.direct_http import fetch
 from tests.support.invoking import invoke
 from tests.support.running import Command, Site, batches_in, with_few_files
@@ -75,8 +77,13 @@ def test_a_new_users_report_is_kept_and_the_page_shows(tmp_path):
         assert telemetry.flush() == 1  # the other metrics only begin their first period
         assert sum(report_counts(operator_url(command)).values()) == 1
         # The starter's first window ended before `init`, and is empty.
-        command.wait_to_say("left unreleased and uncharged")
-        assert "crashed" in fetch(page_url)
+        command.wait_to_say("results begin with")
+        assert fetch(page_url).count("The first result is due at") == 2 * 4
+        assert re.findall(r"(\w+): The first result .* a window later", command.log) == [
+            *("crashed", "features", "startup_ms")
+        ]
+        command.wait_to_say("received the first valid report of shell")
+        assert not re.search("(?i)error|warning|reject|X-Forwarded-For", command.log)
         children = children_of(command)
         command.child.send_signal(signal.SIGINT)
         assert command.child.wait(120) == 0, command.log
@@ -84,6 +91,19 @@ def test_a_new_users_report_is_kept_and_the_page_shows(tmp_path):
     assert sum(len(each.reports) for each in batches_in(tmp_path / "incoming")) == 1
     with Ledger(load_config(config)) as ledger:
         assert ledger.current_revisions("crashed") == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_history", [False, True])
+def test_stream_passes_over_the_time_before_init_only_if_it_has_no_report(tmp_path, has_history):
+    config, folder = write_config(tmp_path), tmp_path / "in"
+    Ledger.create(load_config(config))
+    with running(tmp_path, "collect", config, "--to", folder, "--port", 0) as collector:
+        collector.wait_to_say("listening on")
+        if has_history:
+            write_batches(str(folder / "old.tfrecord"), [answers(day(0), 1, 1, received=day(0))])
+        with running(tmp_path, "stream", config, folder) as stream:
+            stream.wait_to_say("pass --allow-empty" if has_history else "results begin with")
 
 
 @pytest.mark.slow
@@ -111,7 +131,7 @@ def test_collecting_outlives_the_page_and_the_releases(tmp_path):
         for each in others:
             os.kill(each, signal.SIGKILL)
         for verb in ("serve", "stream"):
-            command.wait_to_say(f"`{verb}` was killed by signal 9.*still collected")
+            command.wait_to_say(f"`{verb}` was killed by signal 9.*The rest keeps running")
         wait_for(lambda: sum(map(is_alive, children_of(command))) == 3, "both to start again")
         assert is_alive(collector)
         assert listening(port)

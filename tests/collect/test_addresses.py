@@ -36,6 +36,9 @@ def test_neighbours_are_apart_and_nonsense_escapes_no_limit():
 def test_a_private_peer_without_the_header_is_not_limited_and_warns_once(caplog):
     senders = Senders()
     assert {senders.address_of(each, ()) for each in ("127.0.0.1", "::1", "192.168.0.9")} == {None}
+    assert caplog.records == []  # a trial on this machine
+    for _ in range(100):
+        senders.address_of("127.0.0.1", ())
     assert len(caplog.records) == 1
 
 
