@@ -23,8 +23,9 @@ class Driver:
     def answer(self, op: str, **request: Any) -> dict[str, Any]:
         if op in ("enable", "disable"):
             getattr(self._telemetry, op)()
-        elif op in ("segment", "set", "add", "sample"):
-            getattr(self._telemetry, op)(request["metric"], request["value"])
+        elif op in ("segment", "set", "add", "sample", "count"):
+            value = [request["value"]] if "value" in request else []
+            getattr(self._telemetry, op)(request["metric"], *value)
         else:
             return getattr(self, op)(**request) or {}
         return {}
@@ -69,6 +70,9 @@ class Driver:
         self._now = now
 
     def open(self, url: str | None = None, **options: Any) -> None:
+        if options.get("for_tests"):
+            self._telemetry = Telemetry.for_tests(self._manifest)
+            return
         self._telemetry = Telemetry(
             self._manifest,
             url,
@@ -88,6 +92,9 @@ class Driver:
         for call in calls:
             self.answer(**call)
         self._telemetry.flush()
+
+    def recorded(self, metric: str) -> dict[str, Any]:
+        return {"value": self._telemetry.recorded(metric)}
 
     def pending(self) -> dict[str, Any]:
         answer = {key: getattr(self._telemetry, key) for key in ("enabled", "consent", "notice")}

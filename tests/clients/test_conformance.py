@@ -21,6 +21,7 @@ def run_suite(driver, *options):
 
 def test_the_data_is_what_the_server_gives():
     stored = {file.name: file.read_text() for file in DATA.glob("*.json")}
+    del stored["debug.json"]  # which is written by hand
     assert stored == generated(), "run python -m tests.clients.conformance.generate"
 
 
@@ -42,6 +43,8 @@ def test_the_client_conforms(language, monkeypatch):
         ("rounds its clock", "waits for the next window", "step 8, at 86399.999 s of day 0"),
         ("draws its noise anew", "lasting: kept_subset, b", "sent [cohort, index, bits, indexes]"),
         ("seals for another window", "envelopes: ", "an envelope does not open"),
+        ("swaps a count", "debug: each call", 'expected "hushtally: counter: recorded 1" in'),
+        ("declines with debug", "unchanged/count: a bad amount", "step 3 with debug"),
         ("ends", "no backlog", "the driver ended; its log ends:\nout of memory"),
         ("prints", "no backlog", "which is no JSON object"),
     ],

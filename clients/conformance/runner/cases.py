@@ -7,9 +7,13 @@ from functools import partial
 from . import data
 from .driver import Driver, Drivers
 from .expecting import Json, MismatchError, expect, require, shown
-from .life import live
+from .life import live, live_twice
 from .relay import Operator
 from .wire import parse_batch
+
+_PLAYED_TWICE = ("count", "network", "one_in", "relay")
+# With these, a life is long, or its two plays need not agree.
+_PLAYED_ONCE = ("repeat", "flush_and_kill", "flush_stalled", "flush_together")
 
 
 @dataclass(frozen=True)
@@ -17,11 +21,11 @@ class Case:
     """`run` raises MismatchError if the client fails the case."""
 
     name: str
-    run: Callable[[Drivers], None]
+    run: Callable[[Drivers], object]
 
 
 def all_cases() -> Iterator[Case]:
-    checks: dict[str, Callable[..., None]]
+    checks: dict[str, Callable[..., object]]
     checks = dict.fromkeys(("hashes", "remembered", "batches"), _check_answer)
     checks |= {"manifests": _check_manifest, "fingerprints": _check_fingerprint}
     checks |= {"reports": _check_reports, "lasting": _check_lasting, "envelopes": _check_envelopes}
@@ -29,6 +33,10 @@ def all_cases() -> Iterator[Case]:
     for file, check in checks.items():
         for name, case in data.load(file).items():
             yield Case(f"{file}: {name}", partial(check, case))
+    for file in _PLAYED_TWICE:
+        for name, case in data.load(f"lives/{file}").items():
+            if not any(step[0] in _PLAYED_ONCE for step in case):
+                yield Case(f"unchanged/{file}: {name}", partial(live_twice, case))
 
 
 def _check_answer(case: Json, drivers: Drivers) -> None:

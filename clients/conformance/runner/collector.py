@@ -13,6 +13,7 @@ from .expecting import Json, MismatchError
 from .wire import parse_post
 
 _MOST_REQUESTS = 20  # in one step
+_TLS_HANDSHAKE = b"\x16"
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,17 @@ class Request:
 
 
 class Collector:
-    """Answers a GET with `ended`, and a POST with the next of `answers`, or else 200."""
+    """Answers a GET with `ended`, and a POST with the next of `answers`, or else 200.
+
+    It accepts every metric in a check, unless `check` replaces parts of that answer.
+    """
 
     def __init__(self) -> None:
         self.port = 0
         self.ended: Json = {"ended": {}}
+        self.check: Json = {}
+        self.checks: deque[Request] = deque()
+        self.now = 0.0
         self.answers: deque[Json] = deque()
         self.is_holding, self.may_answer = threading.Event(), threading.Event()
         self._requests: deque[Request] = deque()
@@ -58,6 +65,8 @@ class Collector:
         return [self._requests.popleft() for _ in range(len(self._requests))]
 
     def answer(self, request: Request) -> Json:
+        if request.target.endswith("/v1/check"):
+            return self._answer_check(request)
         self._requests.append(request)
         if len(self._requests) > _MOST_REQUESTS:
             return {"status": 503}  # a client that counts nothing would otherwise never stop
@@ -76,6 +85,20 @@ class Collector:
                 body = json.dumps({"taken": taken, "refused": refused})
                 return {"body": body, "type": "application/json"} | answer
         return answer
+
+    def _answer_check(self, request: Request) -> Json:
+        self.checks.append(request)
+        said: Json = {}
+        with suppress(KeyError, TypeError, ValueError):  # the step reports it
+            asked = json.loads(request.body)
+            said = {
+                "server": self.check.get(
+                    "server", "relay" if "public_key" in asked else "collector"
+                ),
+                "time": int(self.now) + self.check.get("skew", 0),
+                "metrics": dict.fromkeys(asked["metrics"], "accepted") | self.check.get("says", {}),
+            }
+        return {"body": json.dumps(said), "type": "application/json"} | self.check
 
 
 class _Server(ThreadingTCPServer):
@@ -96,7 +119,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def handle(self) -> None:
         with suppress(ConnectionError):
-            super().handle()
+            if self.connection.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE:
+                self.connection.recv(1 << 16)
+                self.wfile.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+            else:
+                super().handle()
 
     def do_POST(self) -> None:
         headers = {name.lower(): value for name, value in self.headers.items()}

@@ -3,8 +3,8 @@
 import json
 import os
 import subprocess
+import tempfile
 import threading
-from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -12,26 +12,27 @@ from queue import Empty, SimpleQueue
 from .expecting import Json, MismatchError, require, shown
 
 PATIENCE = 60  # seconds
+_SWITCHES = ("DO_NOT_TRACK", "HUSHTALLY_DEBUG")
 
 
 class Driver:
-    """One process. It does not inherit DO_NOT_TRACK or the proxy variables."""
+    """One process. It does not inherit DO_NOT_TRACK, HUSHTALLY_DEBUG or the proxy variables."""
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str] | None = None):
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if name != "DO_NOT_TRACK" and not name.lower().endswith("_proxy")
+            if name not in _SWITCHES and not name.lower().endswith("_proxy")
         }
         inherited.update(environment or {})
         pipe = subprocess.PIPE
+        # A file, unlike a pipe's reader, surely has what was written before an answer.
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (`kill` closes it)
+        self._log_taken = 0
         self._process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, env=inherited
+            command, stdin=pipe, stdout=pipe, stderr=self._log, env=inherited
         )
         self._answers: SimpleQueue[bytes] = SimpleQueue()
-        self._log: deque[bytes] = deque(maxlen=20)
-        self._log_reader = threading.Thread(target=self._read_log, daemon=True)
-        self._log_reader.start()
         threading.Thread(target=self._read_answers, daemon=True).start()
 
     def _read_answers(self) -> None:
@@ -41,10 +42,14 @@ class Driver:
                 self._answers.put(line)
         self._answers.put(b"")
 
-    def _read_log(self) -> None:
-        assert self._process.stderr
-        with self._process.stderr as lines:
-            self._log.extend(lines)
+    def take_log(self) -> list[str]:
+        """The lines of standard error since the last call."""
+        if self._log.closed:
+            return []
+        log = self._log.fileno()
+        written = os.pread(log, os.fstat(log).st_size - self._log_taken, self._log_taken)
+        self._log_taken += len(written)
+        return written.decode(errors="replace").splitlines()
 
     @property
     def is_running(self) -> bool:
@@ -76,15 +81,15 @@ class Driver:
         return answer
 
     def _broken(self, problem: str) -> MismatchError:
+        log = "\n".join(self.take_log()[-20:])
         self.kill()
-        self._log_reader.join(1)
-        log = b"".join(self._log).decode(errors="replace")
         return MismatchError(f"the driver {problem}" + (f"; its log ends:\n{log}" if log else ""))
 
     def kill(self) -> None:
         assert self._process.stdin
         self._process.kill()
         self._process.wait()
+        self._log.close()
         with suppress(OSError):
             self._process.stdin.close()
 
@@ -99,6 +104,8 @@ class Drivers:
     def get(self, name: str = "first", environment: Mapping[str, str] | None = None) -> Driver:
         key = name, json.dumps(environment or {})
         if key not in self._started or not self._started[key].is_running:
+            if key in self._started:
+                self._started[key].kill()
             self._started[key] = Driver(self._command, environment)
         return self._started[key]
 

@@ -17,11 +17,15 @@ def check_request(request: Request, base: str, *, is_relayed: bool) -> None:
     posting = "/v1/envelopes" if is_relayed else "/v1/reports"
     route = posting if request.method == "POST" else "/v1/ended"
     expect(f"the target of a {request.method}", request.target, base + route)
+    check_headers(request, "application/x-protobuf")
+
+
+def check_headers(request: Request, content_type: str) -> None:
     require(not request.reuses_connection, "a request used the connection of an earlier one")
     telling = {k: v for k, v in request.headers.items() if v and k not in _HARMLESS_HEADERS}
     require(not telling, f"a request has headers that could tell devices apart: {shown(telling)}")
     if request.method == "POST":
-        expect("Content-Type", request.headers.get("content-type"), "application/x-protobuf")
+        expect("Content-Type", request.headers.get("content-type"), content_type)
         require("content-length" in request.headers, "a POST has no Content-Length")
 
 

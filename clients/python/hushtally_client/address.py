@@ -39,8 +39,13 @@ class Address:
             if self.scheme != "https" and not re.fullmatch(_LOOPBACK, self.host):
                 raise ValueError("a relay's URL must be https, unless it is on this machine")
             self.reports, self.ended = f"{path}/v1/envelopes", f"{path}/v1/ended"
+        self.check = self.ended.removesuffix(f"/ended{query}") + f"/check{query}"
         self._ssl_context = ssl_context
         self.checked_context()
+
+    def url_of(self, target: str) -> str:
+        """For messages, and so without the query, which may hold a key."""
+        return f"{self.scheme}://{self.authority}{target.partition('?')[0]}"
 
     def checked_context(self) -> SSLContext | None:
         """The app's own TLS settings, which it may have changed since it gave them."""

@@ -55,12 +55,19 @@ class Connection:
                     self._headers.update(_login(proxy))
             self._http.connect()
         except (OSError, ValueError, http.client.HTTPException) as error:
-            raise NetworkError(f"cannot connect to {address.authority}: {error}") from None
+            raise NetworkError(f"cannot connect to {address.authority}: {error}") from error
 
-    def request(self, target: str, body: bytes | None = None, *, reads: bool = True) -> Answer:
+    def request(
+        self,
+        target: str,
+        body: bytes | None = None,
+        *,
+        reads: bool = True,
+        content_type: str = "application/x-protobuf",
+    ) -> Answer:
         """A POST of the body, or a GET without one. Unless it `reads`, only the head is awaited."""
         method = "GET" if body is None else "POST"
-        headers = {**self._headers, **({"Content-Type": "application/x-protobuf"} if body else {})}
+        headers = {**self._headers, **({"Content-Type": content_type} if body else {})}
         try:
             # A server may answer and hang up before the body's end.
             with suppress(ConnectionError, ssl.SSLEOFError):
@@ -73,8 +80,11 @@ class Connection:
                     int(wait[:18]) if wait.isascii() and wait.isdigit() else 0,
                     answer.read(_LONGEST_ANSWER) if reads else b"",
                 )
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            raise NetworkError(f"the server did not answer: {error}") from None
+        except http.client.HTTPException as error:  # whose text may be the server's
+            cause = OSError(f"the answer is no HTTP: {type(error).__name__}")
+            raise NetworkError(cause) from cause
+        except (OSError, ValueError) as error:
+            raise NetworkError(f"the server did not answer: {error}") from error
 
     def close(self) -> None:
         self._http.close()

@@ -14,19 +14,27 @@ from .connection import Answer, Connection, NetworkError
 from .outbox import Outbox
 from .state import Batch
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .debug import Debug
 
-def deliver(outbox: Outbox, address: Address, attempt: Attempt) -> None:
+
+def deliver(outbox: Outbox, address: Address, attempt: Attempt, debug: Debug | None) -> None:
     """Sends until nothing is left or something fails, and counts the reports in `attempt`."""
     try:
         if outbox.should_ask():
             _ask(outbox, address, attempt)
-        refusal = _post_all(outbox, address, attempt)
+        refusal = _post_all(outbox, address, attempt, debug)
     except NetworkError as error:
         log.info(f"reports wait for a later flush: {error}")
+        if debug:
+            debug.say("undelivered", error)
         outbox.end(failed=True)
         return
     if refusal:
         log.info(f"reports wait for a later flush: the server's answer was {refusal.status}")
+        if debug:
+            debug.say("undelivered", refusal.status)
     outbox.end(failed=bool(refusal), retry_after=refusal.retry_after if refusal else 0)
 
 
@@ -55,7 +63,9 @@ def _ended_in(answer: Answer) -> dict[str, list[int]] | None:
     return None
 
 
-def _post_all(outbox: Outbox, address: Address, attempt: Attempt) -> Answer | None:
+def _post_all(
+    outbox: Outbox, address: Address, attempt: Attempt, debug: Debug | None
+) -> Answer | None:
     """Returns the answer that stopped it, if one did."""
     while outbox.has_work():
         with _connect(address, attempt) as connection:
@@ -64,19 +74,25 @@ def _post_all(outbox: Outbox, address: Address, attempt: Attempt) -> Answer | No
                 break
             with attempt.waiting_for_network():
                 answer = connection.request(address.reports, batch.body, reads=bool(batch.route))
-        if answer.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+        is_too_large = answer.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+        if is_too_large:
             # Its parts cannot be sent apart: an earlier attempt may have been stored.
             log.warning("a batch is dropped, because the server refuses it as too large")
-            outbox.remove(batch)
         elif answer.status // 100 != 2 or answer.is_web_page:  # such as a network's login page
             return answer
-        elif outbox.remove(batch):
-            attempt.delivered += _taken(batch, answer) if batch.route else len(batch.fingerprints)
+        if outbox.remove(batch):
+            taken = [] if is_too_large else _taken(batch, answer)
+            attempt.delivered += len(taken)
+            if debug:
+                for name in batch.fingerprints:
+                    debug.say("delivered" if name in taken else "lost", name)
     return None
 
 
-def _taken(post: Batch, answer: Answer) -> int:
-    """How many parts the relay took. A refused one is lost, or a relay could ask for more draws."""
+def _taken(post: Batch, answer: Answer) -> list[str]:
+    """The metrics that arrived. A refused part is lost, or a relay could ask for more draws."""
+    if not post.route:
+        return list(post.fingerprints)
     with suppress(AttributeError, KeyError, RecursionError, TypeError, ValueError):
         said = json.loads(answer.body)
         for name in post.fingerprints:
@@ -84,5 +100,5 @@ def _taken(post: Batch, answer: Answer) -> int:
                 is_plain = isinstance(reason, str) and re.fullmatch("[a-z_]{1,40}", reason)
                 log.warning(f"the relay refused {name}: {reason if is_plain else 'no reason'}")
         if isinstance(said["taken"], list):
-            return sum(name in said["taken"] for name in post.fingerprints)
-    return 0
+            return [name for name in post.fingerprints if name in said["taken"]]
+    return []

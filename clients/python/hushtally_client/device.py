@@ -29,8 +29,8 @@ class NotEnabledError(Exception):
     """The person has not agreed, or has withdrawn, perhaps in another process."""
 
 
-def is_tracking_refused() -> bool:
-    return os.environ.get("DO_NOT_TRACK", "").strip().lower() not in ("", "0", "false")
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() not in ("", "0", "false")
 
 
 class Device:
@@ -59,7 +59,7 @@ class Device:
 
     @property
     def _may_store(self) -> bool:
-        return not is_tracking_refused() and self.folder.is_usable
+        return not is_set("DO_NOT_TRACK") and self.folder.is_usable
 
     @property
     def consent(self) -> str:
@@ -78,7 +78,7 @@ class Device:
         return consent.allowed(self._agreed(), self.manifest)
 
     def may_use_route(self) -> bool:
-        """Whether the consent is for this manifest's way of sending. The caller holds the lock."""
+        """Whether the consent is for this manifest's way of sending."""
         return consent.has_route(self._agreed(), self.manifest)
 
     def _binds_consent(self) -> bool:
@@ -133,7 +133,7 @@ class Device:
         self.is_withdrawn = False
         self.folder.remove(VALUES)
         with suppress(OSError):  # a secret without consent also shows the refusal
-            if not is_tracking_refused():
+            if not is_set("DO_NOT_TRACK"):
                 self.folder.create()
             self.folder.write(REFUSAL, b"", durable=False)
         if was_used:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+_MOST_COUNTED = 2.0**53
+
 
 class Late:
     """What this process records while its flush runs, and which belongs to the next period.
@@ -82,6 +84,11 @@ class Held:
     def add(self, metric: Metric, items: list[str]) -> None:
         earlier = values.read(metric, self.of(metric).get("value"))[0] or []
         self.set(metric, values.united(metric, earlier + items))
+
+    def count(self, metric: Metric, amount: float) -> None:
+        """Only the report clamps the total, or small amounts would each count as the lowest."""
+        earlier = values.amount(self.of(metric).get("value")) or 0
+        self.set(metric, min(max(earlier + amount, -_MOST_COUNTED), _MOST_COUNTED))
 
     def sample(self, metric: Metric, value: object) -> None:
         if metric.lasting or metric.fixed:

@@ -15,6 +15,7 @@ from .state import Batch, State
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .debug import Debug
     from .sealing import Sealer
 
 _FULL_BATCH_BYTES = 16 << 10
@@ -30,15 +31,19 @@ class Outbox:
         self._shortest = min(device.metrics.values(), key=lambda metric: metric.window)
         self._began_at = device.clock()
 
-    def begin(self) -> bool:
+    def begin(self, debug: Debug | None) -> bool:
         """Whether to use the network now. The attempt counts as failed until it succeeds."""
         with self._device.locked():
             now, state, held = self._load()
+            if debug:
+                debug.plan(now, state, held)
             for name, metric in self._device.metrics.items():
                 if state.sent_segment(metric) is None:
                     log.warning(f"{name} is not sent, because it lacks a listed segment")
             self._tidy(now, state, held)
             if state.failed_at <= now < state.retry_at:
+                if debug:
+                    debug.backing_off(state.retry_at)
                 return False
             if not (self._should_ask(now, state, held) or self._has_work(now, state, held)):
                 return False
@@ -181,7 +186,7 @@ class Outbox:
             and self._is_in_time(metric, now)
             and not state.has_used(metric, metric.window_at(now))
             and is_chosen(metric, metric.window_at(now), state.secret)
-            and _has_report(metric, state, held)
+            and has_report(metric, state, held)
         ]
 
     def _sendable(self, now: float, state: State, held: Held) -> list[Metric]:
@@ -277,7 +282,7 @@ def _turn_period(metric: Metric, window: int, state: State, held: Held) -> None:
     state.begin_period(metric)
 
 
-def _has_report(metric: Metric, state: State, held: Held) -> bool:
+def has_report(metric: Metric, state: State, held: Held) -> bool:
     has_value = not metric.optional or held.was_recorded(metric)
     return bool(state.waiting_for(metric)) or (has_value and state.sent_segment(metric) is not None)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from . import forking, log, values
 from .address import Address
 from .attempt import DEFAULT_MAX_WAIT, Attempt
-from .device import Device, NotEnabledError
+from .device import Device, NotEnabledError, is_set
 from .folder import Folder
 from .held import Held
 from .location import folder_path
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ssl import SSLContext
     from typing import Any
 
+    from .debug import Debug
     from .sealing import Sealer
 
 
@@ -32,7 +33,7 @@ class Telemetry:
     Nothing is stored or sent before `enable`. The constructor raises ValueError for a bad
     manifest or URL, and ImportError for a relayed manifest without the extra `relay`. It stores
     nothing. No method raises, unless `strict` is set. Threads may share one Telemetry, and
-    processes may share one folder.
+    processes may share one folder. With HUSHTALLY_DEBUG=1, it explains itself on standard error.
 
     Args:
         manifest: What `hushtally manifest` prints: its text or bytes, its Path, or its parsed JSON.
@@ -48,6 +49,9 @@ class Telemetry:
         client_state: The saved `state` of a `hushtally.Client`, for its secret and its counts.
         clock: Gives Unix seconds, in place of `time.time`.
     """
+
+    _debug: Debug | None = None
+    _is_for_tests = False
 
     def __init__(
         self,
@@ -81,6 +85,26 @@ class Telemetry:
         self._sender_file = None if sender_file is None else _where_sender_keeps(sender_file)
         self._client_state = client_state
         self._attempt: Attempt | None = None
+        if is_set("HUSHTALLY_DEBUG"):
+            with forking.importing:
+                from . import debug
+            self._debug = debug.Debug(self._device, self._address)
+
+    @classmethod
+    def for_tests(
+        cls, manifest: str | bytes | os.PathLike[str] | Mapping[str, Any], *, strict: bool = True
+    ) -> Telemetry:
+        """A client for an app's unit tests, which read its values with `recorded`.
+
+        It has consent, and uses no disk, network or environment. A flush does nothing, and
+        `sample` keeps the latest value.
+        """
+        from .memory import DeviceInMemory
+
+        client = cls.__new__(cls)
+        client._device = DeviceInMemory(read_manifest(manifest), Folder(None), _now)
+        client._strict, client._is_for_tests = strict, True
+        return client
 
     @property
     def enabled(self) -> bool:
@@ -126,7 +150,9 @@ class Telemetry:
             known = self._metric(metric)
             text = values.segment(known, segment)
             if not known.segments.listed:
-                raise _MisuseError(f"{known.name} has no segments")
+                raise self._bad_call(known, "segment", "has no segments")
+            if self._debug:
+                self._debug.segment(known, segment, text)
             if text is None:
                 self._complain(f"the segment of {known.name} is not a string")
             self._device.set_segment(known, text or "")
@@ -145,18 +171,37 @@ class Telemetry:
         """Adds an item to the set that the next report describes."""
         with self._harmless():
             known = self._metric(metric)
-            items = self._read(known, [item])
             if known.kind != "set":
+                self._complain(str(self._bad_call(known, "add", "is no set")))
                 self._device.record(known, lambda held: held.set(known, None))
-            elif items:
+            elif items := self._read(known, item, is_item=True):
                 self._device.record(known, lambda held: held.add(known, items))
+
+    def count(self, metric: str, amount: float = 1) -> None:
+        """Adds to the number that the next report describes. It is 0 when a period begins."""
+        with self._harmless():
+            known = self._metric(metric)
+            if known.kind != "number" or known.lasting:
+                raise self._bad_call(known, "count", "is lasting or is no number")
+            valid = None
+            with suppress(Exception):  # from the app's own class
+                valid = values.amount(amount)
+            self._judge(known, amount, valid, is_whole=valid is not None)
+            self._device.record(known, lambda held: held.count(known, valid or 0))
 
     def sample(self, metric: str, value: object) -> None:
         """Keeps one of the values given since the last report, each as likely as any other."""
         with self._harmless():
             known = self._metric(metric)
             valid = self._read(known, value)
-            self._device.record(known, lambda held: held.sample(known, valid))
+            keep = Held.set if self._is_for_tests else Held.sample
+            self._device.record(known, lambda held: keep(held, known, valid))
+
+    def recorded(self, metric: str) -> Any:
+        """The true value that is held for the metric's next report, or None."""
+        with self._harmless():
+            return self.pending()[self._metric(metric).name]["value"]
+        return None
 
     def pending(self) -> dict[str, dict[str, Any]]:
         """For each metric, its `value`, `segment`, `epsilon` and `lifetime_epsilon`.
@@ -182,22 +227,33 @@ class Telemetry:
         If the network is silent for `max_wait`, it returns, and the work goes on in the
         background. Call it on a schedule, and never because of an event that is measured.
         """
-        if not self.enabled or (self._attempt and not self._attempt.wait(self._max_wait)):
+        if not self._may_flush() or (self._attempt and not self._attempt.wait(self._max_wait)):
             return 0
         attempt = self._start(awaited_at_exit=False)
         attempt.wait(self._max_wait)
+        if self._debug:
+            self._debug.await_check()
         return attempt.delivered
 
     def flush_in_background(self) -> None:
         """Starts a flush and returns at once. An exit waits for it, for less than a second."""
-        if not self.enabled or (self._attempt and self._attempt.is_running):
+        if not self._may_flush() or (self._attempt and self._attempt.is_running):
             return
         self._start(awaited_at_exit=True)
+
+    def _may_flush(self) -> bool:
+        if self.enabled:
+            return not self._is_for_tests
+        if self._debug:
+            self._debug.say_why_off()
+        return False
 
     def _start(self, *, awaited_at_exit: bool) -> Attempt:
         self._device.begin_flush()
         attempt = self._attempt = Attempt(self._deliver)
         attempt.start(self._max_wait, awaited_at_exit=awaited_at_exit)
+        if self._debug:
+            self._debug.start_check()
         return attempt
 
     def _deliver(self, attempt: Attempt) -> None:
@@ -206,11 +262,13 @@ class Telemetry:
             with forking.importing:
                 from .outbox import Outbox
             outbox = Outbox(self._device, self._sealer, separate_metrics=self._separate_metrics)
-            if outbox.begin():
+            if outbox.begin(self._debug):
                 with forking.importing:
                     from .delivery import deliver
-                deliver(outbox, self._address, attempt)
+                deliver(outbox, self._address, attempt, self._debug)
         except Exception as error:
+            if self._debug:
+                self._debug.failed(error)
             _note(error)
         finally:
             if self._attempt is attempt:
@@ -230,17 +288,29 @@ class Telemetry:
     def _metric(self, name: object) -> Metric:
         if isinstance(name, str) and name in self._device.metrics:
             return self._device.metrics[name]
+        if self._debug:
+            self._debug.no_metric(name)
         # The name is not quoted: with the arguments swapped, it would be a value.
         raise _MisuseError(f"there is no such metric; use one of {', '.join(self._device.metrics)}")
 
-    def _read(self, metric: Metric, value: object) -> Any:
+    def _read(self, metric: Metric, value: object, *, is_item: bool = False) -> Any:
         try:
-            valid, is_whole = values.read(metric, value)
+            valid, is_whole = values.read(metric, [value] if is_item else value)
         except Exception:  # from the app's own class
             valid, is_whole = None, False
+        self._judge(metric, value, valid, is_whole=is_whole)
+        return valid
+
+    def _judge(self, metric: Metric, given: object, valid: object, *, is_whole: bool) -> None:
+        if self._debug:
+            self._debug.value(metric, given, valid, is_whole=is_whole)
         if not is_whole:
             self._complain(f"{metric.name} was given a bad value; it takes {_WANTED[metric.kind]}")
-        return valid
+
+    def _bad_call(self, metric: Metric, call: str, reason: str) -> _MisuseError:
+        if self._debug:
+            self._debug.say("bad_call", metric.name, call)
+        return _MisuseError(f"{metric.name} {reason}, so it takes no call of {call}")
 
     def _complain(self, message: str) -> None:
         if self._strict:
@@ -252,6 +322,8 @@ class Telemetry:
         try:
             yield
         except Exception as error:
+            if self._debug:
+                self._debug.failed(error)
             if self._strict and not isinstance(error, NotEnabledError):
                 raise
             _note(error)

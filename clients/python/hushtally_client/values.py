@@ -86,6 +86,14 @@ def segment(metric: Metric, value: object) -> str | None:
     return _member(metric.segments, value) or _label(_plain(value))
 
 
+def amount(value: object) -> float | None:
+    """What `count` adds. None for anything but a finite number."""
+    plain = _plain(value)
+    if isinstance(plain, (bool, complex)) or not isinstance(plain, numbers.Number):
+        return None
+    return number if math.isfinite(number := _as_float(plain)) else None
+
+
 def _plain(value: Any) -> Any:
     """The built-in value that an enum's member, a path or a NumPy scalar stands for."""
     if isinstance(value, Enum):

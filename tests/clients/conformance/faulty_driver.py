@@ -1,6 +1,7 @@
 """The Python client's driver with a fault in front of it. The argument names the fault."""
 
 import json
+import os
 import secrets
 import subprocess
 import sys
@@ -16,6 +17,11 @@ FAULTS = {
     "ignores separate_metrics": ("open", lambda asked: {"separate_metrics": False}),
     "rounds its clock": ("clock", lambda asked: {"now": round(asked["now"])}),
     "seals for another window": ("seal", lambda asked: {"window": asked["window"] + 1}),
+    "swaps a count": ("count", lambda asked: {"value": 9}),
+    "declines with debug": (
+        "count",
+        lambda asked: {"op": "disable"} if "HUSHTALLY_DEBUG" in os.environ else {},
+    ),
     "ends": ("flush", lambda asked: sys.exit("out of memory")),
     "prints": ("enable", lambda asked: print("enabled!", flush=True) or {}),
 }
