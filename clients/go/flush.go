@@ -17,7 +17,11 @@ const stoppingTime = 50 * time.Millisecond
 // The work stops when ctx is done. Nothing is lost by that: a later flush takes it up.
 func (t *Telemetry) Flush(ctx context.Context) (delivered int) {
 	t.harmlessly(func() error {
-		for t.mayFlush() && ctx.Err() == nil {
+		if ctx.Err() != nil || !t.beginFlush() {
+			return nil
+		}
+		defer t.awaitCheck(ctx)
+		for t.store.Enabled() && ctx.Err() == nil {
 			attempt, isNew := t.start(ctx)
 			if attempt == nil {
 				break
@@ -39,7 +43,7 @@ func (t *Telemetry) Flush(ctx context.Context) (delivered int) {
 // [Telemetry.Close].
 func (t *Telemetry) FlushInBackground() {
 	t.harmlessly(func() error {
-		if t.mayFlush() {
+		if t.beginFlush() {
 			t.start(context.Background())
 		}
 		return nil
@@ -48,13 +52,14 @@ func (t *Telemetry) FlushInBackground() {
 
 // Close waits for a running flush for at most [DefaultMaxWait], and then stops it. It also tries once
 // more to save values that wait in memory. Later flushes do nothing. Call it before the app exits;
-// [os.Exit] runs no deferred calls.
+// [os.Exit] runs no deferred calls. Under HUSHTALLY_DEBUG, it also waits for the check of the server.
 func (t *Telemetry) Close() {
 	t.harmlessly(func() error {
 		t.mutex.Lock()
 		attempt := t.attempt
 		t.isClosed = true
 		t.mutex.Unlock()
+		defer t.awaitCheck(context.Background())
 		if attempt != nil {
 			// Silence that a Flush has waited through counts, so the two waits do not add up.
 			waitFor(attempt, DefaultMaxWait, DefaultMaxWait)
@@ -65,7 +70,18 @@ func (t *Telemetry) Close() {
 	})
 }
 
-func (t *Telemetry) mayFlush() bool { return !t.isForTests() && t.store.Enabled() }
+// beginFlush reports whether to go on.
+func (t *Telemetry) beginFlush() bool {
+	if t.isForTests() {
+		return false
+	}
+	if !t.device.Enabled() {
+		t.device.SayOff()
+		return false
+	}
+	t.startCheck()
+	return true
+}
 
 func waitFor(attempt *delivery.Attempt, limit, maxSilence time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)

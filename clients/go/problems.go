@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 
+	"hushtally.example/hushtally/internal/debug"
+	"hushtally.example/hushtally/internal/delivery"
 	"hushtally.example/hushtally/internal/device"
 )
 
@@ -23,6 +25,7 @@ func (t *Telemetry) harmlessly(work func() error) (problem error) {
 		if cause := recover(); cause != nil {
 			problem = mistake(fmt.Sprintf("telemetry failed with a %T", cause)) // Its text may hold a value.
 		}
+		t.sayTrouble(problem)
 		if own, isMistake := errors.AsType[mistake](problem); isMistake {
 			problem = own
 			t.log(slog.LevelWarn, own.Error())
@@ -33,6 +36,15 @@ func (t *Telemetry) harmlessly(work func() error) (problem error) {
 		}
 	}()
 	return work()
+}
+
+// sayTrouble prints a failure of the disk or the lock. Every other problem has a line of its own.
+func (t *Telemetry) sayTrouble(problem error) {
+	_, isMistake := errors.AsType[mistake](problem)
+	isStopped := errors.Is(problem, context.Canceled) || errors.Is(problem, context.DeadlineExceeded)
+	if problem != nil && !isMistake && !isStopped && !errors.Is(problem, device.ErrNotEnabled) && !delivery.IsFailure(problem) {
+		t.debug.Say(debug.Trouble, problem)
+	}
 }
 
 // strictly also passes the problem to Options.Strict.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"hushtally.example/hushtally/internal/debug"
 	"hushtally.example/hushtally/internal/device"
 	"hushtally.example/hushtally/internal/manifest"
 	"hushtally.example/hushtally/internal/values"
@@ -22,12 +23,16 @@ var wanted = map[manifest.Kind]string{
 func (t *Telemetry) Segment(metric string, segment any) {
 	t.withMetric(metric, func(known *manifest.Metric) error {
 		if len(known.Segments.Listed) == 0 {
+			t.debug.Say(debug.BadCall, known.Name, "segment")
 			return mistake(known.Name + " has no segments")
 		}
 		text, ok := values.Segment(known, segment)
 		if !ok {
-			return errors.Join(mistake("the segment of "+known.Name+" is not a string in UTF-8"), t.store.SetSegment(known, ""))
+			t.debug.Say(debug.BadValue, known.Name, debug.Quote(segment), "a string")
+			t.sayTrouble(t.store.SetSegment(known, ""))
+			return mistake("the segment of " + known.Name + " is not a string in UTF-8")
 		}
+		t.debug.Say(debug.Segment, known.Name, debug.Quote(text))
 		return t.store.SetSegment(known, text)
 	})
 }
@@ -41,65 +46,85 @@ func (t *Telemetry) Segment(metric string, segment any) {
 // are defined from these will do, and so will pointers. Anything else, NaN and invalid UTF-8 too, is a
 // bad value: it is reported as the metric's default or, with none, as a random valid value.
 func (t *Telemetry) Set(metric string, value any) {
-	t.withMetric(metric, func(known *manifest.Metric) error {
-		valid, problem := read(known, value)
-		return t.record(known, problem, func(held device.Held) { held.Set(known, valid) })
-	})
+	t.hold(metric, value, device.Held.Set)
 }
 
 // Add puts an item in the set that the next report describes. A bad item is left out.
 func (t *Telemetry) Add(metric string, item any) {
 	t.withMetric(metric, func(known *manifest.Metric) error {
-		valid, problem := read(known, []any{item})
-		items, isSet := valid.([]string)
-		if !isSet {
-			return t.record(known, problem, func(held device.Held) { held.Set(known, nil) })
+		if known.Kind != manifest.Set {
+			t.debug.Say(debug.BadCall, known.Name, "add")
+			return t.recordMistake(known, badValue(known), func(held device.Held) { held.Set(known, nil) })
 		}
-		if problem != nil {
-			return problem
+		valid, isWhole := values.Read(known, []any{item})
+		if !isWhole {
+			t.sayBadValue(known, item)
+			return badValue(known)
 		}
-		return t.record(known, nil, func(held device.Held) { held.Add(known, items) })
+		return t.record(known, valid, func(held device.Held) { held.Add(known, valid.([]string)) })
 	})
 }
 
 // Sample keeps one of the values given since the last report, each as likely as any other. It takes
 // the same values as [Telemetry.Set].
 func (t *Telemetry) Sample(metric string, value any) {
-	t.withMetric(metric, func(known *manifest.Metric) error {
-		valid, problem := read(known, value)
-		keep := device.Held.Sample
+	t.hold(metric, value, func(held device.Held, known *manifest.Metric, valid any) {
 		if t.isForTests() {
-			keep = device.Held.Set
+			held.Set(known, valid)
+		} else {
+			held.Sample(known, valid)
 		}
-		return t.record(known, problem, func(held device.Held) { keep(held, known, valid) })
 	})
 }
 
 // Count adds an amount, such as 1, to the number that the next report describes. Only that report is
-// clamped to the range. The metric must not be lasting, and needs a default unless it is optional. An
-// amount that is not a finite number adds 0.
+// clamped to the range. The metric must not be lasting. An amount that is not a finite number adds 0.
 func (t *Telemetry) Count(metric string, amount any) {
-	t.withMetric(metric, func(known *manifest.Metric) (problem error) {
+	t.withMetric(metric, func(known *manifest.Metric) error {
 		if known.Kind != manifest.Number || known.Lasting {
+			t.debug.Say(debug.BadCall, known.Name, "count")
 			return mistake(known.Name + " cannot be counted; only a number that is not lasting can")
 		}
-		if known.Default == nil && !known.Optional {
-			problem = mistake(known.Name + " reports a random number for a period without a count; configure default = 0")
-		}
 		valid, ok := values.Amount(amount)
+		change := func(held device.Held) { held.Count(known, valid) }
 		if !ok {
-			problem = mistake(known.Name + " was given a bad amount; it takes a finite number that is not a time.Duration")
+			t.sayBadValue(known, amount)
+			problem := mistake(known.Name + " was given a bad amount; it takes a finite number that is not a time.Duration")
+			return t.recordMistake(known, problem, change)
 		}
-		return t.record(known, problem, func(held device.Held) { held.Count(known, valid) })
+		return t.record(known, valid, change)
 	})
 }
 
-// record makes the change in spite of a problem with the value, except in a Telemetry for tests.
-func (t *Telemetry) record(metric *manifest.Metric, problem error, change device.Change) error {
-	if problem != nil && t.isForTests() {
-		return problem
+func (t *Telemetry) hold(metric string, value any, keep func(device.Held, *manifest.Metric, any)) {
+	t.withMetric(metric, func(known *manifest.Metric) error {
+		valid, isWhole := values.Read(known, value)
+		change := func(held device.Held) { keep(held, known, valid) }
+		if !isWhole {
+			t.sayBadValue(known, value)
+			return t.recordMistake(known, badValue(known), change)
+		}
+		return t.record(known, valid, change)
+	})
+}
+
+func (t *Telemetry) record(metric *manifest.Metric, valid any, change device.Change) error {
+	err := t.store.Record(metric, change)
+	if !errors.Is(err, device.ErrNotEnabled) {
+		t.debug.Say(debug.Recorded, metric.Name, debug.Quote(valid))
+	} else if t.debug != nil {
+		t.debug.Say(debug.NotStored, metric.Name, debug.Quote(valid))
+		t.device.SayOff()
 	}
-	return errors.Join(problem, t.store.Record(metric, change))
+	return err
+}
+
+// recordMistake makes the change all the same, except in a Telemetry for tests.
+func (t *Telemetry) recordMistake(metric *manifest.Metric, problem error, change device.Change) error {
+	if !t.isForTests() {
+		t.sayTrouble(t.store.Record(metric, change))
+	}
+	return problem
 }
 
 func (t *Telemetry) withMetric(name string, work func(*manifest.Metric) error) {
@@ -111,15 +136,38 @@ func (t *Telemetry) withMetric(name string, work func(*manifest.Metric) error) {
 		for _, each := range t.manifest.Metrics {
 			names = append(names, each.Name)
 		}
-		// The name is not quoted: with the arguments swapped, it would be a value.
+		if t.debug != nil {
+			t.debug.Say(debug.NoMetric, debug.Quote(name), debug.Quote(debug.Nearest(name, names)))
+		}
+		// The log does not quote the name: with the arguments swapped, it would be a value.
 		return mistake("there is no such metric; use one of " + strings.Join(names, ", "))
 	})
 }
 
-func read(metric *manifest.Metric, value any) (any, error) {
-	valid, isWhole := values.Read(metric, value)
-	if !isWhole {
-		return valid, mistake(metric.Name + " was given a bad value; it takes " + wanted[metric.Kind])
+func badValue(metric *manifest.Metric) error {
+	return mistake(metric.Name + " was given a bad value; it takes " + wanted[metric.Kind])
+}
+
+func (t *Telemetry) sayBadValue(metric *manifest.Metric, given any) {
+	if t.debug == nil {
+		return
 	}
-	return valid, nil
+	advice, listed := "a string", debug.Quote(metric.Values.Listed).String()
+	switch metric.Kind {
+	case manifest.Choice:
+		advice = "one of " + listed
+	case manifest.Number:
+		advice = "a number"
+	case manifest.Set:
+		if advice = "items of " + listed; len(metric.Values.Listed) == 0 {
+			advice = "strings without " + values.Joiner
+		}
+	case manifest.Table:
+		fields := map[string][]string{}
+		for _, field := range metric.Fields {
+			fields[field.Name] = field.Listed
+		}
+		advice = "fields of " + debug.Quote(fields).String()
+	}
+	t.debug.Say(debug.BadValue, metric.Name, debug.Quote(given), advice)
 }

@@ -68,7 +68,7 @@ func contentOf(folder, name string) []byte {
 }
 
 func TestMain(m *testing.M) {
-	for _, name := range []string{"DO_NOT_TRACK", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY"} {
+	for _, name := range []string{"DO_NOT_TRACK", "HUSHTALLY_DEBUG", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY"} {
 		os.Unsetenv(name)
 	}
 	m.Run()

@@ -4,6 +4,9 @@
 //
 // Nothing is stored or sent before [Telemetry.Enable], or while DO_NOT_TRACK is set. True values wait
 // on the device, in a file that only its owner can read, until they are reported or, if lasting, replaced.
+//
+// With HUSHTALLY_DEBUG=1, the library says on standard error what was recorded, when it is sent, and
+// whether the server accepts it. Those lines show true values.
 package hushtally
 
 import (
@@ -16,6 +19,7 @@ import (
 	"time"
 
 	"hushtally.example/hushtally/internal/collector"
+	"hushtally.example/hushtally/internal/debug"
 	"hushtally.example/hushtally/internal/delivery"
 	"hushtally.example/hushtally/internal/device"
 	"hushtally.example/hushtally/internal/folder"
@@ -57,11 +61,13 @@ type Telemetry struct {
 	store    store
 	device   *device.Device // the store, or nil in a Telemetry for tests
 	address  collector.Address
+	debug    *debug.Printer // nil without HUSHTALLY_DEBUG
 
 	isLogging atomic.Bool
 
 	mutex    sync.Mutex // guards the fields below
 	attempt  *delivery.Attempt
+	checked  chan struct{} // nil until the check starts, and closed once it has ended
 	isClosed bool
 }
 
@@ -115,8 +121,17 @@ func open(manifestText []byte, url, path string, pathErr error, options *Options
 	if err := cmp.Or(manifestErr, addressErr, pathErr); err != nil {
 		return nil, fmt.Errorf("hushtally: %w", err)
 	}
+	if device.IsSwitchedOn("HUSHTALLY_DEBUG") {
+		var shownPath any
+		if path != "" {
+			shownPath = path
+		}
+		t.debug = new(debug.Printer)
+		t.debug.Say(debug.On, debug.Quote(shownPath), collector.WithoutQuery(address.Reports))
+	}
 	t.address, t.device = address, &device.Device{
-		Manifest: known, Folder: folder.New(path), SeparateMetrics: t.options.SeparateMetrics, Clock: t.options.Clock, Log: t.log,
+		Manifest: known, Folder: folder.New(path), SeparateMetrics: t.options.SeparateMetrics, Clock: t.options.Clock,
+		Log: t.log, Debug: t.debug,
 	}
 	t.manifest, t.store = known, t.device
 	return t, nil

@@ -15,12 +15,12 @@ const reportsRoute = "/v1/reports"
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
-// Address says where reports go, and where to ask which metrics have ended.
+// Address says where reports go, where to ask which metrics have ended, and where to check a manifest.
 type Address struct {
-	Reports, Ended string
-	parsed         *url.URL
-	hostAndPort    string
-	isRelay        bool
+	Reports, Ended, Check string
+	parsed                *url.URL
+	hostAndPort           string
+	isRelay               bool
 }
 
 // NewAddress takes the URL of a collector's /v1/reports, or of the collector itself.
@@ -43,6 +43,7 @@ func NewAddress(text string) (Address, error) {
 	return Address{
 		Reports:     origin + cmp.Or(path, reportsRoute) + query,
 		Ended:       origin + strings.TrimSuffix(path, reportsRoute) + "/v1/ended" + query,
+		Check:       origin + strings.TrimSuffix(path, reportsRoute) + "/v1/check" + query,
 		parsed:      parsed,
 		hostAndPort: net.JoinHostPort(parsed.Hostname(), port),
 	}, nil
@@ -55,11 +56,18 @@ func NewRelayAddress(text string) (address Address, ok bool) {
 		return Address{}, false
 	}
 	project := strings.TrimRight(text, "/")
-	address.Reports, address.Ended, address.isRelay = project+"/v1/envelopes", project+"/v1/ended", true
+	address.Reports, address.Ended, address.Check = project+"/v1/envelopes", project+"/v1/ended", project+"/v1/check"
+	address.isRelay = true
 	host := address.parsed.Hostname()
 	numeric, _ := netip.ParseAddr(host)
 	isLoopback := strings.EqualFold(host, "localhost") || host == "::1" || numeric.Is4() && numeric.IsLoopback()
 	return address, address.parsed.Scheme == "https" || isLoopback
+}
+
+// WithoutQuery makes one of an address's URLs fit to print, since a query may hold a token.
+func WithoutQuery(url string) string {
+	bare, _, _ := strings.Cut(url, "?")
+	return bare
 }
 
 // Host returns the host and any port, as the URL writes them.

@@ -15,6 +15,7 @@ import (
 const (
 	timeout       = 10 * time.Second
 	longestAnswer = 1 << 20
+	protobuf      = "application/x-protobuf"
 )
 
 // ErrNetwork marks an error as the lack of a connection, or of a whole answer.
@@ -25,7 +26,7 @@ type Answer struct {
 	Status     int
 	IsWebPage  bool
 	RetryAfter float64 // in seconds
-	Body       []byte  // only for Get and from a relay; nil if it was cut short
+	Body       []byte  // not for a collector's batch; nil if it was cut short
 }
 
 // Connection takes one request. It follows no redirect, and sends no header that differs between
@@ -62,18 +63,23 @@ func (a Address) Connect(ctx context.Context) (*Connection, error) {
 
 // Get fetches the URL, with up to 1 MiB of its body.
 func (c *Connection) Get(ctx context.Context, url string) (Answer, error) {
-	return c.request(ctx, http.MethodGet, url, nil)
+	return c.request(ctx, http.MethodGet, url, "", nil)
 }
 
 // Post sends a serialized batch, or a relay's post.
 func (c *Connection) Post(ctx context.Context, url string, batch []byte) (Answer, error) {
-	return c.request(ctx, http.MethodPost, url, batch)
+	return c.request(ctx, http.MethodPost, url, protobuf, batch)
+}
+
+// Ask posts JSON, and fetches up to 1 MiB of the answer.
+func (c *Connection) Ask(ctx context.Context, url string, question []byte) (Answer, error) {
+	return c.request(ctx, http.MethodPost, url, "application/json", question)
 }
 
 // Close hangs up.
 func (c *Connection) Close() { c.client.Close() }
 
-func (c *Connection) request(ctx context.Context, method, url string, body []byte) (Answer, error) {
+func (c *Connection) request(ctx context.Context, method, url, contentType string, body []byte) (Answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
@@ -82,7 +88,7 @@ func (c *Connection) request(ctx context.Context, method, url string, body []byt
 	}
 	request.Header, request.Close = anonymousHeader(), true
 	if method == http.MethodPost {
-		request.Header.Set("Content-Type", "application/x-protobuf")
+		request.Header.Set("Content-Type", contentType)
 	}
 	response, err := c.client.RoundTrip(request)
 	if err != nil {
@@ -94,7 +100,7 @@ func (c *Connection) request(ctx context.Context, method, url string, body []byt
 	// A date gives 0, and too many digits give the largest number.
 	retryAfter, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 32)
 	answer := Answer{Status: response.StatusCode, IsWebPage: mediaType == "text/html", RetryAfter: float64(retryAfter)}
-	if method == http.MethodGet || c.isRelay {
+	if contentType != protobuf || c.isRelay {
 		if body, err := io.ReadAll(io.LimitReader(response.Body, longestAnswer)); err == nil {
 			answer.Body = body
 		}

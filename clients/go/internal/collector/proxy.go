@@ -29,6 +29,12 @@ func (a Address) proxy() (*url.URL, error) {
 	return proxy, nil
 }
 
+// HasProxy reports whether a proxy is set for this address, even an unusable one.
+func (a Address) HasProxy() bool {
+	proxy, err := a.proxy()
+	return proxy != nil || err != nil
+}
+
 // matches reports whether one entry of no_proxy covers the collector.
 func (a Address) matches(entry string) bool {
 	entry = strings.ToLower(strings.TrimSpace(entry))

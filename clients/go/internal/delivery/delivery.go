@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 
 	"hushtally.example/hushtally/internal/collector"
+	"hushtally.example/hushtally/internal/debug"
 	"hushtally.example/hushtally/internal/device"
 	"hushtally.example/hushtally/internal/document"
 )
@@ -20,6 +22,19 @@ import (
 type refusal collector.Answer
 
 func (r refusal) Error() string { return fmt.Sprint("the collector's answer was ", r.Status) }
+
+// IsFailure reports whether the error is the network's or the server's, and not the device's.
+func IsFailure(err error) bool {
+	_, isRefusal := errors.AsType[refusal](err)
+	return isRefusal || errors.Is(err, collector.ErrNetwork)
+}
+
+func causeOf(failure error) any {
+	if refused, isRefusal := errors.AsType[refusal](failure); isRefusal {
+		return refused.Status
+	}
+	return strings.TrimPrefix(debug.Cause(failure), collector.ErrNetwork.Error()+": ")
+}
 
 type delivery struct {
 	*Attempt
@@ -36,6 +51,9 @@ func (a *Attempt) Deliver(ctx context.Context, outbox device.Outbox, address col
 	err := d.ask(ctx)
 	for hasPosted := true; err == nil && hasPosted; {
 		hasPosted, err = d.postNext(ctx)
+	}
+	if IsFailure(err) {
+		outbox.Debug.Say(debug.Undelivered, causeOf(err))
 	}
 	var refused refusal
 	switch {
@@ -103,23 +121,35 @@ func (d delivery) postNext(ctx context.Context) (hasPosted bool, err error) {
 		return false, refusal(answer)
 	}
 	isRemoved, err := d.outbox.Remove(context.WithoutCancel(ctx), batch)
-	if isRemoved && !isTooLarge {
-		d.delivered.Add(int64(d.countTaken(batch, answer)))
+	if !isRemoved {
+		return true, err
 	}
-	return true, err
+	names, taken := slices.Sorted(maps.Keys(batch.Fingerprints)), []string{}
+	if !isTooLarge {
+		taken = d.takenOf(names, answer)
+	}
+	d.delivered.Add(int64(len(taken)))
+	for _, name := range names {
+		if slices.Contains(taken, name) {
+			d.outbox.Debug.Say(debug.Delivered, name)
+		} else {
+			d.outbox.Debug.Say(debug.Lost, name)
+		}
+	}
+	return true, nil
 }
 
-// countTaken also logs each part that a relay refused. A refusal must change nothing on the device.
-func (d delivery) countTaken(batch *device.Batch, answer collector.Answer) (count int) {
+// takenOf also logs each part that a relay refused. A refusal must change nothing on the device.
+func (d delivery) takenOf(names []string, answer collector.Answer) (taken []string) {
 	if d.outbox.Relay == nil {
-		return len(batch.Fingerprints)
+		return names
 	}
 	root := document.Parse(answer.Body)
-	taken, _ := root.Key("taken").Any().([]any)
+	listed, _ := root.Key("taken").Any().([]any)
 	refused, _ := root.Key("refused").Any().(map[string]any)
-	for name := range batch.Fingerprints {
-		if slices.Contains(taken, any(name)) {
-			count++
+	for _, name := range names {
+		if slices.Contains(listed, any(name)) {
+			taken = append(taken, name)
 		}
 		if given, isRefused := refused[name]; isRefused {
 			reason, _ := given.(string)
@@ -129,5 +159,5 @@ func (d delivery) countTaken(batch *device.Batch, answer collector.Answer) (coun
 			d.outbox.Log(slog.LevelWarn, "the relay refused "+name+": "+reason)
 		}
 	}
-	return count
+	return taken
 }

@@ -13,8 +13,11 @@ import (
 	"hushtally.example/hushtally/internal/folder"
 )
 
-func isTrackingRefused() bool {
-	setting := strings.ToLower(strings.TrimSpace(os.Getenv("DO_NOT_TRACK")))
+func isTrackingRefused() bool { return IsSwitchedOn("DO_NOT_TRACK") }
+
+// IsSwitchedOn reads a variable of the environment.
+func IsSwitchedOn(variable string) bool {
+	setting := strings.ToLower(strings.TrimSpace(os.Getenv(variable)))
 	return !slices.Contains([]string{"", "0", "false"}, setting)
 }
 
@@ -48,6 +51,12 @@ func (d *Device) IsOutdated() (bool, error) {
 		return false, d.whileEnabled(context.Background(), recordingPatience, func(*step) error { return nil })
 	}
 	return !consent.Read(stored).Covers(consent.Of(d.Manifest)), nil
+}
+
+// MayUseRoute is for an enabled device. It reports whether the consent is for the manifest's route.
+func (d *Device) MayUseRoute() (bool, error) {
+	stored, err := d.Folder.Read(folder.Consent)
+	return consent.Read(stored).HasRouteOf(consent.Of(d.Manifest)), err
 }
 
 // Enable stores the consent to the manifest's bounds.

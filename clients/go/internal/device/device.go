@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"hushtally.example/hushtally/internal/debug"
 	"hushtally.example/hushtally/internal/folder"
 	"hushtally.example/hushtally/internal/manifest"
 	"hushtally.example/hushtally/internal/values"
@@ -37,6 +38,7 @@ type Device struct {
 	SeparateMetrics bool
 	Clock           func() time.Time // nil for the system's
 	Log             func(slog.Level, string)
+	Debug           *debug.Printer
 
 	isFailing   atomic.Bool // whether the last recording could not be saved
 	isWithdrawn atomic.Bool // while the consent cannot be removed from the folder

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"hushtally.example/hushtally/internal/coins"
+	"hushtally.example/hushtally/internal/debug"
 	"hushtally.example/hushtally/internal/envelope"
 	"hushtally.example/hushtally/internal/folder"
 	"hushtally.example/hushtally/internal/manifest"
@@ -56,14 +57,20 @@ func (o Outbox) Begin(ctx context.Context) (proceed bool, err error) {
 	err = o.step(ctx, func(s *step) error {
 		for _, metric := range s.Metrics {
 			if _, hasSegment := s.state.sentSegment(metric); !hasSegment {
-				s.notes = append(s.notes, note{slog.LevelWarn, metric.Name + " is not sent, because it lacks a listed segment"})
+				s.log(slog.LevelWarn, metric.Name+" is not sent, because it lacks a listed segment")
+			}
+			if s.Debug != nil {
+				s.sayOutlook(metric)
 			}
 		}
 		if err := s.tidy(); err != nil {
 			return err
 		}
-		isBackingOff := s.state.failedAt <= s.now && s.now < s.state.retryAt
-		if proceed = !isBackingOff && (s.shouldAsk() || s.hasWork()); !proceed {
+		if s.state.failedAt <= s.now && s.now < s.state.retryAt {
+			s.say(debug.BackingOff, debug.Time(s.state.retryAt))
+			return nil
+		}
+		if proceed = s.shouldAsk() || s.hasWork(); !proceed {
 			return nil
 		}
 		// An app that exits in mid-attempt records no failure, and must still back off.

@@ -59,11 +59,19 @@ func (s *step) beginPeriod(metric *manifest.Metric) {
 
 // IsChosen reports whether the window around this time is the one of its block in which the device answers.
 func IsChosen(metric *manifest.Metric, now float64, secret []byte) bool {
+	return chosenWindow(metric, blockAt(metric, now), secret) == metric.WindowAt(now)
+}
+
+func blockAt(metric *manifest.Metric, now float64) int64 {
 	index := (metric.WindowAt(now) - metric.Start) / metric.Window
 	place := (index%metric.OneIn + metric.OneIn) % metric.OneIn
-	block := strconv.FormatInt((index-place)/metric.OneIn, 10)
+	return (index - place) / metric.OneIn
+}
+
+func chosenWindow(metric *manifest.Metric, block int64, secret []byte) int64 {
 	// Without the fingerprint, so that an upgrade cannot add a second answer to a block.
-	return hashing.NewMemory(secret, metric.Name, 0).Coins("one_in", block).Below(int(metric.OneIn)) == int(place)
+	place := hashing.NewMemory(secret, metric.Name, 0).Coins("one_in", strconv.FormatInt(block, 10)).Below(int(metric.OneIn))
+	return metric.Start + (block*metric.OneIn+int64(place))*metric.Window
 }
 
 func (s *step) isLive(metric *manifest.Metric) bool {

@@ -29,13 +29,12 @@ type step struct {
 	held          Held
 	late          late
 	applied       []*Change // the changes that held has, and the file lacks
-	notes         []note
+	afterwards    []func()  // what to log and print once the lock is free
 }
 
-// note is a message that is logged once the lock is free.
-type note struct {
-	level slog.Level
-	text  string
+// log waits until the lock is free.
+func (s *step) log(level slog.Level, text string) {
+	s.afterwards = append(s.afterwards, func() { s.Log(level, text) })
 }
 
 // locked runs work under the lock, whether or not the person agrees.
@@ -47,8 +46,8 @@ func (d *Device) locked(ctx context.Context, patience time.Duration, work func(*
 		}
 		return work(s)
 	})
-	for _, each := range s.notes {
-		d.Log(each.level, each.text)
+	for _, tell := range s.afterwards {
+		tell()
 	}
 	return err
 }
@@ -88,7 +87,7 @@ func (s *step) loadStoredState() error {
 	if !slices.ContainsFunc(s.Metrics, func(each *manifest.Metric) bool { return s.now >= float64(each.Start) }) {
 		return fmt.Errorf("the state in %s is damaged, and the clock is not set", s.Folder.Path)
 	}
-	s.notes = append(s.notes, note{slog.LevelInfo, "the state in " + s.Folder.Path + " was damaged; reports wait for the next window"})
+	s.log(slog.LevelInfo, "the state in "+s.Folder.Path+" was damaged; reports wait for the next window")
 	if s.state.lostAt == nil {
 		s.state.lostAt = new(int64(s.now))
 	}
