@@ -18,6 +18,7 @@ ERRORS = {
     "ConfigError": "UsageError",
     "InputError": "HushtallyError",
     "EmptyWindowError": "InputError",
+    "NoHistoryError": "EmptyWindowError",
     "RelayError": "InputError",
     "OutputError": "HushtallyError",
     "LedgerError": "HushtallyError",

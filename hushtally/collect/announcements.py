@@ -81,7 +81,7 @@ class Announcements:
             _log.warning("refused a post with status %d: %s", status, _REFUSALS[status])
 
     def checked(self, verdicts: Mapping[str, str], configured: Collection[str]) -> None:
-        unfit = defaultdict(list)
+        unfit: dict[str, list[str]] = defaultdict(list)
         for name, verdict in verdicts.items():
             if verdict != ACCEPTED:
                 unfit[verdict] += [name] if name in configured else []

@@ -41,6 +41,8 @@ def test_batches_are_forwarded_whole_with_received_set(kafka, tmp_path):
         # A 503 would have the device hold back its later reports for ever.
         assert site.post(answers(site.start, 1, metric="x" * 1_100_000)) == 413
         assert site.ask("GET", "/health") == (200, "ok")
+        collector.wait_to_say("received the first valid report of crashed")
+        collector.wait_to_say("rejected a report as unknown_metric")
         collector.stop()
 
         messages = messages_in(kafka, topic)
