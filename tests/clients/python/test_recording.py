@@ -131,7 +131,8 @@ def test_each_sample_is_as_likely_as_any_other(app):
     [
         ("set", "crashed", "maybe", "one of its listed strings"),
         ("set", "crash", "yes", "use one of crashed, startup"),
-        ("add", "crashed", "yes", "bad value"),
+        ("add", "crashed", "yes", "is no set"),
+        ("count", "crashed", 1, "is no number"),
         ("sample", "startup", "3", "takes a number"),
         ("segment", "startup", "1.5", "has no segments"),
     ],
