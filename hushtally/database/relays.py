@@ -70,3 +70,16 @@ def first_since(connection: Connection, name: str, told: int) -> int:
     connection.execute(update(relays).where(own, relays.c.since.is_(None)).values(since=told))
     since: int | None = connection.scalar(select(relays.c.since).where(own))
     return told if since is None else since
+
+
+def mark_offered(connection: Connection, generations: Iterable[tuple[str, int]], now: int) -> None:
+    """Notes that a relay has the terms of these, unless it had them before."""
+    for metric, fingerprint in generations:
+        own = update(covers).filter_by(metric=metric, fingerprint=fingerprint, since=None)
+        connection.execute(own.values(since=now))
+
+
+def offered_since(connection: Connection, metric: str) -> dict[int, int]:
+    """By fingerprint, when each relayed generation's first terms were taken."""
+    rows = connection.execute(select(covers).filter_by(metric=metric))
+    return {row.fingerprint: row.since for row in rows if row.since is not None}

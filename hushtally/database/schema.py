@@ -91,6 +91,7 @@ covers = Table(
     Column("metric", Text, primary_key=True),
     Column("fingerprint", BigInteger, primary_key=True, autoincrement=False),
     Column("sigma", Double, nullable=False),
+    Column("since", BigInteger),  # when the relay first took terms with this generation
 )
 
 # The releases' costs summed by budget and date, so that a check reads few rows.

@@ -4,13 +4,14 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hushtally import storage
-from hushtally.base.times import DAY, format_time
+from hushtally.base.times import DAY, LATEST, format_time
 from hushtally.config.cover import cover_mean
 from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Relay
+from hushtally.database.relays import offered_since
 from hushtally.deliveries.checking import check_file, checked_pages, head_of
 from hushtally.deliveries.keeping import kept_folder, name_of
 from hushtally.deliveries.keys import private_key_of
@@ -84,7 +85,27 @@ class Fetcher:
 
     def fetch(self, metric: RecordedMetric, window: int, fingerprint: int) -> Delivered | None:
         """None while the window has to wait. The window must have closed by this run's clock."""
-        empty = Delivered.empty(metric, window, fingerprint)
+        found = self._fetch_or_give_up(metric, Delivered.empty(metric, window, fingerprint))
+        if found and found.outage_seconds:
+            unneeded = self._seconds_before_it_joined(metric, window, fingerprint)
+            return replace(found, outage_seconds=max(found.outage_seconds - unneeded, 0))
+        return found
+
+    def _seconds_before_it_joined(
+        self, metric: RecordedMetric, window: int, fingerprint: int
+    ) -> int:
+        """Until a new generation's first terms, devices sent the older ones, and lost nothing."""
+        with self._ledger.transaction() as connection:
+            offered = offered_since(connection, metric.name)
+        since = {
+            each.fingerprint: offered.get(each.fingerprint, LATEST) if each.relay else 0
+            for each in metric.at(window).mechanisms
+        }
+        is_first = since[fingerprint] == min(since.values())
+        return 0 if is_first else max(since[fingerprint] - window, 0)
+
+    def _fetch_or_give_up(self, metric: RecordedMetric, empty: Delivered) -> Delivered | None:
+        window = empty.window
         if time.time() - metric.windows.closes(window) < _OVERDUE_SECONDS:
             return self._fetch(metric, empty)
         # One window that never comes would hold back all the metric's later ones for good.

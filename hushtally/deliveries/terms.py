@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hushtally.base.times import LATEST
 from hushtally.config.ended import ended_fingerprints
 from hushtally.config.model import Relay
+from hushtally.database.relays import mark_offered
 from hushtally.deliveries.link import RelayLink
 from hushtally.privacy.ledger import Ledger
 from hushtally.wire.relay_pb2 import EndedGeneration, GenerationTerms, Terms
@@ -22,8 +23,22 @@ class Acquaintance(NamedTuple):
 
 def send_terms(ledger: Ledger, relay: Relay) -> Acquaintance:
     """The ledger must have enrolled its configuration."""
-    told = RelayLink(relay).send(terms_for(ledger, relay, int(time.time()))).since
+    terms = terms_for(ledger, relay, _believed_time(ledger))
+    told, now = RelayLink(relay).send(terms).since, _believed_time(ledger)
+    with ledger.transaction(write=True) as connection:
+        mark_offered(connection, ((e.metric, e.fingerprint) for e in terms.generations), now)
     return Acquaintance(ledger.relay_since(relay.name, told), told)
+
+
+def _believed_time(ledger: Ledger) -> int:
+    """A clock far ahead would end generations, and devices would stop sending them.
+
+    Terms for an earlier time do no harm, since each generation's terms hold its end.
+    """
+    now = int(time.time())
+    if (server := ledger.server_time()) is not None:
+        return min(now, int(server))
+    return now if now - ledger.last_active <= ledger.config.longest_pause else ledger.last_active
 
 
 def terms_for(ledger: Ledger, relay: Relay, now: int) -> Terms:

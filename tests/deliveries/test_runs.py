@@ -228,6 +228,28 @@ def test_a_window_with_both_kinds_waits_for_both(tmp_path, script):
     assert site.release(START).cells.tolist() == [[0, 0, 1, 1, 2]]
 
 
+def test_a_generation_has_no_outage_before_its_first_terms(tmp_path, script, monkeypatch):
+    site = RelayedSite(tmp_path, script.url, more=EARLIER)
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: day(1) + 3600)
+        invoke("init", site.path)
+    site.offer(script, day(1), site.crowded(day(1), [2]), outage_seconds=3600 + 120)
+    site.run(3, inputs=deliver(site, 0, 1, 2, metric="shell"))
+    assert [site.release(day(each)).outage_seconds for each in range(3)] == [0, 120, DAY]
+
+
+def test_a_clock_far_ahead_ends_no_generation(tmp_path, script, monkeypatch):
+    later = int(time.time()) + 400 * DAY
+    site = RelayedSite(tmp_path, script.url, more=f"end = {format_time(later - 100 * DAY)}\n")
+    monkeypatch.setattr(time, "time", lambda: later)
+    invoke("init", site.path)
+    with pytest.raises(InputError, match="clock may be wrong"):
+        site.run(0, until=later)
+    invoke("resume", site.path, "--today", format_time(later)[:10])
+    invoke("init", site.path)
+    assert [(len(e.generations), len(e.ended)) for e in script.terms] == [(1, 0), (1, 0), (0, 1)]
+
+
 def test_terms_cover_open_windows_and_say_what_has_ended(tmp_path, script):
     ended = EARLIER.replace('""', '"partner"') + "end = 2026-01-03\n"
     site = RelayedSite(tmp_path, script.url, more=f'segments = ["a", "b"]\n{ended}{DIRECT}')

@@ -19,7 +19,7 @@ _RELAY_TABLES = (
     "CREATE TABLE relays (name TEXT NOT NULL, public_key TEXT NOT NULL, since BIGINT, "
     "PRIMARY KEY (name))",
     "CREATE TABLE covers (metric TEXT NOT NULL, fingerprint BIGINT NOT NULL, "
-    "sigma {double} NOT NULL, PRIMARY KEY (metric, fingerprint))",
+    "sigma {double} NOT NULL, since BIGINT, PRIMARY KEY (metric, fingerprint))",
 )
 _HAS_KEY = "SELECT 1 FROM pg_constraint WHERE conrelid = 'ledger'::regclass AND contype = 'p'"
 
