@@ -10,10 +10,12 @@ from typing import IO
 
 import numpy as np
 
-from hushtally.base.arrays import Bools, group_rows
+from hushtally.base.arrays import Bools, Ints, group_rows
+from hushtally.base.progress import advance, progress
 from hushtally.config.cover import configured_sigma, cover_mean
 from hushtally.config.model import Metric
 from hushtally.ingest.columns import to_arrow, to_batch
+from hushtally.mechanisms.interface import Mechanism
 from hushtally.mechanisms.parts.randomness import SimulatedCoins
 from hushtally.privacy.tally import Reports, Tally
 from hushtally.relay.cover import draw_cover, stated_cover
@@ -40,7 +42,7 @@ class Simulation:
     def __init__(
         self,
         metric: Metric,
-        population: Mapping[str, int],
+        population: Mapping[str, float],
         seed: int | None,
         fleet: int | None = None,
     ) -> None:
@@ -63,8 +65,7 @@ class Simulation:
         metric, mechanism = self._metric, self._metric.mechanism
         window = metric.window_at(at)
         fixed = None if segment is None else metric.segment_position(segment)
-        layout = mechanism.layout
-        step = max(_BITS_PER_STEP // max(layout.bits, layout.sampled_from, 16) // 1000, 1) * 1000
+        step = max(_BITS_PER_STEP // work_per_report(mechanism) // 1000, 1) * 1000
         if self._returning:
             step = min(step, _RETURNING_PER_STEP)
         for first in range(0, clients, step):
@@ -82,18 +83,24 @@ class Simulation:
             segments = generator.integers(metric.shape[0], size=size)
             if fixed is not None:
                 segments[:] = fixed
+            advance("randomizing", count)
             if len(rows := np.flatnonzero(answers[:count])):
                 self.sent += len(rows)
                 sent = segments[rows], payloads.take(rows)
                 yield Reports(metric.name, window, *sent, mechanism.fingerprint)
 
-    def tally(self, clients: int, at: int, segment: str | None = None) -> Tally:
-        """The tally of `reports`, with a simulated cover if it is relayed. Nothing is encrypted."""
+    def sums(self, clients: int, at: int, segment: str | None = None) -> Ints:
+        """The current generation's cells for `reports`, in each segment."""
         metric = self._metric
         own = np.zeros((metric.shape[0], *metric.mechanism.shape), np.int64)
         for reports in self.reports(clients, at, segment):
             for position, rows in group_rows(reports.segment):
                 metric.mechanism.tally(reports.payloads.take(rows), own[position])
+        return own
+
+    def tally(self, clients: int, at: int, segment: str | None = None) -> Tally:
+        """The tally of `reports`, with a simulated cover if it is relayed. Nothing is encrypted."""
+        metric, own = self._metric, self.sums(clients, at, segment)
         cells = np.zeros(metric.shape, np.int64)
         cells.reshape(len(own), -1)[:, : own[0].size] = own.reshape(len(own), -1)
         return with_cover(metric, Tally(metric.name, metric.window_at(at), cells), self._generator)
@@ -117,13 +124,16 @@ class Simulation:
             window=metric.window_at(at),
         )
         public, info = public_key_from(key), info_of(crowd.metric, crowd.fingerprint, crowd.window)
-        envelopes = (
-            (seal(cell, public, info), position)
-            for (position, cell), count in np.ndenumerate(counts)
-            for _ in range(count)
-        )
+
+        def envelopes() -> Iterator[tuple[bytes, int]]:
+            for (position, cell), count in np.ndenumerate(counts):
+                for _ in range(count):
+                    advance("encrypting")
+                    yield seal(cell, public, info), position
+
         covers = [stated_cover(names[each], sigma) for each in covered]
-        write_delivery(file, crowd, covers, envelopes)
+        with progress("encrypting", int(counts.sum()), "envelopes"):
+            write_delivery(file, crowd, covers, envelopes())
 
     def _chances(
         self, window: int, segment: str | None, first: int, size: int
@@ -151,6 +161,11 @@ class Simulation:
                 yield to_batch(columns.slice(first, _REPORTS_PER_BATCH), self._generator.bytes(16))
 
 
+def work_per_report(mechanism: Mechanism) -> int:
+    """Roughly how many random numbers it takes."""
+    return max(mechanism.layout.bits, mechanism.layout.sampled_from, 16)
+
+
 def with_cover(metric: Metric, tally: Tally, generator: np.random.Generator) -> Tally:
     """The tally as deliveries would give it, with a seeded cover for each relayed generation."""
     cells, cover, first = tally.cells.astype(np.int64), {}, 0
@@ -168,7 +183,7 @@ def with_cover(metric: Metric, tally: Tally, generator: np.random.Generator) -> 
 
 
 def _as_reported(
-    metric: Metric, population: Mapping[str, int], seed: int | None
+    metric: Metric, population: Mapping[str, float], seed: int | None
 ) -> Mapping[str, float]:
     """The population with its bad values mended, as a device would."""
     domain = metric.mechanism.domain

@@ -12,6 +12,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, TestOptions
 
 from hushtally import storage
+from hushtally.base.progress import progress
 from hushtally.config.model import Config
 from hushtally.deliveries.fetching import contact_relays
 from hushtally.deliveries.keeping import kept_folder, scratch
@@ -192,8 +193,18 @@ def _count(
 
 def _execute(pipeline: beam.Pipeline, plan: RunPlan, sampler: Sampler | None) -> ReadCounts:
     read_counts, is_settled = ReadCounts(), False
+    sizes = {file.path: file.size for file in plan.listing.files}
+    size = sum(each.sealed_size or sizes[each.name] for each in plan.to_read)
+    pages = sum(len(each.pages) for each in plan.relayed.delivered)
     try:
-        _run_counting(pipeline, plan, partial(build, pipeline, plan, sampler=sampler), read_counts)
+        with (
+            progress("checking files", size, "bytes"),
+            progress("reading files", size, "bytes"),
+            progress("opening deliveries", pages, "pages"),
+            progress("releasing", len(plan.due.windows), "windows"),
+        ):
+            complete = partial(build, pipeline, plan, sampler=sampler)
+            _run_counting(pipeline, plan, complete, read_counts)
         if plan.originals and read_counts.late:
             _recount_late(new_pipeline(pipeline.options), plan, read_counts)
         is_settled = True

@@ -7,6 +7,7 @@ import apache_beam as beam
 from apache_beam.pvalue import PCollection
 from apache_beam.utils.windowed_value import WindowedValue
 
+from hushtally.base.progress import advance
 from hushtally.config.history import RecordedConfig
 from hushtally.config.model import Config
 from hushtally.errors import UsageError
@@ -86,6 +87,7 @@ class _Decode(beam.DoFn):
             outline = outline_of(metric, tally)
             self._held.setdefault(metric.name, []).append((outline, (timestamp, [window], pane)))
             self._results, self._rows = self._results + 1, self._rows + outline.rows
+        advance("releasing")
         if self._results >= _RESULTS_HELD or self._rows >= _ROWS_HELD:
             yield from self.finish_bundle()
 

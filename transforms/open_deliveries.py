@@ -8,6 +8,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import PCollection, TaggedOutput
 
+from hushtally.base.progress import advance
 from hushtally.config.model import Config
 from hushtally.deliveries.keys import private_key_of
 from hushtally.deliveries.opening import Delivered, open_page
@@ -65,6 +66,7 @@ class _Open(beam.DoFn):
         if delivered.relay not in self._keys:
             self._keys[delivered.relay] = private_key_of(self._relays[delivered.relay])
         sums, dropped = open_page(delivered, element[1], self._keys[delivered.relay])
+        advance("opening deliveries")
         if dropped:
             if self._rejected:
                 to_rejected_file(dropped).write(self._rejected)

@@ -10,6 +10,7 @@ import numpy as np
 from apache_beam.pvalue import AsDict, AsList, PCollection, TaggedOutput
 
 from hushtally.base.arrays import Ints, group_rows, narrowed
+from hushtally.base.progress import advance
 from hushtally.base.text_files import FilePath
 from hushtally.errors import InputError
 from hushtally.ingest.read_counts import ReadCounts
@@ -177,7 +178,9 @@ def _read(
             "or pass --skip-corrupt to release without them"
         )
     if piece is not None and not _is_damaged(piece.origin.name, damaged):
-        yield from read_piece(piece, duplicates.get(piece.origin.name))
+        for batches in read_piece(piece, duplicates.get(piece.origin.name)):
+            advance("reading files", batches.size)
+            yield batches
 
 
 def _is_damaged(path: str, damaged: Sequence[ReadCounts]) -> bool:

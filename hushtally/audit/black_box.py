@@ -15,6 +15,7 @@ from hushtally.audit.findings import LEAK, Finding, finding_of_faults
 from hushtally.audit.library import shippable
 from hushtally.audit.remembered import ReturningReports
 from hushtally.audit.summary import FALSE_ALARM_RATE, Audit
+from hushtally.base.progress import advance, progress
 from hushtally.config.model import Config, Metric
 from hushtally.manifest.document import manifest_of
 
@@ -46,7 +47,7 @@ def audit_client(
     # A second process shows whether what a device remembers outlives the first.
     processes = 1 + any(e.mechanism.identifies_device or e.mechanism.one_in > 1 for e in metrics)
     findings: list[Finding] = []
-    with ExitStack() as stack:
+    with ExitStack() as stack, progress("auditing", len(metrics), "metrics"):
         drivers = [stack.enter_context(Driver(command, timeout)) for _ in range(processes)]
         for each, manifest, loaded in zip(metrics, manifests, [None, *manifests], strict=False):
             for driver in drivers if manifest != loaded else ():
@@ -58,6 +59,7 @@ def audit_client(
                 measured, faults = [], [f"{error}; nothing else was measured for this metric"]
             fine = f"the server accepts all {sum(client.checked for client in clients):,} reports"
             findings += [finding_of_faults(each.name, "valid reports", faults, fine), *measured]
+            advance("auditing")
         if config.device_epsilon is not None:
             findings.append(_keeps_bound(drivers[0], apps[0]))
     return Audit.of(findings, LIMITS)

@@ -11,6 +11,7 @@ from hushtally.audit.evidence import evidence_for
 from hushtally.audit.findings import Finding
 from hushtally.audit.library import Library
 from hushtally.audit.records import audit_records
+from hushtally.base.progress import advance, progress
 from hushtally.config.model import Config, Metric
 from hushtally.privacy.ledger import Ledger
 from hushtally.text.printable import printable
@@ -53,20 +54,22 @@ def run_audit(config: Config, metric: str | None, trials: int) -> Audit:
     checks = sum(each.STATISTICAL_CHECKS for each in (local, lasting, sampling, release, cover))
     risk = FALSE_ALARM_RATE / generations / checks
     findings: list[Finding] = []
-    for each in metrics:
-        for fingerprint, own in each.generations.items():
-            subject = each.name
-            if own.mechanism is not each.mechanism:
-                subject += f" (earlier {fingerprint})"
-            measured = (
-                *local.audit_local(config, own, trials, risk),
-                *_over_many_windows(config, own, trials, risk),
-                *release.audit_release(own, trials, risk),
-            )
-            findings += (replace(finding, subject=subject) for finding in measured)
-        findings += release.audit_parts(each, trials, risk)
-    every = [own for each in metrics for own in each.generations.values()]
-    findings += cover.audit_cover(every, trials, risk)
+    with progress("auditing", generations, "mechanisms"):
+        for each in metrics:
+            for fingerprint, own in each.generations.items():
+                subject = each.name
+                if own.mechanism is not each.mechanism:
+                    subject += f" (earlier {fingerprint})"
+                measured = (
+                    *local.audit_local(config, own, trials, risk),
+                    *_over_many_windows(config, own, trials, risk),
+                    *release.audit_release(own, trials, risk),
+                )
+                findings += (replace(finding, subject=subject) for finding in measured)
+                advance("auditing")
+            findings += release.audit_parts(each, trials, risk)
+        every = [own for each in metrics for own in each.generations.values()]
+        findings += cover.audit_cover(every, trials, risk)
     return Audit.of([*findings, audit_device_total(config), *records], LIMITS)
 
 

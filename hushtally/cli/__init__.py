@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from hushtally.base.progress import allow_progress, bar_hidden
 from hushtally.cli import (
     audit,
     budget,
@@ -32,6 +33,12 @@ from hushtally.cli import (
 )
 from hushtally.cli.options import with_home_folders
 from hushtally.errors import HushtallyError
+
+
+class _LogAboveBar(logging.StreamHandler):  # type: ignore[type-arg]
+    def emit(self, record: logging.LogRecord) -> None:
+        with bar_hidden():
+            super().emit(record)
 
 
 class _ErrorReportingGroup(click.Group):
@@ -101,7 +108,10 @@ def main(verbose: bool) -> None:
     # Garbage collection during imports and at exit would take much of a short command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    handler = logging.StreamHandler(sys.stderr)
+    # Not for a service, which shares its terminal with others.
+    command = click.get_current_context().invoked_subcommand
+    allow_progress(command in ("run", "simulate", "audit", "export", "demo"))
+    handler = _LogAboveBar(sys.stderr)
     if not verbose:
         handler.addFilter(_is_for_the_operator)
     logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[handler])

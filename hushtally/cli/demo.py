@@ -7,12 +7,17 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from hushtally.base.progress import progress
 from hushtally.base.times import DAY, format_time, parse_time
 from hushtally.cli.options import PASS_TO_BEAM, load, say
 from hushtally.errors import UsageError
+
+if TYPE_CHECKING:
+    from hushtally.config.model import Config
 
 CONFIG = """\
 start = {start}
@@ -54,6 +59,9 @@ def _populations(day: int) -> dict[str, dict[str, int]]:
 @click.command(context_settings=PASS_TO_BEAM)
 @click.argument("arguments", metavar="[DIR] [BEAM OPTIONS]", nargs=-1, type=click.UNPROCESSED)
 @click.option(
+    "--config", "own", metavar="CONFIG", help="Show the page of your own metrics, on made-up data."
+)
+@click.option(
     "--live", is_flag=True, help="Play a fleet against `up`, and watch its page, until Ctrl-C."
 )
 @click.option(
@@ -65,33 +73,35 @@ def _populations(day: int) -> dict[str, dict[str, int]]:
     metavar="N",
     help="With --live, stop once this many windows have been released.",
 )
-def demo(arguments: tuple[str, ...], live: bool, relay: bool, windows: int | None) -> None:
+def demo(
+    arguments: tuple[str, ...], own: str | None, live: bool, relay: bool, windows: int | None
+) -> None:
     """Try hushtally on simulated clients.
 
     The demo runs the real pipeline and prints each estimate beside the true count. It writes its
     files to DIR, which must be new or empty. Without DIR, it uses a temporary folder.
     """
     from hushtally import storage
-    from hushtally.ingest.report_files import write_batches
-    from hushtally.pipelines import batch
-    from hushtally.privacy.ledger import Ledger
-    from hushtally.queries.stored import stored_results
     from hushtally.runners.arguments import split_arguments
-    from hushtally.runs.prepare import Request
-    from hushtally.simulation import Simulation
-    from hushtally.text.render import table
 
     folders, options = split_arguments(arguments)
     if len(folders) > 1 or any(map(storage.names_in, folders)):
         raise UsageError("the demo needs a folder of its own; name one folder that is new or empty")
-    if live and relay:
-        raise UsageError("--live and --relay are two demos; choose one")
-    if (live or relay) and len(folders) < len(arguments):
-        flag = "--live" if live else "--relay"
-        raise UsageError(f"{flag} runs on this machine, and takes no Beam options")
+    chosen = {"--config": own is not None, "--live": live, "--relay": relay}
+    flags = [flag for flag, is_given in chosen.items() if is_given]
+    if len(flags) > 1:
+        raise UsageError(f"{' and '.join(flags)} are different demos; choose one")
+    if flags and len(folders) < len(arguments):
+        raise UsageError(f"{flags[0]} runs on this machine, and takes no Beam options")
     if windows and not live:
         raise UsageError("--windows applies only with --live")
+    written = None if own is None else load(own)
     folder = Path(folders[0] if folders else tempfile.mkdtemp(prefix="hushtally-demo-"))
+    if written:
+        from hushtally.cli import config_demo
+
+        _show(folder, *config_demo.play(written, folder))
+        return
     if live:
         from hushtally.cli.live_demo import play
 
@@ -103,6 +113,19 @@ def demo(arguments: tuple[str, ...], live: bool, relay: bool, windows: int | Non
 
         _finish(relay_demo.play(folder), "plan", "budget")
         return
+    _play(folder, options)
+
+
+def _play(folder: Path, options: Any) -> None:
+    from hushtally import storage
+    from hushtally.ingest.report_files import write_batches
+    from hushtally.pipelines import batch
+    from hushtally.privacy.ledger import Ledger
+    from hushtally.queries.stored import stored_results
+    from hushtally.runs.prepare import Request
+    from hushtally.simulation import Simulation
+    from hushtally.text.render import table
+
     start = (int(time.time()) // DAY - _DAYS - 1) * DAY
     config_path = str(folder / "hushtally.toml")
     storage.write(config_path, CONFIG.format(start=format_time(start)).encode())
@@ -111,12 +134,13 @@ def demo(arguments: tuple[str, ...], live: bool, relay: bool, windows: int | Non
 
     say(f"simulating {_CLIENTS:,} clients a day for {_DAYS} days, in {folder}")
     truth: dict[tuple[str, int], Counter[str]] = {}
-    for day in range(_DAYS):
-        for name, population in _populations(day).items():
-            simulation = Simulation(config.metrics[name], population, seed=None, fleet=start)
-            path = folder / "incoming" / f"{name}-{day}.tfrecord"
-            write_batches(str(path), simulation.batches(_CLIENTS, start + day * DAY))
-            truth[name, start + day * DAY] = simulation.truth
+    with progress("randomizing", _DAYS * _CLIENTS * len(config.metrics), "clients"):
+        for day in range(_DAYS):
+            for name, population in _populations(day).items():
+                simulation = Simulation(config.metrics[name], population, seed=None, fleet=start)
+                path = folder / "incoming" / f"{name}-{day}.tfrecord"
+                write_batches(str(path), simulation.batches(_CLIENTS, start + day * DAY))
+                truth[name, start + day * DAY] = simulation.truth
     request = Request(inputs=[str(folder / "incoming")], until=start + _DAYS * DAY)
     outcome = batch.run(config, request, options)
 
@@ -148,16 +172,20 @@ def demo(arguments: tuple[str, ...], live: bool, relay: bool, windows: int | Non
 
 
 def _finish(config_path: str, *commands: str) -> None:
-    """Writes the page beside the configuration, and suggests these commands on it."""
+    """Suggests these commands on the configuration, and writes the page beside it."""
+    # After `make demo`, the command is not on PATH.
+    program = "hushtally" if shutil.which("hushtally") else f"{sys.executable} -m hushtally"
+    tries = [*(f"{each} {shlex.quote(config_path)}" for each in commands), "demo --live"]
+    click.echo("\nTo try next:" + "".join(f"\n  {program} {each}" for each in tries))
+    _show(Path(config_path).parent, load(config_path), "All the data here is made up.")
+
+
+def _show(folder: Path, config: "Config", notice: str) -> None:
     from hushtally import storage
     from hushtally.dashboard.page import render_page
     from hushtally.privacy.ledger import Ledger
 
-    dashboard = str(Path(config_path).with_name("dashboard.html"))
-    with Ledger(load(config_path)) as ledger:
-        storage.write(dashboard, render_page(ledger).encode())
-    # After `make demo`, the command is not on PATH.
-    program = "hushtally" if shutil.which("hushtally") else f"{sys.executable} -m hushtally"
-    tries = [*(f"{each} {shlex.quote(config_path)}" for each in commands), "demo --live"]
-    lines = "".join(f"  {program} {each}\n" for each in tries)
-    click.echo(f"\nTo try next:\n{lines}\nOpen the dashboard in a browser: {dashboard}")
+    dashboard = str(folder / "dashboard.html")
+    with Ledger(config) as ledger:
+        storage.write(dashboard, render_page(ledger, made_up=notice).encode())
+    click.echo(f"\nOpen the dashboard in a browser: {dashboard}")

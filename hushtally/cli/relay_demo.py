@@ -16,6 +16,7 @@ import numpy as np
 
 from hushtally import storage
 from hushtally.base.outages import Span
+from hushtally.base.progress import advance, progress
 from hushtally.base.times import DAY, format_time, parse_time
 from hushtally.cli.options import load, say
 from hushtally.cli.setting_up import init
@@ -123,8 +124,10 @@ def play(folder: Path) -> str:
         for week in weeks:
             _move(relay, week)
             say(f"\n{_DEVICES:,} devices post envelopes in the week of {format_time(week)[:10]}.")
-            posts = _posts(relayed, week, answers[week], generator)
-            asyncio.run(_post_all(f"{url}/{_PROJECT}/v1/envelopes", posts))
+            with progress("encrypting", _DEVICES * len(_SHARES), "answers"):
+                posts = _posts(relayed, week, answers[week], generator)
+            with progress("posting", len(posts), "devices"):
+                asyncio.run(_post_all(f"{url}/{_PROJECT}/v1/envelopes", posts))
         _move(relay, weeks.stop + DAY)
         say("\nThe operator runs `run`, which fetches the deliveries, opens them and releases.")
         batch.run(relayed, Request(inputs=[], until=weeks.stop))
@@ -211,6 +214,7 @@ def _posts(
         )
         rows = sent.indexes if mechanism.takes_sets else sent.index[:, None]
         for post, cells in zip(posts, rows.tolist(), strict=True):
+            advance("encrypting")
             post.parts.add(
                 metric=name,
                 fingerprint=mechanism.fingerprint,
@@ -227,6 +231,7 @@ async def _post_all(url: str, posts: Sequence[bytes]) -> None:
         async with session.post(url, data=body) as answer:
             if not answer.ok or (await answer.json())["refused"]:
                 raise HushtallyError(f"the demo's relay refused a post: {await answer.text()}")
+        advance("posting")
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=32)) as session:
         await asyncio.gather(*map(post, posts))

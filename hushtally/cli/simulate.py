@@ -4,6 +4,7 @@ import io
 
 import click
 
+from hushtally.base.progress import progress
 from hushtally.cli.options import at_option, config_argument, load, say
 from hushtally.errors import UsageError
 
@@ -82,12 +83,13 @@ def simulate(
         listed=set(getattr(mechanism, "values", ())),
     )
     simulation = Simulation(settings, counts, seed)
-    if mechanism.relay:
-        key, delivery = config.relay(mechanism.relay).public_key, io.BytesIO()
-        simulation.write_delivery(delivery, key, clients, at, segment)
-        storage.write(out, delivery.getvalue(), private=True)
-    else:
-        write_batches(out, simulation.batches(clients, at, segment))
+    with progress("randomizing", clients, "clients"):
+        if mechanism.relay:
+            key, delivery = config.relay(mechanism.relay).public_key, io.BytesIO()
+            simulation.write_delivery(delivery, key, clients, at, segment)
+            storage.write(out, delivery.getvalue(), private=True)
+        else:
+            write_batches(out, simulation.batches(clients, at, segment))
     if truth:
         storage.write(
             truth, to_csv(("value", "count"), simulation.truth.most_common()), private=True

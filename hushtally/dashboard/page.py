@@ -22,12 +22,14 @@ from hushtally.results.privacy_totals import privacy_totals
 from hushtally.results.removed import find_metric, lacks_settings, removed_names
 
 
-def render_page(ledger: Ledger, since: int = 0, until: int = LATEST, live: bool = False) -> str:
+def render_page(
+    ledger: Ledger, since: int = 0, until: int = LATEST, live: bool = False, made_up: str = ""
+) -> str:
     """Renders the dashboard as HTML that needs no other file and no network.
 
     It reads only the ledger, so it spends no budget and shows no exact count. A `live` page
     asks its own address for its ETag, and reloads when that changes. It holds no time of making,
-    so the same ledger gives the same page.
+    so the same ledger gives the same page. `made_up` is a demo's notice.
     """
     removed = {
         name: find_metric(ledger, name)
@@ -56,6 +58,7 @@ def render_page(ledger: Ledger, since: int = 0, until: int = LATEST, live: bool 
         made=int(time.time()) // 60 * 60,
         live=live,
         first_results=first_results(ledger) if live else {},
+        made_up=made_up,
         scripts=scripts,
         allowed_scripts=" ".join(map(hash_source, scripts)) or "'none'",
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from hushtally.base.progress import advance, progress
 from hushtally.errors import UsageError
 from hushtally.export.destination import Destination
 from hushtally.export.windows import MetricReader, Window, stamp_of
@@ -32,20 +33,23 @@ def update(ledger: Ledger, destination: Destination) -> Outcome:
         rows = 0
         for name in sorted(ledger.metric_names()):
             reader = MetricReader(ledger, name)
-            for start, entries in reader.entries().items():
-                if held.pop((name, start), None) == stamp_of(entries):
-                    outcome.unchanged += 1
-                    continue
-                try:
-                    step.append(reader.read(entries))
-                except UsageError as error:  # a release that was never decoded, and cannot be
-                    outcome.failures.setdefault(name, str(error))
-                    continue
-                outcome.written += 1
-                rows += sum(map(len, step[-1].rows.values()))
-                if rows >= _ROWS_PER_STEP:
-                    target.replace(step)
-                    step, rows = [], 0
+            windows = reader.entries()
+            with progress(f"exporting {name}", len(windows), "windows"):
+                for start, entries in windows.items():
+                    advance(f"exporting {name}")
+                    if held.pop((name, start), None) == stamp_of(entries):
+                        outcome.unchanged += 1
+                        continue
+                    try:
+                        step.append(reader.read(entries))
+                    except UsageError as error:  # a release that was never decoded, and cannot be
+                        outcome.failures.setdefault(name, str(error))
+                        continue
+                    outcome.written += 1
+                    rows += sum(map(len, step[-1].rows.values()))
+                    if rows >= _ROWS_PER_STEP:
+                        target.replace(step)
+                        step, rows = [], 0
         if step:
             target.replace(step)
     outcome.unknown = len(held)

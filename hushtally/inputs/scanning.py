@@ -12,6 +12,7 @@ import numpy as np
 from hushtally import storage
 from hushtally.base.arrays import Ints
 from hushtally.base.paths import is_url
+from hushtally.base.progress import advance
 from hushtally.ingest import report_files
 from hushtally.ingest.batch_ids import id_hashes
 from hushtally.ingest.duplicates import identify, mark_repeats
@@ -88,6 +89,7 @@ def scan(part: Piece) -> Scan:
         while splittable and (last := int(ends.searchsorted(start + _PIECE_BYTES))) < len(ends):
             pieces.append(Piece(origin, start, int(ends[last]), first))
             start, first = int(ends[last]), number + last + 1
+        advance("checking files", int(ends[-1]) - offset)
         offset, number = int(ends[-1]), number + len(payloads)
     if part.stop is None and origin.sealed_size not in (None, offset):
         raise report_files.DamagedFileError(
