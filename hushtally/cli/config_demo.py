@@ -145,7 +145,8 @@ def _tallies(
         # These devices have been chosen, and answer once.
         once = replace(own, mechanism=replace(own.mechanism, lasting=False, one_in=1))
         simulation = Simulation(once, made_up_population(own, number / pool), seed=None)
-        return narrowed(simulation.sums(answering, windows[0]).reshape(own.shape[0], -1))
+        with progress("randomizing", answering, "devices"):
+            return narrowed(simulation.sums(answering, windows[0]).reshape(own.shape[0], -1))
 
     reach = (pool + groups) // 2  # it moves along the pool, whose values drift
     for position, window in enumerate(windows):
