@@ -19,8 +19,8 @@
     <maven.compiler.release>11</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
-    <!-- 154 KiB -->
-    <largest.jar>157696</largest.jar>
+    <!-- 170 KiB -->
+    <largest.jar>174080</largest.jar>
   </properties>
 
   <dependencies>
@@ -99,7 +99,7 @@
         <configuration>
           <!-- This locale has its own letter cases and decimal mark, which must change nothing. -->
           <argLine>-Duser.language=tr -Duser.country=TR -Dfile.encoding=ISO-8859-9 -XX:TieredStopAtLevel=1</argLine>
-          <excludedEnvironmentVariables>DO_NOT_TRACK,http_proxy,HTTP_PROXY,https_proxy,HTTPS_PROXY,no_proxy,NO_PROXY</excludedEnvironmentVariables>
+          <excludedEnvironmentVariables>DO_NOT_TRACK,HUSHTALLY_DEBUG,http_proxy,HTTP_PROXY,https_proxy,HTTPS_PROXY,no_proxy,NO_PROXY</excludedEnvironmentVariables>
         </configuration>
       </plugin>
       <plugin>

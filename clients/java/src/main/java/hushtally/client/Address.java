@@ -4,7 +4,7 @@ import java.util.Locale;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
-/** Where reports go, and where to ask which metrics have ended. */
+/** Where reports go, and where to ask which metrics have ended or would be accepted. */
 final class Address {
   private static final Pattern URL =
       Pattern.compile(
@@ -21,6 +21,7 @@ final class Address {
   final String authority;
   final String reports;
   final String ended;
+  final String check;
 
   /** Throws IllegalArgumentException if this is not a collector's URL. */
   Address(String url) {
@@ -43,6 +44,7 @@ final class Address {
     reports = path + query;
     int base = path.length() - (path.endsWith(route) ? route.length() : 0);
     ended = path.substring(0, base) + "/v1/ended" + query;
+    check = path.substring(0, base) + "/v1/check" + query;
   }
 
   /** Takes a project's URL at a relay. Without TLS, the operator could listen on the way. */
@@ -59,6 +61,11 @@ final class Address {
 
   static boolean isPort(int number) {
     return number > 0 && number < 65_536;
+  }
+
+  /** Without the query, which may hold a token. */
+  String urlOf(String target) {
+    return scheme + "://" + authority + target.split("\\?")[0];
   }
 
   boolean isSecure() {

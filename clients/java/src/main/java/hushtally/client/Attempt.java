@@ -57,6 +57,10 @@ final class Attempt {
     }
   }
 
+  boolean isExiting() {
+    return isExiting;
+  }
+
   boolean isRunning() {
     return done.getCount() > 0;
   }
@@ -160,7 +164,7 @@ final class Attempt {
     abandon();
   }
 
-  private void abandon() {
+  void abandon() {
     isAbandoned = true;
     sockets.forEach(WatchedSocket::close);
   }

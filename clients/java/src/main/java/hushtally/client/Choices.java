@@ -23,9 +23,13 @@ final class Choices {
     }
   }
 
+  static boolean isText(Object value) {
+    return value instanceof CharSequence || value instanceof Character || value instanceof Enum;
+  }
+
   /** Text or an enum constant as a string in NFC. Null for all else, and for a lone surrogate. */
   static String normalText(Object value) {
-    if (!(value instanceof CharSequence || value instanceof Character || value instanceof Enum)) {
+    if (!isText(value)) {
       return null;
     }
     String text = value.toString();

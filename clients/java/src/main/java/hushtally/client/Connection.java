@@ -62,9 +62,8 @@ final class Connection implements AutoCloseable {
     }
   }
 
-  Answer post(String target, byte[] body) throws NetworkException {
-    String headers =
-        "Content-Type: application/x-protobuf\r\nContent-Length: " + body.length + "\r\n";
+  Answer post(String target, String type, byte[] body) throws NetworkException {
+    String headers = "Content-Type: " + type + "\r\nContent-Length: " + body.length + "\r\n";
     try {
       return request("POST", target, headers, body);
     } catch (IOException error) {

@@ -2,6 +2,7 @@ package hushtally.client;
 
 import hushtally.client.Connection.NetworkException;
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 
@@ -47,15 +48,21 @@ final class Delivery {
       if (refusal == null) {
         change(Outbox::succeed);
       } else {
-        Log.fine("reports wait for a later flush: the collector's answer was " + refusal.status());
-        change(outbox -> outbox.fail(refusal.retryAfter()));
+        fail(refusal.status(), refusal.retryAfter());
       }
     } catch (NetworkException error) {
       if (!attempt.isAbandoned()) {
-        Log.fine("reports wait for a later flush: " + error.getMessage());
-        change(outbox -> outbox.fail(0));
+        fail(error.getMessage(), 0);
       }
     }
+  }
+
+  private void fail(Object causeOrStatus, double retryAfter) throws IOException {
+    Log.fine("reports were not delivered (" + causeOrStatus + "), and wait for a later flush");
+    if (device.debug != null) {
+      device.debug.undelivered(causeOrStatus);
+    }
+    change(outbox -> outbox.fail(retryAfter));
   }
 
   private void askWhatEnded() throws IOException, NetworkException {
@@ -82,52 +89,57 @@ final class Delivery {
     while (outbox(Outbox::hasWork)) {
       Batch batch;
       Answer answer;
-      int taken;
+      List<String> taken;
       try (Connection connection = new Connection(address, attempt)) {
         // Only now can a report leave, so only now is it made and counted.
         batch = outbox(outbox -> outbox.nextBatch(separateMetrics));
         if (batch == null) {
           break;
         }
-        answer = connection.post(address.reports, batch.body);
-        taken = answer.isReceipt() ? countTaken(batch, answer) : 0;
+        answer = connection.post(address.reports, "application/x-protobuf", batch.body);
+        taken = answer.isReceipt() ? taken(batch, answer) : new ArrayList<>();
       }
       if (answer.status() == TOO_LARGE) {
         // Its parts cannot be sent apart: an earlier attempt may have been stored.
         Log.warning("a batch is dropped, because the collector refuses it as too large");
-        change(outbox -> outbox.remove(batch));
       } else if (!answer.isReceipt()) {
         return answer;
-      } else if (outbox(outbox -> outbox.remove(batch))) {
-        attempt.delivered.addAndGet(taken);
+      }
+      if (outbox(outbox -> outbox.remove(batch))) {
+        attempt.delivered.addAndGet(taken.size());
+        if (device.debug != null) {
+          device.debug.removed(batch, taken);
+        }
       }
     }
     return null;
   }
 
   /** It also logs each part that a relay refused. A refusal must change nothing on the device. */
-  private int countTaken(Batch batch, Answer answer) {
+  private List<String> taken(Batch batch, Answer answer) {
     if (batch.route.isEmpty()) {
-      return batch.fingerprints.size();
+      return new ArrayList<>(batch.fingerprints.keySet());
     }
     Map<String, Object> body;
     try {
       body = JsonText.parseObject(attempt.waitingFor(answer::readBody));
     } catch (IOException | IllegalArgumentException unreadable) {
-      return 0;
+      return new ArrayList<>();
     }
     Object taken = body.get("taken");
     Object refused = body.get("refused");
-    int count = 0;
+    List<String> names = new ArrayList<>();
     for (String name : batch.fingerprints.keySet()) {
-      count += taken instanceof List && JsonText.list(taken).contains(name) ? 1 : 0;
+      if (taken instanceof List && JsonText.list(taken).contains(name)) {
+        names.add(name);
+      }
       if (refused instanceof Map && JsonText.object(refused).containsKey(name)) {
         Object reason = JsonText.object(refused).get(name);
         boolean isPlain = reason instanceof String && ((String) reason).matches("[a-z_]{1,40}");
         Log.warning("the relay refused " + name + ": " + (isPlain ? reason : "no reason"));
       }
     }
-    return count;
+    return names;
   }
 
   private <T> T outbox(Question<T> question) throws IOException {

@@ -34,6 +34,7 @@ class Device {
   final Manifest manifest;
   final Map<String, Metric> metrics;
   final Folder folder;
+  final Debug debug; // null unless it is on
   private final Clock clock;
   // As this object was given them, also before consent.
   private final Map<String, String> segments = new ConcurrentHashMap<>();
@@ -45,11 +46,13 @@ class Device {
   private volatile boolean isFailing;
   private volatile boolean isWithdrawn; // while the consent cannot be removed from the folder
 
-  Device(Manifest manifest, Folder folder, Clock clock) {
+  /** Takes the address only if debug is on, and otherwise null. */
+  Device(Manifest manifest, Folder folder, Clock clock, Address debugged) {
     this.manifest = manifest;
     this.metrics = manifest.metrics;
     this.folder = folder;
     this.clock = clock;
+    debug = debugged == null ? null : new Debug(this, debugged);
   }
 
   boolean isEnabled() {
@@ -57,7 +60,7 @@ class Device {
       try {
         disable();
       } catch (IOException error) {
-        Log.trouble(error);
+        trouble(error);
       }
       return false;
     }
@@ -71,8 +74,7 @@ class Device {
 
   Consent consent() {
     if (!isEnabled()) {
-      boolean wasAsked = isWithdrawn || folder.has(Folder.REFUSAL) || folder.has(Folder.SECRET);
-      return mayStore() && !wasAsked ? Consent.UNASKED : Consent.DECLINED;
+      return mayStore() && !wasAsked() ? Consent.UNASKED : Consent.DECLINED;
     }
     try {
       if (isUnbound()) {
@@ -80,8 +82,19 @@ class Device {
       }
       return Bounds.load(folder).cover(manifest) ? Consent.GIVEN : Consent.OUTDATED;
     } catch (IOException error) {
-      Log.trouble(error);
+      trouble(error);
       return Consent.GIVEN; // a flush meets the same trouble, and sends nothing
+    }
+  }
+
+  boolean wasAsked() {
+    return isWithdrawn || folder.has(Folder.REFUSAL) || folder.has(Folder.SECRET);
+  }
+
+  void trouble(IOException error) {
+    Log.trouble(error);
+    if (debug != null) {
+      debug.trouble(error);
     }
   }
 
@@ -282,7 +295,7 @@ class Device {
       }
       folder.write(Folder.REFUSAL, "", false);
     } catch (IOException error) { // a secret without consent also shows the refusal
-      Log.trouble(error);
+      trouble(error);
     }
   }
 
@@ -319,7 +332,7 @@ class Device {
     try {
       lockedWithin(EXIT_LOCK_MILLIS, now -> saveValues());
     } catch (IOException error) {
-      Log.trouble(error);
+      trouble(error);
     }
   }
 
@@ -361,7 +374,7 @@ class Device {
     }
   }
 
-  private boolean hasConsent() {
+  boolean hasConsent() {
     return !isWithdrawn && mayStore() && folder.has(Folder.CONSENT);
   }
 
@@ -373,8 +386,12 @@ class Device {
     return clock.millis() / 1000.0;
   }
 
-  private static boolean isTrackingRefused() {
-    String wish = System.getenv("DO_NOT_TRACK");
+  static boolean isTrackingRefused() {
+    return isSwitchedOn("DO_NOT_TRACK");
+  }
+
+  static boolean isSwitchedOn(String variable) {
+    String wish = System.getenv(variable);
     return wish != null
         && !Arrays.asList("", "0", "false").contains(wish.trim().toLowerCase(Locale.ROOT));
   }

@@ -53,10 +53,25 @@ final class Log {
     }
   }
 
+  /** For {@link Debug} alone, which may quote values, and so keeps them out of the app's log. */
+  static void print(String line) {
+    outsideLock(() -> System.err.print(line));
+  }
+
   private static void write(Level level, String message) {
+    outsideLock(
+        () -> {
+          Logger logger = Logger.getLogger("hushtally.client");
+          if (logger.isLoggable(level) && (level == Level.FINE || isSetUp(logger))) {
+            logger.log(level, message);
+          }
+        });
+  }
+
+  private static void outsideLock(Runnable output) {
     List<Runnable> waiting = WAITING.get();
     if (waiting != null) {
-      waiting.add(() -> write(level, message));
+      waiting.add(() -> outsideLock(output));
       return;
     }
     if (WRITING.get() != null) {
@@ -64,10 +79,7 @@ final class Log {
     }
     WRITING.set(true);
     try {
-      Logger logger = Logger.getLogger("hushtally.client");
-      if (logger.isLoggable(level) && (level == Level.FINE || isSetUp(logger))) {
-        logger.log(level, message);
-      }
+      output.run();
     } catch (RuntimeException fromTheAppsHandler) {
       // A broken handler must not change what is held or sent.
     } finally {

@@ -40,8 +40,15 @@ final class Outbox {
         Log.warning(metric.name + " is not sent, because it lacks a listed segment");
       }
     }
+    if (device.debug != null) {
+      device.debug.plan(schedule, state, held, now);
+    }
     tidy();
-    if ((state.failedAt <= now && now < state.retryAt) || !(shouldAsk() || hasWork())) {
+    boolean isBackingOff = state.failedAt <= now && now < state.retryAt;
+    if (isBackingOff && device.debug != null) {
+      device.debug.backingOff(state.retryAt);
+    }
+    if (isBackingOff || !(shouldAsk() || hasWork())) {
       return false;
     }
     // An app that exits in mid-attempt records no failure, and must still back off.

@@ -8,6 +8,7 @@ import java.util.Set;
 
 /** Which metrics owe a report at one moment of a flush, and whose periods begin without one. */
 final class Schedule {
+  final List<Metric> agreed = new ArrayList<>();
   final List<Metric> live = new ArrayList<>(); // agreed to, started, and not past their end
   final boolean isRouteAgreed;
   private final Manifest manifest;
@@ -20,12 +21,16 @@ final class Schedule {
     this.state = state;
     this.beganAt = beganAt;
     this.now = now;
-    Bounds agreed = Bounds.load(device.folder);
-    isRouteAgreed = agreed.haveRouteOf(manifest);
-    boolean coversAll = agreed.cover(manifest);
+    Bounds bounds = Bounds.load(device.folder);
+    isRouteAgreed = bounds.haveRouteOf(manifest);
+    boolean coversAll = bounds.cover(manifest);
     for (Metric metric : manifest.metrics.values()) {
-      boolean isAgreed = coversAll || (isRouteAgreed && agreed.include(metric));
-      if (isAgreed && now >= metric.start && !metric.hasEnded(now)) {
+      if (coversAll || (isRouteAgreed && bounds.include(metric))) {
+        agreed.add(metric);
+      }
+    }
+    for (Metric metric : agreed) {
+      if (now >= metric.start && !metric.hasEnded(now)) {
         live.add(metric);
       }
     }

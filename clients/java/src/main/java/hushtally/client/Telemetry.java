@@ -47,6 +47,7 @@ public final class Telemetry {
 
   private final Address address; // null in a client for tests
   private final Device device;
+  private final Debug debug; // null unless it is on
   private final boolean strict;
   private final boolean separateMetrics;
   private final long maxWaitMillis;
@@ -63,7 +64,9 @@ public final class Telemetry {
     address = manifest.relay == null ? new Address(builder.url) : manifest.relay.address;
     Location location = new Location(System.getenv(), System.getProperties());
     Folder folder = new Folder(location.of(builder.folder, builder.app, builder.strict));
-    device = new Device(manifest, folder, builder.clock);
+    boolean isDebugged = builder.debug || Device.isSwitchedOn("HUSHTALLY_DEBUG");
+    device = new Device(manifest, folder, builder.clock, isDebugged ? address : null);
+    debug = device.debug;
     strict = builder.strict;
     separateMetrics = builder.separateMetrics;
     maxWaitMillis = builder.maxWaitMillis;
@@ -72,6 +75,7 @@ public final class Telemetry {
   private Telemetry(Manifest manifest, boolean strict) {
     address = null;
     device = new TestDevice(manifest);
+    debug = null;
     this.strict = strict;
     separateMetrics = false;
     maxWaitMillis = 0;
@@ -374,12 +378,19 @@ public final class Telemetry {
    */
   public int flush() {
     Attempt earlier = latest.get();
-    if (!maySend() || (earlier != null && !earlier.await(maxWaitMillis))) {
+    if (!beginFlush()) {
       return 0;
     }
-    Attempt attempt = runningAttempt();
-    attempt.await(maxWaitMillis);
-    return attempt.delivered.get();
+    int delivered = 0;
+    if (earlier == null || earlier.await(maxWaitMillis)) {
+      Attempt attempt = runningAttempt();
+      attempt.await(maxWaitMillis);
+      delivered = attempt.delivered.get();
+    }
+    if (debug != null) {
+      debug.awaitCheck();
+    }
+    return delivered;
   }
 
   /**
@@ -387,8 +398,12 @@ public final class Telemetry {
    * collector answers, for 3 seconds at most. On a silent network it waits less than one.
    */
   public void flushInBackground() {
-    if (maySend()) {
-      runningAttempt().awaitAtExit();
+    if (beginFlush()) {
+      Attempt attempt = runningAttempt();
+      attempt.awaitAtExit();
+      if (debug != null && attempt.isExiting()) { // when it is too late for the check's own hook
+        debug.awaitCheck();
+      }
     }
   }
 
@@ -397,12 +412,16 @@ public final class Telemetry {
         () -> {
           Metric known = metric(metric);
           if (known.segments.size() == 0) {
+            explainBadCall(known, "segment");
             throw new MisuseException(known.name + " has no segments");
           }
           String listed = segment instanceof Enum ? known.segments.find(segment) : null;
           String text = Choices.label(listed != null ? listed : segment);
           if (text == null) {
+            explainBadValue(known, segment, Metric.Kind.TEXT);
             complain("the segment of " + known.name + " is neither text nor a whole number");
+          } else if (debug != null) {
+            debug.segment(known, text);
           }
           device.setSegment(known, text == null ? "" : text);
         });
@@ -412,10 +431,14 @@ public final class Telemetry {
     harmless(
         () -> {
           Metric known = metric(metric);
-          List<?> items = (List<?>) read(known, Collections.singletonList(item));
           if (known.kind != Metric.Kind.SET) {
+            explainBadCall(known, "add");
+            complain(known.name + " is not a set; it takes " + known.kind.wanted);
             device.record(known, held -> held.set(known, null));
-          } else if (!items.isEmpty()) {
+            return;
+          }
+          List<?> items = (List<?>) read(known, Collections.singletonList(item), item);
+          if (!items.isEmpty()) {
             device.record(known, held -> held.add(known, items));
           }
         });
@@ -425,7 +448,7 @@ public final class Telemetry {
     harmless(
         () -> {
           Metric known = metric(metric);
-          Object valid = read(known, value);
+          Object valid = read(known, value, value);
           device.record(known, held -> held.set(known, valid));
         });
   }
@@ -438,7 +461,7 @@ public final class Telemetry {
     harmless(
         () -> {
           Metric known = metric(metric);
-          Object valid = read(known, value);
+          Object valid = read(known, value, value);
           device.record(known, held -> held.sample(known, valid));
         });
   }
@@ -448,21 +471,29 @@ public final class Telemetry {
         () -> {
           Metric known = metric(metric);
           if (known.kind != Metric.Kind.NUMBER || known.isLasting) {
+            explainBadCall(known, "count");
             throw new MisuseException(known.name + " is lasting or no number, so it has no count");
-          }
-          if (known.defaultValue == null && !known.isOptional) {
-            complain(known.name + " needs a default, or a period without a count is random");
           }
           double number = amount instanceof Number ? JsonText.number(amount) : Double.NaN;
           if (!Double.isFinite(number)) {
+            explainBadValue(known, amount, known.kind);
             complain(known.name + " was given a bad amount; it takes a finite number");
+          } else if (debug != null) {
+            debug.recorded(known, number);
           }
           device.record(known, held -> held.count(known, Double.isFinite(number) ? number : 0));
         });
   }
 
-  private boolean maySend() {
-    return address != null && isEnabled();
+  /** Returns whether there is anything for a flush to do. */
+  private boolean beginFlush() {
+    boolean maySend = address != null && isEnabled();
+    if (debug != null && maySend) {
+      debug.startCheck();
+    } else if (debug != null) {
+      debug.off();
+    }
+    return maySend;
   }
 
   private Map<String, Pending> describe(Held held, State state) {
@@ -490,7 +521,7 @@ public final class Telemetry {
           try {
             new Delivery(device, address, separateMetrics, attempt).run();
           } catch (IOException error) {
-            Log.trouble(error);
+            device.trouble(error);
           } finally {
             device.endFlush();
           }
@@ -501,13 +532,16 @@ public final class Telemetry {
   private Metric metric(String name) {
     Metric metric = name == null ? null : device.metrics.get(name);
     if (metric == null) {
+      if (debug != null) {
+        debug.noMetric(name);
+      }
       // The name is not quoted: with the arguments swapped, it would be a value.
       throw new MisuseException("there is no such metric; use one of " + device.metrics.keySet());
     }
     return metric;
   }
 
-  private Object read(Metric metric, Object value) {
+  private Object read(Metric metric, Object value, Object asGiven) {
     Values.Reading reading;
     try {
       reading = Values.read(metric, value);
@@ -515,9 +549,24 @@ public final class Telemetry {
       reading = new Values.Reading(null, false);
     }
     if (!reading.isWhole) {
+      explainBadValue(metric, asGiven, metric.kind);
       complain(metric.name + " was given a bad value; it takes " + metric.kind.wanted);
+    } else if (debug != null) {
+      debug.recorded(metric, reading.valid);
     }
     return reading.valid;
+  }
+
+  private void explainBadCall(Metric metric, String call) {
+    if (debug != null) {
+      debug.badCall(metric, call);
+    }
+  }
+
+  private void explainBadValue(Metric metric, Object given, Metric.Kind wanted) {
+    if (debug != null) {
+      debug.badValue(metric, given, wanted);
+    }
   }
 
   private void complain(String message) {
@@ -531,10 +580,10 @@ public final class Telemetry {
     try {
       call.run();
     } catch (IOException error) {
+      device.trouble(error);
       if (strict && !(error instanceof Device.NotEnabledException)) {
         throw new UncheckedIOException(error);
       }
-      Log.trouble(error);
     } catch (RuntimeException error) {
       if (strict) {
         throw error;
@@ -553,6 +602,7 @@ public final class Telemetry {
     private final Path folder;
     private String app;
     private boolean strict;
+    private boolean debug;
     private boolean separateMetrics;
     private long maxWaitMillis = Attempt.DEFAULT_MAX_WAIT_MILLIS;
     private Clock clock = Clock.systemUTC();
@@ -584,6 +634,19 @@ public final class Telemetry {
      */
     public Builder strict(boolean strict) {
       this.strict = strict;
+      return this;
+    }
+
+    /**
+     * Explains each call on the standard error, true values included, and asks the server once
+     * whether it accepts each metric. A flush waits up to 5 seconds for that answer. {@code
+     * HUSHTALLY_DEBUG=1} does the same, whatever is set here.
+     *
+     * @param debug false by default
+     * @return this builder
+     */
+    public Builder debug(boolean debug) {
+      this.debug = debug;
       return this;
     }
 

@@ -11,7 +11,7 @@ final class TestDevice extends Device {
   private volatile boolean isEnabled = true;
 
   TestDevice(Manifest manifest) {
-    super(manifest, new Folder(null), Clock.systemUTC());
+    super(manifest, new Folder(null), Clock.systemUTC(), null);
   }
 
   @Override

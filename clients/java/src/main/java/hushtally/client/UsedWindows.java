@@ -34,6 +34,11 @@ final class UsedWindows {
     return first < window + metric.window && window <= last;
   }
 
+  boolean isOnly(Metric metric, long window) {
+    return Collections.singletonList(Arrays.asList(window, window))
+        .equals(spansByMetric.get(metric.name));
+  }
+
   boolean has(Metric metric, long window) {
     for (List<Long> span : spansByMetric.getOrDefault(metric.name, Collections.emptyList())) {
       if (overlaps(metric, window, span.get(0), span.get(1))) {

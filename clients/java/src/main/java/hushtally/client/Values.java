@@ -107,7 +107,7 @@ final class Values {
     return new Reading(united(metric, items), isWhole);
   }
 
-  private static Object unwrapped(Object given) {
+  static Object unwrapped(Object given) {
     Object value = given instanceof Optional ? ((Optional<?>) given).orElse(null) : given;
     return value instanceof Object[] ? Arrays.asList((Object[]) value) : value;
   }

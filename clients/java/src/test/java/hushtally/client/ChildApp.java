@@ -38,6 +38,9 @@ final class ChildApp {
         case "flush-at-exit":
           Runtime.getRuntime().addShutdownHook(new Thread(telemetry::flush));
           break;
+        case "background-at-exit":
+          Runtime.getRuntime().addShutdownHook(new Thread(telemetry::flushInBackground));
+          break;
         case "announce-exit":
           Runtime.getRuntime().addShutdownHook(new Thread(() -> System.out.println("exiting")));
           break;
