@@ -70,5 +70,8 @@ def test_the_installed_demo_runs(tmp_path, source, options):
     output = run(tmp_path / "env/bin/hushtally", "demo", "demo", *options, cwd=tmp_path)
     assert "withheld: budget spent" in output
     assert len(list(tmp_path.glob("demo/releases/*/*.csv"))) == 9
+    run(tmp_path / "env/bin/hushtally", "init", "app.toml", cwd=tmp_path)
+    typed = ["manifest", "app.toml", "--language", "go"]
+    assert "package metrics" in run(tmp_path / "env/bin/hushtally", *typed, cwd=tmp_path)
     audit = ("audit", "demo/hushtally.toml", "--metric", "crashed", "--trials", "2000")
     assert "local epsilon (client)" in run(tmp_path / "env/bin/hushtally", *audit, cwd=tmp_path)

@@ -1,4 +1,4 @@
-.PHONY: build lint test
+.PHONY: build lint staticcheck test
 
 # Use the Go that is installed, and never download another.
 export GOTOOLCHAIN := local
@@ -19,6 +19,8 @@ lint: $(STATICCHECK)
 
 test:
 	go test -race ./...
+
+staticcheck: $(STATICCHECK)
 
 # Installed by version, so that it stays out of go.mod.
 $(STATICCHECK):

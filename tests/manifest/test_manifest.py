@@ -250,6 +250,8 @@ def test_mistaken_arguments_change_nothing(tmp_path):
         ([path, "--notice", "--out", tmp_path / "manifest.json"], "ends in .md"),
         ([path, "--metric", "crash"], "choose one of: crashed"),
         ([path, "--schema"], "give --schema alone"),
+        ([path, "--language", "go", "--out", tmp_path / "metrics.py"], "ends in .go"),
+        ([path, "--language", "go", "--notice"], "give --notice or --language"),
         ([], "CONFIG is missing"),
     ]:
         assert cure in invoke("manifest", *arguments, exit_code=2).stderr
