@@ -68,11 +68,15 @@ def folded(line: str) -> str:
     """Breaks a long line of Java at its marks, as google-java-format does.
 
     It breaks at each tab until the rest fits, but at a vertical tab first if the part before the
-    tab is too long. If the rest still does not fit, it breaks at every form feed.
+    tab is too long. If the rest still does not fit, it breaks at every form feed. Modifiers end
+    at a bell, and get a line of their own if the type does not fit beside them.
     """
     margin = " " * (len(line) - len(line.lstrip(" ")))
     if len(flat := _unmarked(line)) <= _JAVA_WIDTH:
         return flat
+    if "\a" in line and len(_unmarked(re.split("[\t\v]", line)[0]).rstrip()) > _JAVA_WIDTH:
+        modifiers, rest = line.split(" \a")
+        return f"{modifiers}\n{folded(margin + rest)}"
     head = line.partition("\t")[0]
     mark = "\v" if "\v" in head and len(_unmarked(head).rstrip()) > _JAVA_WIDTH else "\t"
     if mark not in line:
@@ -82,4 +86,4 @@ def folded(line: str) -> str:
 
 
 def _unmarked(line: str) -> str:
-    return re.sub("[\t\v\f]", "", line)
+    return re.sub("[\a\t\v\f]", "", line)
