@@ -201,7 +201,7 @@ def java(folder, modules, steps):
         lines += [f"System.out.println({name}.Metrics.MANIFEST);"]
         for step in steps[name]:
             member = step.metric.camel + "_" * (
-                step.metric.text in ("class", "import", "int", "new")
+                step.metric.text in ("class", "import", "int", "new", "switch")
             )
             field = step.field.pascal if step.field else ""
             kind = f"{name}.Metrics.{step.metric.pascal}{f'_{field}' if field else 'Value'}."
