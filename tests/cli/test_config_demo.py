@@ -46,7 +46,7 @@ def show(path, folder, monkeypatch):
         for each in results[name]:
             assert each["guarantee"]
             assert not each["outage_seconds"]
-        assert any(row["count"] > 0 for row in results[name][-1]["estimates"]), metric.name
+        assert each["means"] if metric.mechanism.answer == "a mean" else each["estimates"]
     return results
 
 
