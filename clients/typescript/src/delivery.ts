@@ -3,6 +3,7 @@
 import type { Address } from "./address.js";
 import type { Attempt } from "./attempt.js";
 import { fromHex } from "./bytes.js";
+import type { Debug } from "./debug/events.js";
 import * as json from "./json.js";
 import type { Outbox } from "./outbox.js";
 import { type Answer, type Network, NetworkError } from "./platform.js";
@@ -18,11 +19,12 @@ interface Delivery {
   network: Network;
   attempt: Attempt;
   log: Log;
+  debug: Debug | undefined;
 }
 
 /** Sends until nothing is left or something fails, and counts the reports in `attempt`. */
 export async function deliver(delivery: Delivery): Promise<void> {
-  const { outbox, network, log } = delivery;
+  const { outbox, network, log, debug } = delivery;
   if (!(await outbox.begin())) return;
   try {
     if (await outbox.shouldAsk()) await ask(delivery);
@@ -32,10 +34,12 @@ export async function deliver(delivery: Delivery): Promise<void> {
       return;
     }
     log(`reports wait for a later flush: the server answered ${refusal.status}`, "info");
+    void debug?.("undelivered", String(refusal.status));
     await outbox.fail(/^\d+$/.test(refusal.retryAfter) ? +refusal.retryAfter : 0);
   } catch (error) {
     if (!(error instanceof NetworkError)) throw error;
     log(`reports wait for a later flush: ${error.message}`, "info");
+    void debug?.("undelivered", error.message);
     await outbox.fail(0);
   } finally {
     network.close();
@@ -65,6 +69,7 @@ async function postAll({
   network,
   attempt,
   log,
+  debug,
 }: Delivery): Promise<Answer | undefined> {
   while (await outbox.hasWork()) {
     await attempt.heard(network.connect(address.reports));
@@ -77,11 +82,13 @@ async function postAll({
     if (answer.status === TOO_LARGE) {
       // Its parts cannot be sent apart: an earlier attempt may have been stored.
       log("a batch is dropped, because the server refuses it as too large (413)", "warning");
-      await outbox.remove(batch);
+      if (await outbox.remove(batch)) void debug?.("sent", batch, []);
     } else if (Math.floor(answer.status / 100) !== 2 || /^text\/html/i.test(answer.contentType)) {
       return answer; // a web page may be a network's login form
     } else if (await outbox.remove(batch)) {
-      attempt.delivered += relay?.taken(batch, answer.text, log) ?? batch.fingerprints.size;
+      const taken = relay?.taken(batch, answer.text, log) ?? [...batch.fingerprints.keys()];
+      attempt.delivered += taken.length;
+      void debug?.("sent", batch, taken);
     }
   }
   return undefined;

@@ -1,5 +1,6 @@
 /** What the shared code needs from Node.js or a browser. */
 
+import type { Client, Debug } from "./debug/events.js";
 import type { State } from "./state.js";
 import type { Change } from "./held.js";
 import type { Log } from "./types.js";
@@ -66,7 +67,7 @@ export interface Network {
   /** Comes before each request. If it fails, nothing can have left the device. */
   connect(url: string): Promise<void>;
   /** A POST of the body, or a GET without one. A POST waits for the text only if `needsText`. */
-  request(url: string, body?: Uint8Array, needsText?: boolean): Promise<Answer>;
+  request(url: string, body?: Uint8Array, needsText?: boolean, type?: string): Promise<Answer>;
   close(): void;
 }
 
@@ -78,6 +79,8 @@ export interface Platform {
   isOff: () => boolean;
   /** Why it is always off. A warning is the app's mistake. */
   problem?: Parameters<Log>;
+  /** Set if the debug output is on. */
+  debug?: (client: Client) => Debug;
   /** Fills a new device's state from what it stored without this library. */
   carryOver?: (state: State, metrics: string[], now: number) => void;
 }

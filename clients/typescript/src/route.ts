@@ -24,6 +24,6 @@ export interface Relay {
   postOf(reports: Report[]): Route & Pick<Batch, "unsealed">;
   /** Undefined if the stored post is damaged. */
   sealed(post: Batch): Promise<Batch | undefined>;
-  /** How many of the post's metrics this answer lists as taken. It logs the refused ones. */
-  taken(post: Batch, answer: string, log: Log): number;
+  /** Those of the post's metrics that this answer lists as taken. It logs the refused ones. */
+  taken(post: Batch, answer: string, log: Log): string[];
 }

@@ -3,6 +3,7 @@
 import { type Address, addressOf } from "./address.js";
 import { Attempt } from "./attempt.js";
 import { noticeOf } from "./consent.js";
+import type { Debug } from "./debug/events.js";
 import { deliver } from "./delivery.js";
 import { Device } from "./device.js";
 import { asText } from "./choices.js";
@@ -61,6 +62,8 @@ export abstract class SharedTelemetry {
   readonly #newNetwork: Platform["newNetwork"];
   readonly #options: Options;
   readonly #maxWait: number;
+  readonly #debug: Debug | undefined;
+  #explained: Promise<unknown> | undefined; // the latest flush, with the check of the server
   #attempt: Attempt | undefined;
   #isQuiet = false; // about failing storage, until the next flush
 
@@ -78,6 +81,7 @@ export abstract class SharedTelemetry {
     this.#newNetwork = platform.newNetwork;
     this.#options = { ...options };
     this.#maxWait = options.maxWait ?? DEFAULT_MAX_WAIT;
+    this.#debug = platform.debug?.({ device: this.#device, address: this.#address!, relay });
     if (!platform.problem) return;
     const [problem, level] = platform.problem;
     if (options.strict && level === "warning") throw new TypeError(problem);
@@ -133,6 +137,7 @@ export abstract class SharedTelemetry {
    * that is ever set applies at once. It may be set before `enable`.
    */
   segment(metric: string, segment: string | number | bigint): void {
+    void this.#debug?.("segment", metric, segment);
     const [known, text] = [this.#metric(metric), asText(segment)];
     if (!known) return;
     if (!known.segments.listed.length) {
@@ -198,6 +203,7 @@ export abstract class SharedTelemetry {
     }
     const attempt = this.#start();
     await attempt.wait(this.#maxWait, "silence");
+    await this.#explained;
     return attempt.delivered;
   }
 
@@ -208,13 +214,20 @@ export abstract class SharedTelemetry {
 
   #start(): Attempt {
     this.#isQuiet = false;
-    const [address, relay, log] = [this.#address, this.#relay, this.#log];
+    const [address, relay, log, debug] = [this.#address, this.#relay, this.#log, this.#debug];
     const network = this.#newNetwork?.();
+    // A snapshot of its own, which the flush does not change.
+    this.#explained = debug?.(
+      "flush",
+      this.#device.withSnapshot("flush", (all) => all).catch(() => undefined),
+      this.#options.backOff,
+    );
     this.#attempt = new Attempt((attempt) =>
       this.#device
         .flushing(async () => {
           const outbox = new Outbox(this.#device, this.#options, relay);
-          if (address && network) await deliver({ outbox, address, relay, network, attempt, log });
+          if (address && network)
+            await deliver({ outbox, address, relay, network, attempt, log, debug });
         })
         .catch(this.#note),
     );
@@ -222,6 +235,7 @@ export abstract class SharedTelemetry {
   }
 
   #record(verb: Verb, name: string, given: unknown): void {
+    void this.#debug?.(verb, name, given);
     const metric = this.#metric(name);
     if (!metric) return;
     if (verb === "count") {
@@ -264,6 +278,7 @@ export abstract class SharedTelemetry {
 
   readonly #note = (error: unknown): undefined => {
     if (error instanceof StorageError) {
+      void this.#debug?.("trouble", error.message);
       // A logger that records would otherwise fail and be called again, without end.
       if (this.#isQuiet) return;
       this.#isQuiet = true;

@@ -33,6 +33,8 @@ export interface Options {
   app?: string | undefined;
   /** For tests. A bad value throws TypeError. `enable`, `disable` and `pending` may reject. */
   strict?: boolean | undefined;
+  /** Explains each call, with its true value, and checks the server. As `HUSHTALLY_DEBUG=1`. */
+  debug?: boolean | undefined;
   /** Sends every report in a batch of its own. */
   separateMetrics?: boolean | undefined;
   /** The seconds for which a flush waits on a network that gives no answer. 0.8 by default. */

@@ -38,14 +38,27 @@ export class Telemetry extends SharedTelemetry {
     const [url, name, options] = argumentsOf<Options>(rest);
     const { trackingRefused } = options;
     const isBlind = "WorkerGlobalScope" in globalThis && typeof trackingRefused !== "boolean";
+    const place = `hushtally:${name}`;
     const platform: Platform = {
-      store: new Database(`hushtally:${name}`),
+      store: new Database(place),
       newNetwork: () => fetchNetwork,
       isOff: () => isBlind || !!trackingRefused || isTrackingRefused(),
     };
     if (isBlind) {
       const cure = "pass the page's isTrackingRefused() as trackingRefused";
       platform.problem = [`a worker cannot see Do Not Track; ${cure}`, "warning"];
+    }
+    if (options.debug) {
+      platform.debug = (client) => {
+        // If it cannot be loaded, the browser says so in the console, and the app runs on.
+        const loaded = import("./debug.js")
+          .then((module) => module.explainerOf(client, place, platform))
+          .catch(() => undefined);
+        return (...event) =>
+          Promise.all([loaded, this.consent()])
+            .then(([explain, consent]) => explain?.(event, consent))
+            .catch(() => undefined);
+      };
     }
     super(manifest, url, platform, options);
     // This opens the database, if there is one. A closing page would have no time for that.

@@ -8,6 +8,7 @@ import { relayedReader } from "../relay/relay.js";
 import { argumentsOf, SharedTelemetry, type Url } from "../telemetry.js";
 import type { Options as SharedOptions } from "../types.js";
 import { carryOver } from "./carry-over.js";
+import { debugOf } from "./debug.js";
 import { Folder, NOWHERE } from "./folder.js";
 import { folderOfApp, isAnotherUsers, withHome } from "./location.js";
 import { ThreadNetwork } from "./network.js";
@@ -19,9 +20,11 @@ export interface Options extends SharedOptions {
   stateFile?: string | undefined;
 }
 
+const isSet = (variable: string): boolean =>
+  !["", "0", "false"].includes((process.env[variable] ?? "").trim().toLowerCase());
+
 /** Whether the person has set `DO_NOT_TRACK`. */
-export const isTrackingRefused = (): boolean =>
-  !["", "0", "false"].includes((process.env.DO_NOT_TRACK ?? "").trim().toLowerCase());
+export const isTrackingRefused = (): boolean => isSet("DO_NOT_TRACK");
 
 /** Holds an app's values, and sends one randomized report for each metric in each window. */
 export class Telemetry extends SharedTelemetry {
@@ -44,7 +47,12 @@ export class Telemetry extends SharedTelemetry {
   constructor(manifest: ManifestSource, url: Url, folder: string, options?: Options);
   constructor(manifest: ManifestSource, ...rest: unknown[]) {
     const [url, place, options] = argumentsOf<Options>(rest);
-    const platform = platformAt(withHome(options.app ? folderOfApp(place) : place));
+    const folder = withHome(options.app ? folderOfApp(place) : place);
+    const platform = platformAt(folder);
+    if (options.debug || isSet("HUSHTALLY_DEBUG")) {
+      const usable = platform.problem ? undefined : folder;
+      platform.debug = (client) => debugOf(client, usable, isTrackingRefused);
+    }
     if (options.stateFile)
       platform.carryOver = carryOver.bind(null, path.resolve(options.stateFile));
     super(manifest, url, platform, options);

@@ -20,8 +20,13 @@ export class ThreadNetwork implements Network {
     await this.#order({ connect: url });
   }
 
-  async request(url: string, body?: Uint8Array, needsText = !body): Promise<Answer> {
-    return (await this.#order({ request: url, body, needsText }))!;
+  async request(
+    url: string,
+    body?: Uint8Array,
+    needsText = !body,
+    type = "application/x-protobuf",
+  ): Promise<Answer> {
+    return (await this.#order({ request: url, body, needsText, type }))!;
   }
 
   close(): void {
@@ -31,7 +36,7 @@ export class ThreadNetwork implements Network {
 
   async #order(order: Order): Promise<Answer | undefined> {
     const worker = (this.#worker ??= this.#start());
-    const { answer, failure } = await new Promise<Reply>((resolve) => {
+    const { answer, failure, cause } = await new Promise<Reply>((resolve) => {
       const timer = setTimeout(() => {
         this.close();
         resolve({ failure: "it timed out" });
@@ -42,7 +47,7 @@ export class ThreadNetwork implements Network {
       };
       worker.postMessage(order);
     });
-    if (failure !== undefined) throw new NetworkError(failure);
+    if (failure !== undefined) throw new NetworkError(failure, { cause });
     return answer;
   }
 

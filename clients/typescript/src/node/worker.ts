@@ -12,10 +12,13 @@ import { hostOf, loginFor, portOf, proxyFor } from "./proxy.js";
 import { textOf } from "./text.js";
 
 export type Order =
-  { connect: string } | { request: string; body: Uint8Array | undefined; needsText: boolean };
+  | { connect: string }
+  | { request: string; body: Uint8Array | undefined; needsText: boolean; type: string };
 export interface Reply {
   answer?: Answer | undefined;
   failure?: string;
+  /** It is "tls" if the handshake failed. */
+  cause?: unknown;
 }
 
 const SYSTEM_CERTIFICATES = [
@@ -60,7 +63,9 @@ async function connect(url: URL): Promise<undefined> {
     secureContext: trusted,
     rejectUnauthorized: true,
   });
-  await once(keep(secure), "secureConnect");
+  await once(keep(secure), "secureConnect").catch((error: unknown) => {
+    throw new Error((error as Error).message, { cause: "tls" });
+  });
 }
 
 async function tunnel(plain: net.Socket, path: string, proxy: URL): Promise<void> {
@@ -74,6 +79,7 @@ async function request(
   url: URL,
   body: Uint8Array | undefined,
   needsText: boolean,
+  type: string,
 ): Promise<Answer> {
   const open = socket;
   if (!open?.writable) throw new Error("the connection was closed");
@@ -84,7 +90,7 @@ async function request(
     headers: {
       Host: url.host,
       Connection: "close",
-      ...(body && { "Content-Type": "application/x-protobuf" }),
+      ...(body && { "Content-Type": type }),
       ...(proxy && loginFor(proxy)),
     },
     createConnection: () => open,
@@ -122,9 +128,9 @@ parentPort?.on("message", (order: Order) => {
   const work: Promise<Answer | undefined> =
     "connect" in order
       ? connect(new URL(order.connect))
-      : request(new URL(order.request), order.body, order.needsText);
+      : request(new URL(order.request), order.body, order.needsText, order.type);
   work.then(
     (answer) => reply({ answer }),
-    (error: unknown) => reply({ failure: (error as Error).message }),
+    (error: unknown) => reply({ failure: (error as Error).message, cause: (error as Error).cause }),
   );
 });

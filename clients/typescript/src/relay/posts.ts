@@ -68,12 +68,12 @@ function doubleField(field: number, number: number): number[] {
 }
 
 /** Only the post's own metrics and plain reasons reach the app's log. */
-export function takenOf({ fingerprints }: Batch, text: string, log: Log): number {
+export function takenOf({ fingerprints }: Batch, text: string, log: Log): string[] {
   let answer;
   try {
     answer = json.object(JSON.parse(text));
   } catch {
-    return 0;
+    return [];
   }
   const { taken, refused } = answer;
   for (const [name, reason] of Object.entries(json.isObject(refused) ? refused : {})) {
@@ -81,6 +81,5 @@ export function takenOf({ fingerprints }: Batch, text: string, log: Log): number
     if (fingerprints.has(name))
       log(`the relay refused ${name}${isPlain ? `: ${reason}` : ""}`, "warning");
   }
-  return [...fingerprints.keys()].filter((name) => Array.isArray(taken) && taken.includes(name))
-    .length;
+  return [...fingerprints.keys()].filter((name) => Array.isArray(taken) && taken.includes(name));
 }
