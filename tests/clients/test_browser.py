@@ -54,6 +54,15 @@ IN_WORKER = """async ([manifest, url, isTold]) => {
     worker.postMessage([manifest, url, isTold ? { trackingRefused: isTrackingRefused() } : {}]);
     return (await new Promise((resolve) => (worker.onmessage = resolve))).data;
 }"""
+DEBUGGED = """async ([manifest, url]) => {
+    const { Telemetry } = await import("/dist/browser.min.js");
+    const telemetry = new Telemetry(manifest, url, { app: "test", maxWait: 30, debug: true });
+    telemetry.set("shell", "zsh");
+    telemetry.enable();
+    telemetry.set("shel%c\\x1b", "zsh");
+    telemetry.set("shell", "bash");
+    return (await telemetry.flush()) + (await telemetry.flush());
+}"""
 STORED = """async () => {
     const done = (request) => new Promise((resolve) => (request.onsuccess = resolve))
         .then(() => request.result);
@@ -208,6 +217,36 @@ def test_the_example_page_reports_once_the_box_is_ticked(device, site):
     expect(tab.get_by_role("checkbox")).to_be_checked()
     tab.get_by_role("checkbox").click()
     expect(second.get_by_role("checkbox")).not_to_be_checked()
+
+
+def test_the_option_debug_explains_each_step_in_the_console(device, site):
+    tab, lines, loaded = device.context.new_page(), [], []
+    tab.on("request", lambda sent: loaded.append(sent.url))
+    tab.on("console", lambda said: lines.append(said.args[-1]))
+    tab.goto(site.origin)
+    tab.evaluate(START, [site.starter, site.url, site.now])
+    assert not [url for url in loaded if "debug" in url]
+    stale = json.loads(site.starter)
+    stale["metrics"]["crashed"]["fingerprint"] ^= 1
+    assert tab.evaluate(DEBUGGED, [stale, site.url]) == 1
+    said = [each.json_value().removeprefix("hushtally: ") for each in lines]
+    assert said[:5] == [
+        f'debug is on, with the state in "hushtally:test"; only a flush sends, to {site.url}',
+        'shell: did not store "zsh"',
+        "nothing is stored or sent, and the server is not checked: "
+        "ask for consent, and call enable",
+        'there is no metric "shel%c\\u001b"; the nearest is "shell"',
+        'shell: recorded "bash"',
+    ]
+    assert {
+        "shell: due now",
+        "shell: delivered",
+        f"reached the collector at {site.url.replace('reports', 'check')}",
+        "shell: the server accepts it",
+        "crashed: the server has another definition; export the manifest again",
+    } <= set(said)
+    assert device.reported() == ["shell"]
+    assert sum(each.url.endswith("/v1/check") for each in device.requests) == 1
 
 
 def test_a_refusal_is_remembered_and_a_looser_manifest_asks_again(device, site):
