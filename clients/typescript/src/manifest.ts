@@ -85,7 +85,8 @@ export class Metric {
   readonly highest: number;
   readonly default: unknown;
   readonly optional: boolean;
-  /** Only a relayed metric has these two. */
+  /** Only a relayed metric has these three. */
+  declare readonly cells?: number;
   declare readonly sigma?: number;
   declare readonly randomizer?: Randomizer<never>;
 

@@ -15,7 +15,7 @@ import { Outbox } from "./outbox.js";
 import { NotEnabledError, type Platform, StorageError } from "./platform.js";
 import type { Relay } from "./route.js";
 import type { Consent, Log, Options, Pending, Value } from "./types.js";
-import { isCountable, lacksDefault, readGiven, type Valid, type Verb } from "./values.js";
+import { isCountable, readGiven, type Valid, type Verb } from "./values.js";
 
 const DEFAULT_MAX_WAIT = 0.8; // seconds; with the rest of an exit, this stays under one
 
@@ -238,12 +238,9 @@ export abstract class SharedTelemetry {
     void this.#debug?.(verb, name, given);
     const metric = this.#metric(name);
     if (!metric) return;
-    if (verb === "count") {
-      if (!isCountable(metric)) {
-        this.#complain(`${name} cannot be counted`);
-        return;
-      }
-      if (lacksDefault(metric)) this.#complain(`${name} needs default = 0 to be counted`);
+    if (verb === "count" && !isCountable(metric)) {
+      this.#complain(`${name} cannot be counted`);
+      return;
     }
     const [valid, isWhole] = readGiven(metric, verb, given);
     if (!isWhole) this.#complain(`${name} was given a bad value; it takes ${WANTED[metric.kind]}`);

@@ -20,10 +20,6 @@ export type Verb = "set" | "add" | "sample" | "count";
 
 export const isCountable = ({ kind, lasting }: Metric): boolean => kind === "number" && !lasting;
 
-/** Whether a period in which nothing is recorded reports a random value. */
-export const lacksDefault = (metric: Metric): boolean =>
-  metric.default === null && !metric.optional;
-
 /** What `read` makes of a call's argument. An amount is not clamped, and a bad one is 0. */
 export function readGiven(metric: Metric, verb: Verb, given: unknown): [Valid, boolean] {
   if (verb === "count") {

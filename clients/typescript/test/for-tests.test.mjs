@@ -4,12 +4,9 @@ import { Telemetry as InNode } from "hushtally-client";
 import { Telemetry as InBrowser } from "hushtally-client/browser";
 import { MANIFEST, relayedManifest } from "./support.mjs";
 
-const counting = JSON.parse(MANIFEST);
-counting.metrics.load.default = 0;
-
 for (const [build, Telemetry] of Object.entries({ InNode, InBrowser })) {
   test(`the client for tests holds what is recorded, and is strict (${build})`, async () => {
-    const telemetry = Telemetry.forTests(counting);
+    const telemetry = Telemetry.forTests(MANIFEST);
     assert.ok(telemetry instanceof Telemetry);
     telemetry.sample("load", 9);
     telemetry.sample("load", 2);
@@ -19,7 +16,6 @@ for (const [build, Telemetry] of Object.entries({ InNode, InBrowser })) {
     assert.equal(await telemetry.recorded("load"), 103);
     assert.throws(() => telemetry.count("load", NaN), /bad value/);
     assert.throws(() => telemetry.count("shell"), /cannot be counted/);
-    assert.throws(() => Telemetry.forTests(MANIFEST).count("load"), /default = 0/);
     await assert.rejects(telemetry.recorded("lod"), /no such metric/);
     await telemetry.disable();
     telemetry.count("load");

@@ -2,29 +2,27 @@
 
 import { asText } from "../choices.js";
 import { JOINER, type Manifest, type Metric } from "../manifest.js";
-import { isCountable, lacksDefault, readGiven, type Verb } from "../values.js";
+import { isCountable, readGiven, type Verb } from "../values.js";
 import { type Line, quoted } from "./text.js";
 
 const LONGEST_NAME = 64;
 
-export function linesOfCall(
+export function lineOfCall(
   metrics: Manifest["metrics"],
   [verb, name, given]: [Verb | "segment", string, unknown],
   isEnabled: boolean,
-): Line[] {
+): Line {
   const metric = metrics.get(name);
-  if (!metric) return [["no_metric", quoted(name), quoted(nearest(name, [...metrics.keys()]))]];
-  if (!fits(metric, verb)) return [["bad_call", name, verb]];
+  if (!metric) return ["no_metric", quoted(name), quoted(nearest(name, [...metrics.keys()]))];
+  if (!fits(metric, verb)) return ["bad_call", name, verb];
   const bad = (wanted: string): Line => ["bad_value", name, quoted(given), wanted];
   if (verb === "segment") {
     const text = asText(given);
-    return [text === null ? bad("a string") : ["segment", name, quoted(text)]];
+    return text === null ? bad("a string") : ["segment", name, quoted(text)];
   }
   const [valid, isWhole] = readGiven(metric, verb, given);
-  const line: Line = isWhole
-    ? [isEnabled ? "recorded" : "not_stored", name, quoted(valid)]
-    : bad(wantedBy(metric));
-  return verb === "count" && lacksDefault(metric) ? [["no_default", name], line] : [line];
+  if (!isWhole) return bad(wantedBy(metric));
+  return [isEnabled ? "recorded" : "not_stored", name, quoted(valid)];
 }
 
 function fits(metric: Metric, verb: Verb | "segment"): boolean {

@@ -3,7 +3,6 @@
 import { utf8 } from "../bytes.js";
 import * as json from "../json.js";
 import type { Answer, Network } from "../platform.js";
-import type { RelayedMetric } from "../relay/metric.js";
 import type { Client } from "./events.js";
 import { type Line, timeOf, withoutQuery } from "./text.js";
 
@@ -59,7 +58,7 @@ async function ask(
   url: string,
 ): Promise<Answer | undefined> {
   const terms = [...device.metrics].map(([name, metric]) => {
-    const { fingerprint, start, window, segments, cells, sigma } = metric as RelayedMetric;
+    const { fingerprint, start, window, segments, cells, sigma } = metric;
     return [name, { fingerprint, start, window, segments: segments.listed, cells, sigma }] as const;
   });
   const body = { public_key: relay?.pinned.public_key, metrics: Object.fromEntries(terms) };

@@ -2,7 +2,7 @@
 
 import type { Snapshot } from "../device.js";
 import type { Network } from "../platform.js";
-import { linesOfCall } from "./calls.js";
+import { lineOfCall } from "./calls.js";
 import { check } from "./check.js";
 import type { Client, Event } from "./events.js";
 import { scheduleOf } from "./schedule.js";
@@ -50,9 +50,9 @@ export class Explainer {
         print(event);
         return;
       default: {
-        const lines = linesOfCall(this.#client.device.metrics, event, !off);
-        lines.forEach(print);
-        if (off && lines.some(([key]) => key === "not_stored")) this.#sayOff(off);
+        const line = lineOfCall(this.#client.device.metrics, event, !off);
+        print(line);
+        if (off && line[0] === "not_stored") this.#sayOff(off);
       }
     }
   }

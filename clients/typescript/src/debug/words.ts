@@ -18,7 +18,6 @@ export const WORDS = {
   no_metric: "there is no metric {0}; the nearest is {1}",
   bad_value: "{0}: bad value {1}; give {2}",
   bad_call: "{0}: {1} does not fit this metric; see its entry in the manifest",
-  no_default: "{0}: a period without a count reports a random number; configure default = 0",
   outdated: "{0}: not sent, because consent is outdated; ask again, and call enable",
   early: "{0}: not sent before its start, at {1}",
   over: "{0}: not sent, because it has ended",

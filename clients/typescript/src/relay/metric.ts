@@ -29,7 +29,7 @@ export function aboveZero(given: unknown): number {
 
 export class RelayedMetric extends Metric {
   override readonly sigma: number;
-  readonly cells: number;
+  override readonly cells: number;
   /** How many a device sends, which is also the squared sensitivity. */
   readonly envelopes: number;
 
