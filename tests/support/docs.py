@@ -6,7 +6,20 @@ from tests.support.deployment import ROOT
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+    return _fenced((ROOT / page).read_text(), language)
+
+
+def blocks_under(page, heading, language):
+    return _fenced(_section(page, heading), language)
+
+
+def _fenced(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
+
+
+def _section(page, heading):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
 
 
 def block(page, language, holding):
@@ -15,9 +28,8 @@ def block(page, language, holding):
     return found
 
 
-def table_under(heading):
-    """The rows of the table in a section of the wire format's page, with its header first."""
-    page = (ROOT / "docs/wire-format.md").read_text(encoding="utf-8")
-    section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+def table_under(heading, page="docs/wire-format.md"):
+    """The rows of the table in a section, with its header first."""
+    section = _section(page, heading)
     lines = [line for line in section.splitlines() if line.startswith("| ")]
     return [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines]
