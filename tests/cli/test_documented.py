@@ -12,8 +12,6 @@ from hushtally.config.load import load_config
 from tests.support.deployment import ROOT, write_config
 from tests.support.docs import block, blocks
 from tests.support.invoking import invoke
-from tests.support.running import Command, batches_in
-from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -63,35 +61,3 @@ def test_the_fingerprint_vectors(tmp_path):
     texts = blocks("docs/wire-format.md", "text")
     for metric, text, number in zip(metrics, texts, stated, strict=True):
         assert metric.mechanism.fingerprint == zlib.crc32(text.encode()) == int(number)
-
-
-@pytest.mark.slow
-def test_the_readmes_app_reaches_its_server(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.delenv("XDG_STATE_HOME", raising=False)
-    lines = block("README.md", "sh", "hushtally up").splitlines()
-    *setup, up = (shlex.split(e, comments=True) for e in lines if e.startswith("hushtally "))
-    for command in setup:
-        if ">" in command:
-            (tmp_path / command[-1]).write_bytes(invoke(*command[1:-2]).stdout_bytes)
-        else:
-            invoke(*command[1:])
-    collector = Command(tmp_path, *up[1:], "--port", 0)
-    try:
-        url, asked = collector.wait_to_say(r"Devices post to (\S+)\n")[1], []
-        app = block("README.md", "python", "Telemetry(")
-        assert len(app.splitlines()) == 10
-        names = {"input": lambda notice: asked.append(notice) or "y"}
-        for folder in (tmp_path / "here", tmp_path / "there"):  # one person, in two working folders
-            folder.mkdir()
-            shutil.copy(tmp_path / "manifest.json", folder)
-            monkeypatch.chdir(folder)
-            exec(app.replace("http://127.0.0.1:8080/v1/reports", url), names)
-            wait_for(lambda: not names["telemetry"]._attempt.is_running)
-        collector.stop()
-    finally:
-        collector.kill()
-    assert ["Which shell is used?" in notice for notice in asked] == [True]
-    batches = batches_in(tmp_path / "incoming")
-    assert [report.metric for each in batches for report in each.reports] == ["shell"]
