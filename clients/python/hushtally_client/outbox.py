@@ -15,8 +15,17 @@ from .state import Batch, State
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .debug import Debug
+    from typing import Protocol
+
     from .sealing import Sealer
+
+    class Explainer(Protocol):
+        """Is told what a flush will do, for HUSHTALLY_DEBUG."""
+
+        def plan(self, now: float, state: State, held: Held) -> None: ...
+
+        def backing_off(self, until: float) -> None: ...
+
 
 _FULL_BATCH_BYTES = 16 << 10
 _LONGEST_BACKOFF = 3600
@@ -31,7 +40,7 @@ class Outbox:
         self._shortest = min(device.metrics.values(), key=lambda metric: metric.window)
         self._began_at = device.clock()
 
-    def begin(self, debug: Debug | None) -> bool:
+    def begin(self, debug: Explainer | None) -> bool:
         """Whether to use the network now. The attempt counts as failed until it succeeds."""
         with self._device.locked():
             now, state, held = self._load()

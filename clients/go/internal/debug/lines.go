@@ -30,7 +30,7 @@ const (
 	Early      Line = "%v: not sent before its start, at %v"
 	Over       Line = "%v: not sent, because it has ended"
 	NoSegment  Line = "%v: not sent without a segment; set one of %v"
-	Begun      Line = "%v: its period has only begun; it is sent by the first flush from %v"
+	Begun      Line = "%v: a first flush only begins its period, and drops earlier events; it is sent by the first flush from %v"
 	NotChosen  Line = "%v: one_in skips this window on this device; it is sent by the first flush from %v"
 	Used       Line = "%v: has had its turn in this window; it is sent by the first flush from %v"
 	Empty      Line = "%v: optional, and not sent until it is recorded"

@@ -22,7 +22,8 @@ export const WORDS = {
   early: "{0}: not sent before its start, at {1}",
   over: "{0}: not sent, because it has ended",
   no_segment: "{0}: not sent without a segment; set one of {1}",
-  begun: "{0}: its period has only begun; it is sent by the first flush from {1}",
+  begun:
+    "{0}: a first flush only begins its period, and drops earlier events; it is sent by the first flush from {1}",
   not_chosen:
     "{0}: one_in skips this window on this device; it is sent by the first flush from {1}",
   used: "{0}: has had its turn in this window; it is sent by the first flush from {1}",

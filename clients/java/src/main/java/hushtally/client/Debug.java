@@ -170,7 +170,7 @@ final class Debug {
     boolean hasBegunHere = isChosen && state.used.isOnly(metric, window);
     String reason;
     if (!metric.isLasting && (!state.periods.contains(metric.name) || hasBegunHere)) {
-      reason = "its period has only begun";
+      reason = "a first flush only begins its period, and drops earlier events";
     } else if (!isChosen) {
       reason = "one_in skips this window on this device";
     } else if (state.hasUsed(metric, window)) {
