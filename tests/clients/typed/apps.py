@@ -218,7 +218,7 @@ def java(folder, modules, steps):
     write(folder / "wrong.java", start, *MISTAKES["java"], "}}")
     for each in ("pom.xml", "Makefile"):
         shutil.copy(library / each, folder)
-    for each in ("src/main", "driver", "example", "target"):
+    for each in ("src/main", "driver", "example", "target", "out"):
         (folder / each).mkdir()
     run(folder, "make", "lint")
     jars = (library / "target" / each for each in ("hushtally-client.jar", "minimal-json.jar"))
