@@ -1,5 +1,6 @@
 # One instance each of Flink, Kafka, PostgreSQL, the collector and `serve`. Apply this file in a dedicated
-# namespace, after you create the Secret `ledger` and the ConfigMap `hushtally`. See docs/deployment.md.
+# namespace, after you create the Secrets `ledger` and `hushtally-page`, and the ConfigMap `hushtally`.
+# See docs/deployment.md.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: this-namespace-only}  # Flink, Beam's services and Kafka have no authentication here
@@ -325,8 +326,8 @@ spec:
       containers:
         - name: serve
           image: hushtally-worker
-          command: [hushtally, serve, /config/hushtally.toml, --host=0.0.0.0, --allow-host=serve]
-          envFrom: [{secretRef: {name: ledger}}]
+          command: [hushtally, serve, /config/hushtally.toml, --host=0.0.0.0]
+          envFrom: [{secretRef: {name: ledger}}, {secretRef: {name: hushtally-page}}]
           resources: {requests: {cpu: 250m, memory: 1Gi}}
           startupProbe: {tcpSocket: {port: 8081}, failureThreshold: 30}
           readinessProbe: {httpGet: {path: /health, port: 8081}, timeoutSeconds: 5}

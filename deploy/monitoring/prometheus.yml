@@ -22,5 +22,9 @@ scrape_configs:
       - targets: ["127.0.0.1:9464"]
   - job_name: hushtally-serve
     scrape_timeout: 30s # the first scrape after a release may decode it
+    # The file holds the password of `serve_password`, or is empty. The user name is ignored.
+    basic_auth:
+      username: prometheus
+      password_file: page-password
     static_configs:
       - targets: ["127.0.0.1:8081"]

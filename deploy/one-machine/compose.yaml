@@ -13,14 +13,14 @@ services:
       - --serve-host=0.0.0.0
       - --operator-host=0.0.0.0
       - --operator-port=9464
-      # Off loopback, this is what turns on the check against DNS rebinding.
-      - --allow-host=localhost
+    environment:
+      HUSHTALLY_PAGE_PASSWORD: ${HUSHTALLY_PAGE_PASSWORD:?set it to a password for the page}
     init: true
     restart: unless-stopped
     # Long enough to finish a release. One that is cut short is safe, and is done at the next start.
     stop_grace_period: 2m
     ports:
-      # The page has no login, so only this machine may reach it.
+      # The page has no TLS, so only this machine may reach it.
       - 127.0.0.1:8081:8081
       # The exact counters, for a Prometheus on this machine.
       - 127.0.0.1:9464:9464

@@ -50,7 +50,7 @@ spec:
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: hushtally-serve}  # the page has no login
+metadata: {name: hushtally-serve}  # the page has no TLS
 spec:
   podSelector: {matchLabels: {app: hushtally-serve}}
   ingress:
@@ -81,8 +81,8 @@ spec:
       containers:
         - name: serve
           image: hushtally-worker
-          command: [hushtally, serve, /etc/hushtally/hushtally.toml,
-                    --host=0.0.0.0, --allow-host=hushtally-serve]
+          command: [hushtally, serve, /etc/hushtally/hushtally.toml, --host=0.0.0.0]
+          envFrom: [{secretRef: {name: hushtally-page}}]
           resources: {requests: {cpu: 250m, memory: 1Gi}}
           startupProbe: {tcpSocket: {port: 8081}, failureThreshold: 30}
           readinessProbe: {httpGet: {path: /health, port: 8081}, timeoutSeconds: 5}

@@ -14,9 +14,15 @@ from hushtally.errors import UsageError
     required=True,
     help="The HTML file to write. An existing file is replaced.",
 )
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    help="Show only this metric. Repeat the option to show several.",
+)
 @from_option
 @to_option
-def report(config_path: str, out: str, since: int, until: int) -> None:
+def report(config_path: str, out: str, metrics: tuple[str, ...], since: int, until: int) -> None:
     """Write a dashboard as one HTML file.
 
     This reads the ledger and spends no budget.
@@ -31,5 +37,5 @@ def report(config_path: str, out: str, since: int, until: int) -> None:
     if since >= until:
         raise UsageError("--from must come before --to")
     with Ledger(load(config_path)) as ledger:
-        storage.write(out, render_page(ledger, since, until).encode())
+        storage.write(out, render_page(ledger, since, until, metrics=metrics).encode())
     say(f"wrote {out}")

@@ -8,6 +8,7 @@ import click
 
 from hushtally.base.paths import is_url
 from hushtally.cli.options import config_argument, load, operator_options, say
+from hushtally.cli.serving import public_option
 from hushtally.errors import UsageError
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ _PORT = click.IntRange(0, 65535)
 @click.option(
     "--allow-host", multiple=True, metavar="NAME", help="Also show the page under this host name."
 )
+@public_option
 @click.option(
     "--allow-empty",
     is_flag=True,
@@ -59,6 +61,7 @@ def up(
     operator_host: str | None,
     allow_origin: tuple[str, ...],
     allow_host: tuple[str, ...],
+    public: bool,
     allow_empty: bool,
 ) -> None:
     """Collect reports, release each window and serve a live page.
@@ -68,6 +71,8 @@ def up(
     metric is relayed, there is no collector.
     """
     from hushtally.cli.services import Services
+    from hushtally.config.load import load_config
+    from hushtally.serve.access import exposure
 
     if serve_port is None:
         serve_port = port and (port + 1) % 65536
@@ -80,10 +85,13 @@ def up(
     if operator_host is not None:
         collecting.append(f"--operator-host={operator_host}")
     serving = [f"--host={serve_host}", f"--port={serve_port}"]
-    serving += [f"--allow-host={each}" for each in allow_host]
+    serving += [f"--allow-host={each}" for each in allow_host] + ["--public"] * public
+    problem = exposure(load_config(config_path), serve_host, public)
     with Services.supervised() as services:
-        if urls := start(services, config_path, folder, collecting, serving, allow_empty):
-            say(f"Devices post to {urls[0]}\nThe live page is at {urls[1]}\nPress Ctrl-C to stop.")
+        shown = None if problem else serving
+        if urls := start(services, config_path, folder, collecting, shown, allow_empty):
+            page = f"There is no page: {problem}" if problem else f"The live page is at {urls[1]}"
+            say(f"Devices post to {urls[0]}\n{page}\nPress Ctrl-C to stop.")
         while services.keep_running(0.5, restarting=("stream", "serve")):
             pass
 
@@ -93,10 +101,13 @@ def start(
     config_path: str,
     folder: str | None,
     collecting: Sequence[str],
-    serving: Sequence[str],
+    serving: Sequence[str] | None,
     allow_empty: bool = False,
 ) -> tuple[str, str] | None:
-    """Returns the URL to which devices post and the page's, or None if stopped first."""
+    """Returns the URL to which devices post and the page's, or None if stopped first.
+
+    Without the options of `serving` there is no page, and its URL is empty.
+    """
     from hushtally.privacy.ledger import Ledger
     from hushtally.queries.awaited import first_results
     from hushtally.runs.relayed import direct_metrics
@@ -116,15 +127,17 @@ def start(
         for name, when in first_results(ledger).items():
             say(f"{name}: {when}")
     when_empty = "--allow-empty" if allow_empty else "--skip-empty"
+    collector = None
     if is_relayed:
         services.start("stream", str(path), when_empty)
-        page_url = services.url_of(services.start("serve", str(path), *serving))
-        relays = " and ".join(each.url for each in config.relays.values())
-        return (relays, page_url) if page_url else None
-    collector = services.start("collect", str(path), f"--to={folder}", *collecting)
-    page = services.start("serve", str(path), *serving)
-    if not ((reports_url := services.url_of(collector)) and (page_url := services.url_of(page))):
+    else:
+        collector = services.start("collect", str(path), f"--to={folder}", *collecting)
+    page = None if serving is None else services.start("serve", str(path), *serving)
+    relays = " and ".join(each.url for each in config.relays.values())
+    reports_url = services.url_of(collector) if collector else relays
+    page_url = services.url_of(page) if page else ""
+    if reports_url is None or page_url is None:
         return None
-    # Only now does the folder say how far it is complete.
-    services.start("stream", str(path), folder, when_empty)
+    if collector:  # only now does the folder say how far it is complete
+        services.start("stream", str(path), folder, when_empty)
     return reports_url, page_url

@@ -49,7 +49,7 @@ def relay_url(text: str) -> str:
         is_url = None
     require(bool(is_url), "url", f"is not a URL in ASCII and without spaces; {example}")
     require(
-        parts.scheme == "https" or _is_loopback(parts.hostname or ""),
+        parts.scheme == "https" or is_loopback(parts.hostname or ""),
         "url",
         "must begin with https://, or others on the network could stand in for the relay. Only "
         "a relay on this machine may use http://",
@@ -57,7 +57,7 @@ def relay_url(text: str) -> str:
     return text.rstrip("/")
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     """In the spellings that every client library accepts."""
     try:
         return ipaddress.IPv4Address(host).is_loopback

@@ -1,6 +1,7 @@
 """Puts the sections, the budgets and the scripts into one page."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from plotly.offline import get_plotlyjs
@@ -23,21 +24,31 @@ from hushtally.results.removed import find_metric, lacks_settings, removed_names
 
 
 def render_page(
-    ledger: Ledger, since: int = 0, until: int = LATEST, live: bool = False, made_up: str = ""
+    ledger: Ledger,
+    since: int = 0,
+    until: int = LATEST,
+    live: bool = False,
+    made_up: str = "",
+    metrics: Sequence[str] = (),
 ) -> str:
     """Renders the dashboard as HTML that needs no other file and no network.
 
     It reads only the ledger, so it spends no budget and shows no exact count. A `live` page
     asks its own address for its ETag, and reloads when that changes. It holds no time of making,
     so the same ledger gives the same page. `made_up` is a demo's notice.
+
+    With `metrics`, it names no other metric or budget, and holds no result of one. The totals of
+    privacy still cover all metrics, since a person is exposed to them all.
     """
-    removed = {
-        name: find_metric(ledger, name)
-        for name in removed_names(ledger)
-        if ledger.current_revisions(name, since, until)
-    }
+    names = dict.fromkeys(metrics) or [
+        *ledger.config.metrics,
+        *(name for name in removed_names(ledger) if ledger.current_revisions(name, since, until)),
+    ]
+    found = {name: find_metric(ledger, name) for name in names}
+    removed = {name: each for name, each in found.items() if name not in ledger.config.metrics}
     configured = list(ledger.config.metrics.values())
-    sections = _sections(ledger, [*configured, *filter(None, removed.values())], since, until)
+    sections = _sections(ledger, list(filter(None, found.values())), since, until)
+    paying = {each.metric.budget for each in sections}
     extents = [moment for each in sections for moment in each.extent or ()]
     scripts = [get_plotlyjs(), script("main.js")] if any(each.packed for each in sections) else []
     scripts += [script("live.js")] if live else []
@@ -53,7 +64,7 @@ def render_page(
         relayed=relayed_figures(ledger.config.metrics.values()),
         epsilon_meaning=EPSILON_MEANING,
         reading_notes=reading_notes,
-        budgets=budget_statuses(ledger),
+        budgets=[each for each in budget_statuses(ledger) if not metrics or each.budget in paying],
         totals=privacy_totals(configured) if len(configured) > 1 else None,
         made=int(time.time()) // 60 * 60,
         live=live,

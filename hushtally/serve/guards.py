@@ -1,18 +1,19 @@
-"""What every request passes through: the check of its host, safe headers and errors as JSON."""
+"""What every request passes through: the checks of access, safe headers and errors as JSON."""
 
-import ipaddress
 import logging
-from collections.abc import Collection
-from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from hushtally.base.json_text import to_json
-from hushtally.errors import HushtallyError, UsageError
+from hushtally.errors import HushtallyError
+from hushtally.serve.access import Access, gives_password
 from hushtally.serve.answers import JSON, Problem, RefusalError
+from hushtally.serve.watching import State, Watcher
 from hushtally.serve.workers import BUG, refusal_for
 
+STATE = web.RequestKey("state", State)
+IS_READER = web.RequestKey("is_reader", bool)
 _SAFE_HEADERS = {
     # The page carries a stricter policy of its own, with the hashes of its scripts.
     "Content-Security-Policy": "frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
@@ -25,53 +26,36 @@ _EXPLANATIONS = {
     404: "there is nothing at this address; /openapi.json lists what there is",
     405: "this server only reads; use GET or HEAD",
 }
+_ERROR_HEADERS = {
+    401: {"WWW-Authenticate": 'Basic realm="hushtally", charset="UTF-8"'},
+    405: {"Allow": "GET, HEAD"},
+    503: {"Retry-After": "5"},
+}
 _log = logging.getLogger(__name__)
 
 
-class Hosts:
-    """The names under which the server answers.
-
-    A web page can point its own name at this machine and then read the answers (DNS rebinding).
-    Its requests still carry that name. An IP address cannot be repointed, so any is allowed.
-    """
-
-    def __init__(self, listening_on: str, allowed: Collection[str]) -> None:
-        for each in allowed:
-            if not _name_in(each) or set(each) & set("/*, "):
-                raise UsageError(
-                    f"--allow-host is {each!r}; give one host name, such as stats.example.com"
-                )
-        self._names = {"localhost", *map(_name_in, (listening_on, *allowed))}
-        self.is_checked = bool(allowed)  # the server also sets it when it listens on loopback
-
-    def allows(self, header: str) -> bool:
-        name = _name_in(header)
-        try:
-            ipaddress.ip_address(name)
-        except ValueError:
-            return not self.is_checked or (bool(name) and name in self._names)
-        return True
-
-
-def _name_in(host: str) -> str:
-    try:
-        name = urlsplit(f"//{host}").hostname or ""
-        return name.removesuffix(".").encode("idna").decode()
-    except ValueError:
-        return ""
-
-
-def guard(hosts: Hosts) -> Middleware:
+def guard(access: Access, watcher: Watcher) -> Middleware:
     last_logged = ""
+
+    def admit(request: web.Request) -> None:
+        password = watcher.password
+        if not access.allows_host(request.host, password is not None):
+            raise RefusalError(
+                403, "this host name is not allowed; start `serve` with --allow-host NAME"
+            )
+        header = request.headers.get("Authorization", "")
+        request[IS_READER] = password is None or gives_password(header, password)
+        if not request[IS_READER] and request.path != "/health":
+            raise RefusalError(401, "give the password of `serve_password`, with any user name")
 
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         nonlocal last_logged
         try:
-            if not hosts.allows(request.host):
-                raise RefusalError(
-                    403, "this host name is not allowed; start `serve` with --allow-host NAME"
-                )
+            try:
+                request[STATE] = await watcher.state()  # an edit may have set a password
+            finally:
+                admit(request)
             return await handler(request)
         except RefusalError as error:
             return _error(error.status, error.message)
@@ -95,7 +79,6 @@ async def add_safe_headers(_: web.Request, response: web.StreamResponse) -> None
 
 
 def _error(status: int, message: str) -> web.Response:
-    extra = {405: {"Allow": "GET, HEAD"}, 503: {"Retry-After": "5"}}.get(status, {})
-    headers = {"Cache-Control": "no-store", **extra}
+    headers = {"Cache-Control": "no-store", **_ERROR_HEADERS.get(status, {})}
     body = to_json(Problem(message))
     return web.Response(status=status, body=body, content_type=JSON, headers=headers)

@@ -12,10 +12,16 @@ from hushtally.serve.parameters import Parameter
 
 _ERRORS = {
     "400": "A parameter is unknown or invalid.",
+    "401": "The server has a password, and the request does not give it.",
     "403": "The Host header is not allowed.",
     "404": "There is no such metric.",
     "422": "The request needs too much work, or its answer is too large.",
     "503": "The server is busy, the work took too long, or the ledger cannot be read.",
+}
+_PASSWORD = {
+    "type": "http",
+    "scheme": "basic",
+    "description": "Needed if `serve_password` is set. The user name is ignored.",
 }
 _TEXT = {"type": "string"}
 
@@ -35,7 +41,7 @@ def description() -> dict[str, Any]:
         for status, text in _ERRORS.items()
     }
 
-    def get(name: str, summary: str, kind: str, schema: object, *inputs: object) -> object:
+    def get(name: str, summary: str, kind: str, schema: object, *inputs: object) -> Any:
         responses = {
             "200": {"description": summary, "content": {kind: {"schema": schema}}},
             "304": {"description": "The answer still has the ETag given in If-None-Match."},
@@ -48,6 +54,8 @@ def description() -> dict[str, Any]:
         "/health": get("health", "Whether the ledger can be read.", JSON, schema_of[Health]),
         "/metrics": get("gauges", "The latest results, for Prometheus.", "text/plain", _TEXT),
     }
+    paths["/health"]["get"]["security"] = []
+    del paths["/health"]["get"]["responses"]["401"]
     for endpoint in API:
         rows = [schema_of[each] for each in endpoint.rows]
         array = {"type": "array", "items": {"anyOf": rows} if rows[1:] else rows[0]}
@@ -57,7 +65,11 @@ def description() -> dict[str, Any]:
         "openapi": "3.1.0",
         "info": {"title": "hushtally", "version": version("hushtally")},
         "paths": paths,
-        "components": {"schemas": _with_numeric_decimals(schemas)},
+        "security": [{"password": []}, {}],
+        "components": {
+            "schemas": _with_numeric_decimals(schemas),
+            "securitySchemes": {"password": _PASSWORD},
+        },
     }
 
 

@@ -1,7 +1,6 @@
 """Routes each request to its cached or computed answer, and runs the server."""
 
 import asyncio
-import ipaddress
 import logging
 import time
 from collections.abc import Callable, Hashable
@@ -14,9 +13,10 @@ from hushtally.base.listening import listen
 from hushtally.base.open_files import room_for_connections
 from hushtally.base.stopping import stop_event
 from hushtally.serve import gauges
+from hushtally.serve.access import Access
 from hushtally.serve.answers import Answer, RefusalError, answer_of, json_answer
 from hushtally.serve.endpoints import API, Endpoint, Health, page
-from hushtally.serve.guards import Hosts, add_safe_headers, guard
+from hushtally.serve.guards import IS_READER, STATE, add_safe_headers, guard
 from hushtally.serve.openapi import description
 from hushtally.serve.parameters import read_parameters
 from hushtally.serve.watching import State, Watcher
@@ -30,18 +30,18 @@ _GAUGES_JOB = Job(gauges.released_gauges, {}, GAUGES)
 
 
 class _Routes:
-    def __init__(self, watcher: Watcher, workers: Workers) -> None:
-        self._watcher, self._workers = watcher, workers
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
         self._description = json_answer(description())
 
     async def page(self, request: web.Request) -> web.StreamResponse:
-        state = await self._watcher.state()
+        state = request[STATE]
         version = state.version(), _clock(state, 3600)
         return await _send(request, await self._workers.answer(_PAGE_JOB, state.config, version))
 
     async def api(self, endpoint: Endpoint, request: web.Request) -> web.StreamResponse:
         arguments = read_parameters(request, endpoint.parameters)
-        state, metric = await self._watcher.state(), arguments.get("metric")
+        state, metric = request[STATE], arguments.get("metric")
         known = dict.fromkeys([*state.config.metrics, *state.versions.releases])
         for name in (metric, *arguments.get("metrics", ())):
             if name is not None and name not in known:
@@ -53,13 +53,12 @@ class _Routes:
         return await _send(request, await self._workers.answer(job, state.config, version))
 
     async def gauges(self, request: web.Request) -> web.StreamResponse:
-        released = await self.released_gauges()
+        released = await self.released_gauges(request[STATE])
         body = released.body + gauges.overdue_gauges(released.due, time.time())
         return await _send(request, await asyncio.to_thread(answer_of, gauges.TEXT, body))
 
-    async def released_gauges(self) -> Answer:
+    async def released_gauges(self, state: State) -> Answer:
         """The previous ones stand in while new ones take so long that a scrape would fail."""
-        state = await self._watcher.state()
         version = state.version(), _clock(state, 3600)
         previous = self._workers.last_answer(_GAUGES_JOB)
         try:
@@ -70,8 +69,10 @@ class _Routes:
             return previous
 
     async def health(self, request: web.Request) -> web.StreamResponse:
-        if problem := (await self._watcher.state()).early_releases:
-            raise RefusalError(503, problem)
+        if problem := request[STATE].early_releases:
+            raise RefusalError(
+                503, problem if request[IS_READER] else "give the password to see why"
+            )
         return await _send(request, json_answer(Health("ok")))
 
     async def openapi(self, request: web.Request) -> web.StreamResponse:
@@ -122,13 +123,13 @@ async def _trim_connections(server: web.Server) -> None:
 
 
 async def serve(
-    watcher: Watcher, host: str, port: int, hosts: Hosts, ready: Callable[[str], None]
+    watcher: Watcher, host: str, port: int, access: Access, ready: Callable[[str], None]
 ) -> None:
     """Serves until SIGINT or SIGTERM. It calls `ready` with its URL once it listens."""
     stopping = stop_event()
     workers = Workers()
-    routes = _Routes(watcher, workers)
-    app = web.Application(middlewares=[guard(hosts)])
+    routes = _Routes(workers)
+    app = web.Application(middlewares=[guard(access, watcher)])
     app.on_response_prepare.append(add_safe_headers)
     app.router.add_get("/", routes.page)
     app.router.add_get("/health", routes.health)
@@ -145,8 +146,6 @@ async def serve(
     trimming = asyncio.create_task(_trim_connections(runner.server))
     try:
         url = await listen(runner, host, port)
-        if all(ipaddress.ip_address(each[0]).is_loopback for each in runner.addresses):
-            hosts.is_checked = True
         prepare_workers()
         ready(f"{url}/")
         await stopping.wait()

@@ -17,6 +17,7 @@ from hushtally.database.versions import Versions, read_versions
 from hushtally.errors import LedgerUnavailableError
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.early_releases import early_releases, plausible_from
+from hushtally.serve.access import Access
 
 _LOCK_WAIT_SECONDS = 1
 _FILE_CLOCK_SECONDS = 2
@@ -39,13 +40,13 @@ class State:
 
 
 class Watcher:
-    """Holds the last usable configuration, and a read-only connection to its ledger.
+    """Holds the last usable configuration, its password and a read-only connection to its ledger.
 
-    Creating it raises HushtallyError if either of the two cannot be used.
+    Creating it raises HushtallyError if one of them cannot be used.
     """
 
-    def __init__(self, path: str) -> None:
-        self._edition = 0
+    def __init__(self, path: str, access: Access) -> None:
+        self._edition, self._access = 0, access
         self._followed = FollowedConfig(path, self._open_ledger)
         self._ledger_file: Hashable = None
         self._state = self._look()
@@ -104,6 +105,8 @@ class Watcher:
         return self._edition, status.st_ino, status.st_ctime_ns, status.st_size
 
     def _open_ledger(self, config: Config) -> Config:
+        # First, so that a new password holds even while the ledger refuses the rest of an edit.
+        self.password: bytes | None = self._access.password_in(config)
         ledger = Ledger(config, read_only=True)
         if self._edition:
             self._ledger.close()

@@ -138,6 +138,16 @@ def test_collecting_outlives_the_page_and_the_releases(tmp_path):
 
 
 @pytest.mark.slow
+def test_off_loopback_without_a_password_it_collects_and_releases_without_a_page(tmp_path):
+    with Site(tmp_path) as site:
+        command = site.launch("up", "--port", 0, "--serve-host", "0.0.0.0")
+        command.wait_to_say(r"post to \S+\nThere is no page: .*`serve_password`.*--public")
+        lines = [Path(f"/proc/{each}/cmdline").read_text() for each in children_of(command)]
+        assert [each.split("\0")[4] for each in lines] == ["collect", "stream"]
+        command.stop()
+
+
+@pytest.mark.slow
 def test_a_port_in_use_stops_everything_with_its_cause(tmp_path):
     with Site(tmp_path) as site, closing(socket.create_server(("127.0.0.1", 0))) as taken:
         command = site.launch("up", "--port", 0, "--serve-port", taken.getsockname()[1])

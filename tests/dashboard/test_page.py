@@ -14,6 +14,7 @@ from hushtally.privacy.ledger import Ledger
 from tests.dashboard.ledgers import release
 from tests.dashboard.unpacking import packed_descriptions
 from tests.support.deployment import ROOT, deploy
+from tests.support.drafts import metric_table
 from tests.support.invoking import invoke
 
 
@@ -39,6 +40,20 @@ def test_the_range_picks_the_windows(tmp_path):
     page = report(tmp_path, "--from", "2026-01-02", "--to", "2026-01-04")
     assert "2 to 3 January 2026." in page
     assert "About 4,000 reports" in page
+
+
+def test_a_page_of_some_metrics_holds_nothing_of_the_others(tmp_path):
+    others = metric_table("sibling") + metric_table("revenue", budget="finance")
+    config = deploy(tmp_path, more=f"[budgets.finance]\nepsilon = 5\n{others}")
+    for name, cells in (("crashed", [1000, 1000]), ("sibling", [7000, 777]), ("revenue", [9, 1])):
+        release(config, name, {0: cells, 1: cells})
+    hidden = "sibling", "revenue", "finance", "7,777"
+    whole, page = report(tmp_path), report(tmp_path, "--metric", "crashed")
+    assert [each for each in hidden if each in whole.split("</main>")[0]] == list(hidden)
+    assert [each for each in hidden if each in page.split("</main>")[0]] == []
+    assert len(packed_descriptions(page)) == 1
+    assert len(packed_descriptions(report(tmp_path, "--metric=sibling", "--metric=revenue"))) == 2
+    assert "no metric is named" in report(tmp_path, "--metric", "crash", exit_code=2)
 
 
 def test_slips_are_refused(tmp_path):

@@ -188,6 +188,9 @@ def test_compose_on_one_machine_publishes_only_the_proxy():
     assert f":hushtally:{given['port']}}}" in (ONE_MACHINE / "Caddyfile").read_text()
     ledger = Path(load_config(ONE_MACHINE / "hushtally.toml").ledger)
     assert f"data:{ledger.parent}" in own["volumes"]
+    [variable] = own["environment"]
+    assert load_config(ONE_MACHINE / "hushtally.toml").serve_password == f"env:{variable}"
+    assert not given["public"]
 
 
 def test_the_relay_is_reached_only_through_its_proxy_and_keeps_its_folder():

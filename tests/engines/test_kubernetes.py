@@ -1,5 +1,7 @@
 """What the Kubernetes files must hold beyond their schemas. None of them is applied."""
 
+import tomllib
+
 import pytest
 import yaml
 
@@ -50,6 +52,18 @@ def test_the_probes_and_the_service_reach_the_commands_port(folder, verb):
     services = [each["spec"] for each in objects_in(folder) if each["kind"] == "Service"]
     selector = {"app": pod["metadata"]["labels"]["app"]}
     assert {"selector": selector, "ports": [{"port": given["port"]}]} in services
+
+
+@pytest.mark.parametrize(
+    ("folder", "guide"), [("flink", "deployment.md"), ("one-machine", "one-machine.md")]
+)
+def test_the_page_gets_its_password_from_the_secret_that_the_guide_creates(folder, guide):
+    [pod] = [pod for _, pod in pods_in(folder) if pod["spec"]["containers"][0]["name"] == "serve"]
+    [container] = pod["spec"]["containers"]
+    config = tomllib.loads((ROOT / "deploy" / folder / "hushtally.toml").read_text())
+    secret, variable = container["envFrom"][-1]["secretRef"]["name"], config["serve_password"][4:]
+    assert f"generic {secret} --from-literal={variable}=" in (ROOT / "docs" / guide).read_text()
+    assert "--public" not in container["command"]
 
 
 def test_no_pod_relies_on_fsgroup_for_the_shared_volume():

@@ -85,7 +85,8 @@ def release_history(config):
 def watched(tmp_path_factory):
     with Site(tmp_path_factory.mktemp("site")) as site:
         site.path = tmp_path_factory.mktemp("history") / "hushtally.toml"
-        site.path.write_text(f"enforce_cap = false\n{CONFIG}")
+        (secret := site.path.with_name("password")).write_text("a long password")
+        site.path.write_text(f'enforce_cap = false\nserve_password = "file:{secret}"\n{CONFIG}')
         release_history(load_config(site.path))
         server = site.launch("serve", "--port", 0)
         collector = site.collect("--operator-port", 0)
@@ -94,7 +95,7 @@ def watched(tmp_path_factory):
             "hushtally-collect": urlsplit(operator_url(collector)).netloc,
             "hushtally-serve": served,
         }
-        prometheus = Prometheus(site.folder, targets)
+        prometheus = Prometheus(site.folder, targets, "a long password")
         site.callback(prometheus.kill)
         prometheus.wait_until(prometheus.is_ready)
         prometheus.wait_until(lambda: prometheus.query("sum(up) == 2"))

@@ -31,7 +31,7 @@ def promtool(*arguments, text=None):
 class Prometheus(Process):
     """It runs the shipped configuration and rules, with these targets and a faster pace."""
 
-    def __init__(self, folder, targets):
+    def __init__(self, folder, targets, password=""):
         config = yaml.safe_load((MONITORING / "prometheus.yml").read_text())
         config["global"] = {"scrape_interval": "2s", "evaluation_interval": "1s"}
         config["rule_files"] = [str(MONITORING / each) for each in config["rule_files"]]
@@ -39,6 +39,7 @@ class Prometheus(Process):
             job["static_configs"] = [{"targets": [targets[job["job_name"]]]}]
             job.pop("scrape_timeout", None)
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+        (folder / "page-password").write_text(f"{password}\n")
         self._address = f"127.0.0.1:{free_port()}"
         options = ["--config.file=prometheus.yml", "--storage.tsdb.path=prometheus-data"]
         options.append(f"--web.listen-address={self._address}")
