@@ -1,26 +1,33 @@
 """Finds the estimates that changed by more than noise can explain."""
 
-import math
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import astuple, dataclass
 from typing import Literal
 
-from hushtally.base.times import DAY, LATEST, format_time
+from hushtally.base.times import DAY, LATEST, format_time, parse_time
 from hushtally.changes.history import History
 from hushtally.changes.series import Series, read_series
-from hushtally.changes.significance import BASELINE, Difference, differences
+from hushtally.changes.significance import BASELINE, Difference, differences, first_signs
+from hushtally.changes.watches import WatchState, count_watches, fired_watches
+from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
+from hushtally.config.watch import TIME
 from hushtally.errors import UsageError
+from hushtally.estimators.false_alarms import FALSE_ALARM_RATE, FALSE_ALARM_SPAN, window_chance
 from hushtally.privacy.ledger import Ledger
+from hushtally.queries.awaited import first_awaited
 from hushtally.results.removed import readable_metric
 
-FALSE_ALARM_RATE = 0.05
-FALSE_ALARM_SPAN = 30 * DAY
 PROMISE = (
     f"In any {FALSE_ALARM_SPAN // DAY} days of results, the chance that noise alone causes a "
     f"listed change in any metric is {FALSE_ALARM_RATE:.0%} or less, however often you look."
+)
+WATCH_PROMISE = (
+    f"In any {FALSE_ALARM_SPAN // DAY} days of results, the chance that noise alone fires any "
+    f"watch is {FALSE_ALARM_RATE:.0%} or less, however often you look. Other movement has a "
+    f"{FALSE_ALARM_RATE:.0%} of its own."
 )
 
 
@@ -30,6 +37,8 @@ class Change:
 
     The window is the one whose result showed the change. `before` is the level from
     `before_start` to `after_start`, and `after` is the level from then to the window's end.
+    A watch that fired is "worse" or "better". For a pair, `before` is the level of `against`, and
+    both levels cover the same windows. A quantile has no value either.
     """
 
     metric: str
@@ -39,20 +48,30 @@ class Change:
     window_end: str
     before: float
     after: float
-    kind: Literal["rose", "fell", "new"]
+    kind: Literal["worse", "better", "rose", "fell", "new"]
     description: str = ""  # the value in words, such as "crashed = yes, within version = 1.5"
     before_start: str = ""
     after_start: str = ""
+    # Only a watch has these.
+    against: str = ""  # the older segment or value of a field
+    sentence: str = ""
+    identity: str = ""  # the same in later runs
+
+    @property
+    def is_watched(self) -> bool:
+        return self.kind in ("worse", "better")
 
 
 @dataclass(frozen=True)
 class Changes:
-    """The changes in a range, the earliest first, and within a window the most telling first."""
+    """The watches that fired, then the rest. Each by window, and then the most telling first."""
 
     found: list[Change]
     windows_compared: int
     promise: str = PROMISE
     notes: tuple[str, ...] = ()  # on the metrics that could not be checked
+    alarms: tuple[Change, ...] = ()  # those of `found` that fail a check
+    overdue: tuple[str, ...] = ()  # the metrics whose results are too old for a check
 
 
 def find_changes(
@@ -74,22 +93,74 @@ def find_changes(
     if since and last is not None:
         raise UsageError("--last and --from both set the start of the range; leave one of them out")
     watched, found, compared, notes = count_metrics(ledger), [], 0, []
+    has_watches, alarms, overdue = count_watches(ledger) > 0, [], []
     for name in dict.fromkeys(metrics or ledger.config.metrics):
         metric, start, end = readable_metric(ledger, name), since, until
+        closed = metric.windows.containing(min(until, now - metric.windows.lateness))
         if last is not None:
-            end = metric.windows.containing(min(until, now - metric.windows.lateness))
-            start = metric.windows.containing(end - last)
+            start, end = metric.windows.containing(closed - last), closed
         own = _changes_in(read_series(ledger, metric, start, end), watched)
-        found += own.found
+        fired = watch_changes(ledger, metric, start, end)
+        found += fired + own.found
         compared += own.windows_compared
         if not own.windows_compared:
             notes.append(_nothing_compared(ledger, metric, start, end))
-    found.sort(key=lambda each: each.window_start)
-    return Changes(found, compared, notes=tuple(notes))
+        if not has_watches:
+            alarms += own.found
+        elif not metric.watches:
+            continue
+        # Without a start to the range, an old finding would fail every later check.
+        recent = 0 if start else min(closed, ledger.next_window(name)) - FALSE_ALARM_SPAN
+        alarms += [e for e in fired if e.kind == "worse" and parse_time(e.window_end) > recent]
+        due = closed - 2 * metric.windows.length if last is None else start
+        if min(now, until) < LATEST and _is_overdue(ledger, metric, due, closed):
+            overdue.append(name)
+    found.sort(key=lambda each: (not each.is_watched, each.window_start))
+    promise = WATCH_PROMISE if has_watches else PROMISE
+    return Changes(found, compared, promise, tuple(notes), tuple(alarms), tuple(overdue))
+
+
+def watch_changes(ledger: Ledger, metric: RecordedMetric, since: int, until: int) -> list[Change]:
+    """The part of `find_changes` that comes from one metric's watches."""
+    found = map(_fired_change, fired_watches(ledger, metric, since, until))
+    return sorted(found, key=lambda each: (each.window_start, each.kind != "worse"))
+
+
+def _fired_change(state: WatchState) -> Change:
+    older, newer, is_pair = state.older, state.newer, state.watch.across != TIME
+    assert older.figure
+    assert newer.figure
+    assert state.fired is not None
+    # A revision can move the window in which a pair fired, and that is no new finding.
+    which = (older.label, newer.label) if is_pair else state.fired
+    identity = repr((state.metric, astuple(state.watch), which, state.verdict))
+    return Change(
+        metric=state.metric,
+        segment=state.segment,
+        value=state.value,
+        window_start=format_time(state.fired),
+        window_end=format_time(newer.end),
+        before=float(f"{older.figure.level:.6g}"),
+        after=float(f"{newer.figure.level:.6g}"),
+        kind="worse" if state.verdict == "worse" else "better",
+        description=state.name,
+        before_start=format_time(older.start),
+        after_start=format_time(newer.start),
+        against=older.label if is_pair else "",
+        sentence=state.sentence,
+        identity=hashlib.sha256(identity.encode()).hexdigest()[:16],
+    )
+
+
+def _is_overdue(ledger: Ledger, metric: Metric, since: int, until: int) -> bool:
+    """Whether results were due in this range, and none was released in it or after it."""
+    if since >= metric.windows.end or ledger.current_revisions(metric.name, since):
+        return False
+    return first_awaited(ledger, metric) < until or bool(ledger.withheld(metric.name, since, until))
 
 
 def changes_in_history(history: History, metrics_watched: int) -> Changes:
-    """What `find_changes` gives for a history that was already read, with `count_metrics`."""
+    """What `find_changes` gives but for watches, from a history and `count_metrics`."""
     return _changes_in(history.series, metrics_watched)
 
 
@@ -111,8 +182,8 @@ def _nothing_compared(ledger: Ledger, metric: Metric, since: int, until: int) ->
 
 def _changes_in(series: Series, metrics_watched: int) -> Changes:
     length = series.metric.windows.length
-    shares = metrics_watched * math.ceil(FALSE_ALARM_SPAN / length) * series.watched.clip(1)
-    significant = differences(series.counts, series.revisions, FALSE_ALARM_RATE / shares, length)
+    chances = window_chance(length, metrics_watched) / series.watched.clip(1)
+    significant = differences(series.counts, series.revisions, chances, length)
 
     listed = [each for each in _first_signs(series, significant) if each.row >= series.first]
     moves = Counter((e.row, series.columns[e.column].subject, e.size < 0) for e in listed)
@@ -130,24 +201,13 @@ def _changes_in(series: Series, metrics_watched: int) -> Changes:
 
 
 def _first_signs(series: Series, significant: Sequence[Difference]) -> Iterator[Difference]:
-    """Lists a change once, by leaving out the comparisons that reach back across an earlier one.
-
-    The tails of one number move together, so they count as one series.
-    """
+    """The tails of one number move together, so they count as one series."""
     by_series: dict[object, list[Difference]] = defaultdict(list)
     for each in significant:
         column = series.columns[each.column]
         by_series[(column.segment, column.among) if column.subject.is_tail else column].append(each)
     for own in by_series.values():
-        own.sort(key=lambda e: (e.row, -round(abs(e.size), 6), e.start, e.split))
-        latest_split = 0
-        for _, group in groupby(own, lambda each: each.row):
-            strongest_first = list(group)
-            if fresh := [each for each in strongest_first if each.start >= latest_split]:
-                yield fresh[0]
-            # Not from `fresh`, or a listing would depend on all windows since the first.
-            steps = (each.split for each in strongest_first if each.start == each.row - 1)
-            latest_split = max(latest_split, strongest_first[0].split, *steps)
+        yield from first_signs(own)
 
 
 def _change(series: Series, found: Difference) -> Change:

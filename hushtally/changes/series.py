@@ -14,10 +14,12 @@ from hushtally.base.times import LATEST
 from hushtally.changes.significance import CLEARLY_ABOVE_ZERO, Counts, lookback
 from hushtally.changes.subjects import MEAN, Subject, table_subjects, tail_subject, without_mirror
 from hushtally.config.history import RecordedMetric
+from hushtally.estimators.estimate import Estimate
 from hushtally.estimators.levels import Levels, levels_of
 from hushtally.estimators.registry import estimator_for
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.series import ReleasedWindow, Stack, read_windows, repeats_local_noise
+from hushtally.queries.table_sums import TableSums
 from hushtally.results.sums import TallySum
 
 _FAINT = 8  # standard errors of the total; below it, noise may have decided that a window is used
@@ -53,6 +55,7 @@ class SeriesBuilder:
     def __init__(self, ledger: Ledger, metric: RecordedMetric) -> None:
         self._ledger, self._metric = ledger, metric
         self._windows: list[ReleasedWindow] = []
+        self._lookback = lookback(metric.windows.length)
         most = _MOST_OUTAGE * metric.windows.length
         self._thinned = {at for at, lost in ledger.outages(metric.name).items() if lost > most}
         estimators = [estimator_for(each) for each in metric.mechanisms]
@@ -72,7 +75,7 @@ class SeriesBuilder:
     def finish(self) -> Series:
         """The series of the windows that were added, after those that they are compared with."""
         asked, metric = len(self._windows), self._metric
-        wanted, length = asked + lookback(metric.windows.length), metric.windows.length
+        wanted, length = asked + self._lookback, metric.windows.length
         before = min((each.start for each in self._windows), default=0)
         earlier = list(self._ledger.current_revisions(metric.name, 0, before))
         while earlier and (lacking := wanted - len(self._windows)) > 0:
@@ -80,7 +83,7 @@ class SeriesBuilder:
             for window, _ in read_windows(self._ledger, metric, since, earlier[-1] + length):
                 self.add(window)
             del earlier[-lacking:]
-        windows = sorted(self._windows, key=attrgetter("start"))
+        windows = self._windows = sorted(self._windows, key=attrgetter("start"))
         columns, table, watched = self._table(windows)
         return Series(
             metric=metric,
@@ -124,7 +127,7 @@ class SeriesBuilder:
         return list(columns), table, watched
 
     def _watched(self, stack: Stack, is_faint: Bools) -> Iterator[tuple[list[Subject], Counts]]:
-        if tables := list(table_subjects(stack.mechanisms)):
+        if tables := list(self._tables(stack)):
             for subjects, table in tables:
                 yield subjects, self._counts(table.levels(stack), is_faint)
             return
@@ -147,8 +150,14 @@ class SeriesBuilder:
             counts = Counts(*(each[:, kept] for each in np.broadcast_arrays(*counts)))
         yield [MEAN] if estimate.mean_up_to else [Subject(e, e) for e in values], counts
         if all(estimator_for(each).is_ordered for each in stack.mechanisms):
-            tails = levels_of(stack.upper_tails, stack.noise)
+            tails = levels_of(self._tails(stack), stack.noise)
             yield list(map(tail_subject, tails.values)), self._counts(tails, is_faint)
+
+    def _tables(self, stack: Stack) -> Iterator[tuple[list[Subject], TableSums]]:
+        return table_subjects(stack.mechanisms)
+
+    def _tails(self, stack: Stack) -> Estimate:
+        return stack.upper_tails
 
     def _unfound(self, stack: Stack, all_reports: Floats, is_faint: Bools) -> Counts:
         """A string that a search did not find has a count from 0 to what it can overlook."""

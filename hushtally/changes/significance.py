@@ -4,6 +4,8 @@ The comparisons that end with a window are fixed in advance and use no later win
 fixed part of the window's chance of a false alarm, so looking again adds nothing to that chance.
 """
 
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from hushtally.base.arrays import Bools, Floats, Ints
 from hushtally.base.times import DAY
 from hushtally.estimators import tails
 from hushtally.estimators.estimate import Estimate, TallyNoise
+from hushtally.estimators.false_alarms import FOR_REVISIONS
 
 CLEARLY_ABOVE_ZERO = 3  # standard errors
 BASELINE = 28  # windows
@@ -28,7 +31,6 @@ _COMPARISONS = (
     (7, BASELINE, 1),
 )
 _FOR_SHORT_WINDOWS = (24, 24, 2)
-_FOR_REVISIONS = 0.1  # of a comparison's chance, since a revision draws new noise
 _CERTAIN = 25  # standard errors; beyond it the tail's approximation underflows
 _FINE_STEPS = 1e6  # a discrete Laplace draw of this variance is as good as continuous
 
@@ -110,11 +112,8 @@ def differences(counts: Counts, revisions: Ints, chances: Floats, length: int) -
             )
             for first, last in ((start, split), (split, end))
         )
-        revision = revisions[_rows(start, end)].max(axis=0)
-        part = np.where(
-            revision, _FOR_REVISIONS / (revision * (revision + 1)).clip(1), 1 - _FOR_REVISIONS
-        )
-        size, chance = _test(early, late)
+        part = revision_part(revisions[_rows(start, end)].max(axis=0))
+        size, chance = compare_runs(early, late)
         passed = chance < chances[end - 1] * part * weight / weights
         levels = (each.count / each.reports for each in (early, late))
         numbers = (
@@ -122,6 +121,25 @@ def differences(counts: Counts, revisions: Ints, chances: Floats, length: int) -
         )
         found += map(Difference, *numbers)
     return found
+
+
+def revision_part(revision: Ints) -> Floats:
+    """The part of its chance that a comparison gets, by the highest revision among its windows."""
+    later = FOR_REVISIONS / (revision * (revision + 1)).clip(1)
+    return np.where(revision, later, 1 - FOR_REVISIONS)
+
+
+def first_signs(significant: Iterable[Difference]) -> Iterator[Difference]:
+    """Lists a series' change once, by leaving out comparisons that reach across an earlier one."""
+    ordered = sorted(significant, key=lambda e: (e.row, -round(abs(e.size), 6), e.start, e.split))
+    latest_split = 0
+    for _, group in groupby(ordered, lambda each: each.row):
+        strongest_first = list(group)
+        if fresh := [each for each in strongest_first if each.start >= latest_split]:
+            yield fresh[0]
+        # Not from `fresh`, or a listing would depend on all windows since the first.
+        steps = (each.split for each in strongest_first if each.start == each.row - 1)
+        latest_split = max(latest_split, strongest_first[0].split, *steps)
 
 
 def _rows(first: Ints, end: Ints) -> Ints:
@@ -132,34 +150,34 @@ def _rows(first: Ints, end: Ints) -> Ints:
 def _may_differ(early: Counts, late: Counts) -> Bools:
     """Whether both runs clearly hold reports, and their levels are two standard errors apart."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        level = _common_level(early, late)
-        variance = sum(_least_variance(each, level) / each.reports**2 for each in (early, late))
+        level = common_level(early, late)
+        variance = sum(least_variance(each, level) / each.reports**2 for each in (early, late))
         apart = (late.count / late.reports - early.count / early.reports) ** 2 > 4 * variance
     for each in (early, late):
         apart &= each.reports > CLEARLY_ABOVE_ZERO * np.sqrt(each.total_variance.clip(0)) + 0.5
     return np.asarray(apart)
 
 
-def _common_level(early: Counts, late: Counts) -> Floats:
+def common_level(early: Counts, late: Counts) -> Floats:
     return ((early.count + late.count) / (early.reports + late.reports)).clip(0, 1)
 
 
-def _least_variance(run: Counts, level: Floats) -> Floats:
+def least_variance(run: Counts, level: Floats) -> Floats:
     """Of the count less `level` times the reports, if the windows' errors are independent."""
     noise = run.variance - level * (2 * run.covariance - level * run.total_variance)
     return np.asarray(noise.clip(0) + run.sampled * level * (1 - level))
 
 
-def _test(early: Counts, late: Counts) -> tuple[Floats, Floats]:
+def compare_runs(early: Counts, late: Counts) -> tuple[Floats, Floats]:
     """The difference in standard errors, and the chance of one so large in either direction."""
-    level = _common_level(early, late)
+    level = common_level(early, late)
     # Local noise is judged from the counts, so a count that is low by chance understates it.
     local_per_report = (early.local + late.local) / (early.reports + late.reports)
 
     def variance_of(run: Counts) -> Floats:
         more = (local_per_report * run.reports - run.local).clip(0)
         more += (run.repeated_error**2 - run.repeated_variance).clip(0)
-        return np.asarray((_least_variance(run, level) + more) / run.reports**2)
+        return np.asarray((least_variance(run, level) + more) / run.reports**2)
 
     runs = early, late
     rise = late.count / late.reports - early.ceiling / early.reports

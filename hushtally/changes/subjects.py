@@ -55,11 +55,15 @@ def table_subjects(mechanisms: Sequence[Mechanism]) -> Iterator[tuple[list[Subje
     overall = [Cut(by, value) for by in order for value in without_mirror(lists[by])]
 
     def subject(cut: Cut) -> Subject:
-        chosen = {cut.by: cut.value, cut.given: cut.group}
-        label, words = JOINER.join(chosen.get(e, ANY) for e in lists), f"{cut.by} = {cut.value}"
-        if cut.given:
-            return Subject(label, f"{words}, within {cut.given} = {cut.group}")
-        return Subject(label, words, order.index(cut.by) + 1)
+        rank = 0 if cut.given else order.index(cut.by) + 1
+        return cut_subject(cut, list(lists))._replace(rank=rank)
 
     for cuts in (within, overall):
         yield list(map(subject, cuts)), TableSums({repr(each): each for each in cuts})
+
+
+def cut_subject(cut: Cut, fields: Sequence[str]) -> Subject:
+    chosen = {cut.by: cut.value, cut.given: cut.group}
+    within = f", within {cut.given} = {cut.group}" if cut.given else ""
+    label = JOINER.join(chosen.get(each, ANY) for each in fields)
+    return Subject(label, f"{cut.by} = {cut.value}{within}")

@@ -18,7 +18,7 @@ from hushtally.cli.options import (
 if TYPE_CHECKING:
     from hushtally.changes.finding import Change
 
-FOUND_A_CHANGE = 4
+FOUND_A_CHANGE, TOO_OLD = 4, 5
 _HEADER = ("window_start", "metric", "segment", "value", "change", "since", "before", "after")
 
 
@@ -39,16 +39,22 @@ _HEADER = ("window_start", "metric", "segment", "value", "change", "since", "bef
     "the newest window that has closed.",
 )
 @format_option("table", "json")
-@click.option("--fail", is_flag=True, help="Exit with code 4 if any change is listed.")
+@click.option(
+    "--fail",
+    is_flag=True,
+    help="Exit with code 4 if a watch is worse or, without watches, if any change is listed. "
+    "Exit with code 5 if the results are too old to check.",
+)
 def changes(config_path: str, form: str, fail: bool, **options: Any) -> None:
-    """List the shares and means that moved by more than the noise.
+    """List the watches that fired, and whatever else moved by more than the noise.
 
     The options only select: a window has the same changes whatever you ask for, and however often.
     This reads the ledger and spends no budget.
     """
     from hushtally.base.json_text import to_json
-    from hushtally.changes.finding import find_changes
+    from hushtally.changes.finding import WATCH_PROMISE, find_changes
     from hushtally.privacy.ledger import Ledger
+    from hushtally.text.printable import printable_line
     from hushtally.text.render import table
 
     with Ledger(load(config_path)) as ledger:
@@ -56,13 +62,25 @@ def changes(config_path: str, form: str, fail: bool, **options: Any) -> None:
     if form == "json":
         click.echo(to_json(outcome.found), nl=False)
     elif outcome.found:
-        click.echo(table(_HEADER, map(_cells, outcome.found), left=6))
+        fired = [each for each in outcome.found if each.is_watched]
+        for each in fired:
+            click.echo(f"{each.window_start}  {printable_line(each.sentence)}")
+        if rest := outcome.found[len(fired) :]:
+            if outcome.promise == WATCH_PROMISE:
+                click.echo("" if fired else "No watch fired.\n")
+                click.echo("Other movement, such as a rollout:")
+            click.echo(table(_HEADER, map(_cells, rest), left=6))
     elif outcome.windows_compared:
         say("Nothing changed by more than the noise.")
     for note in (*outcome.notes, outcome.promise):
         say(note)
-    if fail and outcome.found:
-        click.get_current_context().exit(FOUND_A_CHANGE)
+    if fail and outcome.overdue:
+        say(
+            f"The results of {', '.join(outcome.overdue)} are too old to check. See that releases "
+            "are running, and that `hushtally budget CONFIG` shows budget left."
+        )
+    if fail and (outcome.alarms or outcome.overdue):
+        click.get_current_context().exit(FOUND_A_CHANGE if outcome.alarms else TOO_OLD)
 
 
 def _cells(change: "Change") -> list[str]:

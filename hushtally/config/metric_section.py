@@ -14,6 +14,7 @@ from hushtally.base.windows import Windows
 from hushtally.config.model import Budget, Generation, Metric
 from hushtally.config.relay_section import cannot_relay, check_relayed, relay_named
 from hushtally.config.section import Section, prefixed
+from hushtally.config.watch import Watch
 from hushtally.errors import ConfigError, require
 from hushtally.mechanisms.histogram import Histogram
 from hushtally.mechanisms.interface import DERIVED_FIELDS, Mechanism, check_local_epsilon
@@ -24,7 +25,7 @@ _METRIC_KEYS = (
     *("start", "window", "lateness", "end"),
     *("mechanism", "budget", "release_epsilon", "segments"),
     *("max_reports_per_client", "expected_reports", "tally", "default", "optional"),
-    *("other_segment", "earlier", "fixed", "description"),
+    *("other_segment", "earlier", "fixed", "description", "watch"),
 )
 MAX_ONE_IN = 100_000
 _LONGEST_DEFAULT_LATENESS = 6 * 3600
@@ -103,6 +104,7 @@ def read_metric(
         optional=table.get("optional", bool, False),
         fixed=table.get("fixed", tuple[str, ...], None),
         description=table.get("description", str, ""),
+        watches=_watches(table, mechanism),
         has_own_start="start" in table.entries,
         budget=budget,
         budget_terms=budgets[budget],
@@ -116,6 +118,37 @@ def read_metric(
     )
     check_relayed(metric)
     return metric
+
+
+def _watches(table: Section, mechanism: Mechanism) -> tuple[Watch, ...]:
+    written = table.entries.get("watch", [])
+    listed = written if isinstance(written, list) else [written]
+    require(
+        all(isinstance(each, dict) for each in listed),
+        "watch",
+        'write a table or an array of them, such as { value = "yes", bad = "higher", '
+        'across = "time" }',
+    )
+    watches: list[Watch] = []
+    for number, entries in enumerate(listed, 1):
+        own, key = Section(entries, table.folder), f"watch[{number}]" if number > 1 else "watch"
+        with prefixed(f"{key}."):
+            own.allow_only([each.name for each in fields(Watch)])
+            require("bad" in entries, "bad", 'is missing; write "higher" or "lower"')
+            require(
+                "across" in entries, "across", 'is missing; write "time", "segments" or a field'
+            )
+            watch = Watch(
+                bad=entries["bad"],
+                across=own.get("across", str),
+                value=own.get("value", str, None),
+                field=own.get("field", str, None),
+                quantile=own.get("quantile", float, None),
+            )
+            watch.check(mechanism, table.listed("segments"))
+        require(watch not in watches, key, "repeats an earlier watch; remove it")
+        watches.append(watch)
+    return tuple(watches)
 
 
 def _earlier(table: Section, candidates: bool, relays: Collection[str]) -> Iterator[Generation]:

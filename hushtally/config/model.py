@@ -17,6 +17,7 @@ from hushtally.base.windows import Windows
 from hushtally.config.accounting import Accounting, rho_of
 from hushtally.config.epsilon import check_epsilon
 from hushtally.config.secrets import check_reference
+from hushtally.config.watch import Watch
 from hushtally.errors import ConfigError, UsageError, require
 from hushtally.mechanisms.interface import Mechanism
 
@@ -113,6 +114,7 @@ class Metric:
     tally: str = "open"  # the setting by which the mechanism's kind of tally was chosen
     fixed: tuple[str, ...] | None = None  # a table's fields that keep their value for a period
     description: str = ""
+    watches: tuple[Watch, ...] = ()
     # Of the whole file, so that they stay true where only some of its metrics are at work.
     device_total: float | None = field(default=None, compare=False)
     device_epsilon: float | None = field(default=None, compare=False)

@@ -71,8 +71,11 @@ class Tallies:
 
     @cached_property
     def upper_tails(self) -> Estimate:
+        return self.tails(every_edge=False)
+
+    def tails(self, *, every_edge: bool) -> Estimate:
         """Of the count from each of some edges up. All generations must be histograms."""
-        parts = list(map(_upper_tails, self.sums))
+        parts = [_upper_tails(each, every_edge) for each in self.sums]
         edges = list(dict.fromkeys(edge for each in parts for edge in each.values))
         return pool_estimates(parts, edges, share_hashes=False)
 
@@ -120,9 +123,8 @@ class Stack(Tallies):
     def estimate(self) -> Estimate:
         return stack_estimates([each.estimate for each in self._windows])
 
-    @cached_property
-    def upper_tails(self) -> Estimate:
-        return stack_estimates([each.upper_tails for each in self._windows])
+    def tails(self, *, every_edge: bool) -> Estimate:
+        return stack_estimates([each.tails(every_edge=every_edge) for each in self._windows])
 
 
 class ReleasedWindow(NamedTuple):
@@ -214,12 +216,12 @@ def _typical_noise(mechanism: Mechanism, noise: TallyNoise) -> tuple[float, ...]
     return *variances, profile.largest_weight * weight, profile.skew * weight
 
 
-def _upper_tails(summed: TallySum) -> Estimate:
+def _upper_tails(summed: TallySum, every_edge: bool) -> Estimate:
     """Its values are the edges, as text."""
     read, cells = estimator_for(summed.mechanism).running_sums, summed.cells[""].astype(np.float64)
     noise = summed.noise
     found, empty = read(cells, noise), read(np.zeros_like(cells), noise)
-    step = math.ceil((len(found.edges) - 1) / (_MOST_EDGES + 1))
+    step = 1 if every_edge else math.ceil((len(found.edges) - 1) / (_MOST_EDGES + 1))
     chosen = slice(step, -1, step)
     variance, release = (
         (e.variance - 2 * e.total_covariance + e.variance[-1]).clip(0)[chosen]
