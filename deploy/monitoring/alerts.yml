@@ -49,8 +49,8 @@ groups:
         annotations:
           summary: >-
             {{ $labels.metric }}{{ with $labels.segment }} in segment {{ printf "%q" . }}{{ end }}:
-            {{ with $labels.value }}{{ printf "%q" . }}{{ else }}the mean{{ end }}
-            {{ if eq $labels.kind "new" }}is new{{ else }}{{ $labels.kind }}{{ end }}
+            {{ with $labels.value }}{{ printf "%q" . }}{{ else }}the mean or a watched quantile{{ end }}
+            {{ if match "new|worse|better" $labels.kind }}is {{ end }}{{ $labels.kind }}
             in the latest window.
           action: >-
             Run `hushtally changes CONFIG` for the estimates before and after, or open the page of

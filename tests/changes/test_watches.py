@@ -8,10 +8,13 @@ from benchmarks.changes import START, Devices, crashes, durations, one_metric, p
 from hushtally import read_changes
 from hushtally.base.times import DAY, format_time
 from hushtally.changes.finding import find_changes
+from hushtally.changes.pairs import Pair, edge_at
+from hushtally.changes.significance import Counts, compare_runs
 from hushtally.changes.watches import watch_states
 from hushtally.config.load import load_config
 from hushtally.errors import ConfigError
 from hushtally.privacy.ledger import Ledger
+from hushtally.serve.gauges import released_gauges
 from tests.support.invoking import invoke
 
 VERSIONS = 'segments = ["1.4", "1.5", "other"]\nother_segment = "other"\n'
@@ -182,6 +185,49 @@ def test_remembered_noise_does_not_average_out(tmp_path):
     [state] = states(config)
     assert fired(config) == []
     assert np.ptp(state.newer.figure) == pytest.approx(np.ptp(state.newer.trend[-1][1]), rel=0.25)
+
+
+def noisy(random, reports, shares):
+    """Counts whose noise is also in the reports, as release noise is. A column for each share."""
+    held, rest = random.normal(0, 30, (2, 56, len(shares)))
+    count, each = reports * np.array(shares) + held, np.full(held.shape, 900.0)
+    known = {"count": count, "ceiling": count, "reports": reports + held + rest}
+    known |= {"variance": each, "covariance": each, "total_variance": 2 * each, "jump": each / 900}
+    return Counts(*(known.get(name, 0 * each) for name in Counts._fields))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "shares", "quantile"),
+    [((5000, 150), [0.01], None), ((200, 200), np.linspace(0.52, 0.48, 9), 0.5)],
+)
+def test_noise_favours_neither_side_by_weights_or_by_the_edge(sizes, shares, quantile):
+    random, tested = np.random.default_rng(1), []
+    for _ in range(300):
+        pair = Pair(*(noisy(random, each, shares) for each in sizes), np.zeros_like)
+        runs = pair.over(slice(None))
+        tested.append(np.array(runs)[..., edge_at(quantile, *runs)])
+    errors, _ = compare_runs(*(Counts(*each) for each in np.stack(tested, axis=-1)))
+    assert abs(errors.mean()) < 0.2
+    assert 0.8 < errors.std() < 1.15
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rate", "days", "allowed"), [(0.01, 30, range(3)), (0.05, 10, [15])])
+def test_false_alarms_are_rare_and_a_bad_version_is_found(tmp_path, rate, days, allowed):
+    alarms = 0
+    for seed in range(15):
+        (folder := tmp_path / str(seed)).mkdir()
+        fleet = rollout(yes(0.01), yes(rate), 4000)
+        alarms += bool(fired(played(folder, CRASHED + watch(), fleet, days, seed)))
+    assert alarms in allowed
+
+
+def test_the_gauges_carry_a_fired_watch(tmp_path):
+    config = played(tmp_path, CRASHED + watch(), lambda _: rollout(yes(0), yes(0.2))(10), 1)
+    with Ledger(config) as ledger:
+        assert (
+            b'kind="worse",metric="m",segment="1.5",value="yes"} 1' in released_gauges(ledger).body
+        )
 
 
 def test_a_revision_keeps_a_pairs_identity(tmp_path):
