@@ -50,6 +50,7 @@ def follow(
     *,
     skip_empty: bool = False,
     config_version: Callable[[], Hashable] = lambda: None,
+    after_attempt: Callable[[Config, bool], None] = lambda *_: None,
 ) -> None:
     """Releases each window when it closes, until `stopping` is set.
 
@@ -57,14 +58,15 @@ def follow(
     and retried. A usage error or an unexplained empty window is raised. With `skip_empty`, such a
     window makes it pass over all that ended before the ledger was created, as it always does if
     a collector's folder has reports for none of those. If the configuration has relays, a new
-    `config_version` starts a run too, which sends them their terms.
+    `config_version` starts a run too, which sends them their terms. `after_attempt` gets the
+    whole configuration after each run, and whether the run failed.
     """
     for folder in request.inputs:
         if not (is_url(folder) or storage.is_folder(folder)):
             raise InputError(
                 f"{folder} is not a folder; create it, or use `run` to read single files"
             )
-    config = without_refused_metrics(load_config())
+    config = without_refused_metrics(whole := load_config())
     check_reachable(config, runner_of(options))
     with Ledger(config) as ledger:
         ledger.enroll()
@@ -92,6 +94,7 @@ def follow(
                 config = without_refused_metrics(whole := load_config())
                 this = replace(request, now=now, partial_relays=_relays_left_out(whole, config))
                 outcome = batch.run(config, this, options)
+                after_attempt(whole, False)
                 listing = outcome.listing
                 released, last_failure = _closed(config, listing.closed_by, now), ""
                 if outcome.is_waiting:
@@ -111,6 +114,7 @@ def follow(
             if str(error) != last_failure:
                 _log.error("error (will be retried): %s", error)
             last_failure, pause = str(error), _RETRY_SECONDS
+            after_attempt(whole, True)
         stopping.wait(pause)
     if unpublished and last_failure:
         raise UnpublishedError(last_failure)

@@ -19,6 +19,7 @@ from hushtally.cli import (
     demo,
     export,
     manifest,
+    notify,
     plan,
     query,
     rappor,
@@ -145,6 +146,7 @@ for _command in (
     export.export,
     audit.audit,
     changes.changes,
+    notify.notify,
     rappor.rappor,
     demo.demo,
 ):

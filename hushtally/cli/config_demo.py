@@ -97,6 +97,7 @@ def _moved(config: Config, folder: Path) -> Config:
         rejected=places["rejected"],
         state=places["state"],
         ledger_password=None,
+        notify=None,
         archive=None,
         complete_through=None,
     )

@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -81,14 +82,20 @@ def run(config_path: str, arguments: tuple[str, ...], revision: int | None, **wa
     """
     config = load(config_path)
 
+    from hushtally.notify.notifier import Notifier
     from hushtally.pipelines import batch
     from hushtally.runners.arguments import split_arguments
+    from hushtally.runners.engines import only_builds
     from hushtally.runs.prepare import Request
 
     inputs, options = split_arguments(arguments)
     if not inputs and revision and config.archive:
         inputs = [config.archive]
-    outcome = batch.run(config, Request(inputs=inputs, revision=revision or 0, **wanted), options)
+    request = Request(inputs=inputs, revision=revision or 0, **wanted)
+    is_detached = request.detach or only_builds(options)
+    notifier = Notifier(config, wanted=(request.since or 0, request.until), detached=is_detached)
+    with nullcontext() if request.dry_run else notifier:
+        outcome = batch.run(config, request, options)
     if outcome.preview:
         click.echo(outcome.preview)
     if outcome.withheld:
@@ -154,6 +161,7 @@ def stream(
     }
 
     from hushtally.config.following import config_version
+    from hushtally.notify.notifier import Notifier
     from hushtally.pipelines import sources
     from hushtally.pipelines.follow import follow
     from hushtally.pipelines.stream import stream
@@ -181,7 +189,13 @@ def stream(
             live=True,
         )
         version, reload = partial(config_version, config_path), partial(load, config_path)
-        follow(reload, request, options, stopping, skip_empty=skip_empty, config_version=version)
+        with Notifier(config) as notifier:
+            follow(
+                *(reload, request, options, stopping),
+                skip_empty=skip_empty,
+                config_version=version,
+                after_attempt=notifier.after_attempt,
+            )
         return
     if skip_empty:
         raise UsageError("--skip-empty works only with folders; for a broker, use --from")
@@ -197,15 +211,16 @@ def stream(
         if expansion_service is None:
             raise UsageError("Kafka needs --expansion-service; see docs/deployment.md")
         source = sources.KafkaSource(topic, kafka_java_option, expansion_service)
-    stream(
-        config,
-        source,
-        options,
-        since=since,
-        allow_empty=allow_empty,
-        detach=detach,
-        config_path=config_path,
-    )
+    with Notifier(config, polls=True):
+        stream(
+            *(config, source, options),
+            since=since,
+            allow_empty=allow_empty,
+            detach=detach,
+            config_path=config_path,
+        )
+    if detach and config.notify:
+        say("A detached job sends no notifications. Schedule `hushtally notify CONFIG --findings`.")
 
 
 @click.command()

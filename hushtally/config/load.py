@@ -93,6 +93,7 @@ def _config(top: Section, candidates: bool) -> Config:
         max_reports_per_address=top.read("max_reports_per_address", _address_limit, None),
         written_limits=frozenset(top.entries.keys() & {"enforce_cap", "max_reports_per_address"}),
         ledger_password=top.get("ledger_password", str, "") or None,
+        notify=top.get("notify", str, None),
         serve_password=top.get("serve_password", str, None),
         max_clock_skew=top.span("max_clock_skew", Config.max_clock_skew),
         max_pause=top.span("max_pause", Config.max_pause),

@@ -268,6 +268,7 @@ class Config:
     archive: str | None = None
     ledger_password: str | None = None  # where to find it; never the password itself
     serve_password: str | None = None  # likewise
+    notify: str | None = None  # likewise, for Apprise URLs
     max_clock_skew: int = 3600
     enforce_cap: bool = True
     max_reports_per_address: float | None = None  # infinite for "unlimited"; None is the default
@@ -299,10 +300,11 @@ class Config:
             folders.add(name.lower())
         self._check_ledger()
         private = {"rejected": self.rejected, "state": self.state, "archive": self.archive}
-        if self.serve_password is not None:
-            check_reference("serve_password", self.serve_password)
-            if self.serve_password.startswith("file:"):
-                private["serve_password"] = self.serve_password.removeprefix("file:")
+        for key, reference in (("serve_password", self.serve_password), ("notify", self.notify)):
+            if reference is not None:
+                check_reference(key, reference)
+                if reference.startswith("file:"):
+                    private[key] = reference.removeprefix("file:")
         for name, relay in self.relays.items():
             for key, place in (("private_key", relay.private_key), ("token", relay.token)):
                 if place.startswith("file:"):

@@ -94,6 +94,21 @@ covers = Table(
     Column("since", BigInteger),  # when the relay first took terms with this generation
 )
 
+# What `notify` has to tell, and who has been told. A recipient is a digest of a URL.
+findings = Table(
+    "findings",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("sentence", Text, nullable=False),
+    Column("found", Double, nullable=False),
+)
+notified = Table(
+    "notified",
+    metadata,
+    Column("recipient", Text, primary_key=True),
+    Column("finding", Text, primary_key=True),
+)
+
 # The releases' costs summed by budget and date, so that a check reads few rows.
 charges = Table(
     "charges",

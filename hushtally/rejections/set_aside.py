@@ -73,9 +73,10 @@ class KeptFile:
         return all(each.seal for each in self.reasons)
 
     def read(self) -> tuple[Columns, Ints]:
-        """A collector's reports by position, and each batch's arrival."""
+        """The reports by position, and each batch's arrival. A collector's file is checked."""
         payloads = list(read_batches(f"{self.stem}.rejected"))
-        if name_for(self.explanation, map(to_record, payloads)) != storage.base_name(self.stem):
+        name = name_for(self.explanation, map(to_record, payloads))
+        if self.sealed_file and name != storage.base_name(self.stem):
             raise InputError(f"{self.stem}.rejected or its .json was cut off, edited or renamed")
         columns = to_columns(payloads)
         return columns, self.arrivals(columns.received)

@@ -1,6 +1,7 @@
 """Warns the operator when a large share of a metric's reports is not counted."""
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Collection, Iterator
 
@@ -18,7 +19,7 @@ from hushtally.rejections.set_aside import KeptFile, read_replays, stems_since, 
 
 Invalid = Counter[tuple[str, str]]  # by metric and reason; an unknown metric has no name
 
-_LARGE_SHARE = 0.05
+LARGE_SHARE = 0.05
 _VALID_AGAIN = "valid_again"
 _CURES = {
     "unlisted_segment": "Add the segment to the metric's `segments`, or set `other_segment`",
@@ -53,7 +54,7 @@ def large_shares(
     for name, counts in sorted(reasons.items()):
         lost, [(reason, _)] = counts.total(), counts.most_common(1)
         total = lost + (accepted[name] if name else accepted.total())
-        if lost < max(fewest, _LARGE_SHARE * total):
+        if lost < max(fewest, LARGE_SHARE * total):
             continue
         subject = f"the reports of {name}" if name else "all reports"
         what = f"warning: {lost / total:.0%} of {subject} ({lost:,} of {total:,}) were rejected"
@@ -76,13 +77,18 @@ def large_shares(
         )
 
 
-def set_aside_in(config: RecordedConfig, windows: Collection[WindowKey]) -> Invalid:
-    """Counts what collectors set aside for these windows and no replay has taken."""
+def set_aside_in(
+    config: RecordedConfig, windows: Collection[WindowKey], *, by_runs_too: bool = False
+) -> Invalid:
+    """Counts what collectors set aside for these windows and no replay has taken.
+
+    With `by_runs_too`, it adds what runs and streams have rejected.
+    """
     counts: Invalid = Counter()
     earliest = min(window for _, window in windows) - config.max_clock_skew
     for stem in stems_since(config.rejected, earliest):
         try:
-            if (kept := KeptFile.at(stem)).sealed_file:
+            if (kept := KeptFile.at(stem)).sealed_file or by_runs_too:
                 counts += _count(config, kept, windows)
         except InputError as error:
             _log.warning("cannot tell what the collector has set aside: %s", error)
@@ -91,6 +97,7 @@ def set_aside_in(config: RecordedConfig, windows: Collection[WindowKey]) -> Inva
 
 def _count(config: RecordedConfig, kept: KeptFile, windows: Collection[WindowKey]) -> Invalid:
     columns, arrival = kept.read()
+    arrival = np.where(arrival > 0, arrival, int(time.time()))  # a run's input may give none
     verdict = judge(config, columns, arrival)
     waiting = ~taken_by(read_replays(kept.stem), len(columns.reports))
     times, arrived = columns.reports.field("time").to_numpy(), arrival[columns.batch]

@@ -7,6 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 
 class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass  # a test of a command's output would see it
+
     def do_POST(self):
         length = int(self.headers["Content-Length"])
         if length > self.server.max_body:

@@ -1,4 +1,4 @@
-"""Format 5 gives every table a primary key, and records each window's outage and cover.
+"""Format 5 gives every table a primary key, and records outages, covers and notifications.
 
 PostgreSQL refuses to update a table that is replicated and has no key.
 """
@@ -15,18 +15,22 @@ _REBUILD = """
     INSERT INTO ledger SELECT format_version, id, created, last_active FROM old_ledger;
     DROP TABLE old_ledger
 """
-_RELAY_TABLES = (
+_NEW_TABLES = (
     "CREATE TABLE relays (name TEXT NOT NULL, public_key TEXT NOT NULL, since BIGINT, "
     "PRIMARY KEY (name))",
     "CREATE TABLE covers (metric TEXT NOT NULL, fingerprint BIGINT NOT NULL, "
     "sigma {double} NOT NULL, since BIGINT, PRIMARY KEY (metric, fingerprint))",
+    "CREATE TABLE findings (name TEXT NOT NULL, sentence TEXT NOT NULL, found {double} NOT NULL, "
+    "PRIMARY KEY (name))",
+    "CREATE TABLE notified (recipient TEXT NOT NULL, finding TEXT NOT NULL, "
+    "PRIMARY KEY (recipient, finding))",
 )
 _HAS_KEY = "SELECT 1 FROM pg_constraint WHERE conrelid = 'ledger'::regclass AND contype = 'p'"
 
 
 def upgrade(connection: Connection) -> None:
     double = Double().compile(connection.dialect)
-    for statement in _RELAY_TABLES:
+    for statement in _NEW_TABLES:
         connection.execute(text(statement.format(double=double)))
     if connection.dialect.name == "sqlite":
         for statement in _REBUILD.split(";"):
