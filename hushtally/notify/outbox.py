@@ -33,6 +33,7 @@ class Outbox:
     """A process's deliveries. It pauses ever longer for a recipient that keeps failing."""
 
     def __init__(self) -> None:
+        self._sent_to_all: set[notifications.Finding] = set()
         self._hung: dict[Recipient, threading.Thread] = {}
         self._pauses: dict[Recipient, tuple[int, float]] = {}  # its length, and when it ends
 
@@ -40,7 +41,8 @@ class Outbox:
         """Says whether everything has been sent."""
         since = time.time() - NEWS_SECONDS
         with lock.transaction(database) as connection:
-            if not notifications.unsent(connection, since):
+            wanted = set(notifications.unsent(connection, since))
+            if wanted <= self._sent_to_all:
                 return True
             salt = notifications.ledger_id(connection)
         keys = {each: each.key(salt) for each in recipients.recipients_of(reference)}
@@ -76,9 +78,11 @@ class Outbox:
                         self._note(each, f"{each} gave no answer")
                     self._hung |= hung
             if is_ours or time.monotonic() > give_up:
-                return not owed()
+                break
             time.sleep(0.5)
-        return not owed()
+        if is_done := not owed():
+            self._sent_to_all = wanted
+        return is_done
 
     def _is_ready(self, recipient: Recipient, at_once: bool) -> bool:
         if recipient in self._hung and self._hung[recipient].is_alive():

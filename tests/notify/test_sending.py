@@ -8,9 +8,11 @@ import pytest
 
 from hushtally.database.connection import Database
 from hushtally.database.notifications import turn_to_send
-from hushtally.notify import recipients
+from hushtally.notify import notifier, recipients
+from hushtally.pipelines import batch
+from hushtally.runs.prepare import Request
 from tests.notify.conftest import NOTIFY, SECRET, Deployment, told, url_of
-from tests.support.deployment import write_config
+from tests.support.deployment import day, write_config
 from tests.support.invoking import invoke
 from tests.support.recording_server import Handler, serving
 from tests.support.running import Command, Site
@@ -107,6 +109,15 @@ def test_a_service_that_hangs_is_left_behind(tmp_path, inbox, monkeypatch, caplo
         assert "URL 1 of `notify` gave no answer" in caplog.text
     finally:
         let_go.set()
+
+
+def test_a_streams_launcher_tells_what_its_workers_release(tmp_path, inbox, monkeypatch):
+    monkeypatch.setattr(notifier, "_LOOK_SECONDS", 0.05)
+    site = withholding(tmp_path)
+    with notifier.Notifier(site.config, polls=True):
+        batch.run(site.config, Request(inputs=[str(site.incoming)], until=day(2)))
+        wait_for(lambda: inbox.bodies)
+    assert ["withheld" in each for each in told(inbox)] == [True]
 
 
 def check_turns(site, inbox, monkeypatch):
