@@ -28,6 +28,7 @@ METRICS = 20
 VALUES = [f"value {number}" for number in range(10)]
 MECHANISM = f'mechanism = "randomized_response"\nvalues = {json.dumps(VALUES)}\nlocal_epsilon = 3'
 SEGMENTS = '\nsegments = ["linux", "mac", "windows"]'
+RATES = 500 + 5000 / np.arange(1, len(VALUES) + 1)
 DISTINCT_WINDOWS = 96
 
 
@@ -44,7 +45,7 @@ def fill(folder: Path, days: int) -> None:
 
     with Ledger(config) as ledger:
         for name, metric in config.metrics.items():
-            rates = np.broadcast_to(500 + 5000 / np.arange(1, len(VALUES) + 1), metric.shape)
+            rates = np.broadcast_to(RATES, metric.shape)
             windows = range(START, START + days * 24 * HOUR, HOUR)
             tallies = (Tally(name, window, random.poisson(rates)) for window in windows)
             releases = ledger.charge([draft(metric, each, sampler=sampler) for each in tallies], 0)

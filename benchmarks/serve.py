@@ -3,9 +3,10 @@
 python -m benchmarks.serve [FOLDER]
 
 The ledger is built in FOLDER, unless it is there already. The benchmark fails if a cached answer's
-median time is over the target.
+median time, or rebuilding the page after a release, is over its target. It needs Linux.
 """
 
+import os
 import sqlite3
 import statistics
 import sys
@@ -15,10 +16,19 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.dashboard import fill
+import numpy as np
+
+from benchmarks.dashboard import RATES, fill
+from benchmarks.measuring import HOUR
+from hushtally.config.load import load_config
+from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.release import draft
+from hushtally.privacy.tally import Tally
+from hushtally.results.publishing import republish
 from tests.serve.serving import Served, serving
 
 TARGET_SECONDS = 0.1
+TARGET_REBUILD = 3
 REPEATS = 21
 ADDRESSES = (
     "/v1/metrics",
@@ -59,6 +69,29 @@ def longest_wait_to_write(ledger: Path, work: Future) -> float:
     return max(waits, default=0)
 
 
+def cpu_seconds(process: int) -> float:
+    """Of a process and all that it started, including those that have ended."""
+    own = sum(
+        map(int, Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2].split()[11:15])
+    )
+    lists = Path(f"/proc/{process}/task").glob("*/children")
+    children = (int(child) for each in lists for child in each.read_text().split())
+    return own / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
+
+
+def rebuild(served: Served, windows: int) -> float:
+    """The server's CPU-seconds for the page, once every metric has so many more windows."""
+    with Ledger(load_config(served.path)) as ledger:
+        for name, metric in ledger.config.metrics.items():
+            first, cells = ledger.next_window(name), np.broadcast_to(RATES, metric.shape)
+            tallies = (Tally(name, first + n * HOUR, cells.astype(int)) for n in range(windows))
+            releases = ledger.charge([draft(metric, each) for each in tallies], 0)
+            republish(ledger, [(name, each.window, 0) for each in releases])
+    before = cpu_seconds(served.command.child.pid)
+    timed(served, "/")
+    return cpu_seconds(served.command.child.pid) - before
+
+
 def main(folder: Path) -> None:
     if not (folder / "ledger.db").exists():
         fill(folder, 90)
@@ -77,6 +110,11 @@ def main(folder: Path) -> None:
         print(f"cached page while roll-ups are decoded: {words}")
         if all(each.done() for each in work):
             raise RuntimeError("the roll-ups ended before the measurement did")
+        wait(work)
+        rebuilds = [rebuild(served, windows) for windows in (1, 24)]
+        print("the page after 1 and 24 new windows: {:.1f} and {:.1f} CPU-s".format(*rebuilds))
+    if rebuilds[0] > TARGET_REBUILD:
+        sys.exit(f"rebuilding the page took over {TARGET_REBUILD} CPU-seconds")
     if max(*medians, median) > TARGET_SECONDS:
         sys.exit(f"a cached answer took over {TARGET_SECONDS * 1000:.0f} ms")
 

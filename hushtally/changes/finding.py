@@ -4,12 +4,22 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
+from functools import partial
 from typing import Literal
 
+from hushtally.base.arrays import Floats
 from hushtally.base.times import DAY, LATEST, format_time, parse_time
 from hushtally.changes.history import History
+from hushtally.changes.memory import remembered, stamps_of
 from hushtally.changes.series import Series, read_series
-from hushtally.changes.significance import BASELINE, Difference, differences, first_signs
+from hushtally.changes.significance import (
+    BASELINE,
+    Counts,
+    Difference,
+    differences,
+    first_signs,
+    lookback,
+)
 from hushtally.changes.watches import WatchState, count_watches, fired_watches
 from hushtally.config.history import RecordedMetric
 from hushtally.config.model import Metric
@@ -20,6 +30,7 @@ from hushtally.privacy.ledger import Ledger
 from hushtally.queries.awaited import first_awaited
 from hushtally.results.removed import readable_metric
 
+_BLOCK = 96  # windows
 PROMISE = (
     f"In any {FALSE_ALARM_SPAN // DAY} days of results, the chance that noise alone causes a "
     f"listed change in any metric is {FALSE_ALARM_RATE:.0%} or less, however often you look."
@@ -99,7 +110,7 @@ def find_changes(
         closed = metric.windows.containing(min(until, now - metric.windows.lateness))
         if last is not None:
             start, end = metric.windows.containing(closed - last), closed
-        own = _changes_in(read_series(ledger, metric, start, end), watched)
+        own = _changes_in(ledger, read_series(ledger, metric, start, end), watched)
         fired = watch_changes(ledger, metric, start, end)
         found += fired + own.found
         compared += own.windows_compared
@@ -159,9 +170,9 @@ def _is_overdue(ledger: Ledger, metric: Metric, since: int, until: int) -> bool:
     return first_awaited(ledger, metric) < until or bool(ledger.withheld(metric.name, since, until))
 
 
-def changes_in_history(history: History, metrics_watched: int) -> Changes:
-    """What `find_changes` gives but for watches, from a history and `count_metrics`."""
-    return _changes_in(history.series, metrics_watched)
+def changes_in_history(ledger: Ledger, history: History) -> Changes:
+    """What `find_changes` gives but for watches, from a history that was already read."""
+    return _changes_in(ledger, history.series, count_metrics(ledger))
 
 
 def count_metrics(ledger: Ledger) -> int:
@@ -180,10 +191,10 @@ def _nothing_compared(ledger: Ledger, metric: Metric, since: int, until: int) ->
     return f"{metric.name} was not checked, because {cause}"
 
 
-def _changes_in(series: Series, metrics_watched: int) -> Changes:
+def _changes_in(ledger: Ledger, series: Series, metrics_watched: int) -> Changes:
     length = series.metric.windows.length
     chances = window_chance(length, metrics_watched) / series.watched.clip(1)
-    significant = differences(series.counts, series.revisions, chances, length)
+    significant = list(_significant(ledger, series, chances))
 
     listed = [each for each in _first_signs(series, significant) if each.row >= series.first]
     moves = Counter((e.row, series.columns[e.column].subject, e.size < 0) for e in listed)
@@ -198,6 +209,22 @@ def _changes_in(series: Series, metrics_watched: int) -> Changes:
     listed.sort(key=order)
     compared = max(len(series.windows) - max(series.first, 1), 0)
     return Changes([_change(series, each) for each in listed], compared)
+
+
+def _significant(ledger: Ledger, series: Series, chances: Floats) -> Iterator[Difference]:
+    """Block by block, since a new window changes nothing in the earlier blocks."""
+    metric, length = series.metric, series.metric.windows.length
+    stamps = stamps_of(ledger, metric)
+    for first in range(0, len(series.windows), _BLOCK):
+        top = max(first - lookback(length) // 2, 0)
+        rows = slice(top, first + _BLOCK)
+        counts = Counts(*(each[rows] for each in series.counts))
+        starts = series.windows[rows].tolist()
+        inputs = starts, list(map(stamps.get, starts)), chances[rows].tolist(), series.columns
+        test = partial(differences, counts, series.revisions[rows], chances[rows], length)
+        for e in remembered(ledger, metric, ("differences", first), inputs, test):
+            if top + e.row >= first:
+                yield e._replace(row=top + e.row, start=top + e.start, split=top + e.split)
 
 
 def _first_signs(series: Series, significant: Sequence[Difference]) -> Iterator[Difference]:

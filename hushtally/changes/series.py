@@ -4,13 +4,21 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from hushtally.base.arrays import Bools, Floats, Ints
 from hushtally.base.times import LATEST
+from hushtally.changes.memory import (
+    Rows,
+    put,
+    read_some,
+    released_in,
+    remembered_rows,
+    row_of,
+    stamps_of,
+)
 from hushtally.changes.significance import CLEARLY_ABOVE_ZERO, Counts, lookback
 from hushtally.changes.subjects import MEAN, Subject, table_subjects, tail_subject, without_mirror
 from hushtally.config.history import RecordedMetric
@@ -18,7 +26,7 @@ from hushtally.estimators.estimate import Estimate
 from hushtally.estimators.levels import Levels, levels_of
 from hushtally.estimators.registry import estimator_for
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.series import ReleasedWindow, Stack, read_windows, repeats_local_noise
+from hushtally.queries.series import ReleasedWindow, Stack, repeats_local_noise
 from hushtally.queries.table_sums import TableSums
 from hushtally.results.sums import TallySum
 
@@ -49,12 +57,24 @@ class Series:
     unit: float  # of a level: 1 for a share, and the maximum for a mean
 
 
+class _Part(NamedTuple):
+    """The key of some `Rows`, whose axes are the window, the field of `Counts` and the subject."""
+
+    rank: tuple[int, int]
+    segment: str
+    among: frozenset[str]
+    subjects: tuple[Subject, ...] | None  # None stands for each string that a search did not find
+
+
+_USABLE = ((-1, 0),)  # the key of each usable window's revision, and of how many series it may have
+
+
 class SeriesBuilder:
-    """Collects the windows of a range, and adds the earlier ones that they are compared with."""
+    """Reads the windows of a range, and adds the earlier ones that they are compared with."""
 
     def __init__(self, ledger: Ledger, metric: RecordedMetric) -> None:
         self._ledger, self._metric = ledger, metric
-        self._windows: list[ReleasedWindow] = []
+        self._decoded: dict[int, ReleasedWindow] = {}
         self._lookback = lookback(metric.windows.length)
         most = _MOST_OUTAGE * metric.windows.length
         self._thinned = {at for at, lost in ledger.outages(metric.name).items() if lost > most}
@@ -68,63 +88,69 @@ class SeriesBuilder:
         )
 
     def add(self, window: ReleasedWindow) -> None:
-        """Takes one window, unless an outage thinned it or noise alone explains its reports."""
-        if window.start not in self._thinned and _stands_out(window, CLEARLY_ABOVE_ZERO):
-            self._windows.append(window)
+        """Takes a window that the caller has read, so that it is not read again."""
+        self._decoded[window.start] = window
 
-    def finish(self) -> Series:
-        """The series of the windows that were added, after those that they are compared with."""
-        asked, metric = len(self._windows), self._metric
-        wanted, length = asked + self._lookback, metric.windows.length
-        before = min((each.start for each in self._windows), default=0)
-        earlier = list(self._ledger.current_revisions(metric.name, 0, before))
-        while earlier and (lacking := wanted - len(self._windows)) > 0:
-            since = earlier[-lacking:][0]
-            for window, _ in read_windows(self._ledger, metric, since, earlier[-1] + length):
-                self.add(window)
+    def finish(self, starts: Sequence[int]) -> Series:
+        """The series of these released windows, after those that they are compared with."""
+        metric, (usable, parts) = self._metric, self._rows(starts)
+        asked = len(usable.starts)
+        wanted = asked + self._lookback
+        earlier = [e for e in stamps_of(self._ledger, metric) if e < starts[0]] if asked else []
+        while earlier and (lacking := wanted - len(usable.starts)) > 0:
+            starts = [*earlier[-lacking:], *starts]
             del earlier[-lacking:]
-        windows = self._windows = sorted(self._windows, key=attrgetter("start"))
-        columns, table, watched = self._table(windows)
+            usable, parts = self._rows(starts)
+        columns, table, watched = _table(usable.starts, parts)
+        revisions, may_find = usable.numbers.T.astype(np.int64)
         return Series(
             metric=metric,
-            windows=np.array([each.start for each in windows], np.int64),
-            revisions=np.array([each.revision for each in windows], np.int64),
-            watched=np.maximum(watched, [_may_find(each) for each in windows]),
-            first=len(windows) - asked,
+            windows=usable.starts,
+            revisions=revisions,
+            watched=np.maximum(watched, may_find),
+            first=len(usable.starts) - asked,
             columns=columns,
             counts=Counts(*table),
             unit=self._unit,
         )
 
-    def _table(self, windows: Sequence[ReleasedWindow]) -> tuple[list[Column], Floats, Ints]:
-        alike: dict[tuple[str, frozenset[str], object], list[int]] = defaultdict(list)
-        for row, window in enumerate(windows):
-            for name, tallies in window.tallies.items():
+    def _rows(self, starts: Sequence[int]) -> tuple[Rows, list[Rows]]:
+        name = type(self).__name__  # a subclass has other series
+        found = remembered_rows(self._ledger, self._metric, name, starts, self._read)
+        none = Rows(_USABLE, np.zeros(0, np.int64), np.zeros((0, 2)))
+        return (found[0], found[1:]) if found else (none, [])
+
+    def _read(self, starts: Sequence[int]) -> Iterator[Rows]:
+        """Leaves out a window if an outage thinned it, or noise alone explains its reports."""
+        unread = [each for each in starts if each not in self._decoded]
+        for window, _ in read_some(self._ledger, self._metric, unread):
+            self.add(window)
+        alike: dict[tuple[int, str, frozenset[str], object], list[ReleasedWindow]] = {}
+        for window in map(self._decoded.__getitem__, starts):
+            if window.start in self._thinned or not _stands_out(window, CLEARLY_ABOVE_ZERO):
+                continue
+            yield row_of(_USABLE, window.start, (window.revision, _may_find(window)))
+            for rank, (name, tallies) in enumerate(window.tallies.items()):
                 # New segments take devices from the other segment, or else add them to the total.
                 among = window.segments if name == (self._metric.other_segment or "") else ()
-                alike[name, frozenset(among), tallies.likeness].append(row)
-        columns: dict[Column, int] = defaultdict(lambda: len(columns))
-        by_segment: dict[tuple[str, frozenset[str]], set[int]] = defaultdict(set)
-        found, unfound, watched = [], [], np.zeros(len(windows), np.int64)
-        for (name, others, _), rows in alike.items():
-            own = [windows[row] for row in rows]
+                alike.setdefault((rank, name, frozenset(among), tallies.likeness), []).append(
+                    window
+                )
+        for (rank, name, others, _), own in alike.items():
             stack = Stack([each.tallies[name] for each in own])
             is_faint = np.array([[not _stands_out(each, _FAINT)] for each in own])
-            for subjects, counts in self._watched(stack, is_faint):
-                places = [columns[Column(name, each, others)] for each in subjects]
-                by_segment[name, others].update(places)
-                found.append((rows, places, counts))
-                watched[rows] += len(places)
+            found: list[tuple[tuple[Subject, ...] | None, Counts]] = [
+                (tuple(subjects), counts) for subjects, counts in self._watched(stack, is_faint)
+            ]
             if stack.thresholds:
                 totals = np.array([[each.whole.total] for each in own])
-                counts = self._unfound(stack, totals, is_faint)
-                unfound.append((rows, by_segment[name, others], counts))
-        table = np.zeros((len(Counts._fields), len(windows), len(columns)))
-        for rows, where, counts in (*unfound, *found):
-            cells = np.ix_(rows, list(where))
-            for plane, field in zip(table, counts, strict=True):
-                plane[cells] = field
-        return list(columns), table, watched
+                found.append((None, self._unfound(stack, totals, is_faint)))
+            for place, (subjects, counts) in enumerate(found):
+                yield Rows(
+                    _Part((rank, place), name, others, subjects),
+                    np.array([each.start for each in own], np.int64),
+                    np.stack(np.broadcast_arrays(*counts), axis=1),
+                )
 
     def _watched(self, stack: Stack, is_faint: Bools) -> Iterator[tuple[list[Subject], Counts]]:
         if tables := list(self._tables(stack)):
@@ -201,6 +227,26 @@ class SeriesBuilder:
         )
 
 
+def _table(windows: Ints, parts: Sequence[Rows]) -> tuple[list[Column], Floats, Ints]:
+    """The columns, each field of `Counts` for them, and how many of them each window has."""
+    columns: dict[Column, int] = defaultdict(lambda: len(columns))
+    by_segment: dict[tuple[str, frozenset[str]], set[int]] = defaultdict(set)
+    found, unfound, watched = [], [], np.zeros(len(windows), np.int64)
+    for (_, name, others, subjects), starts, numbers in parts:
+        rows = np.searchsorted(windows, starts)
+        if subjects is None:
+            unfound.append((rows, by_segment[name, others], numbers))
+        else:
+            places = [columns[Column(name, each, others)] for each in subjects]
+            by_segment[name, others].update(places)
+            found.append((rows, places, numbers))
+            watched[rows] += len(places)
+    table = np.zeros((len(Counts._fields), len(windows), len(columns)))
+    for rows, where, numbers in (*unfound, *found):
+        put(table, rows, list(where), numbers)
+    return list(columns), table, watched
+
+
 def _absent_variances(summed: TallySum) -> tuple[float, float]:
     """The local variance of a weighted count for each one in the total, and the release's."""
     estimator, weight = estimator_for(summed.mechanism), summed.mechanism.one_in
@@ -223,7 +269,4 @@ def read_series(
     ledger: Ledger, metric: RecordedMetric, since: int = 0, until: int = LATEST
 ) -> Series:
     """Reads the series of a metric's windows between two times. It spends no budget."""
-    builder = SeriesBuilder(ledger, metric)
-    for window, _ in read_windows(ledger, metric, since, until):
-        builder.add(window)
-    return builder.finish()
+    return SeriesBuilder(ledger, metric).finish(list(released_in(ledger, metric, since, until)))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hushtally.base.arrays import Floats
+from hushtally.changes.memory import Rows, read_some, released_in, remembered_rows, row_of
 from hushtally.changes.series import Series, SeriesBuilder
 from hushtally.changes.significance import Counts, lookback
 from hushtally.changes.subjects import MEAN, Subject, cut_subject
@@ -14,7 +15,7 @@ from hushtally.estimators.estimate import Estimate
 from hushtally.estimators.false_alarms import pair_horizon
 from hushtally.mechanisms.interface import Mechanism
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.series import Stack, read_windows
+from hushtally.queries.series import Stack
 from hushtally.queries.table_sums import Cut, TableSums, field_values
 
 
@@ -27,9 +28,7 @@ class WatchedSeries(SeriesBuilder):
         length = metric.windows.length
         has_pairs = any(each.across != TIME for each in metric.watches)
         self._lookback = max(lookback(length), 2 * pair_horizon(length) * has_pairs)
-        for window, _ in read_windows(ledger, metric, since, until):
-            self.add(window)
-        self.series: Series = self.finish()
+        self.series: Series = self.finish(list(released_in(ledger, metric, since, until)))
 
     def sides(self, watch: Watch) -> list[str]:
         metric = self._metric
@@ -68,9 +67,20 @@ class WatchedSeries(SeriesBuilder):
         found = np.zeros_like(levels)
         if watch.across not in (TIME, SEGMENTS):
             table = TableSums({each: _cut(watch, each) for each in sides})
-            for row, window in enumerate(self._windows):
-                if self._has_fields(window.tallies[""].mechanisms):
-                    found[row] = table.covariance(window.tallies[""], [levels[row, 0]] * 2)
+            ledger, metric, windows = self._ledger, self._metric, self.series.windows
+
+            def read(starts: list[int]) -> Iterator[Rows]:
+                """It is a parabola in the level, so three of its points stand for all."""
+                for window, _ in read_some(ledger, metric, starts):
+                    if self._has_fields((whole := window.tallies[""]).mechanisms):
+                        points = [table.covariance(whole, [each] * 2) for each in (-1, 0, 1)]
+                        yield row_of((0,), window.start, points)
+
+            name = "covariance", watch, *sides
+            for _, when, points in remembered_rows(ledger, metric, name, windows.tolist(), read):
+                rows, (below, zero, above) = windows.searchsorted(when), points.T[:, :, None]
+                slope, bend = (above - below) / 2, (above + below) / 2 - zero
+                found[rows] = zero + levels[rows, :1] * (slope + levels[rows, :1] * bend)
         return found
 
     def _has_fields(self, mechanisms: Sequence[Mechanism]) -> bool:

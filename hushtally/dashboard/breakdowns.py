@@ -1,6 +1,6 @@
 """What is decoded again for the page: a number's quantiles, and a table's shares within a field."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,11 +8,12 @@ import numpy as np
 from hushtally.base.arrays import Bools
 from hushtally.base.times import format_time, parse_time
 from hushtally.changes.history import History
+from hushtally.changes.memory import Rows, remembered_rows, row_of
 from hushtally.config.history import RecordedMetric
 from hushtally.dashboard.trends import Trends
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.marginals import broken_down
-from hushtally.queries.quantiles import quantile_rows
+from hushtally.queries.quantiles import check_quantiles, quantile_rows
 from hushtally.results.model import ConditionalRow, Result
 
 QUANTILES = {
@@ -45,19 +46,23 @@ def quantile_trends(
     assert history.latest is not None
     length = history.metric.windows.length
     starts = history.windows[history.released][-quantile_windows(segments) :].tolist()
-    results = [
-        replace(history.latest, window_start=format_time(e), window_end=format_time(e + length))
-        for e in starts
-    ]
-    wanted, places = list(QUANTILES), {name: place for place, name in enumerate(segments)}
+    latest, metric, wanted = history.latest, history.metric, list(QUANTILES)
+    check_quantiles(ledger, metric, starts[0], starts[-1] + length)
+
+    def read(new: list[int]) -> Iterator[Rows]:
+        results = [
+            replace(latest, window_start=format_time(e), window_end=format_time(e + length))
+            for e in new
+        ]
+        named = {metric.name: results}
+        for row in quantile_rows(ledger, named, wanted, new[0], new[-1] + length, known_only=True):
+            key = wanted.index(row.quantile), row.segment
+            yield row_of(key, parse_time(row.window_start), (row.estimate, row.low, row.high))
+
     numbers = np.full((3, len(wanted), *unknown.shape), np.nan)
-    named = {history.metric.name: results}
-    end = starts[-1] + length
-    for row in quantile_rows(ledger, named, wanted, starts[0], end, known_only=True):
-        if row.segment in places:
-            window = (parse_time(row.window_start) - int(history.windows[0])) // length
-            cell = wanted.index(row.quantile), places[row.segment], window
-            numbers[:, *cell] = row.estimate, row.low, row.high
+    for (place, segment), when, own in remembered_rows(ledger, metric, "quantiles", starts, read):
+        if segment in segments:
+            numbers[:, place, segments.index(segment), history.windows.searchsorted(when)] = own.T
     return Trends(list(QUANTILES.values()), np.where(unknown, np.nan, numbers))
 
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from hushtally.changes.history import History
+from hushtally.changes.memory import released_in
 from hushtally.privacy.ledger import Ledger
 from hushtally.results.guarantee import combined_guarantee, guarantee_of
 from hushtally.results.model import Guarantee, PrivacyTotal
@@ -25,7 +26,7 @@ class MetricGuarantee:
 
 def metric_guarantee(ledger: Ledger, history: History, since: int, until: int) -> MetricGuarantee:
     metric = history.metric
-    revisions = ledger.current_revisions(metric.name, since, until - metric.windows.length + 1)
+    revisions = released_in(ledger, metric, since, until)
     revised: dict[int, list[Guarantee]] = {
         window: [] for window, revision in revisions.items() if revision
     }

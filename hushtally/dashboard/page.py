@@ -3,18 +3,21 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from plotly.offline import get_plotlyjs
 
 from hushtally.base.times import LATEST
+from hushtally.changes.memory import released_in, remembered
 from hushtally.config.cover import relayed_figures
 from hushtally.config.device_total import device_total, largest_total
 from hushtally.config.history import RecordedMetric
-from hushtally.config.model import Config, Metric
+from hushtally.config.model import Config
 from hushtally.config.protection import EPSILON_MEANING, protections
 from hushtally.dashboard import limits
 from hushtally.dashboard.assets import hash_source, script, templates
 from hushtally.dashboard.section import Section, section_of
+from hushtally.database.versions import read_versions
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.awaited import first_results
 from hushtally.queries.budget_status import budget_statuses
@@ -86,13 +89,19 @@ def _sections(
 ) -> list[Section]:
     """The metrics share the page's points equally, and large ones get what small ones leave."""
 
-    def demand(metric: Metric) -> int:
-        windows = len(ledger.current_revisions(metric.name, since, until))
+    versions = read_versions(ledger)
+
+    def demand(metric: RecordedMetric) -> int:
+        windows = len(released_in(ledger, metric, since, until))
         return windows * limits.points_per_window(metric)
 
     left, sections = limits.MOST_POINTS, {}
     for done, metric in enumerate(sorted(metrics, key=demand)):
         share = max(left, 0) // (len(metrics) - done)
-        sections[metric.name] = section_of(ledger, metric, since, until, share)
+        share -= share % (1 << max(share.bit_length() - 6, 0))  # so that it seldom changes
+        own = versions.releases.get(metric.name)
+        inputs = ledger.config, versions.terms, own, since, until, share
+        build = partial(section_of, ledger, metric, since, until, share)
+        sections[metric.name] = remembered(ledger, metric, "section", inputs, build)
         left -= sections[metric.name].points
     return [sections[each.name] for each in metrics]

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hushtally.base.times import parse_time
-from hushtally.changes.finding import Change, Changes, changes_in_history, count_metrics
+from hushtally.changes.finding import Change, Changes, changes_in_history
 from hushtally.changes.history import MOST_PAST_SEGMENTS, History, read_history
+from hushtally.changes.memory import released_in
 from hushtally.config.history import RecordedMetric
 from hushtally.dashboard import breakdowns, limits, trends
 from hushtally.dashboard.guarantee import MetricGuarantee, metric_guarantee
@@ -75,7 +76,7 @@ def section_of(
 ) -> Section:
     """Reads a metric from the ledger. Its trends get about so many points."""
     length = metric.windows.length
-    released = ledger.current_revisions(metric.name, since, until - length + 1)
+    released = released_in(ledger, metric, since, until)
     start, notes = limits.readable_since(metric, list(released), since)
     history = read_history(ledger, metric, start, until)
     gaps = list(gaps_of(ledger, metric, released, since, until))
@@ -88,7 +89,7 @@ def section_of(
         gaps=gaps,
         outages=_outages(ledger.outages(metric.name, since, until - length + 1), length),
         edits=history.edits,
-        changes=changes_in_history(history, count_metrics(ledger)),
+        changes=changes_in_history(ledger, history),
         guarantee=metric_guarantee(ledger, history, since, until),
         notes=notes,
     )

@@ -8,6 +8,7 @@ from typing import Any, NotRequired, TypedDict
 
 from hushtally.base.times import DAY, format_span, format_time
 from hushtally.changes.finding import Change, find_changes
+from hushtally.changes.memory import Memory
 from hushtally.dashboard.page import render_page
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.budget_status import BudgetStatus, budget_statuses
@@ -19,6 +20,8 @@ from hushtally.serve import parameters as p
 from hushtally.serve.answers import MAX_PAGE_BYTES, Answer, RefusalError, answer_of, json_answer
 from hushtally.serve.bounds import check_decoding, check_reading
 from hushtally.serve.workers import CHANGES, DECODING, READING, Lane
+
+_MEMORY = Memory()  # of the process that builds the page
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,8 @@ class Difference(TypedDict):
 
 
 def page(ledger: Ledger) -> Answer:
-    body = render_page(ledger, live=True).encode()
+    with _MEMORY.in_use():
+        body = render_page(ledger, live=True).encode()
     if len(body) > MAX_PAGE_BYTES:
         raise RefusalError(
             422, f"the page is over {MAX_PAGE_BYTES >> 20} MiB; use `hushtally report` with a range"

@@ -1,7 +1,7 @@
 """Computes each answer in a process of its own, and keeps the answers in a bounded cache.
 
 A process can be stopped at a time limit, gives its memory back, and never holds the interpreter
-lock that the cached answers need.
+lock that the cached answers need. Only the page's process stays, with what it has decoded.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
@@ -49,9 +50,10 @@ class Lane:
     workers: int
     waiting: int
     seconds: int
+    keeps_worker: bool = False  # only for a lane with one
 
 
-PAGE = Lane("page", workers=1, waiting=1, seconds=600)
+PAGE = Lane("page", workers=1, waiting=1, seconds=600, keeps_worker=True)
 GAUGES = Lane("gauges", workers=1, waiting=1, seconds=600)
 READING = Lane("reading", workers=2, waiting=32, seconds=120)
 CHANGES = Lane("changes", workers=1, waiting=8, seconds=120)
@@ -94,6 +96,7 @@ class Workers:
         self._slots: dict[Lane, asyncio.Semaphore] = {}
         self._threads = ThreadPoolExecutor(sum(lane.workers for lane in LANES))
         self._processes: set[BaseProcess] = set()
+        self._idle: dict[Lane, tuple[BaseProcess, Connection]] = {}
         self._is_closed = False
 
     def last_answer(self, job: Job) -> Answer | None:
@@ -139,21 +142,18 @@ class Workers:
     def _run(self, job: Job, config: Config) -> Answer:
         if self._is_closed:
             raise RefusalError(503, "the server is stopping")
-        began, context = time.monotonic(), multiprocessing.get_context("forkserver")
-        receiver, sender = context.Pipe(duplex=False)
-        process = context.Process(target=_work, args=(job, config, sender), daemon=True)
-        with receiver:
-            with sender:
-                process.start()
-            self._processes.add(process)
-            if self._is_closed:
-                process.kill()
-            try:
-                outcome: Answer | Exception | None = receiver.recv()
-            except (EOFError, OSError):
-                outcome = None
-        process.join()
-        self._processes.discard(process)
+        began, (process, pipe) = time.monotonic(), self._worker_for(job.lane)
+        if self._is_closed:
+            process.kill()
+        try:
+            pipe.send((job, config))
+            outcome: Answer | Exception | None = pipe.recv()
+        except (EOFError, OSError):
+            outcome = None
+        if job.lane.keeps_worker and isinstance(outcome, Answer):
+            self._idle[job.lane] = process, pipe
+        else:
+            self._dismiss(process, pipe)
         if isinstance(outcome, Answer):
             return outcome
         if outcome:
@@ -162,6 +162,24 @@ class Workers:
             cure = "use `hushtally report` with a range" if job.lane == PAGE else NARROW_IT
             raise RefusalError(503, f"the work was stopped after {job.lane.seconds} s; {cure}")
         raise RefusalError(503, "the server is stopping, or lacks the memory for this request")
+
+    def _worker_for(self, lane: Lane) -> tuple[BaseProcess, Connection]:
+        if idle := self._idle.pop(lane, None):
+            if idle[0].is_alive():
+                return idle
+            self._dismiss(*idle)
+        context = multiprocessing.get_context("forkserver")
+        pipe, other_end = context.Pipe()
+        process = context.Process(target=_work, args=(other_end,), daemon=True)
+        with other_end:
+            process.start()
+        self._processes.add(process)
+        return process, pipe
+
+    def _dismiss(self, process: BaseProcess, pipe: Connection) -> None:
+        pipe.close()
+        process.join()
+        self._processes.discard(process)
 
 
 def prepare_workers() -> None:
@@ -193,20 +211,28 @@ def _end_with_the_server() -> None:
         os._exit(1)
 
 
-def _work(job: Job, config: Config, sender: Connection) -> None:
+def _work(pipe: Connection) -> None:
+    """Does jobs until the server closes the pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group
-    signal.alarm(job.lane.seconds)  # ends this process, also inside a call that never returns
     threading.Thread(target=_end_with_the_server, daemon=True).start()
-    outcome: Answer | Exception
+    with suppress(EOFError, ConnectionError):
+        while True:
+            job, config = pipe.recv()
+            signal.alarm(job.lane.seconds)  # ends this process, also in a call that never returns
+            outcome = _outcome_of(job, config)
+            signal.alarm(0)
+            pipe.send(outcome)
+
+
+def _outcome_of(job: Job, config: Config) -> Answer | Exception:
     try:
         with Ledger(config, read_only=True) as ledger:
-            outcome = job.compute(ledger, **job.arguments)
+            return job.compute(ledger, **job.arguments)
     except (RefusalError, HushtallyError) as error:
-        outcome = error
+        return error
     except Exception:
         _log.exception("%s failed", job.compute.__name__)
-        outcome = RefusalError(500, BUG)
-    sender.send(outcome)
+        return RefusalError(500, BUG)
 
 
 def refusal_for(error: HushtallyError) -> RefusalError:

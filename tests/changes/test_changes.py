@@ -107,7 +107,7 @@ def test_python_and_the_dashboard_get_the_same_rows(spike):
     assert b"30 days" in table.schema.metadata[b"promise"]
     with Ledger(config) as ledger:
         history = read_history(ledger, ledger.config.metrics["m"], day(6), LATEST)
-    assert changes_in_history(history, 1).found == expected
+        assert changes_in_history(ledger, history).found == expected
 
 
 def test_a_window_has_the_same_changes_whatever_the_range(tmp_path, monkeypatch):
