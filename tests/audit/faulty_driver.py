@@ -25,6 +25,8 @@ def changed_request(request):
         for metric in manifest["metrics"].values():
             if "local_epsilon" in metric["parameters"]:
                 metric["parameters"]["local_epsilon"] *= EPSILON_FACTORS.get(FAULT, 1)
+            if "relay" in manifest:  # or the library would refuse the changed manifest
+                metric["epsilon"] *= EPSILON_FACTORS.get(FAULT, 1)
             if FAULT == "answers_always":
                 metric["one_in"] = 1
         if FAULT in ("ignores_bound", "answers_always"):

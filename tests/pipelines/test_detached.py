@@ -74,11 +74,11 @@ def test_a_job_that_failed_after_reading_records_nothing(tmp_path, read):
 def test_what_only_an_overtaken_job_read_is_late(tmp_path, monkeypatch):
     site, plan_run, plans = Site(tmp_path, days=1), batch.plan_run, []
 
-    def plan_after_a_rival(ledger, request):
-        plans.append(plan_run(ledger, request))
+    def plan_after_a_rival(*arguments):
+        plans.append(plan_run(*arguments))
         site.deliver("late.pb", answers(day(0), 1, 1))
         os.utime(site.incoming / "late.pb", (0, 0))
-        own = plan_run(ledger, request)
+        own = plan_run(*arguments)
         monkeypatch.setattr(batch, "plan_run", lambda *_: plans[0])
         site.run(1, detach=True)
         monkeypatch.undo()

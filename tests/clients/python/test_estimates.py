@@ -128,7 +128,7 @@ class Wire:
     def __init__(self):
         self.posted = []
 
-    def request(self, _, body=None):
+    def request(self, _, body=None, *, reads=False):
         if body:
             self.posted.append(body)
         return Answer(200, False, 0, b'{"ended": {}}')
