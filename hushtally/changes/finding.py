@@ -114,7 +114,7 @@ def find_changes(
         fired = watch_changes(ledger, metric, start, end)
         found += fired + own.found
         compared += own.windows_compared
-        if not own.windows_compared:
+        if not (own.windows_compared or fired):
             notes.append(_nothing_compared(ledger, metric, start, end))
         if not has_watches:
             alarms += own.found

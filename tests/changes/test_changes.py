@@ -96,7 +96,7 @@ def test_last_counts_back_from_the_clock(spike, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: day(7) + 5 * 3600)  # day 6 is still open
     assert read_changes(spike, last="1d")["kind"].to_pylist() == ["rose", "rose"]
     monkeypatch.setattr(time, "time", lambda: day(30))
-    assert "m was not checked" in invoke("changes", spike, "--last", "2d", "--fail").stderr
+    assert "m was not checked" in invoke("changes", spike, "--last", "2d").stderr
 
 
 def test_python_and_the_dashboard_get_the_same_rows(spike):
