@@ -1,6 +1,6 @@
 // The latest window as tables: every value, searchable, each with a box that charts its trend.
 import { DETECTED, LISTED, PARTIAL } from "./data.js";
-import { element, isolated, isPrinting, paged, tableRow } from "./dom.js";
+import { element, isolated, isPrinting, keyed, paged, tableRow } from "./dom.js";
 import { amountText, intervalText } from "./words.js";
 
 const FIRST_PAGE = 10;
@@ -26,7 +26,7 @@ const estimateCells = (point, unit) => [
   intervalText(point, unit),
 ];
 
-function valueRow({ data, segment, charted, toggle }, at) {
+function valueRow({ key, data, segment, charted, toggle }, at) {
   const values = data.trends.values;
   const cell = at * data.segments.length + segment;
   const [marks, point] = [data.marks[cell], values.point(at, segment, data.latest)];
@@ -37,7 +37,7 @@ function valueRow({ data, segment, charted, toggle }, at) {
     marks & PARTIAL && "partial",
   ].filter(Boolean);
   const box = element("input", { type: "checkbox", value: at, checked: charted().includes(at) });
-  box.addEventListener("change", () => toggle(at));
+  keyed(`${key} value ${values.names[at]}`, box).addEventListener("change", () => toggle(at));
   const note = notes.length > 0 && element("small", {}, ` ${notes.join(", ")}`);
   const text = element("span", {}, isolated(values.label(at)), note);
   const name = [element("label", {}, data.kind !== "mean" && box, text)];
@@ -49,9 +49,9 @@ function valueRow({ data, segment, charted, toggle }, at) {
   return tableRow([name, ...estimateCells(point, values.unit), count]);
 }
 
-/** `chosen` has the data, the segment, the text to find, and the means to chart a value. */
+/** `chosen` has a key, the data, the segment, the text to find, and the means to chart a value. */
 export function drawListing(holder, status, chosen) {
-  const { data, segment, find } = chosen;
+  const { key, data, segment, find } = chosen;
   const places = matching(data, segment, find);
   const headings = {
     mean: ["Value", "Estimate"],
@@ -62,6 +62,7 @@ export function drawListing(holder, status, chosen) {
   holder.replaceChildren(table);
   paged({
     holder: table,
+    key: `${key} ${find}`,
     count: places.length,
     first: isPrinting() ? MOST_PRINTED : FIRST_PAGE,
     page: data.kind === "number" ? MOST_PRINTED : LATER_PAGES,

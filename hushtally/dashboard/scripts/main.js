@@ -2,10 +2,12 @@
 import { readViews, writeViews } from "./address.js";
 import { isPrinting } from "./dom.js";
 import { FIRST_VIEW, Metric } from "./metric.js";
+import { focusOn, keepingPlace } from "./place.js";
 import { preparePrinting } from "./printing.js";
+import { dismissTooltips } from "./tooltip.js";
 
 const RESIZE_MILLISECONDS = 150;
-const metrics = [...document.querySelectorAll(".metric")].map((each) => new Metric(each, remember));
+const metrics = [];
 
 function remember(used) {
   const open = metrics.filter((metric) => metric.details.open);
@@ -27,6 +29,7 @@ function follow() {
 }
 
 function watch(metric) {
+  metric.wasOpen = metric.details.open;
   metric.details.addEventListener("toggle", () => {
     // The event also comes, late, for what this script opened or closed.
     if (isPrinting() || metric.wasOpen === metric.details.open) return;
@@ -34,6 +37,7 @@ function watch(metric) {
     metric.draw();
     remember(metric);
   });
+  return metric;
 }
 
 function redrawOnResize(redraw) {
@@ -53,32 +57,59 @@ function linkChanges() {
   for (const link of document.querySelectorAll("a[data-view]")) link.hash = link.dataset.view;
 }
 
-async function start() {
+/** Reads the page's metrics and their numbers, at first and whenever new results have come. */
+async function loadMetrics() {
+  const known = new Map(metrics.map((metric) => [metric.details, metric]));
+  const all = [...document.querySelectorAll(".metric")];
+  metrics.splice(0, Infinity, ...all.map((e) => known.get(e) ?? watch(new Metric(e, remember))));
   await Promise.all(metrics.map((metric) => metric.load()));
+  linkChanges();
+}
+
+/** Goes to the trend if the view names what to chart, and else to the metric's top. */
+function goTo(metric) {
+  const trend = (metric.view.values || metric.view.figure) && metric.part(".over-time");
+  const target = (location.hash.startsWith("#metric=") && trend) || metric.part("summary");
+  target.scrollIntoView();
+  return target;
+}
+
+function arrive() {
+  const isNew = !history.state;
+  const metric = follow();
+  if (!isNew || !metric) return;
+  focusOn(goTo(metric), { preventScroll: true });
+  remember(metric);
+}
+
+/** A link to the address that is already shown fires no event of its own. */
+function followAgain({ target }) {
+  if (target.closest("a[data-view]")?.hash !== location.hash) return;
+  history.replaceState(null, "");
+  arrive();
+}
+
+async function start() {
+  const redraw = () => keepingPlace(() => metrics.forEach((metric) => metric.draw()));
+  document.addEventListener("results", () => loadMetrics().then(redraw));
+  await loadMetrics();
   const named = follow();
   // The browser restores the scroll position too early, before the charts have their height.
-  if (history.state?.scroll === undefined) named?.details.scrollIntoView();
-  else scrollTo(0, history.state.scroll);
+  if (history.state?.scroll !== undefined) scrollTo(0, history.state.scroll);
+  else if (named) goTo(named);
   addEventListener("beforeunload", () =>
     history.replaceState({ ...history.state, scroll: scrollY }, ""),
   );
-  addEventListener("hashchange", () => {
-    const isNew = !history.state;
-    const metric = follow();
-    if (!isNew || !metric) return;
-    metric.details.scrollIntoView();
-    metric.part("summary").focus();
-    remember(metric);
-  });
+  addEventListener("hashchange", arrive);
+  addEventListener("click", followAgain);
   // Back to this page, a browser may put its own memory of the controls over what they show.
   addEventListener("pageshow", (event) => event.persisted && redraw());
-  const redraw = () => metrics.forEach((metric) => metric.draw());
-  metrics.forEach(watch);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
   redrawOnResize(redraw);
   preparePrinting(metrics);
-  linkChanges();
+  dismissTooltips();
   document.body.classList.add("started");
 }
 
-start();
+// A live page first notes what the server sent, so nothing is drawn until its script has run.
+addEventListener("DOMContentLoaded", start);

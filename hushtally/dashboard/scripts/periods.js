@@ -1,5 +1,5 @@
 // The period that the charts cover: all windows, the last days, or a range that was dragged over.
-import { element } from "./dom.js";
+import { setOptions } from "./dom.js";
 import { DAY, periodText } from "./words.js";
 
 const LAST_DAYS = [1, 7, 30, 90];
@@ -24,8 +24,6 @@ export function showPeriods(select, data, period) {
     }
   }
   if (!options.has(period)) options.set(period, named(windowsIn(data, period)));
-  select.replaceChildren(
-    ...[...options].map(([value, text]) => element("option", { value }, text)),
-  );
+  setOptions(select, [...options]);
   select.value = period;
 }

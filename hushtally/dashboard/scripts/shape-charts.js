@@ -1,10 +1,13 @@
 // The latest window as the chart that suits its metric. The list of values is its table.
+import { barList, extentOf } from "./bars.js";
 import { LISTED } from "./data.js";
+import { isolated } from "./dom.js";
 import {
   addPlot,
   amountAxis,
   clearCharts,
-  plotLabel,
+  errorBars,
+  plotLabels,
   seriesStyle,
   themeColour,
 } from "./plotting.js";
@@ -15,31 +18,16 @@ const MOST_TICKS = 6;
 const MOST_LABELLED_COLUMNS = 8;
 const ROW_PIXELS = 26;
 
-const hoverOf = (rows) => ({
-  hovertext: rows.map(
-    (row) => `${plotLabel(row.label)}: ${plotLabel(pointText(row, "share"), 80)}`,
-  ),
-  hoverinfo: "text",
-});
-
-const errorBars = (rows) => ({
-  array: rows.map((row) => row.high - row.level),
-  arrayminus: rows.map((row) => row.level - row.low),
-  color: themeColour("quiet"),
-  thickness: 1,
-  width: 0,
-});
+const linesOf = (row) => (row ? [[isolated(row.label)], [pointText(row, "share")]] : []);
 
 const namedAxis = (labels) => ({
   tickvals: [...labels.keys()],
-  ticktext: labels.map((label) => plotLabel(label, 18)),
+  ticktext: plotLabels(labels),
   fixedrange: true,
   automargin: true,
   showgrid: false,
   zeroline: false,
 });
-
-const bars = (rows) => ({ type: "bar", marker: { color: seriesStyle(0).color }, ...hoverOf(rows) });
 
 /** Every bucket but "none", from the lowest. A tick stands at a bucket's lower edge. */
 function histogram(all) {
@@ -50,22 +38,26 @@ function histogram(all) {
   const xaxis = {
     ...namedAxis([]),
     tickvals: ticks.map((at) => (edgeOf(at) ? at - 0.5 : at)),
-    ticktext: ticks.map((at) => Number(edgeOf(at) ?? rows[at].label).toLocaleString("en")),
+    ticktext: ticks.map((at) => amountText(Number(edgeOf(at) ?? rows[at].label), "number")),
     range: [-0.6, rows.length - 0.4],
   };
-  const yaxis = amountAxis("share", Math.max(...rows.map((row) => row.high)));
-  const trace = { ...bars(rows), y: rows.map((row) => row.level), error_y: errorBars(rows) };
-  return ["Histogram", trace, { xaxis, yaxis, bargap: 0.05, height: 220 }];
+  const trace = {
+    type: "bar",
+    y: rows.map((row) => row.level),
+    error_y: errorBars(rows),
+    marker: { color: seriesStyle(0).color },
+  };
+  const yaxis = amountAxis("share", extentOf(rows));
+  const layout = { xaxis, yaxis, bargap: 0.05, height: 220, hovermode: "x" };
+  return ["Histogram", trace, layout, ({ x }) => rows[x]];
 }
 
 /** The commonest items of a set. Each is a share of all reports, so each has the whole scale. */
 function items(all) {
-  const rows = all.toSorted((a, b) => b.level - a.level).slice(0, MOST_BARS);
-  const x = rows.map((row) => row.level);
-  const trace = { ...bars(rows), orientation: "h", x, error_x: errorBars(rows) };
-  const yaxis = { ...namedAxis(rows.map((row) => row.label)), autorange: "reversed" };
-  const layout = { xaxis: amountAxis("share", 1), yaxis, height: 50 + ROW_PIXELS * rows.length };
-  return ["Bar chart of the commonest items", trace, layout];
+  const { color } = seriesStyle(0);
+  const commonest = all.toSorted((a, b) => b.level - a.level).slice(0, MOST_BARS);
+  const rows = commonest.map((point) => ({ label: point.label, point, color }));
+  return barList(rows, "share", [0, 1]);
 }
 
 /** A table's cells, with its last field across. */
@@ -90,17 +82,17 @@ function heatMap(rows, data) {
     showscale: false,
     xgap: 2,
     ygap: 2,
-    ...hoverOf(shown),
+    hoverongaps: false,
   };
   const yaxis = { ...namedAxis(down), autorange: "reversed" };
   const layout = { xaxis: namedAxis(across), yaxis, height: 70 + ROW_PIXELS * down.length };
-  return ["Heat map", trace, layout];
+  const rowAt = ({ x, y }) => shown.find((_, at) => trace.x[at] === x && trace.y[at] === y);
+  return ["Heat map", trace, layout, rowAt];
 }
 
 export function drawShape(holder, data, segment) {
   clearCharts(holder);
-  const draw = { number: histogram, set: items, table: heatMap }[data.kind];
-  if (!draw) return;
+  if (!["number", "set", "table"].includes(data.kind)) return;
   const values = data.trends.values;
   const rows = values.names
     .map((name, at) => ({
@@ -110,6 +102,11 @@ export function drawShape(holder, data, segment) {
     }))
     .filter((_, at) => data.marks[at * data.segments.length + segment] & LISTED);
   if (rows.every((row) => row.level === null)) return;
-  const [title, trace, layout] = draw(rows, data);
-  addPlot(holder, `${title}, for the latest window. Its table follows.`, [trace], layout);
+  if (data.kind === "set") return holder.append(items(rows));
+  const [title, trace, layout, rowAt] = (data.kind === "number" ? histogram : heatMap)(rows, data);
+  addPlot(holder, `${title}, for the latest window. Its table follows.`, {
+    traces: [{ ...trace, hoverinfo: "none" }],
+    layout,
+    linesAt: (point) => linesOf(rowAt(point)),
+  });
 }

@@ -1,18 +1,18 @@
 // A chart over time: a line and a band for each series, with its table.
+import { barList, extentOf } from "./bars.js";
 import { element, isolated } from "./dom.js";
 import {
   addPlot,
   amountAxis,
   clearCharts,
-  plotLabel,
+  errorBars,
   seriesStyle,
   themeColour,
 } from "./plotting.js";
 import { trendTable } from "./trend-table.js";
-import { DAY, isoTime } from "./words.js";
+import { DAY, isoTime, periodText, pointText } from "./words.js";
 
 const FEW_WINDOWS = 40;
-const HOVER_FORMATS = { share: ".3~p", number: ",", count: "," };
 
 /** Plotly writes a time with as few of its parts as it can. */
 function secondsOf(time) {
@@ -28,8 +28,7 @@ export function seriesOf(trends, names, segment, windows) {
   }));
 }
 
-export const topOf = (series) =>
-  series.reduce((top, { points }) => points.reduce((most, e) => Math.max(most, e.high), top), 0);
+export const extentOfAll = (series) => extentOf(series.flatMap(({ points }) => points));
 
 /** One closed outline for each run of known windows, so that no band crosses a gap. */
 function outlines(times, points) {
@@ -54,19 +53,16 @@ function outlines(times, points) {
 function tracesOf({ label, points }, position, times, unit) {
   const style = seriesStyle(position);
   const levels = points.map((point) => point.level);
-  const shown = (field) => `%{${field}:${HOVER_FORMATS[unit]}}`;
-  const interval = ` (${shown("customdata[0]")} to ${shown("customdata[1]")})`;
   const line = {
     legendgroup: "level",
-    name: plotLabel(label),
+    name: label,
     x: times,
     y: levels,
     mode: "lines",
     line: { ...style, width: levels.length > 500 ? 1 : 2 },
-    customdata: points.map(({ low, high }) => [low, high]),
-    hovertemplate: shown("y") + (unit === "count" ? "" : interval),
+    hoverinfo: "none",
   };
-  // A window between two gaps has no line to show it.
+  // A window between two gaps has no line or band to show it.
   const isAlone = (at) => (levels[at - 1] ?? levels[at + 1] ?? null) === null;
   const dotted = [...levels.keys()].filter(
     (at) => levels[at] !== null && (levels.length <= FEW_WINDOWS || isAlone(at)),
@@ -79,6 +75,10 @@ function tracesOf({ label, points }, position, times, unit) {
     hoverinfo: "skip",
   };
   if (unit === "count") return [line, dots];
+  if (dotted.some(isAlone)) {
+    const unbanded = dotted.map((at) => (isAlone(at) ? points[at] : {}));
+    dots.error_y = errorBars(unbanded, style.color);
+  }
   const band = {
     ...outlines(times, points),
     legendgroup: "band",
@@ -120,45 +120,71 @@ function frameOf(data, windows) {
     type: "date",
     showgrid: false,
     range: [edge(first), edge(end)],
-    hoverformat: data.step % DAY ? "%-d %B %Y, %H:%M" : "%-d %B %Y",
+    showspikes: true,
+    spikemode: "across",
+    spikethickness: -1,
+    spikedash: "solid",
+    spikecolor: themeColour("quiet"),
     ...(isFewDays && { dtick: data.step * 1000, tick0: isoTime(first), tickformat: "%-d %b" }),
     automargin: true,
   };
   return { xaxis, shapes: [...edits, ...shaded] };
 }
 
-export function legendEntry(label, position, control) {
+function swatchOf(position) {
   const { color, dash } = seriesStyle(position);
   const swatch = element("span", { className: "swatch" });
   swatch.style.color = color;
   swatch.style.borderTopStyle = { dash: "dashed", dot: "dotted" }[dash] ?? "solid";
-  return element(control ? "label" : "span", {}, control, swatch, isolated(label));
+  return swatch;
 }
 
-/** Replaces what `holder` has with a chart and its table. `zoom` gets the period dragged over. */
+export const legendEntry = (label, position, control) =>
+  element(control ? "label" : "span", {}, control, swatchOf(position), isolated(label));
+
+const windowText = (data, window) => periodText(data.startOf(window), data.startOf(window + 1));
+
+function drawLines(holder, chart) {
+  const { data, title, unit, windows, series, zoom, height = 170 } = chart;
+  const times = windows.map((window) => isoTime(data.startOf(window)));
+  const yaxis = amountAxis(unit, chart.extent ?? extentOfAll(series));
+  const plot = addPlot(holder, `Chart: ${title}. Its table follows.`, {
+    traces: series.flatMap((each, position) => tracesOf(each, position, times, unit)),
+    layout: { ...frameOf(data, windows), yaxis, height, hovermode: "x", hoverdistance: -1 },
+    linesAt: ({ pointIndex }) => [
+      [windowText(data, windows[pointIndex])],
+      ...series.map(({ label, points }, position) => [
+        swatchOf(position),
+        isolated(label),
+        " ",
+        element("b", {}, pointText(points[pointIndex], unit)),
+      ]),
+    ],
+  });
+  plot.on("plotly_relayout", (moved) => {
+    const ends = [moved["xaxis.range[0]"], moved["xaxis.range[1]"]];
+    if (ends[0]) zoom(ends.map(secondsOf));
+  });
+}
+
+/**
+ * Replaces what `holder` has with a chart and its table. One window makes no line, so it gets bars.
+ * `zoom` gets the period dragged over.
+ */
 export function drawTrend(holder, chart) {
-  const { data, title, unit, windows, series, zoom, height = 170, top = topOf(series) } = chart;
-  const wasOpen = holder.querySelector("details")?.open;
+  const { data, unit, windows, series } = chart;
   clearCharts(holder);
-  if (series.some(({ points }) => points.some((point) => point.level !== null))) {
-    const times = windows.map((window) => isoTime(data.startOf(window)));
-    const traces = series.flatMap((each, position) => tracesOf(each, position, times, unit));
-    const yaxis = amountAxis(unit, top);
-    const layout = {
-      ...frameOf(data, windows),
-      yaxis,
-      height,
-      hovermode: "x unified",
-      hoverdistance: -1,
-    };
-    const plot = addPlot(holder, `Chart: ${title}. Its table follows.`, traces, layout);
-    plot.on("plotly_relayout", (moved) => {
-      const ends = [moved["xaxis.range[0]"], moved["xaxis.range[1]"]];
-      if (ends[0]) zoom(ends.map(secondsOf));
-    });
-  } else {
+  if (!series.some(({ points }) => points.some((point) => point.level !== null))) {
     const sentence = chart.ifEmpty ?? "Nothing stood out from the noise in this period.";
     holder.append(element("p", { className: "quiet" }, sentence));
-  }
-  if (series.length) holder.append(Object.assign(trendTable(chart), { open: wasOpen }));
+  } else if (windows.length === 1) {
+    const rows = series.map(({ label, points: [point] }, position) => ({
+      label,
+      point,
+      ...seriesStyle(position),
+    }));
+    const heading = element("p", { className: "quiet" }, windowText(data, windows[0]));
+    holder.append(heading, barList(rows, unit));
+  } else drawLines(holder, chart);
+  if (series.length) holder.append(trendTable(chart));
 }

@@ -1,8 +1,9 @@
 // The numbers of a chart over time, as a table for a keyboard, a finger or a screen reader.
-import { element, isolated, paged, tableRow } from "./dom.js";
+import { element, isolated, keyed, paged, tableRow } from "./dom.js";
 import { amountText, intervalText, periodText } from "./words.js";
 
 const WINDOWS_A_PAGE = 50;
+const openTables = new Set(); // by their charts' keys
 
 function unknownReason(data, start, point) {
   const gap = data.gaps.find(([from, to]) => from <= start && start < to);
@@ -10,9 +11,9 @@ function unknownReason(data, start, point) {
 }
 
 /** The newest window comes first. The rows are made when the table is opened. */
-export function trendTable({ data, title, unit, windows, series }) {
+export function trendTable({ key, data, title, unit, windows, series }) {
   const summary = element("summary", { ariaLabel: `Show as a table: ${title}` }, "Show as a table");
-  const details = element("details", {}, summary);
+  const details = element("details", {}, keyed(`${key} table`, summary));
   const add = (row, table) => {
     const at = windows.length - 1 - row;
     const start = data.startOf(windows[at]);
@@ -32,11 +33,17 @@ export function trendTable({ data, title, unit, windows, series }) {
     });
   };
   const fill = () => {
+    if (!details.open || details.querySelector("table")) return;
     const headings = ["Window", "Value", "Estimate", ...(unit === "count" ? [] : ["95% interval"])];
     const holder = element("table", { className: "points" }, tableRow(headings, "th"));
     details.append(holder);
-    paged({ holder, count: windows.length, page: WINDOWS_A_PAGE, noun: "windows", add });
+    paged({ holder, key, count: windows.length, page: WINDOWS_A_PAGE, noun: "windows", add });
   };
-  details.addEventListener("toggle", fill, { once: true });
+  details.addEventListener("toggle", () => {
+    if (details.isConnected) openTables[details.open ? "add" : "delete"](key);
+    fill();
+  });
+  details.open = openTables.has(key);
+  fill();
   return details;
 }
