@@ -32,6 +32,12 @@ def level_of(run: Counts, column: int, unit: float = 1) -> Figure | None:
     return Figure(level * unit, min(low, level) * unit, max(high, level) * unit)
 
 
+def figures_of(runs: Counts) -> Floats:
+    """Each run's share and the ends of its interval, or NaN if noise alone explains its reports."""
+    level, low, high = _levels(runs)
+    return np.where(_is_known(runs), [level, np.fmin(low, level), np.fmax(high, level)], np.nan)
+
+
 def quantile_of(
     run: Counts, edges: Sequence[float], metric: Metric, quantile: float
 ) -> Figure | None:

@@ -106,6 +106,14 @@ def fired_watches(
     ]
 
 
+def fired_trends(
+    ledger: Ledger, metric: RecordedMetric, since: int, until: int
+) -> list[WatchState]:
+    """A state for each watch and pair that fired in this range, with trends over all of it."""
+    fired = (each for each in _comparisons(ledger, metric, since, until) if each.firings())
+    return [each.state(is_whole=True) for each in fired]
+
+
 def _comparisons(
     ledger: Ledger, metric: RecordedMetric, since: int, until: int
 ) -> Iterator["_Comparison"]:
@@ -134,8 +142,9 @@ class _Comparison:
     def firings(self) -> list[WatchState]:
         return [self._state(each) for each in self._fired if each.row >= self._series.first]
 
-    def state(self) -> WatchState:
-        trends = {side: tuple(self._trend(side)) for side in {*self._sides}}
+    def state(self, *, is_whole: bool = False) -> WatchState:
+        rows = range(len(self._series.windows))[self._series.first if is_whole else -BASELINE :]
+        trends = {side: tuple(self._trend(side, rows)) for side in {*self._sides}}
         return self._state(self._latest, *(trends[each] for each in self._sides))
 
     def _verdict(self, size: float) -> Verdict:
@@ -146,9 +155,9 @@ class _Comparison:
             return quantile_of(run, self._source.edges(columns), self._series.metric, quantile)
         return level_of(run, 0, self._series.unit)
 
-    def _trend(self, side: str) -> Iterator[tuple[int, Figure]]:
+    def _trend(self, side: str, rows: range) -> Iterator[tuple[int, Figure]]:
         groups = [(e, self._source.counts(e)) for e in self._source.columns(self._watch, side)]
-        for row in range(len(self._series.windows))[-BASELINE:]:
+        for row in rows:
             for columns, counts in groups:
                 if figure := self._figure(Counts(*(each[row] for each in counts)), columns):
                     yield int(self._series.windows[row]), figure
