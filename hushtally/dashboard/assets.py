@@ -11,6 +11,7 @@ import jinja2
 
 from hushtally.config.device_total import shown_total
 from hushtally.dashboard import words
+from hushtally.dashboard.links import view_of
 from hushtally.text.printable import printable
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
@@ -30,6 +31,7 @@ def templates() -> jinja2.Environment:
     environment.filters |= {each.__name__: each for each in wording}
     environment.globals["duration"] = words.duration
     environment.globals |= {"period": words.period, "counted": words.counted, "infinity": math.inf}
+    environment.globals["view_of"] = view_of
     return environment
 
 

@@ -37,7 +37,7 @@ def render_page(
     """Renders the dashboard as HTML that needs no other file and no network.
 
     It reads only the ledger, so it spends no budget and shows no exact count. A `live` page
-    asks its own address for its ETag, and reloads when that changes. It holds no time of making,
+    asks its own address for its ETag, and updates when that changes. It holds no time of making,
     so the same ledger gives the same page. `made_up` is a demo's notice.
 
     With `metrics`, it names no other metric or budget, and holds no result of one. The totals of

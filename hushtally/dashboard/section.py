@@ -14,6 +14,7 @@ from hushtally.config.history import RecordedMetric
 from hushtally.dashboard import breakdowns, limits, trends
 from hushtally.dashboard.guarantee import MetricGuarantee, metric_guarantee
 from hushtally.dashboard.latest import Latest, Line, label_of
+from hushtally.dashboard.links import linked_trends
 from hushtally.dashboard.packing import pack
 from hushtally.dashboard.words import counted
 from hushtally.errors import UsageError
@@ -162,6 +163,10 @@ def _add_results(
     ):
         if trend:
             packed[name] = trend, unit, np.full(len(trend.names), len(history.windows))
+    linked = linked_trends(ledger, history, segments, section.changes.found)
+    for name, (trend, unit) in linked.items():
+        packed[name] = trend, unit, np.full(len(trend.names), len(history.windows))
+        section.points += trend.numbers[0].size
     section.trend_names = list(packed)
     largest = np.argsort(-latest.counts[:, 0], kind="stable")[:FIRST_CHARTED].tolist()
     half = FIRST_CHARTED // 2

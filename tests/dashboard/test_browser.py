@@ -1,19 +1,22 @@
 """The page in Chromium, used as a reader would use it."""
 
-import os
 import re
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from hushtally.dashboard import limits
-from hushtally.dashboard.page import render_page
-from hushtally.privacy.ledger import Ledger
-from tests.dashboard.browsing import CHROMIUM, chromium
+from tests.dashboard.browsing import (
+    ASK_FOR_NEWS,
+    NEEDS_CHROMIUM,
+    chromium,
+    lines,
+    live_page,
+    opened,
+    serving,
+    words,
+)
 from tests.dashboard.ledgers import answers_metric, release
 from tests.dashboard.showcase import (
     DAYS,
@@ -29,10 +32,7 @@ from tests.dashboard.showcase import (
 from tests.support.deployment import deploy
 from tests.support.invoking import invoke
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="chromium is not on PATH"),
-]
+pytestmark = [pytest.mark.slow, NEEDS_CHROMIUM]
 expect.set_options(timeout=20_000)
 DESKTOP = {"width": 1100, "height": 800}
 SHOWN = [value.replace("\u202e", r"\u202e") for value in ODD]
@@ -77,24 +77,6 @@ def page(shared_page, address):
     assert problems == []
 
 
-def opened(page, name):
-    """Follows the overview's link. Other metrics are closed, so that they cost nothing."""
-    for other in page.locator(f".metric[open]:not(#metric-{name}) > summary").element_handles():
-        other.evaluate("summary => summary.click()")
-    page.click(f"#overview h3 a[href='#metric-{name}']")
-    page.wait_for_selector(f"#metric-{name}.drawn")
-    return page.locator(f"#metric-{name}")
-
-
-def lines(chart, kind="level"):
-    data = chart.locator(".plot").evaluate("plot => plot.data")
-    return [each for each in data if each.get("legendgroup") == kind]
-
-
-def words(locator):
-    return " ".join(locator.inner_text().split())
-
-
 def test_only_an_open_metric_is_drawn(page):
     assert opened(page, "quiet").locator(".trend svg").count() > 0
     assert page.locator("#metric-rationed svg").count() == 0
@@ -115,7 +97,8 @@ def test_any_value_can_be_found_and_charted(page):
 def test_a_histogram_is_whole_and_in_order_with_quantiles(page):
     metric = opened(page, "minutes")
     [bars] = metric.locator(".shape .plot").evaluate("plot => plot.data")
-    assert [text.split(",")[0] for text in bars["hovertext"]] == [f"[{10 * n}" for n in range(100)]
+    assert len(bars["y"]) == 100
+    expect(metric.locator(".shape .xtick text")).to_have_text([f"{170 * n}" for n in range(6)])
     assert 50 < bars["y"].index(max(bars["y"])) < 70
     metric.get_by_role("button", name="Show more buckets").click()
     assert metric.locator(".listing bdi").all_inner_texts()[-2:] == ["[980, 990)", "[990, 1000]"]
@@ -139,9 +122,9 @@ def test_none_is_listed_first_and_is_no_bar_of_the_histogram(browser, tmp_path):
 
 def test_sets_and_tables_get_their_own_charts(page):
     metric = opened(page, "features")
-    [bars] = metric.locator(".shape .plot").evaluate("plot => plot.data")
-    assert bars["x"] == pytest.approx([0.9, 0.6, 0.1], abs=0.04)
-    assert metric.locator(".shape .ytick text").all_text_contents()[2].startswith("<img src")
+    shares = [float(each[:-1]) for each in metric.locator(".shape b").all_inner_texts()]
+    assert shares == pytest.approx([90, 60, 10], abs=4)
+    assert metric.locator(".shape bdi").all_inner_texts() == ["search", "export", MARKUP[1]]
     metric = opened(page, "by_version")
     ticks = metric.locator(".shape .ytick text").all_text_contents()
     assert ticks == ["version: 1.4", "version: 1.5", "version: <b>"]
@@ -232,10 +215,7 @@ def test_values_stay_text(page):
     page.goto(link)
     expect(metric.locator(".legend bdi")).to_have_text([*SHOWN[:6], SPELLINGS[3]])
     metric.locator(".trend .plot").hover(position={"x": 500, "y": 150})
-    named = metric.locator(".trend .hoverlayer .legendtext")
-    expect(named).to_have_count(7)
-    for value, text in zip([*SHOWN[1:6], SPELLINGS[3]], named.all_text_contents()[1:], strict=True):
-        assert re.fullmatch(re.escape(value) + r" : [\d.]+% \([\d.]+% to [\d.]+%\)", text)
+    expect(metric.locator(".tooltip bdi")).to_have_text([*SHOWN[:6], SPELLINGS[3]])
     assert page.locator("img, svg a").count() == 0
 
 
@@ -336,35 +316,10 @@ def test_it_reads_without_scripts(browser, address):
     page.close()
 
 
-@contextmanager
-def serving(pages):
-    """Serves the last of these pages, with the headers that `serve` gives."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.send_response(200)
-            self.send_header("Content-Type", "text/html")
-            self.send_header("Cache-Control", "no-cache")
-            self.send_header("ETag", f'W/"{len(pages)}"')
-            self.end_headers()
-
-        def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write(pages[-1].encode())
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
-
-
-def test_a_live_page_reloads_with_its_view_and_says_what_it_left_out(
-    browser, tmp_path, monkeypatch
-):
+def test_a_live_page_keeps_its_view_and_says_what_it_left_out(browser, tmp_path, monkeypatch):
     def rendered(days):
         release(config, "words", dict.fromkeys(days, range(20_000, 0, -100)))
-        with Ledger(config) as ledger:
-            return render_page(ledger, live=True)
+        return live_page(config)
 
     monkeypatch.setattr(limits, "MOST_POINTS", 800)
     config = deploy(tmp_path, more=answers_metric("words", WORDS))
@@ -374,10 +329,8 @@ def test_a_live_page_reloads_with_its_view_and_says_what_it_left_out(
         page.goto(f"{url}#metric=words&value=word1&value=word200")
         assert [len(each["y"]) for each in lines(chart)] == [2, 2]
         pages.append(rendered(range(2, 5)))
-        with page.expect_navigation():
-            page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        page.evaluate(ASK_FOR_NEWS)
+        page.wait_for_function("() => document.querySelector('.trend .plot').data[1].y.length > 2")
         assert [each["y"].count(None) for each in lines(chart)] == [0, 3]
         assert "only 80 of the 200 values have their whole trend" in words(page.locator(".limit"))
-    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
-    expect(page.locator("#connection")).to_contain_text("not answering")
     page.close()

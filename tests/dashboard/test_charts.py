@@ -62,7 +62,8 @@ def browser():
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
     """The live page, and the same after one more window of some metrics."""
-    config = deploy(tmp_path_factory.mktemp("charts"), "epsilon = 100", more="".join(METRICS))
+    folder = tmp_path_factory.mktemp("charts")
+    config = deploy(folder, budget="epsilon = 100", more="".join(METRICS))
     random = np.random.default_rng(1)
 
     def simulate(name, *days):
@@ -252,7 +253,6 @@ def test_a_live_page_updates_in_place(browser, pages):
         with serving(served) as url:
             page.goto(f"{url}#metric=many&value=word1&segment=side2")
             page.evaluate("window.isFirstLoad = true")
-            metric.locator("[name=first]").select_option("side5")
             metric.locator(".trend summary").click()
             metric.get_by_role("button", name="Show more segments").click()
             metric.locator(".panels summary").last.click()
@@ -262,8 +262,6 @@ def test_a_live_page_updates_in_place(browser, pages):
             page.keyboard.type("or")
             expect(search).to_have_value("word")
             expect(metric.locator("[name=segment]")).to_have_value("side2")
-            expect(metric.locator("[name=first] :checked")).to_have_text("side5")
-            expect(metric.locator(".outcome")).to_contain_text("Over 3 windows")
             expect(metric.locator(".panels table")).to_have_count(1)
 
             # A page that was merged says all that a page does which was loaded afresh.

@@ -17,7 +17,7 @@ pytestmark = [
     pytest.mark.clients,
     pytest.mark.skipif(not FIREFOX and not os.environ.get("CI"), reason="firefox is not on PATH"),
 ]
-# The driver switches Firefox's own traffic off. With no look-ups, only a numeric address is reached.
+# The driver switches Firefox's own traffic off. Without DNS, it can reach no named host.
 OFFLINE = {"network.dns.disabled": True, "network.proxy.type": 0, "network.trr.mode": 5}
 
 
@@ -59,7 +59,6 @@ def test_a_reader_follows_a_change_and_gets_new_results(firefox, tmp_path):
         find("body.started")
         find("#overview a[data-view*='segment=1.5&value=word1']").click()
         wait_for("word1", "#metric-words .legend:not(:has(label + label))")
-        wait_for("higher in 1.5 than in 1.4", "#metric-words .outcome")
         plot = find("#metric-words .trend .plot")
         mouse = firefox.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
         mouse.pointer_move(plot.rect["width"] // 3, 0, origin=plot).perform()

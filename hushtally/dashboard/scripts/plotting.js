@@ -17,7 +17,9 @@ export function seriesStyle(position) {
 
 /** Short labels that still differ: each keeps its ends, or else where it parts from its likes. */
 function shortened(labels) {
-  const spelled = labels.map((text) => [...new Intl.Segmenter().segment(text)].map((e) => e.segment));
+  const spelled = labels.map((text) =>
+    [...new Intl.Segmenter().segment(text)].map((e) => e.segment),
+  );
   const cut = (letters, ...parts) => {
     const kept = letters.length > LONGEST_LABEL ? parts : [[0]];
     return kept.map((ends) => letters.slice(...ends).join("")).join("…");
