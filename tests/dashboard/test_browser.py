@@ -157,7 +157,8 @@ def test_the_address_holds_the_view(page, address):
     page.goto("about:blank")
     page.goto(link)  # as if it were sent to someone
     check()
-    expect(metric.locator("summary").first).to_be_in_viewport()
+    expect(metric.locator(".trend")).to_be_in_viewport()
+    assert words(metric.locator(".over-time")) == "Trend in linux, with 95% intervals"
     page.goto(f"{address}#metric=crashed&segment=gone&value=gone&period=never")
     expect(metric.locator("[name=segment]")).to_have_value("All segments")
     assert len(lines(metric.locator(".trend"))) == 2

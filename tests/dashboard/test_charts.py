@@ -238,15 +238,15 @@ def test_show_more_takes_the_focus_to_what_it_added(page):
 def test_a_live_page_updates_in_place(browser, pages):
     def update(html, windows):
         focused = page.locator(":focus")
-        name, top = focused.evaluate("e => e.outerHTML"), focused.bounding_box()["y"]
+        name, top = focused.evaluate(identity), focused.bounding_box()["y"]
         served.append(html)
         page.evaluate(ASK_FOR_NEWS)
         expect(table.locator("tr")).to_have_count(1 + windows)
         assert len(lines(metric.locator(".trend"))[0]["y"]) == windows
-        assert focused.evaluate("e => e.outerHTML") == name
+        assert focused.evaluate(identity) == name
         assert focused.bounding_box()["y"] == pytest.approx(top, abs=1)
 
-    served = [pages[0]]
+    served, identity = [pages[0]], "e => e.dataset.key ?? e.outerHTML"
     with browser.new_page(viewport={"width": 1100, "height": 600}) as page:
         metric = page.locator("#metric-many")
         table, search = metric.locator(".trend table"), metric.get_by_label("Search")

@@ -143,6 +143,8 @@ export class Metric {
     legend.replaceChildren(...entries);
     const heir = focused >= 0 ? (entries[focused] ?? entries.at(-1)) : undefined;
     heir?.querySelector("input")?.focus({ preventScroll: true });
+    const segment = trends.segments > 1 && this.segment && this.#data.segmentLabels[this.segment];
+    this.part(".over-time span").replaceChildren(...(segment ? [" in ", isolated(segment)] : []));
     const ifEmpty = !names.length && values.names.length ? "Tick a value to chart it." : undefined;
     const chartIn = (segment) => ({
       ...this.chartOf(trends, names, segment, "Estimates"),
