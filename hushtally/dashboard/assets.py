@@ -12,7 +12,7 @@ import jinja2
 from hushtally.config.device_total import shown_total
 from hushtally.dashboard import words
 from hushtally.dashboard.links import view_of
-from hushtally.text.printable import printable
+from hushtally.text.printable import printable, printable_line
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)
@@ -27,9 +27,11 @@ def templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    wording = words.level, words.number, words.odds, words.span, words.when, printable, shown_total
-    environment.filters |= {each.__name__: each for each in wording}
-    environment.globals["duration"] = words.duration
+    figures = words.level, words.number, words.odds, words.portion, shown_total
+    times = words.about, words.span, words.spelt_span, words.when
+    texts = printable, printable_line
+    environment.filters |= {each.__name__: each for each in (*figures, *times, *texts)}
+    environment.globals |= {"duration": words.duration, "roughly": words.roughly}
     environment.globals |= {"period": words.period, "counted": words.counted, "infinity": math.inf}
     environment.globals["view_of"] = view_of
     return environment

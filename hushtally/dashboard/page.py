@@ -16,11 +16,11 @@ from hushtally.config.model import Config
 from hushtally.config.protection import EPSILON_MEANING, protections
 from hushtally.dashboard import limits
 from hushtally.dashboard.assets import hash_source, script, templates
+from hushtally.dashboard.budgets import budget_outlooks
 from hushtally.dashboard.section import Section, section_of
 from hushtally.database.versions import read_versions
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.awaited import first_results
-from hushtally.queries.budget_status import budget_statuses
 from hushtally.results.notes import reading_notes
 from hushtally.results.privacy_totals import privacy_totals
 from hushtally.results.removed import find_metric, lacks_settings, removed_names
@@ -67,7 +67,9 @@ def render_page(
         relayed=relayed_figures(ledger.config.metrics.values()),
         epsilon_meaning=EPSILON_MEANING,
         reading_notes=reading_notes,
-        budgets=[each for each in budget_statuses(ledger) if not metrics or each.budget in paying],
+        budgets=[
+            each for each in budget_outlooks(ledger) if not metrics or each.status.budget in paying
+        ],
         totals=privacy_totals(configured) if len(configured) > 1 else None,
         made=int(time.time()) // 60 * 60,
         live=live,

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hushtally.base.times import parse_time
-from hushtally.changes.finding import Change, Changes, changes_in_history
+from hushtally.changes.finding import Change, Changes, changes_in_history, watch_changes
 from hushtally.changes.history import MOST_PAST_SEGMENTS, History, read_history
 from hushtally.changes.memory import released_in
+from hushtally.changes.watches import WatchState, watch_states
 from hushtally.config.history import RecordedMetric
-from hushtally.dashboard import breakdowns, limits, trends
+from hushtally.dashboard import breakdowns, card, limits, trends
+from hushtally.dashboard.comparisons import comparisons_of, figure_of
 from hushtally.dashboard.guarantee import MetricGuarantee, metric_guarantee
 from hushtally.dashboard.latest import Latest, Line, label_of
 from hushtally.dashboard.links import linked_trends
@@ -58,6 +60,11 @@ class Section:
     tables: dict[str, list[Line]] = field(default_factory=dict)  # of the latest window, by segment
     quantiles: list[Line] = field(default_factory=list)
     crosstab: breakdowns.Crosstab | None = None
+    watched: list[card.Watched] = field(default_factory=list)
+    fired: list[Change] = field(default_factory=list)  # each time that a watch did
+    figures: list[Line] = field(default_factory=list)  # for the card, which charts the first
+    sparkline: card.Sparkline | None = None
+    can_compare: bool = False
     trend_names: list[str] = field(default_factory=list)
     packed: str = ""
     points: int = 0
@@ -67,6 +74,22 @@ class Section:
         """The leading change of the last two windows with any, so a recovery hides no spike."""
         by_window = groupby(self.changes.found, lambda each: each.window_start)
         return [next(changes) for _, changes in by_window][-2:]
+
+    @property
+    def largest_changes(self) -> list[Change]:
+        return sorted(self.changes.found, key=lambda e: -abs((e.after or 0) - (e.before or 0)))
+
+    @property
+    def urgency(self) -> tuple[bool, bool]:
+        """Sorts the cards: what is worse comes first, and then the rest that is watched."""
+        return all(each.state.verdict != "worse" for each in self.watched), not self.watched
+
+    def view_of(self, state: WatchState) -> dict[str, str]:
+        """The address of the comparison that a watch makes."""
+        sides = {"first": state.older.label, "second": state.newer.label}
+        period = f"{state.newer.start}_{state.newer.end - 1}"
+        view = {"metric": self.metric.name, "period": period, "across": state.watch.across}
+        return view | sides | ({"of": figure_of(state.watch)} if state.is_share else {})
 
     def label(self, value: str) -> str:
         return label_of(self.metric, value)
@@ -95,6 +118,8 @@ def section_of(
         notes=notes,
     )
     if history.latest:
+        section.watched = card.watched(watch_states(ledger, metric, until), length)
+        section.fired = watch_changes(ledger, metric, start, until)
         _add_results(section, ledger, history, history.latest, points)
     return section
 
@@ -150,6 +175,7 @@ def _add_results(
     except UsageError as error:
         section.notes.append(f"{error}.")
 
+    _add_figures(section, values, labels, quantiles)
     changed = _changed_places(section.changes, values)
     lengths, notes = limits.kept_windows(values, changed, points)
     section.notes += notes
@@ -171,12 +197,27 @@ def _add_results(
     largest = np.argsort(-latest.counts[:, 0], kind="stable")[:FIRST_CHARTED].tolist()
     half = FIRST_CHARTED // 2
     charted = list(dict.fromkeys([*largest[:half], *changed, *largest]))[:FIRST_CHARTED]
+    states = [each.state for each in section.watched]
+    comparisons = comparisons_of(ledger, history, segments[1:], values.names, states)
+    section.can_compare = comparisons is not None
     description = _description(section, history, latest) | {
+        "comparisons": comparisons,
         "labels": {at: each for at, each in enumerate(labels) if each != values.names[at]},
         "charted": [] if quantiles else sorted(charted),
         "onlyNoise": unknown[:, latest.window].tolist(),
     }
     section.packed = pack(description, packed)
+
+
+def _add_figures(
+    section: Section, values: trends.Trends, labels: list[str], quantiles: trends.Trends | None
+) -> None:
+    section.figures = card.leading_figures(labels, section.tables[""])
+    if quantiles:  # the median and the 95th percentile
+        values, labels, section.figures = quantiles, list(quantiles.names), section.quantiles[1::2]
+    if section.figures:
+        place = labels.index(section.figures[0].label)
+        section.sparkline = card.sparkline(values.numbers[None, :, place, 0])
 
 
 def _add_quantiles(section: Section, quantiles: trends.Trends, window: int) -> None:

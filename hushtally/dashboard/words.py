@@ -3,7 +3,8 @@
 import math
 from datetime import UTC, datetime
 
-from hushtally.base.times import DAY, format_span, parse_time
+from hushtally.base.times import DAY, format_span, parse_span, parse_time
+from hushtally.changes.figures import Figure, rounded
 
 SHARE_DIGITS, SHARE_PLACES = 3, 6  # significant digits, and the most decimal places
 NUMBER_DIGITS = 4
@@ -67,11 +68,37 @@ def number(amount: float) -> str:
     return f"{amount:,.0f}" if abs(amount) >= 1000 else f"{float(amount):.{NUMBER_DIGITS}g}"
 
 
-def level(amount: float, is_mean: bool = False) -> str:
-    """A share as a percentage, or a mean in its own unit. NaN is unknown."""
+def level(amount: float | None, is_mean: bool = False) -> str:
+    """A share as a percentage, or a mean in its own unit. NaN and None are unknown."""
+    amount = math.nan if amount is None else amount
     if is_mean or math.isnan(amount):
         return number(amount)
     return f"{100 * round(amount, SHARE_PLACES):.{SHARE_DIGITS}g}%"
+
+
+def roughly(estimate: float, low: float, high: float, is_mean: bool = False) -> tuple[str, ...]:
+    """A level and the ends of its interval, with no digit that the interval does not support."""
+    figure = Figure(estimate, low, high)
+    return rounded(figure, not is_mean) if high > low else tuple(level(e, is_mean) for e in figure)
+
+
+def portion(part: float) -> str:
+    if part <= 0 or part >= 1:
+        return "None of it" if part <= 0 else "All of it"
+    return "Less than 1%" if part < 0.01 else "More than 99%" if part > 0.99 else f"{part:.0%}"
+
+
+def about(seconds: int) -> str:
+    """A length of time in the largest unit of which it has two, rounded down."""
+    units = {"year": 365 * DAY, "month": 30 * DAY, "day": DAY, "hour": 3600, "minute": 60}
+    fitting = (
+        counted(seconds // size, name) for name, size in units.items() if seconds >= 2 * size
+    )
+    return next(fitting, duration(seconds))
+
+
+def spelt_span(text: str) -> str:
+    return duration(parse_span(text))
 
 
 def odds(epsilon: float) -> str:

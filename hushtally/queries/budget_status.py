@@ -35,7 +35,7 @@ def budget_statuses(ledger: Ledger) -> list[BudgetStatus]:
     for name in ledger.budget_names():
         metrics = [each for each in ledger.config.metrics.values() if each.budget == name]
         upcoming = [(ledger.next_window(metric.name), metric) for metric in metrics]
-        date = min((window for window, _ in upcoming), default=int(time.time()))
+        date = next_date(ledger, name)
         account = ledger.account(name, date, LATEST)
         terms = account.terms
         statuses.append(
@@ -54,6 +54,12 @@ def budget_statuses(ledger: Ledger) -> list[BudgetStatus]:
             )
         )
     return statuses
+
+
+def next_date(ledger: Ledger, budget: str) -> int:
+    """The start of the next window that the budget will pay for."""
+    names = (each.name for each in ledger.config.metrics.values() if each.budget == budget)
+    return min(map(ledger.next_window, names), default=int(time.time()))
 
 
 def runs_out(account: Account, upcoming: Sequence[tuple[int, Metric]]) -> str | None:

@@ -307,7 +307,7 @@ def test_it_reads_without_scripts(browser, address):
     page = browser.new_page(java_script_enabled=False)
     page.goto(address)
     assert f"{MARKUP[0]} 15.4%" in words(page.locator("#overview"))
-    assert "Spent 11 Left 0" in words(page.locator("#budgets"))
+    assert "All of it is used. It has too little for the next" in words(page.locator("#budgets"))
     assert "7.389" in words(page.locator("#guarantee"))
     page.click("#metric-minutes > summary")
     assert re.search(

@@ -1,7 +1,7 @@
 // Keeps the view in the address, so that a link, a reload and the Back button all restore it.
 // The address holds the metric that was used last. The history entry also holds the others.
 
-const SINGLE = ["segment", "find", "period", "figure"];
+const SINGLE = ["segment", "find", "period", "figure", "across", "of", "first", "second"];
 
 /** The metric that the address names, with its view if the address gives one. */
 function parseAddress() {

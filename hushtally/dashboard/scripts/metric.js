@@ -1,5 +1,6 @@
 // One metric's part of the page. All of it is drawn from one view, so its parts cannot disagree.
 import { barList } from "./bars.js";
+import { drawComparison } from "./comparison.js";
 import { inflate, unpack } from "./data.js";
 import { element, isolated, isPrinting, keyed, paged, setOptions } from "./dom.js";
 import { drawListing, drawQuantiles, verdictOf } from "./listing.js";
@@ -91,10 +92,16 @@ export class Metric {
     this.part(".verdict").textContent = verdictOf(data, this.segment);
     drawShape(this.part(".shape"), data, this.segment);
     drawQuantiles(this.part(".quantiles"), data, this.segment);
+    this.drawComparison();
     this.drawLatest();
     this.drawValues();
     this.drawOthers();
     this.details.classList.add("drawn");
+  }
+
+  drawComparison() {
+    const choose = (changes) => this.change(changes, this.drawComparison);
+    drawComparison(this.part(".comparison"), this.#data, this.view, choose);
   }
 
   drawLatest() {
