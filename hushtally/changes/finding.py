@@ -57,8 +57,8 @@ class Change:
     value: str
     window_start: str
     window_end: str
-    before: float
-    after: float
+    before: float | None  # None is unknown: a search did not find the value
+    after: float | None
     kind: Literal["worse", "better", "rose", "fell", "new"]
     description: str = ""  # the value in words, such as "crashed = yes, within version = 1.5"
     before_start: str = ""
@@ -243,9 +243,8 @@ def _change(series: Series, found: Difference) -> Change:
     counts = series.counts
     is_new = not counts.count[earlier].any() and counts.ceiling[earlier].any()
     window = int(series.windows[found.row])
-    before, after = (
-        round(min(max(e, 0.0), 1.0) * series.unit, 6) for e in (found.before, found.after)
-    )
+    before = _level(series, found.start, found.split, found.column, is_lower=found.size > 0)
+    after = _level(series, found.split, found.row + 1, found.column, is_lower=found.size < 0)
     return Change(
         metric=series.metric.name,
         segment=segment,
@@ -259,3 +258,13 @@ def _change(series: Series, found: Difference) -> Change:
         before_start=format_time(int(series.windows[found.start])),
         after_start=format_time(int(series.windows[found.split])),
     )
+
+
+def _level(series: Series, start: int, end: int, column: int, *, is_lower: bool) -> float | None:
+    """Of the windows that found the value. On the lower side, those alone would overstate it."""
+    count, ceiling, reports = (each[start:end, column] for each in series.counts[:3])
+    is_found = count == ceiling
+    if (is_lower and not is_found.all()) or reports[is_found].sum() <= 0:
+        return None
+    level = float(count[is_found].sum() / reports[is_found].sum())
+    return round(min(max(level, 0.0), 1.0) * series.unit, 6)

@@ -87,6 +87,8 @@ def _cells(change: "Change") -> list[str]:
     from hushtally.text.results import readable
 
     levels = change.before, change.after
-    before, after = (f"{each:.2%}" if change.value else readable(each) for each in levels)
+    before, after = (
+        "unknown" if e is None else f"{e:.2%}" if change.value else readable(e) for e in levels
+    )
     where = [change.window_start, change.metric, change.segment, change.description]
-    return [*where, change.kind, change.after_start, "" if change.kind == "new" else before, after]
+    return [*where, change.kind, change.after_start, before, after]

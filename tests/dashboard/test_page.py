@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 
@@ -101,6 +102,17 @@ def test_a_heavy_hitter_that_was_not_found_is_unknown(tmp_path):
     assert level == pytest.approx([1, np.nan, np.nan], abs=0.1, nan_ok=True)
     assert "No value stood out from the noise." in page
     assert "No change beyond the noise." not in page
+    assert re.search(
+        r"“ ab ” was [\d.]+% and is no longer found, so its share is unknown", text_of(page)
+    )
+    assert "fell" not in text_of(page)
+    path = tmp_path / "heavy_hitters.toml"
+    listed = json.loads(invoke("changes", path, "--format", "json").stdout)
+    assert {e["value"]: (e["before"] is None, e["after"] is None) for e in listed} == {
+        "cd": (True, False),
+        "ab": (False, True),
+    }
+    assert re.search(r"ab +fell .*% +unknown", invoke("changes", path).stdout)
 
 
 @pytest.mark.parametrize("released", [False, True])
