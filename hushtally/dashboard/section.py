@@ -84,7 +84,7 @@ class Section:
         """Sorts the cards: what is worse comes first, and then the rest that is watched."""
         return all(each.state.verdict != "worse" for each in self.watched), not self.watched
 
-    def view_of(self, state: WatchState) -> dict[str, str]:
+    def comparison_of(self, state: WatchState) -> dict[str, str]:
         """The address of the comparison that a watch makes."""
         sides = {"first": state.older.label, "second": state.newer.label}
         period = f"{state.newer.start}_{state.newer.end - 1}"
@@ -189,7 +189,7 @@ def _add_results(
     ):
         if trend:
             packed[name] = trend, unit, np.full(len(trend.names), len(history.windows))
-    linked = linked_trends(ledger, history, segments, section.changes.found)
+    linked = linked_trends(ledger, history, segments, section.fired + section.changes.found)
     for name, (trend, unit) in linked.items():
         packed[name] = trend, unit, np.full(len(trend.names), len(history.windows))
         section.points += trend.numbers[0].size

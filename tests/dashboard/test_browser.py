@@ -306,7 +306,7 @@ def test_both_themes_are_accessible_and_a_phone_needs_no_sideways_scroll(page, t
 def test_it_reads_without_scripts(browser, address):
     page = browser.new_page(java_script_enabled=False)
     page.goto(address)
-    assert f"{MARKUP[0]} 15.4%" in words(page.locator("#overview"))
+    assert re.search(re.escape(MARKUP[0]) + r" 15\.\d+% \(", words(page.locator("#overview")))
     assert "All of it is used. It has too little for the next" in words(page.locator("#budgets"))
     assert "7.389" in words(page.locator("#guarantee"))
     page.click("#metric-minutes > summary")

@@ -143,6 +143,9 @@ def test_the_first_screen_says_what_is_worse_and_leads_to_the_comparison(page):
     answer = page.locator("#metric-crashed .answer")
     expect(answer).to_have_text("Worse: it is higher in 1.5 than in 1.4.")
     expect(answer).to_be_in_viewport()
+    page.click("#metric-crashed .fired a")
+    sides = [f'the share of "yes" in {each}' for each in ("1.4", "1.5")]
+    expect(page.locator("#metric-crashed .legend bdi")).to_have_text(sides)
 
 
 def test_a_side_of_noise_alone_is_unknown(page):

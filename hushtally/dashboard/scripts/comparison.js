@@ -1,6 +1,6 @@
 // Compares two segments, or two values of a field, over the period that the reader chose.
 import { differenceOf } from "./difference.js";
-import { element, isolated, tableRow } from "./dom.js";
+import { element, isolated, setOptions, tableRow } from "./dom.js";
 import { windowsIn } from "./periods.js";
 import { periodText } from "./words.js";
 
@@ -107,7 +107,7 @@ export function drawComparison(holder, data, view, change) {
   };
   for (const [name, [entries, place]] of Object.entries(menus)) {
     const select = holder.querySelector(`[name=${name}]`);
-    select.replaceChildren(...entries.map(([, label]) => element("option", {}, label)));
+    setOptions(select, entries.map(([value, label]) => [value, label]));
     select.selectedIndex = place;
     select.parentElement.hidden = name === "across" && entries.length < 2;
     const reset = name === "across" ? { of: "", first: "", second: "" } : {};
