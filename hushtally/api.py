@@ -119,7 +119,10 @@ def read_changes(
         outcome = find_changes(ledger, names, **_range(since, until, last), now=int(time.time()))
     for note in outcome.notes:
         warnings.warn(note, stacklevel=2)
-    types = {name: float if kind is float else str for name, kind in Change.__annotations__.items()}
+    types = {
+        name: float if kind == float | None else str
+        for name, kind in Change.__annotations__.items()
+    }
     return typed_table(outcome.found, types).replace_schema_metadata({"promise": outcome.promise})
 
 
