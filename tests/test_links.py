@@ -8,7 +8,7 @@ from tests.support.deployment import ROOT
 
 DOCS = sorted(ROOT.glob("docs/*.md"))
 PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "hushtally/privacy/README.md", *DOCS]
-PAGES += sorted(ROOT.glob("clients/*/README.md"))
+PAGES += sorted([ROOT / "clients/README.md", *ROOT.glob("clients/*/*.md")])
 
 
 def prose(page):

@@ -10,7 +10,7 @@ import pytest
 
 from hushtally.config.load import load_config
 from tests.support.deployment import ROOT, write_config
-from tests.support.docs import block, blocks
+from tests.support.docs import VECTORS, block, blocks
 from tests.support.invoking import invoke
 
 
@@ -57,7 +57,7 @@ def test_the_fingerprint_vectors(tmp_path):
     budget = "app"
     release_epsilon = 1"""
     metrics = load_config(write_config(tmp_path, more=rappor)).metrics.values()
-    stated = re.findall(r"fingerprint is (\d+)", (ROOT / "docs/wire-format.md").read_text())
-    texts = blocks("docs/wire-format.md", "text")
+    stated = re.findall(r"fingerprint is (\d+)", (ROOT / VECTORS).read_text())
+    texts = blocks(VECTORS, "text")
     for metric, text, number in zip(metrics, texts, stated, strict=True):
         assert metric.mechanism.fingerprint == zlib.crc32(text.encode()) == int(number)

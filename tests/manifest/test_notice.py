@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.deployment import ROOT, write_config
-from tests.support.docs import block, blocks
+from tests.support.docs import block
 from tests.support.invoking import invoke
 
 
@@ -23,8 +23,8 @@ def edited(folder, old, new, more='default = "no"'):
 
 def test_the_documented_notice(monkeypatch):
     monkeypatch.chdir(ROOT)
-    command = shlex.split(block("docs/shipping.md", "sh", "--notice"))[1:]
-    assert [invoke(*command).stdout] == blocks("docs/shipping.md", "markdown")
+    command = shlex.split(block("docs/clients.md", "sh", "--notice"))[1:]
+    assert invoke(*command).stdout == (ROOT / "examples/notice.md").read_text()
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/mechanisms/*.toml")), ids=str)

@@ -25,6 +25,7 @@ from hushtally.results.decode import decode, decode_cells
 from hushtally.results.model import Result
 from hushtally.results.publishing import publish
 from tests.support.deployment import ROOT, deploy, no_noise, write_config
+from tests.support.docs import VECTORS
 from tests.support.drafts import charge
 from tests.support.invoking import invoke
 
@@ -283,7 +284,7 @@ def test_intervals_cover_when_the_same_clients_report_every_hour(tmp_path, keys,
 
 def test_the_documented_hash_vectors():
     row = r"^\| `(\w+)` \|.*\| (\d+) \| (\d+), (\d+) \|$"
-    vectors = re.findall(row, (ROOT / "docs/wire-format.md").read_text(), re.M)
+    vectors = re.findall(row, (ROOT / VECTORS).read_text(), re.M)
     assert {vector[0] for vector in vectors} == {"python", "cpp", "java"}
     for name, bits, *expected in vectors:
         rappor = Rappor(f=0.5, p=0.25, q=0.75, bits=int(bits), hashes=2, cohorts=4, hash=name)

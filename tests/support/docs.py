@@ -4,6 +4,8 @@ import re
 
 from tests.support.deployment import ROOT
 
+VECTORS = "clients/conformance/vectors.md"
+
 
 def blocks(page, language):
     return _fenced((ROOT / page).read_text(), language)
@@ -28,7 +30,7 @@ def block(page, language, holding):
     return found
 
 
-def table_under(heading, page="docs/wire-format.md"):
+def table_under(heading, page=VECTORS):
     """The rows of the table in a section, with its header first."""
     section = _section(page, heading)
     lines = [line for line in section.splitlines() if line.startswith("| ")]

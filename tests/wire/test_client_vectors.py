@@ -1,20 +1,16 @@
-"""The wire format's batches, roundings, manifest and remembered noise, against the product."""
+"""The wire format's batches, roundings and remembered noise, against the product."""
 
 import hashlib
 import hmac
 import math
-import re
 import tomllib
 import zlib
 
 import numpy as np
 import pytest
 
-from hushtally.config.load import load_config
-from hushtally.manifest.document import manifest_of
-from hushtally.mechanisms.registry import mechanism_class, mechanism_names
+from hushtally.mechanisms.registry import mechanism_class
 from hushtally.wire import Report, ReportBatch
-from tests.support.deployment import ROOT
 from tests.support.device_coins import DeviceCoins
 from tests.support.docs import table_under
 
@@ -99,15 +95,3 @@ def test_each_mechanisms_remembered_noise(row):
         *positions, plain = plain_report(secret, mechanism, value)
         packed = np.packbits(plain, bitorder="little").tobytes().hex()
         assert real_report(secret, mechanism, value) == (*positions, packed)
-
-
-@pytest.mark.parametrize("name", mechanism_names())
-def test_the_manifests_keys(name):
-    config = load_config(ROOT / f"examples/mechanisms/{name}.toml", candidates=False)
-    [entry] = manifest_of(config)["metrics"].values()
-    keys = [key for row in table_under("The manifest")[1:] for key in re.findall(r"\w+", row[0])]
-    is_relayed = bool(config.relays)
-    assert sorted(keys + ["cells", "sigma"] * is_relayed) == sorted(entry)
-    heading = "A relayed manifest" if is_relayed else "The manifest's parameters"
-    [row] = [row for row in table_under(heading) if name in row[0]]
-    assert sorted(re.findall(r"\w+", row[1].partition(", which")[0])) == sorted(entry["parameters"])

@@ -1,4 +1,4 @@
-"""The files of one device, which processes may share. docs/clients.md says what each holds."""
+"""The files of one device, which processes may share. clients/README.md says what each holds."""
 
 from __future__ import annotations
 
