@@ -32,6 +32,7 @@ mechanism = "randomized_response"
 values = ["no", "yes"]
 local_epsilon = 2
 segments = ["linux", "windows"]
+watch = {{ value = "yes", bad = "higher", across = "time" }}
 release_epsilon = 0.2
 
 [metrics.homepage]

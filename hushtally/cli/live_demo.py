@@ -38,6 +38,7 @@ mechanism = "randomized_response"
 values = ["no", "yes"]
 default = "no"
 segments = ["1.4", "1.5"]
+watch = {{ value = "yes", bad = "higher", across = "segments" }}
 
 [metrics.features]
 description = "Which features were used?"
@@ -53,6 +54,7 @@ maximum = 10_000
 scale = "log"
 buckets = 16
 default = "none"
+watch = {{ quantile = 0.95, bad = "higher", across = "time" }}
 """
 
 

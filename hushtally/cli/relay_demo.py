@@ -62,6 +62,7 @@ description = "Did the app crash?"
 mechanism = "randomized_response"
 values = ["no", "yes"]
 default = "no"
+watch = {{ value = "yes", bad = "higher", across = "time" }}
 
 [metrics.shell]
 description = "Which shell is used?"

@@ -42,6 +42,8 @@ values = ["no", "yes"]
 default = "no"                  # A device sends this if the app set nothing.
 segments = "versions.txt"       # Add a line there for each new version. A device's segment is
 other_segment = "other"         # sent without noise, and one that is not listed counts as this.
+# A watch says what would be bad news: here, more crashes than the version on the line before.
+watch = {{ value = "yes", bad = "higher", across = "segments" }}
 
 [metrics.features]
 description = "Which features were used?"
@@ -57,6 +59,7 @@ minimum = 10
 maximum = 60_000
 scale = "log"
 default = "none"                # Having no time is one more private answer. Quantiles leave it out.
+watch = {{ quantile = 0.95, bad = "higher", across = "time" }}
 {weekly}\
 
 [metrics.shell]
