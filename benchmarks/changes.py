@@ -94,14 +94,17 @@ def _draft(
         reports = mechanism.encode(list(each.shares), held, SimulatedCoins(random, memory))
         mechanism.tally(reports, parts[each.generation][own.segment_position(each.segment)])
     cells = np.hstack([each.reshape(len(each), -1) for each in parts]).reshape(own.shape)
+    return seeded_draft(metric, Tally(metric.name, window, cells), revision, random)
 
+
+def seeded_draft(metric: Metric, tally: Tally, revision: int, random: np.random.Generator) -> Draft:
     def sampler(exact: np.ndarray, scale: float) -> np.ndarray:
         if metric.delta is not None:
             return exact + random.normal(0, scale, exact.shape).round().astype(np.int64)
         up, down = random.geometric(-np.expm1(-1 / scale), (2, *exact.shape))
         return np.asarray(exact + up - down)
 
-    return draft(metric, Tally(metric.name, window, cells), revision, sampler)
+    return draft(metric, tally, revision, sampler)
 
 
 def crashes(rate: float, versions: tuple[float, ...] = (0.5, 0.4, 0.1)) -> dict[str, float]:

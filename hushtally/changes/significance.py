@@ -6,6 +6,7 @@ fixed part of the window's chance of a false alarm, so looking again adds nothin
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +76,13 @@ class Difference(NamedTuple):
 
 def _comparisons(length: int) -> tuple[tuple[int, int, int], ...]:
     return (*_COMPARISONS, _FOR_SHORT_WINDOWS) if length < DAY else _COMPARISONS
+
+
+def run_thresholds(length: int, chance: float) -> list[tuple[int, int, float]]:
+    """Each comparison's windows before and after, and the standard errors that it needs."""
+    comparisons = _comparisons(length)
+    one_way = chance * (1 - FOR_REVISIONS) / 2 / sum(weight for *_, weight in comparisons)
+    return [(old, new, -NormalDist().inv_cdf(one_way * weight)) for new, old, weight in comparisons]
 
 
 def lookback(length: int) -> int:

@@ -3,8 +3,12 @@
 import textwrap
 from collections.abc import Iterator
 
+from hushtally.changes.figures import figure_name
+from hushtally.changes.significance import BASELINE
 from hushtally.config.device_total import shown_total
+from hushtally.config.watch import SEGMENTS, TIME
 from hushtally.planning.plan import MetricPlan, Plan
+from hushtally.planning.watching import WATCH_POWER, WatchPlan
 from hushtally.text.render import table
 
 
@@ -23,7 +27,9 @@ def overview(plan: Plan) -> str:
         for each in plan.metrics
     )
     errors = table((*header, "answer in"), rows, left=2)
-    return "\n\n".join(("\n".join(map(wrap, _bounds(plan))), errors, wrap(_verdict(plan))))
+    parts = ["\n".join(map(wrap, _bounds(plan))), errors, wrap(_verdict(plan))]
+    parts += (wrap(_watch(each, metric)) for metric in plan.metrics for each in metric.watches)
+    return "\n\n".join(parts)
 
 
 def swamped_warning(plan: Plan) -> str | None:
@@ -82,6 +88,38 @@ def _verdict(plan: Plan) -> str:
         "which leaves more for the others, or ask them with fewer values. --share and --days say "
         "what counts as an answer."
     )
+
+
+def _watch(plan: WatchPlan, metric: MetricPlan) -> str:
+    watch, subject = plan.watch, f"The watch on {metric.metric}"
+    if watch.across != TIME and len(plan.sides) < 2:
+        return f"{subject} has nothing to compare until a second segment is listed."
+    before, after = (
+        percent(each) if watch.value is not None else f"{float(f'{each:.3g}'):,.12g}"
+        for each in (plan.before, plan.after)
+    )
+    way = "rise" if plan.after > plan.before else "fall"
+    change = f"a {way} in {figure_name(watch)} from {before} to {after}"
+    if plan.sides:
+        field = "" if watch.across == SEGMENTS else f"{watch.across} "
+        (old, its_part), (new, part) = plan.sides.items()
+        change += (
+            f" between {field}{old} and {field}{new}, which have {percent(its_part)} and "
+            f"{percent(part)} of the clients"
+        )
+    else:
+        change += f" after {BASELINE} steady windows"
+    days, allowed = plan.days_needed, metric.answer.days_allowed
+    text = f"{subject} cannot be relied on, with {metric.clients:,} clients, to name {change}."
+    if days is not None:
+        wait = f"{days:,.4g} day{'s' * (days != 1)}"
+        text = f"{subject} takes {wait} to name, in {WATCH_POWER:.0%} of cases, {change}."
+        if days <= allowed or plan.windows_needed == 1:
+            return text
+    if needed := plan.clients_needed_in_time:
+        text += f" To name it within {allowed:,} days takes {needed:,} clients."
+    is_tail = watch.quantile and not 0.25 <= watch.quantile <= 0.75
+    return text + " A watch on the median needs fewer." * bool(is_tail)
 
 
 def error_text(plan: MetricPlan, error: float) -> str:

@@ -40,6 +40,7 @@ from hushtally.planning.recommendation import (
 )
 from hushtally.planning.relaying import PARTNER, YEARLY_BUDGET, relayed_metrics
 from hushtally.planning.segments import ROUNDING, SegmentPlan, check_segment_shares, segment_plans
+from hushtally.planning.watching import WatchPlan, watch_plans
 from hushtally.planning.ways import Ways, both_ways
 
 _LARGEST_RELEASE_EPSILON = 10**7  # so that 30 days of it are a valid budget
@@ -107,6 +108,7 @@ class MetricPlan:
     segments: list[SegmentPlan]
     reach: list[Reach]
     answer: Reach  # of the difference if one was asked for, and else of the share
+    watches: list[WatchPlan]
     earlier: list[EarlierPlan]
 
 
@@ -180,7 +182,7 @@ def plan_from_question(
         )
     top += f"{budget_block(draft.budget, budget)}\n"
     best = recommend(ranked, lambda each: top + metric_block(each, draft.name))
-    planned = _metric_plan(ranked[0][1], clients, goal, group, best)
+    planned = _metric_plan(ranked[0][1], clients, goal, group, best, watches=0)
     yearly = {draft.name: draft.under(YEARLY_BUDGET)}
     relayed, refused = relayed_metrics(yearly, PARTNER, even=True)
     return Plan(
@@ -218,11 +220,12 @@ def plan_from_config(
     known = dict.fromkeys(name for each in chosen for name in each.segments)
     check_segment_shares(goal.segment_shares, known)
     plans, notes = [], []
+    watches = sum(len(each.watches) for each in config.metrics.values())
     for each in chosen:
         size = clients_of(each, clients)
         ranked = ranked_alternatives(each.generations[each.mechanism.fingerprint], size, goal.share)
         best = recommend(ranked, partial(change_block, each))
-        plans.append(_metric_plan(each, size, goal, group, best))
+        plans.append(_metric_plan(each, size, goal, group, best, watches))
     if clients is None and not all(each.expected_reports for each in chosen):
         notes.append(
             f"the plan assumes {ASSUMED_REPORTS:,} clients for metrics without expected_reports; "
@@ -259,7 +262,7 @@ def _check(clients: int, group: int) -> None:
 
 
 def _metric_plan(
-    whole: Metric, clients: int, goal: Goal, group: int, best: Recommendation | None
+    whole: Metric, clients: int, goal: Goal, group: int, best: Recommendation | None, watches: int
 ) -> MetricPlan:
     forecast = Forecast.of(whole)
     whole = forecast.metric
@@ -310,6 +313,7 @@ def _metric_plan(
         segments=segments,
         reach=reach,
         answer=(reach or reaches(forecast, clients, move, segments))[-1],
+        watches=watch_plans(forecast, clients, goal, segments, watches),
         earlier=[_earlier_plan(each, metric, error, clients, share) for each in earlier],
     )
 

@@ -117,16 +117,10 @@ def _comparison(
     if isinstance(domain, Table):
         (name, rows), *_, (last, outcomes) = domain.fields.items()
         part = goal.row_share or 1 / len(rows.values)
-        in_row = forecast.values // len(rows.values)
-        counted = in_row // len(outcomes.values)
+        sizes = len(rows.values), len(outcomes.values)
 
         def of_rate(forecast: Forecast, clients: int, side: int, rate: float) -> float:
-            # The rate is a / (a + b), and each of a and b is a sum of the row's cells.
-            a, b = (
-                cells * _variance(forecast, clients, part * share / max(cells, 1))
-                for cells, share in ((counted, rate), (in_row - counted, 1 - rate))
-            )
-            return ((1 - rate) ** 2 * a + rate**2 * b) / part**2
+            return sum(rate_variances(forecast, clients, rate, part, *sizes))
 
         return f"two values of {name} with {part:.1%} of the clients each, in {last}", of_rate
     if len(segments) > 1:
@@ -139,6 +133,20 @@ def _comparison(
 
         return f"the segments {sides[0].segment} and {sides[1].segment}", of_segment
     return "two periods of equal length", lambda f, clients, _, share: _variance(f, clients, share)
+
+
+def rate_variances(
+    forecast: Forecast, clients: int, rate: float, part: float, rows: int, outcomes: int
+) -> tuple[float, float]:
+    """The local and release variance of an outcome's rate in a row with this part of a table."""
+    in_row = forecast.values // rows
+    counted, local, release = in_row // outcomes, 0.0, 0.0
+    # The rate is a / (a + b), and each of a and b is a sum of the row's cells.
+    for cells, share in ((counted, rate), (in_row - counted, 1 - rate)):
+        errors = forecast.errors(clients, part * share / max(cells, 1))
+        weight = cells * ((1 - share) / part / errors.reports) ** 2
+        local, release = local + weight * errors.local**2, release + weight * errors.release**2
+    return local, release
 
 
 def _variance(forecast: Forecast, clients: int, share: float) -> float:
