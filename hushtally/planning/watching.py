@@ -132,6 +132,8 @@ def _typical_change(watch: Watch, forecast: Forecast, goal: Goal, row_share: flo
             rows = len(table.fields[watch.across].values) if row_share < 1 else 1
             outcomes = len(table.fields[watch.field].values)
             local, release = rate_variances(forecast, clients, level, row_share, rows, outcomes)
+            if rows > 1:  # a report that names one side's cell is missing from the other's
+                local *= forecast.values / (forecast.values - 1)
         else:
             errors = forecast.errors(clients, level)
             local, release = ((e / errors.reports) ** 2 for e in (errors.local, errors.release))
