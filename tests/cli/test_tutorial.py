@@ -58,7 +58,8 @@ def test_the_tutorial_runs_and_finds_what_it_says(tmp_path, monkeypatch, run):
     assert "days of reports to see a 2-point difference" in " ".join(printed.split())
     assert "Not at this size" in printed
     assert re.search(r"crashed .* 1\.5 .*yes .*rose", printed)
-    assert printed.endswith("ALERT: something moved\n")
+    assert "crashed is worse in 1.5 than in 1.4" in printed
+    assert "ALERT: a release is worse\n" in printed
     assert "refactor" in (tmp_path / "week.html").read_text()
     assert "warning" not in invoke("plan", "tool.toml").stderr
 
