@@ -247,7 +247,7 @@ def trial(scenario: Scenario, folder: Path, seed: int) -> tuple[bool, int | None
     play(config, scenario.metric, lambda day: scenario.fleet(day, day >= QUIET_DAYS), days, seed)
     # One reading lists exactly what a run after every window would, as the tests check.
     with Ledger(config) as ledger:
-        found = find_changes(ledger, [scenario.metric]).found
+        found = [e for e in find_changes(ledger, [scenario.metric]).found if not e.is_watched]
     late = [((parse_time(e.window_start) - START) // DAY - QUIET_DAYS + 1, e) for e in found]
     wanted = [day for day, each in late if day > 0 and scenario.is_wanted(each)]
     return any(day <= 0 for day, _ in late), min(wanted, default=None)

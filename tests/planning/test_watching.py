@@ -8,6 +8,7 @@ import pytest
 from benchmarks import watches as study
 from benchmarks.changes import deploy, one_metric
 from hushtally.changes.significance import BASELINE
+from hushtally.cli import config_demo
 from hushtally.cli.starter import write_relayed_starter, write_starter
 from hushtally.config.load import load_config
 from hushtally.planning.conversion import load_draft
@@ -91,6 +92,11 @@ def test_a_fit_keeps_the_watches(starter, options):
     assert [e.watches for e in after.metrics.values()] == [
         e.watches for e in before.metrics.values()
     ]
+
+
+def test_a_demo_of_a_configuration_keeps_the_watches(starter):
+    moved = config_demo._moved(load_config(starter), starter.parent / "demo")
+    assert [len(each.watches) for each in moved.metrics.values()] == [1, 0, 1, 0]
 
 
 def test_both_starters_have_the_same_watches(starter):
