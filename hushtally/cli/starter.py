@@ -22,6 +22,7 @@ output = "releases"             # Results go in this folder, which is safe to pu
 rejected = "rejected"           # Reports that were not counted go here. Keep them private.
 retention = "30d"               # `up`, `run` and `stream` delete report files of this age from
                                 # their input, unless a window still waits for them.
+# notify = "env:HUSHTALLY_NOTIFY"  # Alerts go to the Apprise URLs in this variable.
 
 # The budget protects a device from whoever reads the results. Each metric gets an equal part,
 # unless it sets `release_epsilon` to what one of its windows may spend.
