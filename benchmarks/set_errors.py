@@ -1,4 +1,4 @@
-"""The errors of the two mechanisms for sets, for docs/mechanisms.md."""
+"""The errors of the two mechanisms for sets."""
 
 import math
 from collections import Counter

@@ -1,1 +1,1 @@
-"""The files of Google's RAPPOR. docs/rappor.md describes them."""
+"""The files of Google's RAPPOR. docs/other-mechanisms.md describes them."""
