@@ -281,7 +281,10 @@ class _OfPair(_Comparison):
             part = revision_part(self._series.revisions[look.newer].max())
             part = part * (FOR_WORSE if verdict == "worse" else 1 - FOR_WORSE)
             is_recent = look.row - last_seen.get(verdict, -LATEST) <= horizon
-            if is_clear := chance < chances[look.row] * part:
+            is_clear = chance < chances[look.row] * part
+            # A side whose reports noise can explain has no figure to name.
+            is_clear = is_clear and all(self._figure(each, look.columns) for each in look.runs)
+            if is_clear:
                 last_seen[verdict] = look.row
                 if not is_recent:
                     began[verdict] = look.row
