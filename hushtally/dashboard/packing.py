@@ -37,13 +37,14 @@ def pack(description: dict[str, Any], trends: dict[str, tuple[Trends, str, Ints]
 
 
 def _rounded(numbers: Floats, unit: str) -> Floats:
+    if unit == "count":
+        return np.round(numbers)
     magnitude = np.floor(np.log10(np.maximum(np.abs(np.nan_to_num(numbers)), 1e-30)))
-    places = {
-        "share": np.minimum(SHARE_DIGITS - 1 - magnitude, SHARE_PLACES),
-        "number": np.clip(NUMBER_DIGITS - 1 - magnitude, 0, 22),
-        "count": 0,
-    }[unit]
-    rounded: Floats = np.round(numbers * 10.0**places) / 10.0**places
+    if unit == "share":
+        scale = 10.0 ** np.minimum(SHARE_DIGITS - 1 - magnitude, SHARE_PLACES)
+    else:
+        scale = 10.0 ** np.clip(NUMBER_DIGITS - 1 - magnitude, 0, 22)
+    rounded: Floats = np.round(numbers * scale) / scale
     return rounded
 
 

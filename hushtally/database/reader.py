@@ -63,7 +63,7 @@ class LedgerReader(ABC):
         query = select(*columns).where(in_range(metric, since, LATEST))
         with self.transaction() as connection:
             rows = connection.execute(query.order_by("window_start", "revision"))
-            return list(map(Entry._make, rows))
+            return list(map(Entry._make, rows.all()))
 
     def current_revisions(
         self, metric: str, since: int = 0, before: int = LATEST

@@ -57,7 +57,10 @@ def gaps_of(
 
     # A span may hold millions of windows, so visit only those where the cause can change.
     limits = windows.start, windows.end, since, until - length + 1
-    turns = {*map(windows.first_from, limits), *known, *(each + length for each in known)}
+    whole = {each for each, reason in known.items() if reason is None}
+    turns = whole ^ {each + length for each in whole}
+    turns |= {each + step for each in known.keys() - whole for step in (0, length)}
+    turns |= set(map(windows.first_from, limits))
     edges = [start, *sorted(each for each in turns if start < each < end), end]
     for found, group in groupby(pairwise(edges), lambda stretch: cause(stretch[0])):
         if found:
