@@ -58,6 +58,7 @@ class History:
     count_variance: Floats  # the release noise in one segment's number of reports
     unlisted: Floats  # share, low and high
     generations: dict[int, Floats]  # by fingerprint: the share of the reports, low and high
+    layouts: list[TallyLayout]  # of the first window, and of each that differs from the last
     edits: list[tuple[int, str]]  # each window whose generations or segments changed, and how
     past_segments: list[str]  # the last that were dropped; `keys` leaves out older ones
     series: Series  # what changes are looked for in; it reaches back before the range
@@ -121,6 +122,7 @@ def read_history(ledger: Ledger, metric: RecordedMetric, since: int, until: int)
         count_variance=summary[:, 4],
         unlisted=summary[:, 1:4],
         generations=dict(shares),
+        layouts=layouts,
         edits=[(parse_time(each.window_start), describe(metric, each)) for each in edits],
         past_segments=past[:MOST_PAST_SEGMENTS],
         series=series.finish(starts),
@@ -156,7 +158,6 @@ def _read(
 
 
 def _layouts(summaries: Sequence[Rows]) -> list[TallyLayout]:
-    """Of the first window, and of each one that differs from the one before it."""
     owners = sorted((e, at) for at, each in enumerate(summaries) for e in each.starts.tolist())
     firsts = (next(run) for _, run in groupby(owners, itemgetter(1)))
     keyed = ((start, *summaries[at].key[1:]) for start, at in firsts)

@@ -33,6 +33,7 @@ class Rows(NamedTuple):
 
 @dataclass
 class _Topic:
+    inputs: object = None
     stamps: Stamps = field(default_factory=dict)
     rows: dict[Hashable, Rows] = field(default_factory=dict)
 
@@ -41,7 +42,7 @@ class _Topic:
 class _OfMetric:
     identity: tuple[str, RecordedMetric]
     stamps: Stamps | None = None  # read once for each page
-    topics: dict[Hashable, _Topic] = field(default_factory=lambda: defaultdict(_Topic))
+    topics: dict[Hashable, _Topic] = field(default_factory=dict)
     values: dict[Hashable, tuple[object, Any]] = field(default_factory=dict)
 
 
@@ -111,13 +112,15 @@ def remembered_rows(
     name: Hashable,
     starts: Sequence[int],
     read: Callable[[list[int]], Iterable[Rows]],
+    inputs: object = None,
 ) -> list[Rows]:
     """The rows of these windows, by first window and rank. `read` gets the ones not yet known.
 
-    A window's rows must depend on nothing but its release and the metric's settings.
+    A window's rows must depend on nothing but its release, the metric's settings and `inputs`.
     """
     topics, stamps = _memory_of(ledger, metric).topics, stamps_of(ledger, metric)
     known = topics.pop(name, _Topic())  # so that a failure leaves no half of it
+    known = known if known.inputs == inputs else _Topic(inputs)
     if new := [each for each in starts if known.stamps.get(each, ()) != stamps.get(each)]:
         revised, parts = [each for each in new if each in known.stamps], defaultdict(list)
         kept = (_among(each, revised, invert=True) for each in known.rows.values())

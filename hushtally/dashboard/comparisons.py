@@ -14,6 +14,7 @@ import numpy as np
 from hushtally.base.arrays import Floats, Ints
 from hushtally.base.times import DAY
 from hushtally.changes.history import History
+from hushtally.changes.memory import Rows, read_some, remembered_rows
 from hushtally.changes.subjects import tail_subject, without_mirror
 from hushtally.changes.watches import WatchState
 from hushtally.config.history import RecordedMetric
@@ -25,7 +26,7 @@ from hushtally.estimators.levels import Levels, levels_of
 from hushtally.estimators.registry import estimator_for
 from hushtally.mechanisms.heavy_hitters import HeavyHitters
 from hushtally.privacy.ledger import Ledger
-from hushtally.queries.series import Stack, Tallies, read_windows
+from hushtally.queries.series import Stack, Tallies
 from hushtally.queries.table_sums import Cut, TableSums, field_values
 from hushtally.text.printable import printable
 
@@ -84,7 +85,7 @@ def comparisons_of(
     sides = max([len(segments), *map(len, fields.values())])
     if sides < 2 or (not fields and any(len(each.field_names) > 1 for each in metric.mechanisms)):
         return None
-    blocks = _blocks(ledger, history, min(MOST_BLOCKS, MOST_SUMS // (2 * sides)))
+    blocks = _blocks(history, min(MOST_BLOCKS, MOST_SUMS // (2 * sides)))
     values = [*(e.value for e in metric.watches if e.value and e.value in values), *values]
     if fields:
         found = _of_table(ledger, metric, blocks, segments, fields)
@@ -138,18 +139,17 @@ def _fields_of(metric: Metric) -> dict[str, list[str]]:
     return lists if is_table else {}
 
 
-def _blocks(ledger: Ledger, history: History, most: int) -> _Blocks:
+def _blocks(history: History, most: int) -> _Blocks:
     """Single windows if there are few. Longer blocks still fit each period that the page names."""
     length, starts = history.metric.windows.length, history.windows[history.released]
-    layouts = ledger.layouts(history.metric.name, int(starts[0]), int(starts[-1]) + 1)
-    segments = {each.window: each.segments for each in layouts}
     ages = history.windows[-1] + length - starts
     size = next((e for e in (length, DAY, 7 * DAY) if ages[0] <= most * e), ages[0] // most + 1)
     begins = np.diff((ages - 1) // size, prepend=-1) != 0
     begins[1:] |= np.diff(np.searchsorted(np.multiply(_LAST_DAYS, DAY), ages)) != 0
-    own = [segments[each] for each in starts.tolist()]
-    begins[1:] |= np.array([a != b for a, b in pairwise(own)], np.bool_)
-    return _Blocks(starts, np.cumsum(begins) - 1, [own[at] for at in np.flatnonzero(begins)])
+    layouts = history.layouts
+    begins |= np.isin(starts, [b.window for a, b in pairwise(layouts) if a.segments != b.segments])
+    own = np.searchsorted([each.window for each in layouts], starts[begins], "right") - 1
+    return _Blocks(starts, np.cumsum(begins) - 1, [layouts[at].segments for at in own])
 
 
 def _of_segments(
@@ -171,16 +171,22 @@ def _of_segments(
     planes += [counts.total_variance, counts.local, counts.laplace * counts.largest_draw, is_found]
     cells = [(each.segment, each.subject.value) for each in series.columns]
     found.add(blocks.of(series.windows[rows]), cells, [each[rows] for each in planes])
+
+    def read(new: list[int]) -> Iterator[Rows]:
+        for segment, starts, stack in _stacks(ledger, metric, new, segments):
+            levels = levels_of(stack.estimate, stack.noise)
+            parts = [(("",) if history.is_mean else levels.values, _planes(levels, series.unit))]
+            if all(estimator_for(each).is_ordered for each in stack.mechanisms):
+                tails = levels_of(stack.upper_tails, stack.noise)
+                parts.append(([tail_subject(each).value for each in tails.values], _planes(tails)))
+            for rank, (names, planes) in enumerate(parts):
+                yield Rows(((segment, rank), tuple(names)), starts, np.stack(planes, axis=1))
+
     # The series leaves out the windows with an outage, and those with very few reports.
-    left_out = np.setdiff1d(blocks.starts, series.windows)
-    for segment, starts, stack in _stacks(ledger, metric, left_out, segments):
-        levels = levels_of(stack.estimate, stack.noise)
-        names = [""] if history.is_mean else levels.values
-        found.add(blocks.of(starts), [(segment, e) for e in names], _planes(levels, series.unit))
-        if all(estimator_for(each).is_ordered for each in stack.mechanisms):
-            tails = levels_of(stack.upper_tails, stack.noise)
-            cells = [(segment, tail_subject(each).value) for each in tails.values]
-            found.add(blocks.of(starts), cells, _planes(tails))
+    left_out = np.setdiff1d(blocks.starts, series.windows).tolist()
+    kept = remembered_rows(ledger, metric, "left out", left_out, read, (segments, history.is_mean))
+    for ((segment, _), names), starts, numbers in kept:
+        found.add(blocks.of(starts), [(segment, e) for e in names], list(numbers.swapaxes(0, 1)))
     return found
 
 
@@ -201,17 +207,31 @@ def _of_table(
     for given, own in cuts.items():
         labels = {name: printable(name) for name in own}
         found[given] = _Comparison(given, fields.get(given, segments), labels, len(blocks.segments))
-    for segment, starts, stack in _stacks(ledger, metric, blocks.starts, ["", *segments]):
-        for given in [""] if segment else fields:
-            each, rows = found[given], blocks.of(starts)
-            cells = [(e, name) for e in fields.get(given, [segment]) for name in each.figures]
-            named = {
-                repr(e): cuts[given][e[1]]._replace(group=e[0] if given else "") for e in cells
-            }
-            each.add(rows, cells, _planes(TableSums(named).levels(stack)))
-            for place, name in enumerate(each.figures if given else ()):
-                shared = _shared_noise(stack, cuts[given][name])
-                np.add.at(each.shared[:, place].T, rows, shared)
+
+    def cells_of(segment: str, given: str) -> list[tuple[str, str]]:
+        return [(e, name) for e in fields.get(given, [segment]) for name in found[given].figures]
+
+    def read(new: list[int]) -> Iterator[Rows]:
+        for segment, starts, stack in _stacks(ledger, metric, new, ["", *segments]):
+            for given in [""] if segment else fields:
+                named = {
+                    repr(e): cuts[given][e[1]]._replace(group=e[0] if given else "")
+                    for e in cells_of(segment, given)
+                }
+                planes = _planes(TableSums(named).levels(stack))
+                yield Rows(((segment, given, False),), starts, np.stack(planes, axis=1))
+                if given:
+                    shared = [_shared_noise(stack, cuts[given][e]) for e in found[given].figures]
+                    yield Rows(((segment, given, True),), starts, np.stack(shared, axis=1))
+
+    inputs = segments, [each.figures for each in found.values()]
+    kept = remembered_rows(ledger, metric, "table", blocks.starts.tolist(), read, inputs)
+    for ((segment, given, is_shared),), starts, numbers in kept:
+        if is_shared:
+            np.add.at(found[given].shared.T, blocks.of(starts), numbers)
+        else:
+            planes = list(numbers.swapaxes(0, 1))
+            found[given].add(blocks.of(starts), cells_of(segment, given), planes)
     return [each for each in found.values() if len(each.sides) > 1]
 
 
@@ -231,18 +251,15 @@ def _shared_noise(stack: Stack, cut: Cut) -> Floats:
 
 
 def _stacks(
-    ledger: Ledger, metric: RecordedMetric, starts: Ints, segments: Sequence[str]
-) -> Iterator[tuple[str, list[int], Stack]]:
+    ledger: Ledger, metric: RecordedMetric, starts: Sequence[int], segments: Sequence[str]
+) -> Iterator[tuple[str, Ints, Stack]]:
     """These windows of each segment, stacked wherever they are alike."""
     alike: dict[tuple[str, object], dict[int, Tallies]] = defaultdict(dict)
-    length = metric.windows.length
-    for run in filter(len, np.split(starts, np.flatnonzero(np.diff(starts) > length) + 1)):
-        for window, _ in read_windows(ledger, metric, int(run[0]), int(run[-1]) + length):
-            for name in window.tallies.keys() & set(segments):
-                tallies = window.tallies[name]
-                alike[name, tallies.likeness][window.start] = tallies
-    for (name, _), own in sorted(alike.items(), key=lambda each: (each[0][0], min(each[1]))):
-        yield name, list(own), Stack(list(own.values()))
+    for window, _ in read_some(ledger, metric, starts):
+        for name in window.tallies.keys() & set(segments):
+            alike[name, window.tallies[name].likeness][window.start] = window.tallies[name]
+    for (name, _), own in alike.items():
+        yield name, np.array(list(own), np.int64), Stack(list(own.values()))
 
 
 def _planes(levels: Levels, unit: float = 1) -> list[Floats]:
