@@ -110,7 +110,8 @@ def page(shared_page):
 
 def follow(metric, link):
     """Clicks a change's link, and returns the lines of the trend that it must bring into view."""
-    metric.locator(".changes a[data-view]").filter(has_text=link).first.evaluate("a => a.click()")
+    listed = metric.locator(".fired li, .changes li")
+    listed.filter(has_text=link).first.locator("a").evaluate("a => a.click()")
     expect(metric.locator(".over-time")).to_be_focused()
     expect(metric.locator(".trend .plot")).to_be_in_viewport()
     metric.locator("summary").first.focus()
@@ -134,6 +135,33 @@ def test_a_link_shows_the_series_that_it_names(page, name, link, label, before, 
     for _ in range(2):  # the second time, the address is already the link's
         assert follow(metric, link) == expected
     assert words(metric.locator(".legend").first) == label
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        (
+            "table",
+            {
+                'the share of crashed = "yes" in 1.4': (0.05, 0.05),
+                'the share of crashed = "yes" in 1.5': (0.05, 0.25),
+            },
+        ),
+        ("usage", {"the mean in old": (30, 30), "the mean in new": (30, 60)}),
+        ("signal", {"the 60th percentile": (-66.7, -45)}),
+    ],
+)
+def test_a_fired_watch_links_to_its_figure_on_each_side(page, name, expected):
+    assert follow(opened(page, name), "is worse") == {
+        label: pytest.approx([before] * BEFORE + [after] * AFTER, abs=0.03, rel=0.02)
+        for label, (before, after) in expected.items()
+    }
+
+
+def test_the_link_of_a_card_brings_its_comparison_into_view(page):
+    page.get_by_role("link", name="Compare new with old").click()
+    expect(page.locator("#metric-usage .outcome")).to_be_in_viewport()
+    expect(page.locator("#metric-usage .comparison")).to_be_focused()
 
 
 def test_a_ticked_cell_replaces_the_linked_share(page):
@@ -253,6 +281,7 @@ def test_a_live_page_updates_in_place(browser, pages):
         with serving(served) as url:
             page.goto(f"{url}#metric=many&value=word1&segment=side2")
             page.evaluate("window.isFirstLoad = true")
+            metric.locator("[name=first]").select_option("side5")
             metric.locator(".trend summary").click()
             metric.get_by_role("button", name="Show more segments").click()
             metric.locator(".panels summary").last.click()
@@ -262,6 +291,8 @@ def test_a_live_page_updates_in_place(browser, pages):
             page.keyboard.type("or")
             expect(search).to_have_value("word")
             expect(metric.locator("[name=segment]")).to_have_value("side2")
+            expect(metric.locator("[name=first]")).to_have_value("side5")
+            expect(metric.locator(".outcome")).to_contain_text("Over 3 windows")
             expect(metric.locator(".panels table")).to_have_count(1)
 
             # A page that was merged says all that a page does which was loaded afresh.

@@ -59,6 +59,7 @@ def test_a_reader_follows_a_change_and_gets_new_results(firefox, tmp_path):
         find("body.started")
         find("#overview a[data-view*='segment=1.5&value=word1']").click()
         wait_for("word1", "#metric-words .legend:not(:has(label + label))")
+        wait_for("higher in 1.5 than in 1.4", "#metric-words .outcome")
         plot = find("#metric-words .trend .plot")
         mouse = firefox.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
         mouse.pointer_move(plot.rect["width"] // 3, 0, origin=plot).perform()

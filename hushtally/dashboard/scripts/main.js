@@ -66,10 +66,11 @@ async function loadMetrics() {
   linkChanges();
 }
 
-/** Goes to the trend if the view names what to chart, and else to the metric's top. */
+/** Goes to the trend or the comparison that the address names, and else to the metric's top. */
 function goTo(metric) {
-  const trend = (metric.view.values || metric.view.figure) && metric.part(".over-time");
-  const target = (location.hash.startsWith("#metric=") && trend) || metric.part("summary");
+  const { values, figure, across } = location.hash.startsWith("#metric=") ? metric.view : {};
+  const named = values || figure ? ".over-time" : across && ".comparison";
+  const target = (named && metric.part(named)) || metric.part("summary");
   target.scrollIntoView();
   return target;
 }
