@@ -27,14 +27,26 @@ function chosen(packed, view) {
   const watches = packed.watched.filter((each) => each.field === (across.field || "segments"));
   const placeIn = (list, ...names) =>
     names.map((name) => list.findIndex(([own]) => own === name)).find((place) => place >= 0);
-  const usual = across.sides.filter(([name]) => !packed.unusual.includes(name)).map(([name]) => name);
+  const usual = across.sides
+    .filter(([name]) => !packed.unusual.includes(name))
+    .map(([name]) => name);
   const second = placeIn(across.sides, view.second, watches[0]?.second, usual.at(-1)) ?? 1;
-  const first = placeIn(across.sides, view.first, watches[0]?.first, usual.at(-2)) ?? Number(!second);
-  const figure = placeIn(across.figures, view.of || null, watches[0]?.figure, packed.watched[0]?.figure, packed.usual) ?? 0;
+  const first =
+    placeIn(across.sides, view.first, watches[0]?.first, usual.at(-2)) ?? Number(!second);
+  const figure =
+    placeIn(
+      across.figures,
+      view.of || null,
+      watches[0]?.figure,
+      packed.watched[0]?.figure,
+      packed.usual,
+    ) ?? 0;
   const name = across.figures[figure][0];
   // If a higher quantile is bad, so is a higher share from any edge up.
   const isTail = (figure) => packed.usual && figure?.startsWith(">= ");
-  const bad = packed.watched.find((e) => e.figure === name || (isTail(e.figure) && isTail(name)))?.bad;
+  const bad = packed.watched.find(
+    (e) => e.figure === name || (isTail(e.figure) && isTail(name)),
+  )?.bad;
   return { across, figure, sides: [first, second], bad };
 }
 
@@ -107,7 +119,10 @@ export function drawComparison(holder, data, view, change) {
   };
   for (const [name, [entries, place]] of Object.entries(menus)) {
     const select = holder.querySelector(`[name=${name}]`);
-    setOptions(select, entries.map(([value, label]) => [value, label]));
+    setOptions(
+      select,
+      entries.map(([value, label]) => [value, label]),
+    );
     select.selectedIndex = place;
     select.parentElement.hidden = name === "across" && entries.length < 2;
     const reset = name === "across" ? { of: "", first: "", second: "" } : {};

@@ -46,7 +46,8 @@ function ratioOf(sums, { times, sampled, dispersion }, isMean) {
 export function differenceOf(packed, across, figure, sides, blocks) {
   const numbers = (across.floats ??= floatsOf(across.numbers));
   const [figures, rows] = [across.figures.length, across.sides.length * across.figures.length];
-  const sumOf = (row) => blocks.reduce((sum, at) => sum + numbers[row * packed.blocks.length + at], 0);
+  const sumOf = (row) =>
+    blocks.reduce((sum, at) => sum + numbers[row * packed.blocks.length + at], 0);
   const windows = blocks.reduce((sum, at) => sum + packed.blocks[at][2], 0);
   const span = packed.blocks[blocks.at(-1)][1] - packed.blocks[blocks[0]][0] + 1;
   const repeats = repetition(packed.noise, windows, span);
@@ -68,10 +69,18 @@ export function differenceOf(packed, across, figure, sides, blocks) {
   if (!a || !b) return { windows, first, second, difference: null, isUnfound };
 
   // Two groups of a table come from the same reports, so their errors go together.
-  const [local, release] = [0, 1].map((at) => sumOf(packed.fields.length * rows + at * figures + figure));
-  const shared = (local * repeats.times + release) * (1 - a.ratio * fieldSize) * (1 - b.ratio * fieldSize);
+  const [local, release] = [0, 1].map((at) =>
+    sumOf(packed.fields.length * rows + at * figures + figure),
+  );
+  const shared =
+    (local * repeats.times + release) * (1 - a.ratio * fieldSize) * (1 - b.ratio * fieldSize);
   const correlation = within(shared / (a.error * b.error), -1, 1) || 0;
   const together = (x, y) => Math.sqrt(Math.max(x ** 2 + y ** 2 - 2 * correlation * x * y, 0));
   const margins = [together(b.below, a.above), together(b.above, a.below)];
-  return { windows, first, second, difference: point(within(b.ratio - a.ratio, -1, 1), ...margins, -1) };
+  return {
+    windows,
+    first,
+    second,
+    difference: point(within(b.ratio - a.ratio, -1, 1), ...margins, -1),
+  };
 }
