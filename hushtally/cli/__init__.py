@@ -104,7 +104,8 @@ def main(verbose: bool) -> None:
 
     The exit code is 0 on success, 1 on failure, 2 for invalid arguments or configuration, 3
     if the command finished but withheld a window for lack of budget, 4 if `changes --fail`
-    found a change, and 5 if its results are too old to check.
+    found a watch that is worse or, without watches, any change, and 5 if its results are too old
+    to check.
     """
     # Garbage collection during imports and at exit would take much of a short command's time.
     gc.set_threshold(50_000)

@@ -43,7 +43,8 @@ _HEADER = ("window_start", "metric", "segment", "value", "change", "since", "bef
     "--fail",
     is_flag=True,
     help="Exit with code 4 if a watch is worse or, without watches, if any change is listed. "
-    "Exit with code 5 if the results are too old to check.",
+    "Without --last or --from, a watch counts for 30 days. Exit with code 5 if the results are "
+    "too old to check.",
 )
 def changes(config_path: str, form: str, fail: bool, **options: Any) -> None:
     """List the watches that fired, and whatever else moved by more than the noise.

@@ -60,7 +60,11 @@ def _populations(day: int) -> dict[str, dict[str, int]]:
 @click.command(context_settings=PASS_TO_BEAM)
 @click.argument("arguments", metavar="[DIR] [BEAM OPTIONS]", nargs=-1, type=click.UNPROCESSED)
 @click.option(
-    "--config", "own", metavar="CONFIG", help="Show the page of your own metrics, on made-up data."
+    "--config",
+    "own",
+    metavar="CONFIG",
+    help="Show the page of your own metrics, on made-up data from `expected_reports` devices. "
+    "Your ledger is not touched.",
 )
 @click.option(
     "--live", is_flag=True, help="Play a fleet against `up`, and watch its page, until Ctrl-C."

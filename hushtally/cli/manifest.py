@@ -15,7 +15,8 @@ _ENDINGS = {"python": ".py", "typescript": ".ts", "go": ".go", "java": ".java"}
 @click.option(
     "--out",
     metavar="FILE",
-    help="Write to this file instead of standard output. An existing file is replaced.",
+    help="Write to this file instead of standard output. Its name must end in .json, or as a "
+    "notice's or module's does. An existing file is replaced.",
 )
 @click.option(
     "--metric",

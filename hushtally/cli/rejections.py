@@ -29,6 +29,7 @@ def inspect(config_path: str, paths: tuple[str, ...], limit: int, invalid: bool,
     """Show each report of a file, and why it is or is not valid.
 
     FILE is a report file or a .rejected file. The output holds raw reports, so keep it private.
+    Late reports and repeated batches are not looked for.
     """
     from hushtally.config.history import RecordedConfig
     from hushtally.privacy.ledger import Ledger

@@ -22,17 +22,21 @@ _allow_empty = click.option(
     "no input is missing.",
 )
 _skip_corrupt = click.option(
-    "--skip-corrupt", is_flag=True, help="Skip damaged input files, instead of stopping."
+    "--skip-corrupt",
+    is_flag=True,
+    help="Skip the whole of each damaged input file, instead of stopping.",
 )
 _skip_missing = click.option(
     "--skip-missing",
     is_flag=True,
-    help="Release without files, collectors or deliveries that are missing, instead of stopping.",
+    help="Release without files, collectors or deliveries that are missing, instead of stopping. "
+    "A window whose delivery is lost is marked as an outage.",
 )
 _detach = click.option(
     "--detach",
     is_flag=True,
-    help="Submit the job to its Beam runner, and exit without waiting for it.",
+    help="Submit the job to its Beam runner, and exit without waiting for it. The command then "
+    "reports no withheld window, sends no notification and does not apply `retention`.",
 )
 
 
@@ -71,14 +75,16 @@ _detach = click.option(
     "--revision",
     type=click.IntRange(1, 2**31 - 1),
     metavar="N",
-    help="Release the windows again as revision N. This is charged to the budget in full.",
+    help="Release the windows again as revision N, with their late reports. It needs --from. "
+    "Each window is charged in full, once for each N.",
 )
 def run(config_path: str, arguments: tuple[str, ...], revision: int | None, **wanted: Any) -> None:
     """Release the closed windows that are not yet released.
 
-    Each INPUT is a .pb or .tfrecord file, which may be gzipped, a .delivery file, or a folder of
-    such files. Relayed metrics need none, since their deliveries are fetched. With --revision and
-    no INPUT, the configured archive is read. Other options are passed to Apache Beam.
+    Each INPUT is a .pb or .tfrecord file, which may be gzipped, a .delivery file, or a folder or
+    quoted glob pattern of such files. Relayed metrics need none, since their deliveries are
+    fetched. With --revision and no INPUT, the configured archive is read. Other options are passed
+    to Apache Beam.
     """
     config = load(config_path)
 
@@ -133,7 +139,8 @@ def run(config_path: str, arguments: tuple[str, ...], revision: int | None, **wa
 )
 @settings_option(
     "--kafka-java-option",
-    "A setting for the job's Java Kafka consumer. Repeat the option for several.",
+    "A setting for the job's Java Kafka consumer. Secrets are refused, because they would be "
+    "stored with the job. Repeat the option for several.",
 )
 def stream(
     config_path: str,

@@ -18,7 +18,8 @@ from hushtally.errors import UsageError
     "--metric",
     "metrics",
     multiple=True,
-    help="Show only this metric. Repeat the option to show several.",
+    help="Show only this metric. Repeat the option to show several. What a budget has spent "
+    "still counts all metrics.",
 )
 @from_option
 @to_option

@@ -36,8 +36,9 @@ from hushtally.errors import UsageError
 @click.option(
     "--seed",
     type=click.IntRange(min=0),
-    help="A seed for the random numbers. The same seed gives the same reports. Under `lasting` "
-    "or `one_in`, it brings the same clients back in another window.",
+    help="A seed for the random numbers. The same seed gives the same reports and batch ids, so "
+    "use another for each file of one window. Under `lasting` or `one_in`, the same seed brings "
+    "the same clients back in another window.",
 )
 @click.option(
     "--segment",

@@ -39,7 +39,7 @@ _PORT = click.IntRange(0, 65535)
     "--allow-origin",
     multiple=True,
     metavar="ORIGIN",
-    help="Let only web pages on this origin post.",
+    help="Let only web pages on this origin post. Repeat the option for several.",
 )
 @click.option(
     "--allow-host", multiple=True, metavar="NAME", help="Also show the page under this host name."
