@@ -36,10 +36,12 @@ groups:
             Run `hushtally budget CONFIG` to see what is left. Lower `release_epsilon`, or wait
             until the budget renews.
 
+      # Once any metric has a watch, only "worse" fires, since a rollout also moves shares.
       # It ends after a day, so that a metric that has stopped cannot keep an old change firing.
       - alert: HushtallyChange
         expr: |
           hushtally_change == 1
+          unless (hushtally_change{kind!="worse"} and on (job, instance) hushtally_watches > 0)
           unless on (job, instance, metric) (
             hushtally_window_end_timestamp_seconds
             == last_over_time(hushtally_window_end_timestamp_seconds[1d] offset 1d)
@@ -50,7 +52,7 @@ groups:
           summary: >-
             {{ $labels.metric }}{{ with $labels.segment }} in segment {{ printf "%q" . }}{{ end }}:
             {{ with $labels.value }}{{ printf "%q" . }}{{ else }}the mean or a watched quantile{{ end }}
-            {{ if match "new|worse|better" $labels.kind }}is {{ end }}{{ $labels.kind }}
+            {{ if match "new|worse" $labels.kind }}is {{ end }}{{ $labels.kind }}
             in the latest window.
           action: >-
             Run `hushtally changes CONFIG` for the estimates before and after, or open the page of

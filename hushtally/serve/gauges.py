@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 
 from hushtally.base.times import LATEST, parse_time
 from hushtally.changes.finding import find_changes
+from hushtally.changes.watches import count_watches
 from hushtally.config.model import Metric
 from hushtally.errors import UsageError
 from hushtally.privacy.ledger import Ledger
@@ -46,6 +47,7 @@ GAUGES = {
     ),
     "latest_window_withheld": ("metric", "1 if the latest window was withheld for lack of budget."),
     "change": ("metric segment value kind", "1 for each change in the latest released window."),
+    "watches": ("", "How many watches the configuration has."),
     "budget_epsilon": ("budget", "The size of the budget."),
     "budget_left_epsilon": ("budget", "What the budget has left for the next window."),
     "budget_runs_out_timestamp_seconds": (
@@ -76,6 +78,7 @@ class _Gauges(Collector):
 def released_gauges(ledger: Ledger) -> Answer:
     """All gauges but `overdue_gauges`, which change by the second."""
     gauges, due = _Gauges(), {}
+    gauges.add("watches", count_watches(ledger))
     for name, metric in ledger.config.metrics.items():
         awaited = first_awaited(ledger, metric)
         due[name] = None if awaited == LATEST else metric.windows.closes(awaited)

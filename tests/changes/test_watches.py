@@ -225,9 +225,9 @@ def test_false_alarms_are_rare_and_a_bad_version_is_found(tmp_path, rate, days, 
 def test_the_gauges_carry_a_fired_watch(tmp_path):
     config = played(tmp_path, CRASHED + watch(), lambda _: rollout(yes(0), yes(0.2))(10), 1)
     with Ledger(config) as ledger:
-        assert (
-            b'kind="worse",metric="m",segment="1.5",value="yes"} 1' in released_gauges(ledger).body
-        )
+        body = released_gauges(ledger).body
+    assert b'kind="worse",metric="m",segment="1.5",value="yes"} 1' in body
+    assert b"\nhushtally_watches 1.0\n" in body
 
 
 def test_a_revision_keeps_a_pairs_identity(tmp_path):

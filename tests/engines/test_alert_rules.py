@@ -20,6 +20,8 @@ OVERDUE = 'hushtally_release_overdue_seconds{metric="a"}'
 RUNS_OUT = 'hushtally_budget_runs_out_timestamp_seconds{budget="app"}'
 WITHHELD = 'hushtally_latest_window_withheld{metric="a"}'
 CHANGE = 'hushtally_change{metric="a",value="yes",kind="rose"}'
+WORSE, BETTER = (CHANGE.replace("rose", kind) for kind in ("worse", "better"))
+WATCHES = "hushtally_watches"
 END = 'hushtally_window_end_timestamp_seconds{metric="a"}'
 LAG = "hushtally_collect_complete_through_lag_seconds"
 WAIT = "hushtally_collect_retry_wait_seconds"
@@ -39,7 +41,11 @@ CASES = [
     (None, 5, {RUNS_OUT: f"{15 * DAY}x5"}),
     ("WindowWithheld", 5, {WITHHELD: "0 1x5"}),
     (None, 5, {WITHHELD: "1 0x5"}),
-    ("Change", 5, {CHANGE: "1x5", END: "100x5"}),
+    ("Change", 5, {CHANGE: "1x5", END: "100x5", WATCHES: "0x5"}),
+    ("Change", 5, {CHANGE: "1x5", END: "100x5", WATCHES + '{instance="other"}': "2x5"}),
+    ("Change", 5, {WORSE: "1x5", CHANGE: "1x5", END: "100x5", WATCHES: "2x5"}),
+    (None, 5, {BETTER: "1x5", CHANGE: "1x5", END: "100x5", WATCHES: "2x5"}),  # a rollout
+    (None, 1500, {WORSE: "1x1500", END: "100x1500", WATCHES: "2x1500"}),
     ("Change", 1500, {CHANGE: "_x1400 1x100", END: "100x1399 200x100"}),
     (None, 1500, {CHANGE: "1x1500", END: "100x1500"}),  # no window has followed
     (None, 5, {CHANGE: "1 1 stale", END: "100 100 200x3"}),

@@ -29,6 +29,7 @@ def test_the_gauges_are_the_latest_results(served):
     quantile = served.get("/v1/results/startup?quantiles=0.5,0.95")[-1]
     assert found["quantile", "startup", "0.95", ""] == quantile["estimate"]
     budget = served.get("/v1/budget")[0]
+    assert found[("watches",)] == 0
     assert found["budget_epsilon", "app"] == 10
     assert found["budget_left_epsilon", "app"] == budget["left"]
     assert found["budget_runs_out_timestamp_seconds", "app"] == parse_time(budget["runs_out"])
