@@ -1,7 +1,15 @@
 #!/bin/sh
 # Creates the service account for the launcher and the workers, and grants the roles that they need.
 # It also turns off soft delete on the private bucket.
-# It is safe to run again.
+# It is safe to run again. Whoever launches the job needs roles/dataflow.developer, and
+# roles/iam.serviceAccountUser on this account.
+#
+# These roles come from reading the code, and have not been tried on Dataflow. If a launch is refused:
+# 1. Wait ten minutes for the roles to apply, and launch again.
+# 2. Find the missing permission in the error, the job's log, or `console_logs` in the staging folder,
+#    and grant it on that one resource. A Shared VPC's subnetwork needs roles/compute.networkUser, for
+#    this account and for Dataflow's service agent.
+# 3. If none is named, grant roles/viewer, which Google asks for. Remove it if that does not help.
 set -eu
 : "${PROJECT:?}" "${REGION:?}" "${REPOSITORY:?}" "${SUBSCRIPTION:?}" "${SECRET:?}"
 : "${OUTPUT_BUCKET:?}" "${PRIVATE_BUCKET:?}"

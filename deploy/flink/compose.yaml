@@ -25,6 +25,7 @@ x-python: &python
 
 # A container gets a new network namespace when it restarts, and those that joined the old one are
 # cut off. So each shared namespace belongs to a container that only sleeps, as in a Kubernetes pod.
+# Restart those only with `docker compose restart`, which also restarts the containers that joined them.
 x-network: &network
   image: hushtally-worker
   pull_policy: never

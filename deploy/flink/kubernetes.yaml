@@ -1,6 +1,7 @@
 # One instance each of Flink, Kafka, PostgreSQL, the collector and `serve`. Apply this file in a dedicated
 # namespace, after you create the Secrets `ledger` and `hushtally-page`, and the ConfigMap `hushtally`.
-# See docs/deployment.md.
+# See docs/deployment.md. The collector restarts until the topic exists, and `serve` until `init` has run.
+# For the page, run `kubectl port-forward service/serve 8081`.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: this-namespace-only}  # Flink, Beam's services and Kafka have no authentication here
