@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from hushtally.export.columns import TABLES
+from hushtally.export.columns import RESULT_TABLES, TABLES
 from tests.support.deployment import ROOT
 from tests.support.docs import blocks
 from tests.support.drafts import charge
@@ -34,12 +34,12 @@ def test_the_example_queries(tmp_path, target, monkeypatch):
         assert rows[0]["window_start"].tzinfo
 
 
-def test_the_page_lists_every_column():
-    lines = (ROOT / PAGE).read_text(encoding="utf-8").splitlines()
-    for table, columns in TABLES.items():
-        if table == "windows":
-            below = "\n".join(lines).split("| Columns of `windows` |")[1].split("\n\n")[0]
-            text = " ".join(re.findall(r"^\| (.*?) \|", below, re.M))
-        else:
-            [text] = [line.split(")", 1)[1] for line in lines if line.startswith(f"| [`{table}`]")]
-        assert set(re.findall(r"`(\w+)`", text)) == set(list(columns)[4:])
+def columns_under(page, header):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    tables = "\n".join(each.split("\n\n")[0] for each in text.split(f"| {header} |")[1:])
+    return set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (.*?) \|", tables, re.M))))
+
+
+def test_the_manual_lists_every_column():
+    assert columns_under(PAGE, "Columns of `windows`") == set(list(TABLES["windows"])[4:])
+    assert columns_under("docs/results.md", "Column") == set().union(*RESULT_TABLES.values())

@@ -99,5 +99,5 @@ def test_only_the_largest_values_and_segments_get_series(tmp_path):
 
 
 def test_every_gauge_is_in_the_manual():
-    page = (ROOT / "docs/serve.md").read_text()
+    page = (ROOT / "docs/commands.md").read_text()
     assert [name for name in gauges.GAUGES if f"`hushtally_{name}`" not in page] == []
