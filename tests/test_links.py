@@ -9,6 +9,7 @@ from tests.support.deployment import ROOT
 DOCS = sorted(ROOT.glob("docs/*.md"))
 PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "hushtally/privacy/README.md", *DOCS]
 PAGES += sorted([ROOT / "clients/README.md", *ROOT.glob("clients/*/*.md")])
+PAGES += [ROOT / "benchmarks/README.md", *sorted(ROOT.glob("examples/*/README.md"))]
 
 
 def prose(page):

@@ -23,7 +23,7 @@ def quickstart(tmp_path, monkeypatch):
 
 
 def test_the_quickstart(quickstart):
-    _, *commands = block("README.md", "sh", "cd examples/quickstart").splitlines()
+    _, *commands = block("examples/quickstart/README.md", "sh", "cd ").splitlines()
     for command in commands:
         invoke(*shlex.split(command)[1:])
     published = quickstart / "releases/theme/20260101T000000Z.csv"

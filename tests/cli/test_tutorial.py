@@ -1,6 +1,6 @@
 import csv
+import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.deployment import ROOT
-from tests.support.docs import blocks
+from tests.support.docs import block, blocks
 from tests.support.invoking import invoke
+from tests.support.recording_server import serving
 
+PAGE = "docs/tutorial.md"
 # The shell still runs the script, but hands each `hushtally` command to the test and waits.
 HAND_OVER = """
 hushtally() {
@@ -53,19 +55,21 @@ def test_the_tutorial_runs_and_finds_what_it_says(tmp_path, monkeypatch, run):
             shutil.copy(path, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    script = "\n".join(blocks("docs/tutorial.md", "sh"))
-    printed = run(script)
-    assert "days of reports to see a 2-point difference" in " ".join(printed.split())
-    assert "Not at this size" in printed
-    assert re.search(r"crashed .* 1\.5 .*yes .*rose", printed)
+    assert "warning" not in invoke("plan", "tool.toml").stderr
+    script = "\n".join(blocks(PAGE, "sh"))
+    with serving() as chat:
+        monkeypatch.setenv("HUSHTALLY_NOTIFY", f"json://127.0.0.1:{chat.server_port}")
+        printed = run(script)
     assert "crashed is worse in 1.5 than in 1.4" in printed
     assert "ALERT: a release is worse\n" in printed
+    test, *alerts = (json.loads(each)["message"] for each in chat.bodies)
+    assert test.startswith("This is a test.")
+    assert sum("crashed is worse in 1.6 than in 1.5" in each for each in alerts) == 1
     assert "refactor" in (tmp_path / "week.html").read_text()
-    assert "warning" not in invoke("plan", "tool.toml").stderr
+    assert block(PAGE, "toml", "watch") in Path("tool.toml").read_text()
+    check_the_app(tmp_path)
 
-    names = {}
-    exec(*blocks("docs/tutorial.md", "python"), names)
-    shares = {row["value"]: row["share"] for row in names["features"].to_pylist()}
+    shares = {row["value"]: float(row["share"]) for row in queried("features")}
     # The tolerances are over five standard errors.
     assert [shares["build"], shares["deploy"]] == pytest.approx([0.9, 0], abs=0.08)
     rates = queried("crashed --to 2026-01-12 --rollup 1w")
@@ -73,6 +77,17 @@ def test_the_tutorial_runs_and_finds_what_it_says(tmp_path, monkeypatch, run):
     assert [crashes["1.4"], crashes["1.5"]] == pytest.approx([0.02, 0.06], abs=0.025)
     [median] = queried("startup_ms --quantiles 0.5")
     assert float(median["estimate"]) == pytest.approx(400, rel=0.2)
+
+
+def check_the_app(folder):
+    app, unit_test = blocks(PAGE, "python")
+    (folder / "app.py").write_text(app)
+    environment = {"PYTHONPATH": str(ROOT / "clients/python"), "XDG_STATE_HOME": str(folder)}
+    options = {"env": environment, "text": True, "check": True}
+    subprocess.run([sys.executable, "-c", unit_test], **options)
+    # Consent is declined, so nothing is posted.
+    said = subprocess.run([sys.executable, "app.py"], input="n\n", capture_output=True, **options)
+    assert said.stdout.endswith("(y/n)? built\n")
 
 
 def queried(options):
