@@ -176,7 +176,7 @@ def expected_cells(histogram: Histogram, shares: np.ndarray) -> np.ndarray:
     """What one report adds to the tally on average, if the buckets have these shares."""
     if histogram.relay:
         response = histogram.response
-        return response.other + (response.truth - response.other) * shares
+        return np.asarray(response.other + (response.truth - response.other) * shares)
     held = zip(histogram.levels, (shares, np.bincount(histogram.group_of, shares)), strict=True)
     return np.concatenate([(e.other + (e.truth - e.other) * own) / 2 for e, own in held])
 
