@@ -22,7 +22,7 @@ def keygen(file: Path) -> None:
 
     The operator runs this. The relay's owner must never have the private key.
     """
-    from hushtally.relay.keys import write_new_key
+    from hushtally.deliveries.keys import write_new_key
 
     click.echo(write_new_key(file))
 

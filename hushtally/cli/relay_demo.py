@@ -23,6 +23,7 @@ from hushtally.cli.setting_up import init
 from hushtally.config.cover import configured_sigma, relayed_figures
 from hushtally.config.device_total import device_total, shown_total
 from hushtally.config.model import Config, Metric
+from hushtally.deliveries.keys import write_new_key
 from hushtally.errors import HushtallyError
 from hushtally.ingest.columns import to_arrow, to_batch
 from hushtally.ingest.report_files import write_batches
@@ -35,7 +36,6 @@ from hushtally.privacy.tally import Reports
 from hushtally.queries.stored import stored_results
 from hushtally.relay import routes
 from hushtally.relay.folder import add_project
-from hushtally.relay.keys import write_new_key
 from hushtally.relay.service import Relay
 from hushtally.relay.terms import Limits
 from hushtally.relay.uptime import Uptime

@@ -123,7 +123,7 @@ def write_starter(path: str, start: str) -> bool:
 
 def write_relayed_starter(path: str, start: str, url: str) -> bool:
     """The same for the relay at this URL, with a new private key in `key_file`."""
-    from hushtally.relay.keys import write_new_key
+    from hushtally.deliveries.keys import write_new_key
 
     key = key_file(path)
     key.parent.mkdir(parents=True, exist_ok=True)

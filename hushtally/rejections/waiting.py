@@ -32,7 +32,7 @@ def undecided_excess(
     if not (reasons := undecided_reasons(config)):
         return
     for stem in stems_since(config.rejected, min(at for _, at in windows) - config.max_clock_skew):
-        yield _excess_in(config, KeptFile.at(stem), reasons, input_names)
+        yield _count_held_back(config, KeptFile.at(stem), reasons, input_names)
 
 
 def holds_excess_from(
@@ -40,13 +40,13 @@ def holds_excess_from(
 ) -> bool:
     """Says whether the file may have excess for a window at or after its metric's cutoff."""
     try:
-        held = _excess_in(config, KeptFile.at(stem), MARKS.keys(), ())
+        held = _count_held_back(config, KeptFile.at(stem), MARKS.keys(), ())
     except InputError:  # such a window waits for it, and it may become readable again
         return written >= min(cutoffs.values()) - config.max_clock_skew
     return any(window >= cutoffs[name] for name, window in held)
 
 
-def _excess_in(
+def _count_held_back(
     config: RecordedConfig, kept: KeptFile, reasons: Collection[str], input_names: Collection[str]
 ) -> Counter[WindowKey]:
     if not (kept.sealed_file and any(each.reason in reasons for each in kept.reasons)):
