@@ -62,6 +62,22 @@ def test_init_and_run_need_no_input_and_notice_a_relay_that_forgot(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_part_that_the_relay_lost_is_an_outage_even_if_no_terms_were_sent(tmp_path):
+    with LocalRelay(tmp_path / "relay", START) as relay:
+        site = RelayedSite(tmp_path / "site", relay.url, token=relay.token)
+        invoke("init", site.path)
+        relay.stop()
+        shutil.rmtree(relay.folder / "projects" / "app")
+        (site.folder / "token").write_text(add_project(relay.folder, "app"))
+        relay.now = START + DAY // 2
+        relay.start()
+        site.run(0, until=1)  # nothing is due, so it only sends the terms
+        relay.move_to(day(1) + DAY // 2)
+        site.run(1, since=START, skip_missing=True, partial_relays=["partner"])
+        assert site.kept()
+        assert site.release(START).outage_seconds == DAY // 2
+
+
 def test_up_needs_no_collector(tmp_path):
     with LocalRelay(tmp_path / "relay", START) as relay:
         site = RelayedSite(tmp_path / "site", relay.url, token=relay.token)
