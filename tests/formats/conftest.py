@@ -1,4 +1,4 @@
-"""The product wrote the files in v1/ and v2/, and every later version must open them.
+"""The product wrote the files in v1/, v2/ and v3/, and every later version must open them.
 
 Never make them again. A new format gets a new folder beside these.
 """
@@ -25,6 +25,11 @@ def config(old):
 @pytest.fixture
 def v2(tmp_path):
     return upgraded_copy("v2", tmp_path / "v2")
+
+
+@pytest.fixture
+def v3(tmp_path):
+    return upgraded_copy("v3", tmp_path / "v3")
 
 
 @pytest.fixture
