@@ -48,8 +48,9 @@ class Access:
             raise UsageError(problem)
         if config.serve_password is None:
             return None
-        password = resolve_secret("serve_password", config.serve_password)
-        require(bool(password.strip()), "serve_password", "names an empty password; choose one")
+        # Nobody sees spaces around it, and Prometheus drops them from its `password_file`.
+        password = resolve_secret("serve_password", config.serve_password).strip()
+        require(bool(password), "serve_password", "names an empty password; choose one")
         require(
             password.isprintable(),
             "serve_password",

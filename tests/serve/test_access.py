@@ -68,6 +68,15 @@ def test_on_loopback_it_takes_neither(tmp_path, host):
     assert Access(host).password_in(load_config(write_config(tmp_path))) is None
 
 
+@pytest.mark.parametrize("saved", ["{}  ", "\ufeff{}\r", "\n {}\t\n  "])
+def test_what_cannot_be_seen_around_a_password_is_no_part_of_it(tmp_path, saved):
+    def digest(text):
+        config = load_config(write_config(tmp_path, top=with_password(tmp_path, text)))
+        return Access("127.0.0.1").password_in(config)
+
+    assert digest(saved.format(PASSWORD)) == digest(PASSWORD) != digest(PASSWORD.replace(" ", ""))
+
+
 def test_slips_stop_the_server_before_it_listens(tmp_path):
     def refusal(top, *options):
         # Without a ledger, nothing could listen even if a check let it through.
