@@ -38,6 +38,16 @@ def copy_of_checkout(folder):
     return folder
 
 
+def files_of(package):
+    """All that it needs to run, with the folders that it links to."""
+    return {
+        Path(folder, name).relative_to(package)
+        for folder, _, names in os.walk(package, followlinks=True)
+        for name in names
+        if not name.endswith((".pyc", ".md"))
+    }
+
+
 @pytest.mark.parametrize(
     ("source", "options"), [("wheel", TWO_WORKERS), ("git", [])], ids=["wheel", "git"]
 )
@@ -55,9 +65,12 @@ def test_the_installed_demo_runs(tmp_path, source, options):
 
     [site] = tmp_path.glob("env/lib/*/site-packages")
     assert [each.name for each in site.iterdir() if each.suffix != ".dist-info"] == ["hushtally"]
-    assert (site / "hushtally/py.typed").exists()
+    assert files_of(site / "hushtally") == files_of(checkout / "hushtally")
     # The two packages share no file, so removing the client leaves the audit its library.
     run(*pip, "install", checkout / "clients/python", cwd=tmp_path)
+    assert files_of(site / "hushtally_client") == files_of(
+        checkout / "clients/python/hushtally_client"
+    )
     run(python, "-c", "from hushtally_client import Telemetry", cwd=tmp_path)
     run(*pip, "uninstall", "--yes", "hushtally-client", cwd=tmp_path)
     shutil.rmtree(checkout)
@@ -70,6 +83,7 @@ def test_the_installed_demo_runs(tmp_path, source, options):
     output = run(tmp_path / "env/bin/hushtally", "demo", "demo", *options, cwd=tmp_path)
     assert "withheld: budget spent" in output
     assert len(list(tmp_path.glob("demo/releases/*/*.csv"))) == 9
+    run(tmp_path / "env/bin/hushtally", "relay", "keygen", "relay.key", cwd=tmp_path)
     run(tmp_path / "env/bin/hushtally", "init", "app.toml", cwd=tmp_path)
     typed = ["manifest", "app.toml", "--language", "go"]
     assert "package metrics" in run(tmp_path / "env/bin/hushtally", *typed, cwd=tmp_path)
