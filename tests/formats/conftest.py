@@ -36,3 +36,15 @@ def v3(tmp_path):
 def collector():
     with closing(Collector()) as collector:
         yield collector
+
+
+@pytest.fixture
+def flush(app, collector):
+    """Flushes the module's `app` at a time, and gives the bodies that it posted."""
+
+    def posted_at(now):
+        app.ask("clock", now=now)
+        app.ask("flush")
+        return [each.body for each in collector.take_requests() if each.method == "POST"]
+
+    return posted_at

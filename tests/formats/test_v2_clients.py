@@ -51,16 +51,6 @@ def app(launch, manifest):
     return launch(manifest)
 
 
-@pytest.fixture
-def flush(app, collector):
-    def posted_at(now):
-        app.ask("clock", now=now)
-        app.ask("flush")
-        return [each.body for each in collector.take_requests() if each.method == "POST"]
-
-    return posted_at
-
-
 def reports_in(bodies):
     return [each for body in bodies for each in ReportBatch.FromString(body).reports]
 

@@ -48,16 +48,6 @@ def app(v3, saved, language, route, collector):
         yield app
 
 
-@pytest.fixture
-def flush(app, collector):
-    def posted_at(now):
-        app.ask("clock", now=now)
-        app.ask("flush")
-        return [each.body for each in collector.take_requests() if each.method == "POST"]
-
-    return posted_at
-
-
 def metrics_in(bodies, route):
     if route == "direct":
         return [each.metric for body in bodies for each in ReportBatch.FromString(body).reports]
