@@ -24,6 +24,7 @@ from hushtally.privacy.release import Draft, Release, draft
 from hushtally.privacy.tally import Tally
 from hushtally.results.decode import decode
 from hushtally.results.documents import keep_documents
+from hushtally.simulation import with_cover
 from hushtally.text.render import table
 
 START = parse_time("2026-01-05")
@@ -94,7 +95,8 @@ def _draft(
         reports = mechanism.encode(list(each.shares), held, SimulatedCoins(random, memory))
         mechanism.tally(reports, parts[each.generation][own.segment_position(each.segment)])
     cells = np.hstack([each.reshape(len(each), -1) for each in parts]).reshape(own.shape)
-    return seeded_draft(metric, Tally(metric.name, window, cells), revision, random)
+    tally = with_cover(own, Tally(metric.name, window, cells), random)
+    return seeded_draft(metric, tally, revision, random)
 
 
 def seeded_draft(metric: Metric, tally: Tally, revision: int, random: np.random.Generator) -> Draft:

@@ -40,9 +40,8 @@ def read_results(
     result's warnings, the windows missing from a roll-up, and changes of generations and segments
     are issued as Python warnings.
     """
-    is_several = isinstance(metric, Iterable) and not isinstance(metric, str)
     query = Query(
-        metrics=None if metric is None else list(metric) if is_several else [str(metric)],
+        metrics=_names(metric),
         **_range(since, until, last),
         rollup=None if rollup is None else parse_span(rollup),
         segment=segment,
@@ -114,7 +113,7 @@ def read_changes(
     """
     from hushtally.changes.finding import Change, find_changes  # it loads SciPy
 
-    names = [metric] if isinstance(metric, str) else list(metric or ())
+    names = _names(metric)
     with _ledger_of(config) as ledger:
         outcome = find_changes(ledger, names, **_range(since, until, last), now=int(time.time()))
     for note in outcome.notes:
@@ -128,6 +127,13 @@ def read_changes(
 
 def _ledger_of(config: Config | FilePath) -> Ledger:
     return Ledger(config if isinstance(config, Config) else load_config(config))
+
+
+def _names(metric: str | Iterable[str] | None) -> list[str] | None:
+    """None stands for every metric, and an empty list for none."""
+    if isinstance(metric, Iterable) and not isinstance(metric, str):
+        return list(metric)
+    return None if metric is None else [str(metric)]
 
 
 def _range(since: str | date | None, until: str | date | None, last: str | None) -> dict[str, Any]:

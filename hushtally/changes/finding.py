@@ -87,7 +87,7 @@ class Changes:
 
 def find_changes(
     ledger: Ledger,
-    metrics: Sequence[str] = (),
+    metrics: Sequence[str] | None = None,
     since: int = 0,
     until: int = LATEST,
     *,
@@ -105,7 +105,7 @@ def find_changes(
         raise UsageError("--last and --from both set the start of the range; leave one of them out")
     watched, found, compared, notes = count_metrics(ledger), [], 0, []
     has_watches, alarms, overdue = count_watches(ledger) > 0, [], []
-    for name in dict.fromkeys(metrics or ledger.config.metrics):
+    for name in dict.fromkeys(ledger.config.metrics if metrics is None else metrics):
         metric, start, end = readable_metric(ledger, name), since, until
         closed = metric.windows.containing(min(until, now - metric.windows.lateness))
         if last is not None:

@@ -46,7 +46,9 @@ _HEADER = ("window_start", "metric", "segment", "value", "change", "since", "bef
     "Without --last or --from, a watch counts for 30 days. Exit with code 5 if the results are "
     "too old to check.",
 )
-def changes(config_path: str, form: str, fail: bool, **options: Any) -> None:
+def changes(
+    config_path: str, metrics: tuple[str, ...], form: str, fail: bool, **options: Any
+) -> None:
     """List the watches that fired, and whatever else moved by more than the noise.
 
     The options only select: a window has the same changes whatever you ask for, and however often.
@@ -59,7 +61,7 @@ def changes(config_path: str, form: str, fail: bool, **options: Any) -> None:
     from hushtally.text.render import table
 
     with Ledger(load(config_path)) as ledger:
-        outcome = find_changes(ledger, now=int(time.time()), **options)
+        outcome = find_changes(ledger, metrics or None, now=int(time.time()), **options)
     if form == "json":
         click.echo(to_json(outcome.found), nl=False)
     elif outcome.found:

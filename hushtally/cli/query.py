@@ -67,6 +67,7 @@ def query(config_path: str, metrics: tuple[str, ...], form: str, **options: Any)
     """
     from hushtally.privacy.ledger import Ledger
     from hushtally.queries.query import Query, has_candidates, run_query
+    from hushtally.queries.timeline import generation_note
     from hushtally.results.removed import find_metric
     from hushtally.text.results import quantile_tables, result_tables
 
@@ -77,6 +78,9 @@ def query(config_path: str, metrics: tuple[str, ...], form: str, **options: Any)
         for name, found in answer.by_metric.items():
             for note in _notes(ledger, name, found, answer.since, asked):
                 say(note)
+            has_generation_table = form == "table" and answer.quantiles is None
+            if found and not has_generation_table and (shares := generation_note(found[-1])):
+                say(shares)
             # The unlisted share is of all segments together.
             metric = None if asked.segment else find_metric(ledger, name)
             if metric and has_candidates(metric) and not metric.mechanism.takes_sets:
@@ -119,7 +123,7 @@ def _notes(
     ledger: "Ledger", metric: str, results: "list[Result]", since: int, asked: "Query"
 ) -> Iterator[str]:
     """What to say beside a metric's results: missing windows, warnings and changes."""
-    from hushtally.queries.timeline import change_notes, generation_note
+    from hushtally.queries.timeline import change_notes
     from hushtally.text.results import notes_on
 
     until, span, segment = asked.until, asked.rollup, asked.segment
@@ -142,5 +146,3 @@ def _notes(
         which = f" with the segment {segment!r}" if segment else ""
         yield f"no window of {metric}{which} has been released in this range{cause}"
     yield from change_notes(ledger, metric, since, until, results)
-    if results and (shares := generation_note(results[-1])):
-        yield shares

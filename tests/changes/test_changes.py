@@ -31,7 +31,7 @@ def played(folder, settings, fleet, days, name="m"):
 
 def found(config, *arguments, **options):
     with Ledger(config) as ledger:
-        return find_changes(ledger, (), *arguments, **options).found
+        return find_changes(ledger, None, *arguments, **options).found
 
 
 def lines(config):

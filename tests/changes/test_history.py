@@ -78,9 +78,11 @@ def test_query_marks_changes_and_shows_each_generations_share(changed):
             "epsilon 3) began; the segment v2 was added; the segment v1 was dropped"
         ) in shown.stderr
         assert "not every generation could report fish" in shown.stderr
-        assert f"from generation {old}" in shown.stderr
+        assert "from generation" not in shown.stderr
         assert all(each in shown.stdout for each in ("(partial)", "share of reports"))
         assert "v9 was added" in shown.stderr
+    rows = invoke("query", changed, "--metric", "shell", "--format", "csv")
+    assert f"from generation {old}" in rows.stderr
     before = invoke("query", changed, "--metric", "shell", "--to", "2026-01-02")
     assert "partial" not in before.output
     assert "changed" not in before.output

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import changes as study
 from benchmarks.changes import START, Devices, crashes, durations, one_metric, play, yes
-from hushtally import read_changes
+from hushtally import read_changes, read_results
 from hushtally.base.times import DAY, format_time
 from hushtally.changes.finding import find_changes
 from hushtally.changes.pairs import Pair, edge_at
@@ -14,7 +14,11 @@ from hushtally.changes.watches import watch_states
 from hushtally.config.load import load_config
 from hushtally.errors import ConfigError
 from hushtally.privacy.ledger import Ledger
+from hushtally.privacy.release import draft
+from hushtally.privacy.tally import add_up
 from hushtally.serve.gauges import released_gauges
+from tests.serve.serving import serving
+from tests.support.covers import relayed_config
 from tests.support.invoking import invoke
 
 VERSIONS = 'segments = ["1.4", "1.5", "other"]\nother_segment = "other"\n'
@@ -41,7 +45,7 @@ def played(folder, keys, fleet, days, seed=1):
 
 def fired(config, *arguments, **options):
     with Ledger(config) as ledger:
-        return [e for e in find_changes(ledger, (), *arguments, **options).found if e.is_watched]
+        return [e for e in find_changes(ledger, None, *arguments, **options).found if e.is_watched]
 
 
 def states(config):
@@ -77,6 +81,19 @@ def test_a_bad_version_is_named_once_with_its_figures(bad_release):
     assert fired(config, state.fired, state.fired + DAY) == [change]
     assert fired(config, state.fired + DAY) == []
     assert read_changes(bad_release).to_pylist()[0]["sentence"] == change.sentence
+
+
+@pytest.mark.parametrize("read", [read_changes, read_results])
+def test_an_empty_list_names_no_metric(bad_release, read):
+    assert len(read(bad_release, [])) == 0 < len(read(bad_release, ["m"]))
+
+
+def test_the_server_lists_a_fired_watch(bad_release):
+    [change] = fired(load_config(bad_release))
+    with serving(bad_release) as served:
+        first = served.get("/v1/changes")[0]
+    assert (first["kind"], first["segment"], first["against"]) == ("worse", "1.5", "1.4")
+    assert first["sentence"] == change.sentence
 
 
 def test_fail_is_for_a_recent_watch_or_for_old_results(bad_release):
@@ -175,6 +192,51 @@ def test_each_kind_of_figure_fires_once(tmp_path, case):
     for side in (state.older, state.newer):
         assert side.figure.low <= side.figure.level <= side.figure.high
         assert side.trend
+
+
+RESPONSE = 'mechanism = "randomized_response"\nvalues = ["no", "yes"]\n' + VERSIONS + watch()
+
+
+def relayed(folder):
+    Ledger.create(config := relayed_config(folder, RESPONSE))
+    return config
+
+
+def sampled(folder):
+    return study.deploy(folder, one_metric(CRASHED + "one_in = 4" + watch()))
+
+
+@pytest.mark.parametrize("deploy", [relayed, sampled])
+@pytest.mark.parametrize(("rate", "kinds"), [(0.02, []), (0.1, ["worse"])])
+def test_cover_and_sampling_neither_hide_a_bad_version_nor_make_one(tmp_path, deploy, rate, kinds):
+    config = deploy(tmp_path)
+    play(config, "m", rollout(yes(0.02), yes(rate), 4000), range(12), 1)
+    assert [each.kind for each in fired(config)] == kinds
+    [state] = states(config)
+    for side, truth in ((state.older, 0.02), (state.newer, rate)):
+        width = side.figure.high - side.figure.low
+        assert abs(side.figure.level - truth) < width < 0.04
+
+
+def test_a_pair_does_not_fire_while_noise_explains_one_sides_reports(tmp_path):
+    def noise(cells, scale):
+        """The newer side's cells are far from 0, and their sum is not."""
+        return cells + np.round(scale * np.array([[400, 8], [20, -19], [0, 0]])).astype(np.int64)
+
+    with Ledger(config := relayed(tmp_path)) as ledger:
+        metric = ledger.config.metrics["m"]
+        ledger.charge([draft(metric, add_up(metric, metric.windows.start, []), 0, noise)], 0)
+    assert fired(config) == []
+    assert [each.verdict for each in states(config)] == ["too little data"]
+
+
+def test_false_alarms_across_time_are_rare(tmp_path):
+    keys, fleet, alarms = study.YES_NO + watch(across="time"), stepping(yes(0.02), yes(0.02)), 0
+    for seed in range(10):
+        (folder := tmp_path / str(seed)).mkdir()
+        alarms += bool(fired(config := played(folder, keys, fleet, 31, seed)))
+        assert states(config)[0].verdict != "too little data"
+    assert alarms <= 1
 
 
 def test_remembered_noise_does_not_average_out(tmp_path):
