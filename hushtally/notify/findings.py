@@ -60,6 +60,10 @@ def outages(ledger: Ledger, recent: Entries, news: Entries) -> Iterator[Finding]
         length = ledger.config.metrics[name].windows.length
         windows = {each.window for each in entries}
         lost = ledger.outages(name, min(windows, default=LATEST))
+        # A project begins in the middle of a window, and the time before `init` is no news.
+        first = ledger.config.metrics[name].windows.containing(ledger.created)
+        if lost.get(first, 0) <= ledger.created - first + _LEAST_OUTAGE * length:
+            windows.discard(first)
         lost = {at: e for at, e in lost.items() if at in windows and e > _LEAST_OUTAGE * length}
         stretches: list[list[int]] = []
         for window, seconds in lost.items():

@@ -58,6 +58,19 @@ def test_an_outage_is_told_once_however_many_windows_it_fills(tmp_path, inbox):
     assert "for 27h between 2026-01-02T00:00:00Z and 2026-01-05T00:00:00Z" in sentence
 
 
+@pytest.mark.parametrize(("hours", "is_told"), [(9, False), (10, True)])
+def test_the_time_before_init_is_no_outage_to_tell(tmp_path, inbox, monkeypatch, hours, is_told):
+    with monkeypatch.context() as patched:
+        patched.setattr("time.time", lambda: day(0) + 9 * 3600 - 5)
+        site = Deployment(tmp_path)
+    monkeypatch.setattr("time.time", lambda: day(2))
+    site.run(1, "--allow-empty")
+    with Ledger(site.config) as ledger, ledger.transaction(write=True) as connection:
+        connection.execute(update(releases).values(outage_seconds=hours * 3600))
+    invoke("notify", site.path, "--findings")
+    assert any("outage" in each for each in told(inbox)) == is_told
+
+
 def test_many_rejections_are_told_without_a_count(tmp_path, inbox):
     site = Deployment(tmp_path)
     site.add(0, *[0] * 50, 7)
