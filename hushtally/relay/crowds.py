@@ -155,9 +155,10 @@ class Crowds:
             cover += sum(cover_charge(each.crowd.cells, sigma) for (sigma,) in sigmas)
         if crowds > MAX_CROWDS or cover > self._limits.envelopes:
             raise TermsError(
-                f"the project would have {crowds:,} crowds waiting, with {cover:,} envelopes of "
-                f"cover, and the relay allows {MAX_CROWDS:,} and {self._limits.envelopes:,}; wait "
-                "for open windows to close, or ask the relay's owner for more disk",
+                f"the project would have {crowds:,} windows waiting over all its metrics, with "
+                f"{cover:,} envelopes of cover, and the relay allows {MAX_CROWDS:,} and "
+                f"{self._limits.envelopes:,}; longer windows or fewer metrics need less of both, "
+                "and a larger `relay serve --disk` allows more cover",
                 413,
             )
         if not self.has_room_for_deliveries:

@@ -82,7 +82,7 @@ def check_terms(terms: Terms, limits: Limits, now: int) -> None:
             all_draws += draws
             cover += draws * cover_charge(each.cells, each.sigma)
     for needed, most, what in (
-        (crowds, MAX_CROWDS, "crowds"),
+        (crowds, MAX_CROWDS, "open windows"),
         (all_draws, MAX_DRAWS, "draws of cover"),
         (cells, MAX_CELLS, "cells"),
         (cover, limits.envelopes, "envelopes of cover"),
@@ -90,7 +90,7 @@ def check_terms(terms: Terms, limits: Limits, now: int) -> None:
         if needed > most:
             raise TermsError(
                 f"these terms need {needed:,} {what} at a time, and the relay allows {most:,}; "
-                "use fewer metrics, values or segments, or a shorter lateness",
+                "use longer windows, a shorter lateness, or fewer metrics, values or segments",
                 413,
             )
 

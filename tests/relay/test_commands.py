@@ -52,7 +52,7 @@ def test_bad_terms_get_a_sentence(relay):
         (400, b"window", {"window": 0}),
         (400, b"other_segment", {"other_segment": "x"}),
         (400, b"twice", {"segments": ["a", "a"]}),
-        (413, b"crowds", {"window": 1}),
+        (413, b"3,602 open windows", {"window": 1}),
         (413, b"cells", {"cells": 2**32 - 1}),
         (413, b"cover", {"sigma": 999_999}),
     ]:

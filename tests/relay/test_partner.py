@@ -79,3 +79,4 @@ def test_an_operator_cannot_fill_the_log(relay, caplog, monkeypatch):
             monkeypatch.setattr(crowds, "MAX_CROWDS", most)
             relay.move_to(CLOSE - 3600)
     assert caplog.text.count("cannot open its next windows") == 1
+    assert "longer windows or fewer metrics" in caplog.text
