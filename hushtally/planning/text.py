@@ -14,6 +14,10 @@ from hushtally.planning.reach import MOST_DAYS, Reach
 from hushtally.planning.ways_text import ways_text
 from hushtally.text.render import table
 
+_TO_ADD_IT = (
+    "To add it to a direct configuration that you have, paste only the metric's table, without "
+    "`budget` and `release_epsilon`. It then shares your budget, so plan that file again."
+)
 _WHAT_TOTALS_COVER = (
     "Each total covers the reports that a client makes in any span of that length, which touches "
     'one more window than fits in it. "release" counts each window once. "with revisions" is all '
@@ -98,7 +102,9 @@ def _metric(plan: MetricPlan, group: int, is_new: bool) -> Iterator[str]:
             )
             yield f"The best is {best.mechanism}.{caveat} Paste this{use}:"
             yield best.block.rstrip()
-            if not is_new and ".earlier]]" in best.block:
+            if is_new:
+                yield wrap(_TO_ADD_IT)
+            elif ".earlier]]" in best.block:
                 yield wrap(
                     "An `earlier` table keeps counting the apps that have not upgraded, and adds "
                     "its own release noise until you give it an `end`."

@@ -149,3 +149,17 @@ def test_rare_error_codes_cannot_be_found_at_20000_devices():
 )
 def test_a_bad_question_names_its_cause(arguments, message):
     assert message in invoke("plan", *arguments.split(), exit_code=2).stderr
+
+
+def test_a_question_joins_the_starter_as_the_plan_says(tmp_path):
+    path = tmp_path / "my.toml"
+    invoke("init", path)
+    text = invoke("plan", "--question", "yes-no").stdout
+    table, advice = text[text.index("[metrics.planned]") :].split("\n\n")[:2]
+    left_out = tuple(advice.split("`")[1::2])
+    kept = [line for line in table.splitlines() if not line.startswith(left_out)]
+    starter = path.read_text().replace("device_epsilon = 1000", "device_epsilon = 2000")
+    path.write_text("\n".join([starter, *kept]))
+    plan = planned(path)
+    assert "planned" in [each["metric"] for each in plan["metrics"]]
+    assert [each["budget"] for each in plan["budgets"]] == ["app"]
