@@ -3,16 +3,17 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
 from apache_beam.pvalue import AsDict, AsList, PCollection, TaggedOutput
 
-from hushtally.base.arrays import Ints, group_rows, narrowed
 from hushtally.base.progress import advance
 from hushtally.base.text_files import FilePath
 from hushtally.errors import InputError
+from hushtally.ingest.id_tables import SHARDS, IdTables, sharing_an_id
 from hushtally.ingest.read_counts import ReadCounts
 from hushtally.ingest.report_files import DamagedFileError
 from hushtally.inputs.input_files import expand, list_inputs
@@ -26,10 +27,9 @@ from hushtally.inputs.scanning import (
 )
 from hushtally.inputs.sealed import plain_name, sealed_sizes
 from hushtally.runners.engines import has_one_worker
+from hushtally.runners.scratch import scratch_folder
 from hushtally.wire.batches import Batches, Origin
 
-_ID_SHARDS = 16  # a power of two
-_IDS_PER_STEP = 1 << 18
 _PARTS_PER_TASK = 64
 Part = tuple[int, Piece]  # with its file's number
 
@@ -69,10 +69,11 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
         ]
         count = max(min(len(parts), 16), len(parts) // _PARTS_PER_TASK, 1)
         tasks = [parts[first::count] for first in range(count)]
+        folder = scratch_folder(begin.pipeline)
         scanned = (
             begin
             | beam.Create(tasks).with_output_types(Any)
-            | "Scan" >> beam.FlatMap(_scan).with_outputs("ids", "found", main="pieces")
+            | "Scan" >> beam.FlatMap(_scan, folder).with_outputs("ids", "found", main="pieces")
         )
         # On Flink, each consumer of the scan takes 16 MiB of network memory for each slot, and one
         # more would not fit in its default. Damage is therefore picked out after a shuffle.
@@ -98,12 +99,11 @@ class ReadBatches(beam.PTransform[Any, PCollection[Batches]]):
         return batches
 
 
-def _scan(parts: Iterable[Part]) -> Iterator[Any]:
-    tables: list[Ints] = []
-    contents = {}
+def _scan(parts: Iterable[Part], folder: str | None) -> Iterator[Any]:
+    tables, contents = IdTables(folder), {}
     for number, part in parts:
         try:
-            found = scan(part)
+            found = scan(part, partial(tables.add, number))
         except DamagedFileError as error:
             yield TaggedOutput("found", ReadCounts(skipped_files={part.origin.name: str(error)}))
             continue
@@ -111,35 +111,15 @@ def _scan(parts: Iterable[Part]) -> Iterator[Any]:
             yield from found.pieces
         if found.content:
             contents[part.origin.name] = found.content
-        for first in range(0, len(found.ids), _IDS_PER_STEP):
-            ids = found.ids[first : first + _IDS_PER_STEP]
-            tables.append(np.column_stack([ids, np.full(len(ids), number)]))
-            if sum(map(len, tables)) >= _IDS_PER_STEP:
-                yield from _by_shard(tables)
-                tables = []
+        yield from (TaggedOutput("ids", each) for each in tables.take())
     yield TaggedOutput("found", ReadCounts(contents=contents))
-    yield from _by_shard(tables)
+    tables.pack()
+    yield from (TaggedOutput("ids", each) for each in tables.take())
     yield None  # so that a damaged file is reported even when there is no piece to read
 
 
-def _by_shard(tables: Sequence[Ints]) -> Iterator[Any]:
-    """Packs rows of a hash, a batch's number and its file's, since the shuffle holds them all."""
-    if not tables:
-        return
-    hashes, batches, files = np.concatenate(tables).T
-    for shard, rows in group_rows(hashes & (_ID_SHARDS - 1)):
-        columns = hashes[rows].copy(), narrowed(batches[rows]), narrowed(files[rows])
-        yield TaggedOutput("ids", (shard, columns))
-
-
 def _sharing_an_id(shard: int, tables: Iterable[Any]) -> Iterator[tuple[int, Any]]:
-    """Yields, by file, the numbers of the batches that may be copies, judging by id alone."""
-    hashes, batches, files = map(np.concatenate, zip(*tables, strict=True))
-    ordered = np.sort(hashes)
-    shared = np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]])
-    numbers = batches[shared]
-    for file, rows in group_rows(files[shared]):
-        yield file, numbers[rows]
+    return sharing_an_id(tables)
 
 
 def _digests(
@@ -153,7 +133,7 @@ def _digests(
     shards = defaultdict(list)
     for copy in identify_batches(origins[file], numbers):
         (digest, _, _), _ = copy
-        shards[digest[0] % _ID_SHARDS].append(copy)
+        shards[digest[0] % SHARDS].append(copy)
     yield from shards.items()
 
 

@@ -4,10 +4,8 @@ import math
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from hushtally import storage
 from hushtally.base.arrays import Ints
@@ -49,8 +47,6 @@ class Scan:
     """What the first pass learned about a part of a file."""
 
     pieces: list[Piece]
-    # A row for each batch that has an id: a hash of the id, and the batch's number in the file.
-    ids: Ints
     content: Content | None  # of the whole file, if this is its last part
 
 
@@ -73,11 +69,14 @@ def _is_splittable(path: str) -> bool:
     return not (report_files.is_compressed(path) or report_files.holds_one_batch(path))
 
 
-def scan(part: Piece) -> Scan:
-    """Divides a part into pieces and notes its ids. Raises DamagedFileError if it is damaged."""
+def scan(part: Piece, note_ids: Callable[[Ints, Ints], None] = lambda *_: None) -> Scan:
+    """Divides a part into pieces. Raises DamagedFileError if it is damaged.
+
+    As it reads, it gives `note_ids` the hashes of ids, and their batches' numbers in the file.
+    """
     origin, path = part.origin, part.origin.name
     splittable, is_one_batch = _is_splittable(path), report_files.holds_one_batch(path)
-    pieces, ids = [], [np.zeros((0, 2), np.int64)]
+    pieces = []
     start, offset, first, number = part.start, part.start, part.first_batch, part.first_batch
     for payloads, ends in report_files.read_blocks(path, start, part.stop):
         if is_one_batch and not is_batch(payloads[0]):
@@ -85,7 +84,7 @@ def scan(part: Piece) -> Scan:
                 f"{path} is cut off or corrupt: it is not a ReportBatch, or has too many reports"
             )
         hashes, positions = id_hashes(payloads)
-        ids.append(np.column_stack([hashes, positions + number]))
+        note_ids(hashes, positions + number)
         while splittable and (last := int(ends.searchsorted(start + _PIECE_BYTES))) < len(ends):
             pieces.append(Piece(origin, start, int(ends[last]), first))
             start, first = int(ends[last]), number + last + 1
@@ -101,7 +100,7 @@ def scan(part: Piece) -> Scan:
         raise report_files.DamagedFileError(f"{path} is cut off: it has shrunk since it was listed")
     pieces.append(Piece(origin, start, None if is_one_batch else offset, first))
     content = content_of(path, length) if part.stop is None else None
-    return Scan(pieces, np.concatenate(ids), content)
+    return Scan(pieces, content)
 
 
 def is_being_written(file: FileInfo) -> bool:

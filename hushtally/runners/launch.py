@@ -17,6 +17,7 @@ from hushtally.base.extras import needs_extra
 from hushtally.errors import HushtallyError, UsageError
 from hushtally.runners import beam_internals
 from hushtally.runners.engines import is_dataflow, is_local, only_builds, runner_of
+from hushtally.runners.scratch import remove_scratch
 
 _OUR_ERROR = re.compile(r"hushtally\.[\w.]+\.(\w+Error): (.*)$", re.MULTILINE)
 _FIRST_PROGRESS_SECONDS = 15
@@ -54,6 +55,9 @@ def run_to_end(pipeline: beam.Pipeline, *, wait: bool = True) -> Any:
             state = result.wait_until_finish() if waits else None
     except Exception as error:
         raise _original_error(error) from error
+    finally:
+        if wait:
+            remove_scratch(pipeline)
     if state not in (None, "DONE"):
         raise HushtallyError(f"the job ended in state {state}")
     return result

@@ -125,9 +125,13 @@ def test_the_parts_of_a_large_file_hold_each_batch_once(tmp_path, monkeypatch):
     monkeypatch.setattr(inputs, "_PIECE_BYTES", 10_000)
     path, batches = str(tmp_path / "a.tfrecord"), [answers(START, 1) for _ in range(2000)]
     write_batches(path, batches)
-    scans = [inputs.scan(part) for part in inputs.split(Origin(path))]
+    numbers = []
+    scans = [
+        inputs.scan(part, lambda _, more: numbers.extend(more))
+        for part in inputs.split(Origin(path))
+    ]
     assert len(scans) > 3
-    assert [number for scan in scans for number in scan.ids[:, 1]] == list(range(2000))
+    assert numbers == list(range(2000))
     groups = [each for scan in scans for piece in scan.pieces for each in inputs.read_piece(piece)]
     assert [payload for group in groups for payload in group.payloads if payload] == batches
 

@@ -203,7 +203,7 @@ def test_reports_reach_the_output_and_the_ledger_only_through_the_noise(tmp_path
 def test_a_file_scanned_in_parts_is_counted_once_or_left_out_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(inputs, "_PIECE_BYTES", 100)
     monkeypatch.setattr("hushtally.ingest.records._SKIMMED_BYTES", 20)
-    monkeypatch.setattr("hushtally.transforms.read._IDS_PER_STEP", 2)
+    monkeypatch.setattr("hushtally.ingest.id_tables._IDS_PER_STEP", 2)
     monkeypatch.setattr("hushtally.transforms.read.has_one_worker", lambda _: False)
     site, batches = Site(tmp_path), [answers(day(0), 1) for _ in range(30)]
     site.deliver("a.tfrecord", *batches, batches[0], batches[17])
