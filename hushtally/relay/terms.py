@@ -16,6 +16,7 @@ MAX_DRAWS = 100_000  # that wait, in one project. Each takes memory and disk, ho
 MAX_GENERATIONS = 2000  # live ones, which each tick reads, and again ended ones
 MAX_CELLS = 1_000_000  # over all segments of the crowds that one set of terms keeps open
 MAX_ENVELOPES_PER_DEVICE = 64
+MAX_COVER_PER_SECOND = 4000  # about what one core seals
 _LONGEST_SECONDS = 400 * DAY
 _LONGEST_NAME = 256
 _LEAD_SECONDS = 600  # for devices whose clock is ahead
@@ -72,6 +73,7 @@ def check_terms(terms: Terms, limits: Limits, now: int) -> None:
     if any(len(each.metric) > _LONGEST_NAME for each in terms.ended):
         raise TermsError("the name of an ended metric is too long")
     crowds = all_draws = cells = cover = 0
+    cover_per_second = 0.0
     for each in terms.generations:
         if fault := _fault_of(each):
             raise TermsError(f"the terms of {each.metric[:_LONGEST_NAME]!r} are invalid: {fault}")
@@ -80,16 +82,19 @@ def check_terms(terms: Terms, limits: Limits, now: int) -> None:
             draws = at_once * len(segments_of(each))
             crowds, cells = crowds + at_once, cells + draws * each.cells
             all_draws += draws
-            cover += draws * cover_charge(each.cells, each.sigma)
+            charge = cover_charge(each.cells, each.sigma)
+            cover += draws * charge
+            cover_per_second += len(segments_of(each)) * charge / each.window
     for needed, most, what in (
-        (crowds, MAX_CROWDS, "open windows"),
-        (all_draws, MAX_DRAWS, "draws of cover"),
-        (cells, MAX_CELLS, "cells"),
-        (cover, limits.envelopes, "envelopes of cover"),
+        (crowds, MAX_CROWDS, "open windows at a time"),
+        (all_draws, MAX_DRAWS, "draws of cover at a time"),
+        (cells, MAX_CELLS, "cells at a time"),
+        (cover, limits.envelopes, "envelopes of cover at a time"),
+        (math.ceil(cover_per_second), MAX_COVER_PER_SECOND, "envelopes of cover a second"),
     ):
         if needed > most:
             raise TermsError(
-                f"these terms need {needed:,} {what} at a time, and the relay allows {most:,}; "
+                f"these terms need {needed:,} {what}, and the relay allows {most:,}; "
                 "use longer windows, a shorter lateness, or fewer metrics, values or segments",
                 413,
             )

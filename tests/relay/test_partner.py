@@ -22,6 +22,14 @@ def test_long_lists_are_refused(relay):
         assert word in relay.as_operator("PUT", "v1/terms", asked, status)
 
 
+def test_terms_whose_cover_cannot_be_sealed_in_time_are_refused(relay):
+    # Each window needs 2 * 1,001 envelopes for each of 10 cells.
+    too_short = terms(cells=10, sigma=100, window=5, lateness=0)
+    assert b"4,004 envelopes of cover a second" in relay.as_operator(
+        "PUT", "v1/terms", too_short, 413
+    )
+
+
 def test_draws_do_not_pile_up_over_many_terms(relay, monkeypatch):
     monkeypatch.setattr(crowds, "MAX_DRAWS", 3)
     relay.send_terms(terms(segments=["a", "b"]))
