@@ -33,7 +33,7 @@ from hushtally.storage import FileInfo
 from hushtally.wire.batches import Origin
 
 
-class Indexed(msgspec.Struct, array_like=True):
+class Indexed(msgspec.Struct, array_like=True, gc=False):
     size: int
     modified: float
     windows: list[WindowKey]
@@ -116,7 +116,8 @@ class FileIndex:
         ]
         self._latest.update(entries)
         earlier, self._found = self._found, {}
-        self._lost += self._find_elsewhere([each for each in entries if not self._find_at(*each)])
+        if moved := [each for each in entries if not self._find_at(*each)]:
+            self._lost += self._find_elsewhere(moved)
         for path, entry in earlier.items():
             self._found[path] = max(self._found.get(path, entry), entry, key=_length)
 
@@ -131,7 +132,8 @@ class FileIndex:
         )
         if not ((is_same and is_trusted) or self._begins_with(file, old_path, entry)):
             return False
-        self._found[file.path] = max(entry, self._found.get(file.path, entry), key=_length)
+        if (other := self._found.get(file.path)) is None or _length(entry) >= _length(other):
+            self._found[file.path] = entry
         return True
 
     def _begins_with(self, file: FileInfo, old_path: str, entry: Indexed) -> bool:

@@ -39,7 +39,8 @@ class Sealed(msgspec.Struct, frozen=True):
 
 def plain_name(path: str) -> str:
     """The part of its path that a file keeps when it is moved or gzipped."""
-    return re.sub(r"(?i)\.gz$", "", path.replace("\\", "/").rpartition("/")[2])
+    name = path.replace("\\", "/").rpartition("/")[2]
+    return name[:-3] if name[-3:].lower() == ".gz" else name
 
 
 def is_sealed(path: str) -> bool:
@@ -79,19 +80,23 @@ def write_record(config: Config, collector: str, name: str, payloads: Sequence[b
     )
 
 
-def read_records(collector: str) -> list[Sealed]:
+def recorded_names(collector: str) -> set[str]:
     """Read them before listing the files, so that no record is newer than the listing."""
-    records = []
-    for entry in sorted(storage.names_in(storage.join(collector, _RECORDS))):
-        if entry.startswith(".") or not entry.endswith(".json"):
-            continue
-        path = record_path(collector, name := entry.removesuffix(".json"))
-        try:
-            records.append(msgspec.json.decode(storage.read(path), type=Sealed))
-        except (InputError, msgspec.DecodeError):
-            if storage.exists(path):  # else another run's retention has just removed it
-                records.append(Sealed(name))
-    return records
+    entries = storage.names_in(storage.join(collector, _RECORDS))
+    return {each[:-5] for each in entries if each.endswith(".json") and not each.startswith(".")}
+
+
+def read_record(collector: str, name: str) -> Sealed | None:
+    """The record of one of the `recorded_names`. None if another run's retention has removed it."""
+    path = record_path(collector, name)
+    try:
+        return msgspec.json.decode(storage.read(path), type=Sealed)
+    except (InputError, msgspec.DecodeError):
+        # A folder that is moved away must not look like retention.
+        folder = storage.join(collector, _RECORDS)
+        if not storage.is_folder(folder):
+            raise InputError(f"{collector} was moved while it was being read; run again") from None
+        return Sealed(name) if storage.exists(path) or not storage.is_folder(folder) else None
 
 
 def collectors_below(roots: Iterable[str]) -> set[str]:
@@ -111,6 +116,6 @@ def sealed_sizes(roots: Iterable[str], files: Iterable[str]) -> dict[str, int]:
         record.name: record.size
         for folder in folders
         if not is_url(folder)
-        for record in read_records(folder)
-        if record.size is not None
+        for name in recorded_names(folder)
+        if (record := read_record(folder, name)) and record.size is not None
     }

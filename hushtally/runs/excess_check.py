@@ -20,7 +20,6 @@ from hushtally.ingest.columns import to_columns
 from hushtally.ingest.report_files import read_batches
 from hushtally.ingest.screening import arrival_times, judge
 from hushtally.inputs.listing import Listing
-from hushtally.inputs.sealed import plain_name
 from hushtally.rejections.waiting import undecided_excess, valid_by_window
 from hushtally.runs.guards import check_none_is_missing
 from hushtally.wire.batches import in_pieces
@@ -44,7 +43,7 @@ def check_little_is_set_aside(
         return
     excess: Counter[WindowKey] = Counter()
     try:
-        for found in undecided_excess(config, wanted, {plain_name(f.path) for f in listing.files}):
+        for found in undecided_excess(config, wanted, listing.names):
             excess.update({key: amount for key, amount in found.items() if key in wanted})
     except InputError as error:
         check_none_is_missing({config.rejected: f"has a damaged file ({error})"}, skip_missing)
@@ -78,11 +77,10 @@ def _count_until_outnumbered(
 ) -> Counter[WindowKey]:
     """Reads no more of the input than it takes to show that the excess is a small part."""
     counted: Counter[WindowKey] = Counter()
-    records = {each.name: each for own in listing.records.values() for each in own}
     for file in listing.files:
         if not (large := _large(excess, counted)):
             break
-        if (record := records.get(plain_name(file.path))) is None or record.may_hold(large):
+        if (record := listing.record_of(file.path)) is None or record.may_hold(large):
             for found in _counts_in(config, file.path):
                 counted += found
                 if not _large(excess, counted):

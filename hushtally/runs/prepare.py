@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -188,9 +187,8 @@ def plan_run(
             to_read.append(replace(index.origin(file, wanted), sealed_size=size))
     elsewhere = {key for held in unread.values() for key in held}
     # A collector drops copies itself, and gives its batches new ids.
-    namesakes = Counter(plain_name(file.path) for file in listing.files)
     may_hold_copies = any(
-        each.sealed_size is None or namesakes[plain_name(each.name)] > 1 for each in to_read
+        each.sealed_size is None or listing.names[plain_name(each.name)] > 1 for each in to_read
     )
     return RunPlan(
         config=config,

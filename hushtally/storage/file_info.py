@@ -1,10 +1,9 @@
 """What a listing says about a file."""
 
-from dataclasses import dataclass
+import msgspec
 
 
-@dataclass(frozen=True)
-class FileInfo:
+class FileInfo(msgspec.Struct, frozen=True, gc=False):
     """A file's path, its size in bytes and its modification time in Unix seconds."""
 
     path: str

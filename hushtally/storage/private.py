@@ -52,9 +52,11 @@ def _tighten(folder: Path, *, is_ours: bool) -> bool:
         if each.is_symlink():
             foreign += 1
         elif not each.is_dir() and (is_ours or _PRIVATE_NAME.fullmatch(each.name)):
-            _restrict(Path(each))
+            _restrict(each)
         elif each.is_dir() and (is_ours or each.name == ".collector"):
-            _tighten(Path(each), is_ours=True)
+            # Nobody else can enter a private folder, and that of the records grows large.
+            if not is_ours or each.stat().st_mode & _OTHERS:
+                _tighten(Path(each), is_ours=True)
         elif each.is_dir() and re.fullmatch(r"\d{8}", each.name):  # a day of the archive
             foreign += not _tighten(Path(each), is_ours=False)
         else:
@@ -64,10 +66,10 @@ def _tighten(folder: Path, *, is_ours: bool) -> bool:
     return is_ours
 
 
-def _restrict(path: Path) -> None:
+def _restrict(path: Path | os.DirEntry[str]) -> None:
     try:
         found = path.stat()
         if found.st_mode & _OTHERS and found.st_uid == os.geteuid():
-            path.chmod(stat.S_IMODE(found.st_mode) & ~_OTHERS)
+            Path(path).chmod(stat.S_IMODE(found.st_mode) & ~_OTHERS)
     except FileNotFoundError:  # another process has renamed or removed it
         return

@@ -124,6 +124,8 @@ def _walk_local(
                 if is_link or entry.is_dir():
                     yield from _walk_local(canonical(entry.path), visited, is_wanted)
                     continue
-                with suppress(FileNotFoundError):  # a writer's temporary file, just renamed
+                try:
                     status = entry.stat()
-                    yield FileInfo(entry.path, status.st_size, status.st_mtime)
+                except FileNotFoundError:  # a writer's temporary file, just renamed
+                    continue
+                yield FileInfo(entry.path, status.st_size, status.st_mtime)

@@ -3,6 +3,7 @@
 import gzip
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import apache_beam as beam
 import pytest
@@ -12,6 +13,8 @@ from hushtally.collect import inbox as inbox_module
 from hushtally.collect.inbox import Arrival, Inbox
 from hushtally.errors import InputError, OutputError
 from hushtally.inputs.known_collectors import KnownCollectors
+from hushtally.inputs.listing import list_delivered
+from hushtally.inputs.sealed import record_path
 from hushtally.runners.launch import new_pipeline, run_to_end
 from hushtally.transforms import LaplaceRelease, ParseReports, ReadBatches, TallyReports
 from tests.support.batch_site import Site
@@ -82,6 +85,21 @@ def test_a_file_that_no_run_has_seen_is_missed_when_its_window_is_due(tmp_path):
     assert site.spent() == 0.1
     own_pipeline(site, 2, skip_missing=True)
     assert site.spent() == 0.2
+
+
+def test_only_retention_explains_a_record_that_is_gone_since_the_listing(tmp_path):
+    site = Site(tmp_path)
+    (file := seal(site, folder := site.incoming / "below", 0)).unlink()
+    listing = list_delivered(site.config, [str(site.incoming)])
+    assert [record.name for _, record in listing.missing()] == [file.name]
+    folder.rename(tmp_path / "away")
+    with pytest.raises(InputError, match="below was moved"):
+        listing.missing()
+    (tmp_path / "away").rename(folder)
+    (record := Path(record_path(str(folder), file.name))).write_text("{")
+    assert [record.windows for _, record in listing.missing()] == [None]
+    record.unlink()
+    assert listing.missing() == []
 
 
 def test_a_file_may_be_moved_and_gzipped_and_retention_takes_its_record(tmp_path):
