@@ -13,6 +13,9 @@ from hushtally.results.publishing import Failures, publish
 from hushtally.transforms.buffering import BufferingDoFn
 from hushtally.transforms.ledger_retry import STREAM_RETRY_SECONDS, retry_if_unavailable
 
+_RESULTS_HELD = 10_000  # each flush costs every metric two commits
+_ROWS_HELD = 50_000
+
 
 class PublishResults(beam.PTransform[PCollection[Result], PCollection[Result]]):
     """Keeps each result in the ledger and writes its CSV and JSON files, then passes it on.
@@ -47,8 +50,8 @@ class _Publish(BufferingDoFn):
         if element.guarantee is None:
             raise UsageError("a result of an exact tally cannot be published; use LaplaceRelease")
         self._results.append(element)
-        self._rows += len(element.estimates)
-        return len(self._results) >= 2000 or self._rows >= 50_000
+        self._rows += len(element.rows)
+        return len(self._results) >= _RESULTS_HELD or self._rows >= _ROWS_HELD
 
     def flush(self) -> Iterator[Result]:
         yield from retry_if_unavailable(self._retry_seconds, self._publish, self._results)

@@ -56,7 +56,7 @@ def is_outside(hits: Sum, trials: Sum, rates: tuple[float, float], noise: TallyN
 
 def extremes(table: Floats) -> Floats:
     """The least and the greatest of each row, which are all that a test of the row needs."""
-    return np.stack([table.min(axis=-1), table.max(axis=-1)])
+    return np.array([table.min(axis=-1), table.max(axis=-1)])
 
 
 def ones_of(signs: Floats | float, reports: Floats | float, cells: int = 1) -> Sum:

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import get_args
 
 import msgspec
@@ -38,6 +39,7 @@ def column_types(results: Sequence[Result]) -> dict[str, type]:
     return dict(types)
 
 
+@cache
 def columns_of(kind: type) -> dict[str, type]:
     """The type of each field. That of `float | None` is float."""
     return {name: (get_args(each) or [each])[0] for name, each in kind.__annotations__.items()}
