@@ -84,8 +84,7 @@ def stamps_of(ledger: Ledger, metric: RecordedMetric) -> Stamps:
     """Of each released window, in order. A stamp differs once the window's release does."""
     own = _memory_of(ledger, metric)
     if own.stamps is None:
-        entries = ledger.history(metric.name)
-        own.stamps = {e.window: (e.revision, e.read_at) for e in entries if not e.withheld}
+        own.stamps = ledger.stamps(metric.name)
     return own.stamps
 
 
@@ -136,7 +135,8 @@ def remembered_rows(
 
 
 def _among(rows: Rows, starts: Sequence[int] | Ints, invert: bool = False) -> Rows:
-    kept = np.isin(rows.starts, starts, invert=invert)
+    ordered = np.sort(starts)  # several times quicker than `np.isin`, which hashes both
+    kept = (ordered.searchsorted(rows.starts, "right") > ordered.searchsorted(rows.starts)) ^ invert
     return rows if kept.all() else Rows(rows.key, rows.starts[kept], rows.numbers[kept])
 
 

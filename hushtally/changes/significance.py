@@ -97,7 +97,7 @@ def differences(counts: Counts, revisions: Ints, chances: Floats, length: int) -
     """Every significant comparison. Noise gives one to a series with its row's chance at most."""
     running = np.pad(np.cumsum(counts[:-2], axis=1), ((0, 0), (1, 0), (0, 0)))
     comparisons = _comparisons(length)
-    found: list[Difference] = []
+    suspects = []
     weights = sum(weight for *_, weight in comparisons)
     unread = counts[_QUICK:]
     for after, before, weight in comparisons:
@@ -109,26 +109,28 @@ def differences(counts: Counts, revisions: Ints, chances: Floats, length: int) -
             running[:_QUICK, end] - middle,
         )
         at, columns = np.nonzero(_may_differ(*(Counts(*run, *unread) for run in runs)))
-        if not len(at):
-            continue
-        end = end[at]
-        split, start = end - after, (end - after - before).clip(0)
-        early, late = (
-            Counts(
-                *(running[:, last, columns] - running[:, first, columns]),
-                *(each[_rows(first, last), columns].max(axis=0) for each in counts[-2:]),
-            )
-            for first, last in ((start, split), (split, end))
+        if len(at):
+            end, split = end[at], end[at] - after
+            start = (split - before).clip(0)
+            part = revision_part(revisions[_rows(start, end)].max(axis=0))
+            allowed = chances[end - 1] * part * weight / weights
+            suspects.append((end, columns, start, split, allowed))
+    if not suspects:
+        return []
+    # The full test costs about as much for one as for hundreds, so all are tested together.
+    end, columns, start, split, allowed = map(np.concatenate, zip(*suspects, strict=True))
+    early, late = (
+        Counts(
+            *(running[:, last, columns] - running[:, first, columns]),
+            *(each[_rows(first, last), columns].max(axis=0) for each in counts[-2:]),
         )
-        part = revision_part(revisions[_rows(start, end)].max(axis=0))
-        size, chance = compare_runs(early, late)
-        passed = chance < chances[end - 1] * part * weight / weights
-        levels = (each.count / each.reports for each in (early, late))
-        numbers = (
-            each[passed].tolist() for each in (end - 1, columns, start, split, *levels, size)
-        )
-        found += map(Difference, *numbers)
-    return found
+        for first, last in ((start, split), (split, end))
+    )
+    size, chance = compare_runs(early, late)
+    levels = (each.count / each.reports for each in (early, late))
+    passed = chance < allowed
+    numbers = (each[passed].tolist() for each in (end - 1, columns, start, split, *levels, size))
+    return list(map(Difference, *numbers))
 
 
 def revision_part(revision: Ints) -> Floats:

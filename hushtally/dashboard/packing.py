@@ -55,8 +55,10 @@ def _coded(numbers: Floats) -> tuple[list[float], bytes]:
     of its interval as steps from it. Small steps, with like bytes together, deflate well.
     """
     known = np.isfinite(numbers).all(axis=0)
-    table = np.unique(numbers[:, known])
-    level, low, high = np.where(known, np.searchsorted(table, numbers) + 1, 0)
+    table, found = np.unique(numbers[:, known], return_inverse=True)
+    places = np.zeros(numbers.shape, np.int64)
+    places[:, known] = found.reshape(3, -1) + 1
+    level, low, high = places
     steps = np.concatenate([np.diff(level, prepend=0), low - level, high - level])
     zigzag = ((steps << 1) ^ (steps >> 63)).astype("<u4")
     return table.tolist(), zigzag.view(np.uint8).reshape(-1, 4).T.tobytes()

@@ -53,7 +53,9 @@ def only_noise(history: History, reports: Trends) -> Bools:
     """By segment and window, whether noise alone could have made the number of reports."""
     sizes = reports.numbers[0, 0]
     variance = np.tile(history.count_variance, (len(sizes), 1))
-    variance[0] *= [len(history.metric.at(each).segments) or 1 for each in history.windows.tolist()]
+    times = history.metric.change_times
+    segments = [len(history.metric.at(each).segments) or 1 for each in (-1, *times)]
+    variance[0] *= np.take(segments, np.searchsorted(times, history.windows, "right"))
     is_clear: Bools = sizes >= np.maximum(_NOISE_DEVIATIONS * np.sqrt(variance), 1)
     return ~is_clear
 

@@ -65,6 +65,14 @@ class LedgerReader(ABC):
             rows = connection.execute(query.order_by("window_start", "revision"))
             return list(map(Entry._make, rows.all()))
 
+    def stamps(self, metric: str) -> dict[int, tuple[int, float]]:
+        """The highest revision of each released window, in order, with its `read_at`."""
+        query = select(*releases.c["window_start", "revision", "read_at"])
+        query = query.where(releases.c.metric == metric, ~releases.c.withheld)
+        with self.transaction() as connection:
+            rows = connection.execute(query.order_by("window_start", "revision")).all()
+        return {window: (revision, read_at) for window, revision, read_at in rows}
+
     def current_revisions(
         self, metric: str, since: int = 0, before: int = LATEST
     ) -> dict[int, int]:

@@ -35,7 +35,7 @@ def budget_statuses(ledger: Ledger) -> list[BudgetStatus]:
     for name in ledger.budget_names():
         metrics = [each for each in ledger.config.metrics.values() if each.budget == name]
         upcoming = [(ledger.next_window(metric.name), metric) for metric in metrics]
-        date = next_date(ledger, name)
+        date = min((first for first, _ in upcoming), default=int(time.time()))
         account = ledger.account(name, date, LATEST)
         terms = account.terms
         statuses.append(

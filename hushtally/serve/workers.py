@@ -5,6 +5,7 @@ lock that the cached answers need. Only the page's process stays, with what it h
 """
 
 import asyncio
+import gc
 import logging
 import multiprocessing
 import os
@@ -214,6 +215,9 @@ def _end_with_the_server() -> None:
 def _work(pipe: Connection) -> None:
     """Does jobs until the server closes the pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group
+    # A full collection would walk through all that was imported, and all that a page keeps.
+    gc.freeze()
+    gc.set_threshold(50_000)
     threading.Thread(target=_end_with_the_server, daemon=True).start()
     with suppress(EOFError, ConnectionError):
         while True:
