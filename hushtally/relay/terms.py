@@ -84,7 +84,8 @@ def check_terms(terms: Terms, limits: Limits, now: int) -> None:
             all_draws += draws
             charge = cover_charge(each.cells, each.sigma)
             cover += draws * charge
-            cover_per_second += len(segments_of(each)) * charge / each.window
+            if each.end > each.start + each.window:  # a single window builds no backlog
+                cover_per_second += len(segments_of(each)) * charge / each.window
     for needed, most, what in (
         (crowds, MAX_CROWDS, "open windows at a time"),
         (all_draws, MAX_DRAWS, "draws of cover at a time"),
