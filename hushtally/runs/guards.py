@@ -1,7 +1,7 @@
 """Checks that stop a run before it releases an incomplete window or spends budget twice."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -12,6 +12,8 @@ from hushtally.base.windows import WindowKey
 from hushtally.config.model import Config
 from hushtally.errors import InputError, LedgerError, UsageError
 from hushtally.inputs.input_files import KEEP_FILE
+from hushtally.inputs.listing import Listing
+from hushtally.inputs.sealed import Sealed
 from hushtally.privacy.ledger import Ledger
 
 _MOST_NAMED = 10
@@ -50,6 +52,20 @@ def check_none_is_left_out(unnamed: Iterable[str]) -> None:
             "their folder to the input, or move them away and pass --skip-missing. Nothing "
             "was charged"
         )
+
+
+def missing_records(config: Config, listing: Listing) -> Iterator[tuple[str, Sealed]]:
+    """As `Listing.missing`, in today's windows, which a correction may have shifted."""
+
+    def overlapped(name: str, start: int) -> list[WindowKey]:
+        if name not in config.metrics:
+            return [(name, start)]
+        windows = config.metrics[name].windows
+        return [(name, windows.containing(at)) for at in (start, start + windows.length - 1)]
+
+    for folder, record in listing.missing():
+        held = record.windows and [key for each in record.windows for key in overlapped(*each)]
+        yield folder, msgspec.structs.replace(record, windows=held)
 
 
 def check_none_is_missing(problems: Mapping[str, str], skip_missing: bool) -> None:

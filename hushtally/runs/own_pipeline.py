@@ -53,7 +53,7 @@ class PipelinePlan:
             index = FileIndex(config, ledger.id, self.listing.files, additions)
             known = KnownCollectors(config, ledger.id, self.listing.collectors)
             check_input_is_whole(
-                index, known, self.listing, wanted, self.skip_missing, self.allow_empty
+                config, index, known, self.listing, wanted, self.skip_missing, self.allow_empty
             )
             check_little_is_set_aside(config, self.listing, wanted, self.skip_missing)
 

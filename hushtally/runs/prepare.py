@@ -175,7 +175,9 @@ def plan_run(
     known = KnownCollectors(config, ledger.id, listing.collectors)
     if request.inputs and not request.dry_run:
         known.save(now, gives_up=request.skip_missing)
-    check_input_is_whole(index, known, listing, wanted, request.skip_missing, request.allow_empty)
+    check_input_is_whole(
+        config, index, known, listing, wanted, request.skip_missing, request.allow_empty
+    )
     check_little_is_set_aside(config, listing, wanted, request.skip_missing)
     to_read, unread, needed = [], {}, index.holding(wanted)
     for file in listing.files:
@@ -261,6 +263,7 @@ def _read_times(
 
 
 def check_input_is_whole(
+    config: RecordedConfig,
     index: FileIndex,
     collectors: KnownCollectors,
     listing: Listing,
@@ -283,7 +286,7 @@ def check_input_is_whole(
         # The pipeline deals with a damaged file.
         if not is_damaged(Origin(path, sealed_size=listing.sealed_size(path))):
             missing[path] = "was shortened or overwritten after an earlier run read it"
-    for folder, record in listing.missing():
+    for folder, record in guards.missing_records(config, listing):
         if record.may_hold(wanted):
             missing[storage.join(folder, record.name)] = "was sealed by a collector, and is missing"
     for path in index.missing_shards(wanted):

@@ -18,6 +18,7 @@ from hushtally.inputs.sealed import plain_name, record_path
 from hushtally.privacy.ledger import Ledger
 from hushtally.rejections.keeping import is_rejected_file
 from hushtally.rejections.waiting import holds_excess_from
+from hushtally.runs.guards import missing_records
 from hushtally.storage import FileInfo
 
 _log = logging.getLogger(__name__)
@@ -91,7 +92,7 @@ def apply_retention(ledger: Ledger, index: FileIndex, listing: Listing) -> None:
     # A record goes after its file, so that a crash leaves no file unprotected.
     remaining = replace(listing, files=[file for file in files if file.path not in removed])
     removed_names = set(map(plain_name, removed))
-    for folder, record in remaining.missing():
+    for folder, record in missing_records(config, remaining):
         held = record.windows
         is_past = held is not None and all(at < cutoffs.get(name, 0) for name, at in held)
         if record.name in removed_names or (is_past and not _is_in(folder, record.name)):

@@ -11,6 +11,7 @@ import pytest
 from hushtally.base.times import DAY, format_time
 from hushtally.collect import inbox as inbox_module
 from hushtally.collect.inbox import Arrival, Inbox
+from hushtally.config.load import load_config
 from hushtally.errors import InputError, OutputError
 from hushtally.inputs.known_collectors import KnownCollectors
 from hushtally.inputs.listing import list_delivered
@@ -100,6 +101,17 @@ def test_only_retention_explains_a_record_that_is_gone_since_the_listing(tmp_pat
     assert [record.windows for _, record in listing.missing()] == [None]
     record.unlink()
     assert listing.missing() == []
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_lost_file_is_missed_in_both_windows_that_a_correction_shifts_it_to(tmp_path, first):
+    site = Site(tmp_path)
+    (file := seal(site, site.incoming, 1)).unlink()
+    site.config_path.write_text(site.config_path.read_text().replace("01T00:", "01T12:"))
+    site.config = load_config(site.config_path)
+    with pytest.raises(InputError, match=f"{file.name} was sealed"):
+        site.run(first + 2, since=day(first), allow_empty=True)
+    assert site.spent() == 0
 
 
 def test_a_file_may_be_moved_and_gzipped_and_retention_takes_its_record(tmp_path):
