@@ -37,9 +37,10 @@ test-install: .venv/.dev
 build-clients:
 	set -e; for each in $(OTHER_CLIENTS); do $(MAKE) -C clients/$$each build; done
 
+# A file's tests share a fleet, which two workers would each have to play.
 test-clients: .venv/.dev build-clients
 	set -e; for each in $(OTHER_CLIENTS); do $(MAKE) -C clients/$$each test; done
-	$(PYTEST) -m clients --ignore tests/cloud
+	$(PYTEST) --dist loadfile -m clients --ignore tests/cloud
 
 test-python-client: .venv/.dev
 	$(PYTEST) tests/clients -k python

@@ -21,7 +21,7 @@ def run_suite(driver, *options):
 
 def test_the_data_is_what_the_server_gives():
     stored = {file.name: file.read_text() for file in DATA.glob("*.json")}
-    del stored["debug.json"]  # which is written by hand
+    del stored["debug.json"]  # which is not generated
     assert stored == generated(), "run python -m tests.clients.conformance.generate"
 
 

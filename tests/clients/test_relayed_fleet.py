@@ -312,7 +312,8 @@ def test_a_noisy_release_is_near_the_delivery_less_the_covers_mean(lived):
 def test_the_page_shows_the_window(lived):
     body, about = lived.page.locator("body"), f"About {len(RECORDED) * len(KINDS)} reports"
     # The order of equal shares is not fixed.
-    for first in ("shell zsh 50%", "plugins git 50%"):
-        card = rf"{first} \w+ 25% \w+ 25% {about}".replace(" ", r"\s+")
+    half, quarter = (rf"{share}[.0]*% \([^)]+\)" for share in (50, 25))
+    for first in ("shell zsh", "plugins git"):
+        card = rf"{first} {half} \w+ {quarter} \w+ {quarter} {about}".replace(" ", r"\s+")
         expect(body).to_contain_text(re.compile(card), use_inner_text=True)
     expect(body).to_contain_text("Through the relay partner.")
