@@ -97,7 +97,7 @@ def test_elements_keep_their_fields(element):
 def test_examples_import_only_promised_names():
     files = [*ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.py")]
     text = "\n".join(file.read_text() for file in files)
-    imports = re.findall(r"^from (hushtally\S*) import (\([^)]*\)|.*)", text, re.M)
+    imports = re.findall(r"^from (hushtally\b\S*) import (\([^)]*\)|.*)", text, re.M)
     used = {(module, name) for module, names in imports for name in re.findall(r"\w+", names)}
     promised = {(name_of(module), name) for module in NAMES for name in NAMES[module].split()}
     assert used

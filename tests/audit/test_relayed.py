@@ -40,6 +40,7 @@ def findings(folder, *options, exit_code=0):
     return {(each["subject"], each["check"]): each["verdict"] for each in found}
 
 
+@pytest.mark.slow
 def test_the_relayed_mechanisms_pass(tmp_path):
     relayed_config(tmp_path, ALL, local_epsilon=1, release_epsilon=2)
     found = findings(tmp_path, "--trials", 10_000)

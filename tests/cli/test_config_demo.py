@@ -65,6 +65,7 @@ def test_the_starter_gets_a_full_page_with_honest_error_bars(tmp_path, monkeypat
         assert crashes["std_error"] < 1000
 
 
+@pytest.mark.slow
 def test_a_relay_is_not_needed_nor_is_a_start_in_the_past(tmp_path, monkeypatch):
     path = tmp_path / "own" / "my.toml"
     write_relayed_starter(str(path), "2090-01-01", "http://127.0.0.1:9/app")

@@ -62,6 +62,7 @@ def simulate(tmp_path):
     return "simulate", tmp_path / "my.toml", *what, *out
 
 
+@pytest.mark.slow
 def test_a_bar_needs_a_terminal_and_slow_work_and_leaves_the_log_whole(simulate):
     piped = subprocess.run(command(0, *simulate), capture_output=True, check=True).stderr.decode()
     written, screen = on_terminal(0, *simulate)

@@ -25,6 +25,7 @@ def test_the_data_is_what_the_server_gives():
     assert stored == generated(), "run python -m tests.clients.conformance.generate"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("language", MARKED_LANGUAGES)
 def test_the_client_conforms(language, monkeypatch):
     monkeypatch.setenv("PYTHON", sys.executable)

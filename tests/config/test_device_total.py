@@ -136,7 +136,7 @@ def test_init_results_and_the_page_lead_with_both_figures(tmp_path):
     rollup = invoke("query", path, "--rollup", f"{7 * DAY}s", "--format", "json").stdout
     results = [site.result(0), *json.loads(rollup)]
     summaries = [each["guarantee"]["summary"] for each in results]
-    for text in (invoke("init", path).stdout, page[: page.index(">Overview<")], *summaries):
+    for text in (invoke("init", path).stdout, page[: page.index(">Metrics<")], *summaries):
         words = " ".join(text.split())
         assert "at most 111, within a limit of 150" in words
         assert "an epsilon of 10 for all time" in words

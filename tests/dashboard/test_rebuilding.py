@@ -1,6 +1,7 @@
 """A page that is built with the memory of earlier ones equals one that is built from nothing."""
 
 import numpy as np
+import pytest
 
 from hushtally.changes import finding, memory
 from hushtally.config.load import load_config
@@ -26,6 +27,7 @@ watch = {{ field = "bought", value = "yes", bad = "lower", across = "arm" }}
 """
 
 
+@pytest.mark.slow
 def test_a_rebuilt_page_equals_a_new_one(tmp_path, monkeypatch):
     monkeypatch.setattr(finding, "_BLOCK", 4)
     deploy(tmp_path, more=METRICS, budget="epsilon = 100")

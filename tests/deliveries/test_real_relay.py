@@ -34,6 +34,7 @@ def check_counts(site, window):
     assert release.cells[0] == pytest.approx([0, DEVICES, 0], abs=10 * release.noise_scale)
 
 
+@pytest.mark.slow
 def test_init_and_run_need_no_input_and_notice_a_relay_that_forgot(tmp_path):
     with LocalRelay(tmp_path / "relay", START) as relay:
         site = RelayedSite(tmp_path / "site", relay.url, token=relay.token)
@@ -78,6 +79,7 @@ def test_a_part_that_the_relay_lost_is_an_outage_even_if_no_terms_were_sent(tmp_
         assert site.release(START).outage_seconds == DAY // 2
 
 
+@pytest.mark.slow
 def test_up_needs_no_collector(tmp_path):
     with LocalRelay(tmp_path / "relay", START) as relay:
         site = RelayedSite(tmp_path / "site", relay.url, token=relay.token)

@@ -51,6 +51,7 @@ def deliver(site, *days, metric="crashed"):
     return [str(site.incoming)]
 
 
+@pytest.mark.slow
 def test_a_kept_delivery_needs_no_relay_and_goes_with_retention(site, script):
     site.offer(script, START, site.crowded(START, [0, 0, 2]), outage_seconds=61)
     assert "about 3" in site.run(2, dry_run=True).preview

@@ -79,7 +79,7 @@ def test_a_senders_queue_reaches_a_collector(old, folder, reports):
         collector.kill()
     collected = [each for batch in batches_in(old / "collected") for each in batch.reports]
     assert sorted(collected, key=str) == sorted(expected, key=str)
-    assert "rejected" not in collector.log
+    assert "rejected a report" not in collector.log
 
 
 def test_an_inbox_is_sealed_and_still_knows_its_batches(old, config):

@@ -176,6 +176,7 @@ def test_a_bound_that_cannot_be_met(tmp_path):
     assert device_total(load_config(path)) == 12
 
 
+@pytest.mark.slow
 def test_a_recorded_metric_keeps_its_generation_and_can_go_back_to_it(tmp_path):
     path = written(tmp_path, TOP.replace("= 40", "= 2000") + METRICS + MORE)
     invoke("init", path)

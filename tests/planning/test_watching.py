@@ -141,6 +141,7 @@ def fleet_for(metric, plan, clients):
         ),
     ],
 )
+@pytest.mark.slow
 def test_the_planned_fleet_names_the_change_and_a_third_of_it_does_not(tmp_path, settings, windows):
     config, path, runs = deploy(tmp_path, settings), tmp_path / "hushtally.toml", 30
     [plan] = planned(path, "--days", windows)["metrics"][0]["watches"]

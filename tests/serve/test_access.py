@@ -24,6 +24,7 @@ def with_password(folder, password=PASSWORD):
     return f'serve_password = "file:{folder}/password"'
 
 
+@pytest.mark.slow
 def test_a_password_holds_from_the_edit_that_sets_it_and_on_every_address(tmp_path):
     deploy(tmp_path)
     release(path := tmp_path / "hushtally.toml", "crashed", 0)

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.example_apps import CLIENTS, run_example, silent_network, write_starter
 from tests.support.invoking import invoke
 from tests.support.running import Site
@@ -20,6 +22,7 @@ def test_a_real_collector_answers_before_the_app_exits(tmp_path):
     assert b"hushtally: crashed: the server accepts it\n" in said
 
 
+@pytest.mark.slow
 def test_an_exit_waits_to_say_that_the_server_is_silent(tmp_path):
     write_starter(tmp_path)
     with silent_network(connects=True) as url:
