@@ -26,7 +26,7 @@ test: .venv/.dev
 	$(PYTEST) -m "not install and not engines and not slow and not clients" --ignore tests/cloud --ignore tests/engines --ignore tests/failures
 
 test-slow: .venv/.dev
-	$(PYTEST) -m "slow and not clients" --ignore tests/cloud
+	$(PYTEST) -m "slow and not clients" --ignore tests/cloud --ignore tests/failures
 
 test-failures: .venv/.dev
 	$(PYTEST) tests/failures

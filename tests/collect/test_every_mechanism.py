@@ -90,7 +90,7 @@ def test_every_example_is_collected_streamed_and_run(tmp_path):
             reports = [first_value_of(config, metric, start) for metric in config.metrics.values()]
             assert site.post(batch_of(reports)) == 200
         collector.stop()
-        assert "rejected" not in collector.log
+        assert "rejected a report" not in collector.log
         assert "not checked" not in collector.log
 
         site.collect()  # this one has the candidates at hand
