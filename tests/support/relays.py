@@ -92,8 +92,8 @@ class LocalRelay(_Running):
                 return int(time.time() if owner.now is None else owner.now)
 
             def beat(self, *, is_failing):
-                self._last_beat, self._next_write = time.monotonic(), 0  # load is no outage
-                with owner._beating:
+                with owner._beating:  # or a beat that is under way would put off this one's write
+                    self._last_beat, self._next_write = time.monotonic(), 0  # load is no outage
                     super().beat(is_failing=is_failing)
 
         async def main():

@@ -25,7 +25,10 @@ OPENS = [
 
 
 # Below the range from which the kernel serves other sockets, which could take a port first.
-_PORTS = iter(secrets.SystemRandom().sample(range(15_000, 32_000), 5000))
+# Each of xdist's workers has its own, since a port looks free while its server restarts.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_OWN = range(15_000 + _WORKER, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+_PORTS = iter(secrets.SystemRandom().sample(_OWN, len(_OWN)))
 
 
 def free_port():
