@@ -43,6 +43,13 @@ def ledger_lines(postgres, monkeypatch):
 
 
 @pytest.fixture
+def without_noise(monkeypatch):
+    """OpenDP cannot be seeded, so this process draws 0 for releases, covers and thresholds."""
+    sampler = "hushtally.privacy.noise.ReleaseNoise.add_to"
+    monkeypatch.setattr(sampler, lambda _, cells: cells.astype("int64"))
+
+
+@pytest.fixture
 def server():
     with serving() as server:
         yield server

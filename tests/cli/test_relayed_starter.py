@@ -60,7 +60,7 @@ def test_it_replaces_neither_a_key_nor_a_configuration(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_steps_lead_from_apps_to_results(tmp_path, monkeypatch):
+def test_the_steps_lead_from_apps_to_results(tmp_path, monkeypatch, without_noise):
     then, path = int(time.time()) - 16 * DAY, tmp_path / "my.toml"
     monkeypatch.setattr(setting_up, "time", SimpleNamespace(time=lambda: then))
     with LocalRelay(tmp_path / "partner", now=then) as relay:
@@ -87,4 +87,5 @@ def test_the_steps_lead_from_apps_to_results(tmp_path, monkeypatch):
     assert sorted(each["metric"] for each in results) == sorted(2 * list(load_config(path).metrics))
     rows = [row for each in results for row in each["estimates"]]
     held = [e for e in rows if (e["segment"], e["value"]) in (("1.5", "yes"), ("", "zsh"))]
-    assert sum(each["raw_count"] for each in held) == pytest.approx(210, abs=145)  # 5 errors
+    # The devices' own noise changes 0.2 of these answers on average.
+    assert sum(each["raw_count"] for each in held) == pytest.approx(210, abs=10)

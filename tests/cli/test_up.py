@@ -142,7 +142,8 @@ def test_off_loopback_without_a_password_it_collects_and_releases_without_a_page
     with Site(tmp_path) as site:
         command = site.launch("up", "--port", 0, "--serve-host", "0.0.0.0")
         command.wait_to_say(r"post to \S+\nThere is no page: .*`serve_password`.*--public")
-        lines = [Path(f"/proc/{each}/cmdline").read_text() for each in children_of(command)]
+        # A process that has only just started has no command line yet.
+        lines = [wait_for(Path(f"/proc/{each}/cmdline").read_text) for each in children_of(command)]
         assert [each.split("\0")[4] for each in lines] == ["collect", "stream"]
         command.stop()
 

@@ -1,6 +1,7 @@
 """The READMEs' first steps, as written, and then with each mistake. Run with -s for the times.
 
-Only the port differs. The server is installed already, which `tests/test_install.py` covers.
+Only the port differs, and the app lingers until its flush has spoken, since an exit gives it less
+than a second. The server is installed already, which `tests/test_install.py` covers.
 """
 
 import os
@@ -24,6 +25,13 @@ from tests.support.running import Command
 
 PORT = "127.0.0.1:8080"
 FENCES = {"python": "python", "typescript": "ts", "go": "go", "java": "java"}
+LAST_LINE = "events, as they happen\n"
+AWAIT_END_OF_INPUT = {
+    "python": "import sys; sys.stdin.read()\n",
+    "typescript": 'await new Promise((done) => process.stdin.on("end", done).resume());\n',
+    "go": "fmt.Scanln()\n",
+    "java": "new Scanner(System.in).hasNextLine();\n",
+}
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 SIGNS = dict(table_under("First steps", "README.md")[1:])
 
@@ -66,6 +74,12 @@ class App:
         assert done.returncode == 0, done.stdout + done.stderr
         return done
 
+    def run_until(self, line, answer=""):
+        """The app's input ends once it has said this line, or after two minutes."""
+        wait = f"for _ in $(seq 1200); do grep -q '{line}' ../said && break; sleep 0.1; done"
+        run = f"{{ printf '{answer}'; {wait}; }} | {self.start} 2>../said"
+        return self.shell("trap 'cat ../said >&2' EXIT", ": >../said", run, device="first")
+
     def save(self, code, address):
         self.file.write_text(code.replace(PORT, address))
 
@@ -100,9 +114,11 @@ def followed(request, tmp_path_factory):
         app.server = Command(app.folder.parent, *shlex.split(up, comments=True)[1:], "--port", 0)
     try:
         app.address = app.server.wait_to_say(r"Devices post to http://([^/]+)/")[1]
-        app.save(app.code, app.address)
+        lingering = app.code.replace(LAST_LINE, LAST_LINE + AWAIT_END_OF_INPUT[app.language])
+        assert lingering != app.code
+        app.save(lingering, app.address)
         app.shell(*app.install, app.export, *app.build)
-        app.first_run = app.shell(app.start, answer="y\n", device="first")
+        app.first_run = app.run_until("shell: delivered", answer="y\n")
         print(f"\n{app.language}: {time.monotonic() - began:.0f} s from init to the app's exit")
         yield app
     finally:
@@ -117,7 +133,7 @@ def test_both_sides_say_that_a_value_arrived(followed):
     assert signs_in(said) == set()
     followed.server.wait_to_say(re.escape(re.search(r"The server logs `(.*?)`", README)[1]))
 
-    again = followed.shell(followed.start, device="first")
+    again = followed.run_until("shell: has had its turn")
     assert again.stdout == ""  # It asks only once.
     assert "shell: has had its turn in this window" in again.stderr
     assert "shell: the server accepts it" in again.stderr

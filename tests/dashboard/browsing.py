@@ -33,6 +33,13 @@ def chromium():
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
 
 
+def resize(page, size):
+    """Returns after the redraw, which the page puts off by 150 ms. Its timers fire in order."""
+    page.set_viewport_size(size)
+    page.wait_for_function("width => innerWidth === width", arg=size["width"])
+    page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done, 200)))")
+
+
 def opened(page, name):
     """Follows the overview's link. Other metrics are closed, so that they cost nothing."""
     for other in page.locator(f".metric[open]:not(#metric-{name}) > summary").element_handles():

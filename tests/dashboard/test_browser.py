@@ -14,6 +14,7 @@ from tests.dashboard.browsing import (
     lines,
     live_page,
     opened,
+    resize,
     serving,
     words,
 )
@@ -290,7 +291,7 @@ def open_all(page):
 def test_both_themes_are_accessible_and_a_phone_needs_no_sideways_scroll(page, theme, width):
     opened(page, "odd").get_by_label("Search").fill("example")
     page.locator("#metric-odd .listing input").check()
-    page.set_viewport_size({"width": width, "height": 800})
+    resize(page, {"width": width, "height": 800})
     page.emulate_media(color_scheme=theme)
     open_all(page)
     page.wait_for_function(f"() => document.documentElement.scrollWidth === {width}")
@@ -299,7 +300,7 @@ def test_both_themes_are_accessible_and_a_phone_needs_no_sideways_scroll(page, t
     expect(page.locator("#metric-odd .trend svg").first).to_have_css("background-color", ground)
     results = Axe().run(page)
     assert results.violations_count == 0, results.generate_report()
-    page.set_viewport_size(DESKTOP)
+    resize(page, DESKTOP)
     page.emulate_media(color_scheme="light")
 
 

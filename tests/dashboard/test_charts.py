@@ -15,6 +15,7 @@ from tests.dashboard.browsing import (
     lines,
     live_page,
     opened,
+    resize,
     serving,
     words,
 )
@@ -103,7 +104,7 @@ def shared_page(browser, pages):
 
 @pytest.fixture
 def page(shared_page):
-    shared_page.set_viewport_size({"width": 1100, "height": 700})
+    resize(shared_page, {"width": 1100, "height": 700})
     yield shared_page
     assert shared_page.page_errors() == []
 
@@ -207,7 +208,7 @@ def test_segments_with_one_window_are_bars_with_intervals(page):
 
 
 def on_a_phone(page, name):
-    page.set_viewport_size({"width": 320, "height": 600})
+    resize(page, {"width": 320, "height": 600})
     metric = opened(page, name)
     page.wait_for_function("() => document.documentElement.scrollWidth === 320")
     return metric

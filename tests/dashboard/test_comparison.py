@@ -11,7 +11,7 @@ from hushtally.config.load import load_config
 from hushtally.dashboard import comparisons
 from hushtally.privacy.ledger import Ledger
 from hushtally.queries.compare import Question, run_comparison
-from tests.dashboard.browsing import chromium
+from tests.dashboard.browsing import chromium, resize
 from tests.dashboard.ledgers import release
 from tests.dashboard.showcase import MARKUP, metric
 from tests.dashboard.test_browser import opened, pytestmark, words
@@ -71,9 +71,16 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def page(folder):
-    with chromium() as browser:
-        page, problems = browser.new_page(), []
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser, folder):
+    """A new one, since the tests change its view and may run in any order."""
+    with browser.new_page() as page:
+        problems = []
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", problems.append)
         page.goto((folder / "report.html").as_uri(), timeout=120_000)
@@ -155,7 +162,7 @@ def test_a_side_of_noise_alone_is_unknown(page):
 
 
 def test_names_stay_text_and_a_phone_can_use_it(page):
-    page.set_viewport_size({"width": 320, "height": 800})
+    resize(page, {"width": 320, "height": 800})
     panel = opened(page, "odd").locator(".comparison")
     assert f"in {MARKUP[1]} than in {MARKUP[0]}." in words(panel)
     assert page.locator("img").count() == 0

@@ -44,7 +44,7 @@ class Deployment:
 
 
 @pytest.fixture
-def inbox(server, monkeypatch):
-    """The server to which `notify` leads."""
+def inbox(server, monkeypatch, without_noise):
+    """The server to which `notify` leads. With noise, it would get a false alarm now and then."""
     monkeypatch.setenv("THE_URLS", url_of(server))
     return server

@@ -37,7 +37,8 @@ def test_a_run_that_waits_for_its_input(tmp_path, inbox):
     assert ["due at 2026-01-02T06:00:00Z" in each for each in told(inbox)] == [True]
 
 
-def test_a_configuration_that_the_ledger_refuses(tmp_path, inbox):
+def test_a_configuration_that_the_ledger_refuses(tmp_path, inbox, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: day(3))  # each new day would tell it again
     site = Deployment(tmp_path)
     site.path.write_text(site.path.read_text().replace('window = "1d"', 'window = "2d"'))
     for _ in range(2):

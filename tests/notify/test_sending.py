@@ -75,7 +75,9 @@ def test_only_the_url_that_failed_is_tried_again(tmp_path, inbox, monkeypatch, c
     assert not [e for e in tmp_path.rglob("*") if e.is_file() and SECRET.encode() in e.read_bytes()]
 
 
-def test_a_missing_secret_stops_no_release_and_loses_no_finding(tmp_path, server, monkeypatch):
+def test_a_missing_secret_stops_no_release_and_loses_no_finding(
+    tmp_path, server, monkeypatch, without_noise
+):
     site = withholding(tmp_path)
     site.run(2, exit_code=3)
     assert site.released() == 1
@@ -100,7 +102,7 @@ def test_an_old_ledgers_history_is_not_sent(tmp_path, inbox):
 
 
 def test_a_service_that_hangs_is_left_behind(tmp_path, inbox, monkeypatch, caplog):
-    monkeypatch.setattr(recipients, "WAIT_SECONDS", 0.5)
+    monkeypatch.setattr(recipients, "WAIT_SECONDS", 4)  # sending must begin in the first half
     monkeypatch.setenv("THE_URLS", f"{url_of(inbox)}?rto=600")
     site, let_go = withholding(tmp_path), hold_answers(inbox)
     try:
