@@ -135,7 +135,7 @@ def test_a_spike_fires_an_alert_that_names_it(watched):
 @pytest.mark.parametrize(
     ("name", "state", "words"),
     [
-        ("HushtallyChange", "firing", "minutes: the mean rose in the latest window."),
+        ("HushtallyChange", "firing", "minutes: the mean or a watched quantile rose"),
         ("HushtallyBudgetRunningOut", "firing", "The budget app "),
         ("HushtallyReleaseStalled", "pending", "A window of crashed "),
         ("HushtallyRejectionsRising", "pending", "the reports of plain were rejected"),
