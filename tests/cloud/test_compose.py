@@ -1,4 +1,4 @@
-"""Both Compose files, as Docker Compose itself resolves them. That needs no daemon."""
+"""The Compose files, as Docker Compose itself resolves them. That needs no daemon."""
 
 import json
 import os
@@ -12,9 +12,9 @@ from tests.support.servers import ENGINES
 pytestmark = pytest.mark.cloud
 
 REQUIRED = {
-    "flink": "LEDGER_PASSWORD",
-    "one-machine": "HUSHTALLY_DOMAIN",
-    "relay": "HUSHTALLY_DOMAIN",
+    "flink": ["LEDGER_PASSWORD"],
+    "one-machine": ["HUSHTALLY_DOMAIN", "HUSHTALLY_PAGE_PASSWORD"],
+    "relay": ["HUSHTALLY_DOMAIN"],
 }
 
 
@@ -31,14 +31,15 @@ def config(folder, **variables):
     )
 
 
-@pytest.mark.parametrize(("folder", "variable"), REQUIRED.items())
-def test_a_file_resolves_without_a_warning_once_its_variable_is_set(folder, variable):
-    refused = config(folder)
-    assert refused.returncode != 0
-    assert variable in refused.stderr
-    done = config(folder, **{variable: "chosen"})
+@pytest.mark.parametrize(("folder", "variables"), REQUIRED.items())
+def test_a_file_resolves_without_a_warning_once_its_variables_are_set(folder, variables):
+    done = config(folder, **dict.fromkeys(variables, "chosen"))
     assert (done.returncode, done.stderr) == (0, "")
-    assert f'"{variable}": "chosen"' in done.stdout
+    for variable in variables:
+        assert f'"{variable}": "chosen"' in done.stdout
+        refused = config(folder, **{each: "chosen" for each in variables if each != variable})
+        assert refused.returncode != 0
+        assert variable in refused.stderr
 
 
 def test_a_shared_network_belongs_to_a_container_that_only_sleeps():
